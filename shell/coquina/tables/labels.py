@@ -1,0 +1,148 @@
+"""Reading the labels to choose from, and labelled examples."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from coquina.tables.errors import TableError
+from coquina.tables.reading import read_table
+from coquina.tables.source import open_source, open_text
+
+if TYPE_CHECKING:
+    import yaml
+
+MAX_LABELS_CHARACTERS = 1_000_000
+
+_YAML_SUFFIXES = (".yaml", ".yml", ".json")
+_FILE_SUFFIXES = (*_YAML_SUFFIXES, ".txt", ".csv", ".tsv", ".md", ".xlsx")
+_YAML_LINE = re.compile(r"\s|-\s|---|[\[\]{}]|.*:(\s|$)")
+_TABLE_HEADER = re.compile(r'"?label"?\s*[,;\t]\s*"?description', re.IGNORECASE)
+_YAML_SHAPE = "Write one `label: description` a line, and quote text that holds a colon."
+
+
+class _Entry(NamedTuple):
+    label: str
+    description: str
+    place: str
+
+
+def read_labels(value: str) -> dict[str, str]:
+    """Labels and their descriptions ("" if none), from "a,b,c" or from the file `value` names."""
+    # Unlike Path.exists, this accepts a list of labels too long to be a file name.
+    if os.path.exists(value):  # noqa: PTH110
+        return _collect(_file_entries(value), value)
+    has_path_shape = "," not in value and re.search(r"[/\\]|\.[A-Za-z]{2,5}$", value)
+    if has_path_shape or value.strip().lower().endswith(_FILE_SUFFIXES):
+        raise TableError(
+            f"The labels file {value} does not exist. "
+            "Give --labels a file, or labels divided by commas."
+        )
+    return _collect(_list_entries(value), "--labels")
+
+
+def read_examples(path: str | Path) -> list[tuple[str, str]]:
+    """The (text, label) pairs of a table with the columns `text` and `label`."""
+    with read_table(path, columns=("text", "label")) as table:
+        text, label = table.column("text"), table.column("label")
+        examples = [(row[text], _tidy(row[label])) for row in table.rows()]
+    if not examples:
+        raise TableError(f"{table.name} has a header but no examples.")
+    for number, example in enumerate(examples, 1):
+        for column, cell in zip(("text", "label"), example, strict=True):
+            if not cell.strip():
+                raise TableError(
+                    f"{table.name}, data row {number}: the example has no {column}. "
+                    "Fill it in, or delete the row."
+                )
+    return examples
+
+
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def _collect(entries: Iterable[_Entry], name: str) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    places: dict[str, str] = {}
+    for entry in entries:
+        label = _tidy(entry.label)
+        if not label:
+            raise TableError(f"{name}, {entry.place}: the label is empty. Name it, or delete it.")
+        if first := places.get(label.casefold()):
+            raise TableError(
+                f'{name} has the label "{label}" twice: {first} and {entry.place}. Delete one.'
+            )
+        places[label.casefold()] = entry.place
+        labels[label] = _tidy(entry.description)
+    if not labels:
+        raise TableError(f"{name} is empty: it holds no labels. An example: --labels billing,bug")
+    return labels
+
+
+def _list_entries(text: str) -> list[_Entry]:
+    parts = enumerate(text.split(","), 1)
+    return [_Entry(part, "", f"position {number}") for number, part in parts if part.strip()]
+
+
+def _file_entries(path: str) -> list[_Entry]:
+    with open_source(path) as source, open_text(source) as decoded:
+        text = decoded.stream.read(MAX_LABELS_CHARACTERS + 1)
+    if len(text) > MAX_LABELS_CHARACTERS:
+        raise TableError(
+            f"{path} is over the limit of {MAX_LABELS_CHARACTERS:,} characters for --labels."
+        )
+    text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").replace("\xa0", " ")
+    if _TABLE_HEADER.match(text):
+        with read_table(path, columns=("label",)) as table:
+            rows = enumerate(table.rows(), 1)
+            return [_Entry(row[0], row[1], f"data row {number}") for number, row in rows]
+
+    lines = {
+        number: line
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip() and not re.match(r"\s*#(\s|#|$)", line)
+    }
+    marked = [line for line in lines.values() if _YAML_LINE.match(line.strip())]
+    if source.suffix in _YAML_SUFFIXES:
+        is_yaml = bool(marked) or any(":" in line for line in lines.values())
+    else:
+        is_yaml = bool(marked) and all(map(_YAML_LINE.match, lines.values()))
+    if is_yaml:
+        return _yaml_entries(text, path)
+    if len(lines) == 1:
+        return _list_entries(*lines.values())
+    return [_Entry(line, "", f"line {number}") for number, line in lines.items()]
+
+
+def _yaml_entries(text: str, name: str) -> list[_Entry]:
+    import yaml
+
+    try:
+        # Nodes, not values: `no` and `007` stay text, and a repeated key is still there to see.
+        root = yaml.compose(text.expandtabs(4), Loader=yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+        line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
+        raise TableError(f"{name}, line {line + 1}: not valid YAML. {_YAML_SHAPE}") from None
+    if root.id == "mapping" and len(root.value) == 1:
+        key, inner = root.value[0]
+        if key.value == "labels" and inner.id != "scalar":
+            root = inner
+    if root.id == "scalar" and root.value:
+        raise TableError(f"{name} is neither a YAML mapping nor a list. {_YAML_SHAPE}")
+    items = root.value if root.id == "sequence" else [root] if root.value else []
+    return [entry for item in items for entry in _node_entries(item, name)]
+
+
+def _node_entries(node: "yaml.Node", name: str) -> Iterator[_Entry]:
+    import yaml
+
+    for label, description in node.value if isinstance(node, yaml.MappingNode) else [(node, None)]:
+        place = f"line {label.start_mark.line + 1}"
+        if label.id != "scalar" or (description and description.id != "scalar"):
+            raise TableError(f"{name}, {place}: labels cannot be nested. {_YAML_SHAPE}")
+        absent = description is None or description.value in ("~", "null")
+        yield _Entry(label.value, "" if absent else description.value, place)

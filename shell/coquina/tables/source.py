@@ -1,0 +1,121 @@
+"""Opening a user's file, or standard input, as bytes or as text."""
+
+import codecs
+import io
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import filterfalse, islice
+from pathlib import Path
+from typing import IO, BinaryIO, TextIO, cast
+
+from coquina.tables.errors import TableError
+
+_BLOCK_BYTES = 1024
+_SAMPLE_BLOCKS = 256
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open, seekable input. `status` is `None` unless it is a regular file."""
+
+    name: str
+    suffix: str
+    stream: BinaryIO
+    status: os.stat_result | None
+
+
+@contextmanager
+def open_source(path: str | Path) -> Iterator[Source]:
+    """Open `path`, or standard input for "-"."""
+    piped = str(path) == "-"
+    name = "standard input" if piped else str(path)
+    if not piped and os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
+        raise TableError(f"{name} is a folder. Name a file.")
+    try:
+        with ExitStack() as stack:
+            stream = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
+            status = regular_file_status(stream)
+            if piped or status is None:
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
+                stream = cast(BinaryIO, copy)
+            yield Source(name, Path(path).suffix.lower(), stream, status)
+    except OSError as error:
+        raise TableError(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def regular_file_status(stream: IO[bytes] | IO[str]) -> os.stat_result | None:
+    """The identity and permissions of the file behind `stream`, if there is one."""
+    with suppress(OSError):
+        status = os.fstat(stream.fileno())
+        if stat.S_ISREG(status.st_mode):
+            return status
+    return None
+
+
+@dataclass(frozen=True)
+class Text:
+    """A decoded source, with its line ends as they are. `encoding` is a Python codec name."""
+
+    stream: TextIO
+    encoding: str
+
+
+@contextmanager
+def open_text(source: Source, encoding: str | None = None) -> Iterator[Text]:
+    """Decode `source` strictly: a byte that does not fit is an error, never a substitute."""
+    fix = "Save it as UTF-8 text, or name its encoding with --encoding."
+    encoding = encoding or _detect_encoding(source.stream)
+    if encoding is None:
+        raise TableError(f"{source.name} is not a text file. {fix}")
+    try:
+        stream = io.TextIOWrapper(source.stream, encoding, newline="")
+    except LookupError:
+        raise TableError(
+            f"Cannot read {source.name}: --encoding {encoding} is unknown. Try utf-8 or cp1252."
+        ) from None
+    try:
+        stream.seek(0)
+        if stream.read(4).lstrip("\ufeff").startswith("```"):
+            raise TableError(
+                f"{source.name}, line 1: this is a Markdown code fence. Delete the ``` lines."
+            )
+        stream.seek(0)
+        yield Text(stream, codecs.lookup(encoding).name)
+    except UnicodeError:
+        line = _first_undecodable_line(stream)
+        raise TableError(f"{source.name}, line {line}: not valid {encoding}. {fix}") from None
+    finally:
+        stream.detach()
+
+
+def _detect_encoding(stream: BinaryIO) -> str | None:
+    import chardet
+
+    # A large export can be plain ASCII for megabytes, which says nothing about its encoding.
+    blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
+    sample = next(blocks, b"")
+    sample += b"".join(islice(filterfalse(bytes.isascii, blocks), _SAMPLE_BLOCKS))
+    return chardet.detect(
+        sample,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=["utf-7"],
+        prefer_superset=not sample.isascii(),
+        compat_names=False,
+    )["encoding"]
+
+
+def _first_undecodable_line(stream: io.TextIOWrapper) -> int:
+    stream.seek(0)
+    stream.reconfigure(errors="replace")
+    with suppress(UnicodeError):  # UTF-16 without a byte-order mark fails even so
+        return next((number for number, line in enumerate(stream, 1) if "\ufffd" in line), 1)
+    return 1

@@ -1,0 +1,46 @@
+"""Rows kept on disk, so that memory stays flat and every pass sees the same rows."""
+
+import marshal
+import tempfile
+import threading
+from collections.abc import Iterator
+
+_BATCH_CHARACTERS = 100_000
+
+
+class RowSpool:
+    """Append, `flush`, then iterate any number of times, from any thread.
+
+    The file has no name and vanishes with the process, so no input text is left behind.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
+        self._lock = threading.Lock()
+        self._batch_sizes: list[int] = []
+        self._pending: list[list[str]] = []
+        self._pending_characters = 0
+
+    def append(self, row: list[str]) -> None:
+        self._pending.append(row)
+        self._pending_characters += len(row) + sum(map(len, row))
+        if self._pending_characters > _BATCH_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        self._batch_sizes.append(self._file.write(marshal.dumps(self._pending)))
+        self._file.flush()
+        self._pending = []
+        self._pending_characters = 0
+
+    def __iter__(self) -> Iterator[list[str]]:
+        offset = 0
+        for size in self._batch_sizes:
+            with self._lock:
+                self._file.seek(offset)
+                batch = self._file.read(size)
+            offset += size
+            yield from marshal.loads(batch)
+
+    def close(self) -> None:
+        self._file.close()

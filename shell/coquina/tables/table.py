@@ -1,0 +1,125 @@
+"""A checked, rectangular table, whatever format it was read from."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+from coquina.tables.columns import added_names, list_columns, matching_columns, text_candidates
+from coquina.tables.errors import TableError
+from coquina.tables.header import is_blank
+from coquina.tables.source import Source
+from coquina.tables.spool import RowSpool
+
+MAX_COLUMNS = 20_000
+_PROFILED_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a format's reader hands over: the header, then the rows, ragged and blank ones too."""
+
+    header: list[str]
+    rows: Iterable[list[str]]
+    encoding: str | None = None
+    separator: str | None = None
+
+
+class Table:
+    """A snapshot of a file's rows, made by `read_table`. Close it, or use it in a `with` block.
+
+    Attributes:
+        name: The file's name, for messages.
+        header: The column names as written. Cells beyond them get columns such as `column_5`.
+        encoding: The codec that the file was read with.
+        separator: What divided the cells; `None` for a single column.
+        overlong_rows: How many rows have text beyond the header's last column.
+        file_status: The input's identity and permissions; `None` for a pipe.
+    """
+
+    def __init__(self, source: Source, contents: Contents) -> None:
+        self.name = source.name
+        self.file_status = source.status
+        self.encoding = contents.encoding
+        self.separator = contents.separator
+        self.overlong_rows = 0
+        self._length = 0
+        self._spool = RowSpool()
+        try:
+            self._kept = self._load(contents)
+        except BaseException:
+            self.close()
+            raise
+        self.header = [contents.header[i] for i in self._kept if i < len(contents.header)]
+        extra = [f"column_{i + 1}" for i in range(len(self.header), len(self._kept))]
+        self.header += added_names(self.header, extra)
+
+    def _load(self, contents: Contents) -> list[int]:
+        """Store the rows. Returns the columns that have a name or any content."""
+        width = len(contents.header)
+        self._check_width(width, "the header")
+        used = {index for index, name in enumerate(contents.header) if name.strip()}
+        all_named = len(used) == width
+        for row in contents.rows:
+            if is_blank(row):
+                continue
+            self._length += 1
+            if len(row) > width or not all_named:
+                self._check_width(len(row), f"data row {self._length}")
+                used.update(index for index, cell in enumerate(row) if cell.strip())
+                self.overlong_rows += not is_blank(row[width:])
+            self._spool.append(row)
+        self._spool.flush()
+        return sorted(used)
+
+    def _check_width(self, width: int, where: str) -> None:
+        if width > MAX_COLUMNS:
+            raise TableError(
+                f"{self.name}: {where} is over the limit of {MAX_COLUMNS:,} columns. "
+                "Check --separator."
+            )
+
+    def __len__(self) -> int:
+        return self._length
+
+    def rows(self) -> Iterator[list[str]]:
+        """A new, independent pass over the data rows, each as wide as the header."""
+        span = self._kept[-1] + 1
+        has_gaps = span != len(self._kept)
+        for row in self._spool:
+            if len(row) != span:
+                row = row[:span] + [""] * (span - len(row))
+            yield [row[index] for index in self._kept] if has_gaps else row
+
+    def column(self, name: str) -> int:
+        """The index of the column called `name`, whatever its letter case and spaces."""
+        matches = matching_columns(self.header, name)
+        if len(matches) == 1:
+            return matches[0]
+        columns = list_columns(self.header, range(len(self.header)))
+        if matches:
+            raise TableError(
+                f'{self.name} has {len(matches)} columns called "{name}". Rename all but one. '
+                f"Its columns are {columns}."
+            )
+        raise TableError(f'{self.name} has no column "{name}". Its columns are {columns}.')
+
+    def text_column(self) -> int:
+        """The index of the one column that plainly holds the text."""
+        sample = list(islice(self.rows(), max(20, _PROFILED_CELLS // len(self.header))))
+        candidates = text_candidates(self.header, sample)
+        if len(candidates) == 1:
+            return candidates[0]
+        raise TableError(
+            f"Cannot tell which column of {self.name} holds the text. Choose with --column "
+            f"from {list_columns(self.header, candidates or range(len(self.header)))}."
+        )
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,105 @@
+"""Opening an output so that it appears whole or not at all, and never over the input."""
+
+import os
+import secrets
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from coquina.tables.errors import TableError
+from coquina.tables.source import regular_file_status
+
+_OWNER_ONLY = 0o600
+
+
+def write_error(name: str | Path, error: OSError) -> Exception:
+    """What to raise for a failed write. A closed pipe stays one: `| head` is no mistake."""
+    if isinstance(error, BrokenPipeError):
+        return error
+    return TableError(f"Cannot write {name}: {error.strerror}. Fix that, or choose another -o.")
+
+
+@contextmanager
+def _reporting(name: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise write_error(name, error) from None
+
+
+def open_target(
+    path: str | Path, input_status: os.stat_result | None
+) -> AbstractContextManager[BinaryIO]:
+    """Open `path`, or standard output for "-"."""
+    if str(path) == "-":
+        _refuse_input("standard output", regular_file_status(sys.stdout), input_status)
+        return _standard_output()
+    existing = None
+    with _reporting(path), suppress(FileNotFoundError):
+        existing = Path(path).stat()
+    _refuse_input(path, existing, input_status)
+    if str(path).endswith(("/", os.sep)) or (existing and stat.S_ISDIR(existing.st_mode)):
+        raise TableError(f"Cannot write {path}: it is a folder. Name a file with -o.")
+    if existing and not stat.S_ISREG(existing.st_mode):
+        return _device(Path(path))
+    if not Path(path).resolve().parent.is_dir():
+        raise TableError(
+            f"Cannot write {path}: its folder does not exist. Create it, or change -o."
+        )
+    mode = input_status.st_mode if input_status else _OWNER_ONLY
+    if existing:
+        mode &= existing.st_mode
+    return _replacement(Path(path), mode & 0o666 | _OWNER_ONLY)
+
+
+def _refuse_input(
+    name: str | Path, output: os.stat_result | None, input_status: os.stat_result | None
+) -> None:
+    if output and input_status and os.path.samestat(output, input_status):
+        raise TableError(f"Cannot write {name}: it is the input file. Name another with -o.")
+
+
+@contextmanager
+def _standard_output() -> Iterator[BinaryIO]:
+    sys.stdout.flush()
+    yield sys.stdout.buffer
+    with _reporting("standard output"):
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _device(path: Path) -> Iterator[BinaryIO]:
+    """A named pipe or /dev/null must be written to, not replaced."""
+    with _reporting(path):
+        stream = path.open("wb")
+    try:
+        yield stream
+        with _reporting(path):
+            stream.flush()
+    finally:
+        with suppress(OSError):
+            stream.close()
+
+
+@contextmanager
+def _replacement(path: Path, mode: int) -> Iterator[BinaryIO]:
+    target = path.resolve()
+    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+    with _reporting(path):
+        stream = open(  # noqa: SIM115 - closed below, before the rename
+            temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)
+        )
+    try:
+        yield stream
+        with _reporting(path):
+            stream.flush()
+            os.fsync(stream.fileno())
+            stream.close()
+            temporary.replace(target)
+    finally:
+        with suppress(OSError):
+            stream.close()
+        temporary.unlink(missing_ok=True)
