@@ -130,7 +130,23 @@ def _choose(lines: _Reading, readings: list[_Reading], source: Source) -> _Readi
         raise TableError(
             f"{source.name} splits equally well by {choices}. Choose one with --separator."
         )
-    return next(iter(best.values()))
+    (table,) = best.values()
+    if _may_be_one_column(table):
+        raise TableError(
+            f"{source.name} is either two columns under a title, or one column of texts. "
+            "Name the separator with --separator, or pass --separator none."
+        )
+    return table
+
+
+def _may_be_one_column(table: _Reading) -> bool:
+    """Whether the "title" may be the header of texts that each happen to hold one separator."""
+    return (
+        table.header == Header(index=1, recognised=False)
+        and len(table.rows[0]) == 1
+        and not is_blank(table.rows[0])
+        and len(table.names) == 2
+    )
 
 
 def _is_table(reading: _Reading, lines: _Reading) -> bool:
@@ -138,7 +154,7 @@ def _is_table(reading: _Reading, lines: _Reading) -> bool:
     if len(reading.names) < 2:
         return False
     if reading.header is None:
-        return lines.header is None
+        return lines.header is None or (reading.fit > 0.8 and not lines.recognised)
     if all(map(is_blank, reading.rows[: reading.header.index])):
         return reading.recognised or not lines.recognised
     if lines.recognised or reading.dialect.spaced:

@@ -1,17 +1,20 @@
 """Finding the header among a table's first rows, whatever format they came from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from coquina.tables.columns import TEXT_NAMES, fold, is_sentence, is_value
 
 _SEARCHED_ROWS = 30
+_MOST_FULL_WIDTH_DETAILS = 8
+_LONGEST_NAME = 1000
+_CUSTOMARY_NAMES = TEXT_NAMES | {"id", "ticketid", "label", "category", "date", "created", "status"}
 
 
 @dataclass(frozen=True)
 class Header:
-    """Where the header is. It is `recognised` if it holds an expected or a customary name."""
+    """Where the header is. It is `recognised` if it holds an expected name or a text column's."""
 
     index: int
     recognised: bool
@@ -23,76 +26,108 @@ def is_blank(row: Sequence[str]) -> bool:
 
 def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Header | None:
     """Look past titles, export details and group names. `None` if the rows start with data."""
-    filled = [[cell for cell in row if cell.strip()] for row in rows]
-    widths = Counter(len(cells) for cells in filled if cells)
-    if not widths:
+    if all(map(is_blank, rows)):
         return None
-    width = max(widths, key=lambda count: (widths[count], count))
-    places = _possible_places(filled, width)
-
+    top = _Top(rows)
     wanted = {fold(name) for name in expected}
-    if width == 1 and wanted:
-        places = [index for index, cells in enumerate(filled[:_SEARCHED_ROWS]) if cells]
-    # A lone "Feedback" above a wider table is its title, so wider rows are tried first.
-    widest_first = sorted(places, key=lambda index: width > 1 and len(rows[index]) == 1)
-    widest_first.sort(key=lambda index: width > 2 and len(filled[index]) == 1)
-    for names in (wanted, TEXT_NAMES):
+    index = top.by_expected_names(wanted)
+    if index is None:
+        index = top.by_evidence()
+    if index is None:
+        index = top.by_position()
+    recognised = top.count(index, wanted | TEXT_NAMES) > 0
+    return Header(index, recognised) if recognised or not _is_data(top.filled[index]) else None
+
+
+class _Top:
+    """The first rows of a table.
+
+    The header is one of the `leading` rows, which end with the first full one, or else the row
+    `after_gap`. Anything further down is data, even if one of its cells says "message".
+    """
+
+    def __init__(self, rows: Sequence[Sequence[str]]) -> None:
+        self.rows = rows
+        self.filled = [[cell for cell in row if cell.strip()] for row in rows]
+        self.used = [index for index, cells in enumerate(self.filled) if cells][:_SEARCHED_ROWS]
+        widths = Counter(len(cells) for cells in self.filled if cells)
+        self.width = max(widths, key=lambda width: (widths[width], width))
+
+        first_full = next((index for index in self.used if self._is_full(index)), self.used[0])
+        self.leading = [index for index in self.used if index <= first_full]
+        below = [index for index in self.used if index > first_full][:_MOST_FULL_WIDTH_DETAILS]
+        # Export details can be as wide as a narrow table. Then only a gap tells them apart.
+        self.after_gap = [index for index in below if not self.filled[index - 1]][:1]
+        if self.width > 2 or self.count(first_full, {"text"}):
+            self.after_gap = []
+
+    def count(self, index: int, names: Collection[str]) -> int:
+        return sum(fold(cell[:_LONGEST_NAME]) in names for cell in self.filled[index])
+
+    def by_expected_names(self, wanted: Collection[str]) -> int | None:
+        places = self.used if self.width == 1 else self.leading + self.after_gap
+        matches = [index for index in places if self.count(index, wanted)]
+        return max(matches, key=lambda i: (self.count(i, wanted), self._weight(i)), default=None)
+
+    def by_evidence(self) -> int | None:
+        """The best row that consists of customary names, or sets a name above numbers or dates."""
         matches = [
             index
-            for index in widest_first
-            if any(fold(cell) in names for cell in filled[index] if len(cell) < 1000)
-            and not _is_detail(filled, index, width, places)
+            for index in self.leading + self.after_gap
+            if not self._is_title(index)
+            and not _is_data(self.filled[index])
+            and (self._is_customary(index) or self._names_values(index))
         ]
-        if matches:
-            return Header(matches[0], recognised=True)
+        return max(matches, key=self._weight, default=None)
 
-    for index in places:
-        cells = filled[index]
-        set_apart = len(cells) < width and index + 1 < len(filled) and not filled[index + 1]
-        if set_apart or _is_detail(filled, index, width, places):
-            continue
-        if len(cells) > width / 2 and (len(cells) > 1 or width == 1):
-            return None if _is_data(cells) else Header(index, recognised=False)
-    first = places[0]
-    return None if _is_data(filled[first]) else Header(first, recognised=False)
+    def by_position(self) -> int:
+        """The first row that is neither a title, nor set apart above the table, nor mostly gaps."""
+        last = self.leading[-1]
+        for index in self.leading:
+            cells = self.filled[index]
+            set_apart = not all(self.filled[index:last]) and not _is_data(self.filled[last])
+            if self._is_title(index) or set_apart or _is_caption(cells):
+                continue
+            if self.count(index, TEXT_NAMES) or (
+                len(cells) > self.width / 2 and not _is_data(cells)
+            ):
+                return index
+        return last
 
+    def _weight(self, index: int) -> tuple[int, bool]:
+        return self.count(index, _CUSTOMARY_NAMES), len(self.filled[index]) == self.width
 
-def _possible_places(filled: Sequence[Sequence[str]], width: int) -> list[int]:
-    """Rows down to the first full one, and one that opens a block below a gap.
+    def _is_full(self, index: int) -> bool:
+        return len(self.filled[index]) >= self.width and not _is_caption(self.filled[index])
 
-    Anything further down is data, even if one of its cells says "message".
-    """
-    places: list[int] = []
-    above_table = True
-    for index, cells in enumerate(filled):
-        if not cells:
-            continue
-        if not above_table and not filled[index - 1]:
-            if width <= 2 and _is_preamble(filled[:index]) and not _is_data(cells):
-                places.append(index)
-            break
-        if above_table:
-            places.append(index)
-            above_table = len(cells) < width or (len(cells) <= 2 and cells[0].endswith(":"))
-        if len(places) == _SEARCHED_ROWS:
-            break
-    return places
+    def _is_title(self, index: int) -> bool:
+        """A lone cell above a wider table. Not `,text`, which is how pandas heads an index."""
+        row = self.rows[index]
+        return self.width > 1 and len(self.filled[index]) == 1 and (self.width > 2 or bool(row[0]))
 
+    def _is_customary(self, index: int) -> bool:
+        if self.width == 1 and index in self.after_gap and len(self.rows[index]) == 1:
+            # In a single column, a text such as "feedback" is likelier than a late header.
+            return self.count(index, {"text"}) == 1
+        return self.count(index, _CUSTOMARY_NAMES) >= min(2, len(self.filled[index]))
 
-def _is_preamble(rows: Sequence[Sequence[str]]) -> bool:
-    return sum(map(bool, rows)) <= 5
-
-
-def _is_detail(filled: Sequence[Sequence[str]], index: int, width: int, places: list[int]) -> bool:
-    """Whether a row is a pair such as "Title, March tickets" above a row of plain names."""
-    cells, last = filled[index], filled[places[-1]]
-    if len(cells) != 2 or index == places[-1] or _is_data(last):
+    def _names_values(self, index: int) -> bool:
+        for column, name in enumerate(self.rows[index]):
+            below = [row[column] for row in self.rows[index + 1 :] if column < len(row)]
+            below = [cell for cell in below if cell.strip()]
+            if name.strip() and not is_value(name) and len(below) > 1 and all(map(is_value, below)):
+                return 2 * len(self.filled[index]) > self.width
         return False
-    if cells[0].endswith(":") or _is_data(cells):
-        return True
-    return width > 2 and any(fold(cell) in TEXT_NAMES for cell in last)
+
+
+def _is_caption(cells: Sequence[str]) -> bool:
+    """Whether a row is an export detail such as "Report:, Tickets"."""
+    return len(cells) == 2 and cells[0].endswith(":") and not cells[1].endswith(":")
 
 
 def _is_data(cells: Sequence[str]) -> bool:
     """Whether a row holds values or statements. A few year columns in a wide header do not."""
-    return 3 * sum(is_value(cell) or is_sentence(cell) for cell in cells) >= len(cells)
+    if fold(cells[0][:_LONGEST_NAME]) in ("id", "timestamp") and not any(map(is_value, cells)):
+        return False  # a survey, whose columns are named by whole sentences
+    values = sum(is_value(cell) or is_sentence(cell) for cell in cells)
+    return is_value(cells[0]) or 3 * values >= len(cells)

@@ -127,22 +127,24 @@ def _yaml_entries(text: str, name: str) -> list[_Entry]:
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
         line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         raise TableError(f"{name}, line {line + 1}: not valid YAML. {_YAML_SHAPE}") from None
-    if root.id == "mapping" and len(root.value) == 1:
+    if isinstance(root, yaml.MappingNode) and len(root.value) == 1:
         key, inner = root.value[0]
-        if key.value == "labels" and inner.id != "scalar":
+        if key.value == "labels" and isinstance(inner, yaml.CollectionNode):
             root = inner
-    if root.id == "scalar" and root.value:
+    if root is None or not root.value:
+        return []
+    if isinstance(root, yaml.ScalarNode):
         raise TableError(f"{name} is neither a YAML mapping nor a list. {_YAML_SHAPE}")
-    items = root.value if root.id == "sequence" else [root] if root.value else []
+    items = root.value if isinstance(root, yaml.SequenceNode) else [root]
     return [entry for item in items for entry in _node_entries(item, name)]
 
 
 def _node_entries(node: "yaml.Node", name: str) -> Iterator[_Entry]:
     import yaml
 
-    for label, description in node.value if isinstance(node, yaml.MappingNode) else [(node, None)]:
-        place = f"line {label.start_mark.line + 1}"
-        if label.id != "scalar" or (description and description.id != "scalar"):
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else [(node, None)]:
+        place = f"line {key.start_mark.line + 1}"
+        description = "" if value is None or value.value in ("~", "null") else value.value
+        if not isinstance(key.value, str) or not isinstance(description, str):
             raise TableError(f"{name}, {place}: labels cannot be nested. {_YAML_SHAPE}")
-        absent = description is None or description.value in ("~", "null")
-        yield _Entry(label.value, "" if absent else description.value, place)
+        yield _Entry(key.value, description, place)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, BinaryIO, TextIO, cast
 
@@ -103,10 +103,10 @@ def _detect_encoding(stream: BinaryIO) -> str | None:
     # A large export can be plain ASCII for megabytes, which says nothing about its encoding.
     blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
     sample = next(blocks, b"")
-    sample += b"".join(islice(filterfalse(bytes.isascii, blocks), _SAMPLE_BLOCKS))
+    sample += b"".join(islice((block for block in blocks if not block.isascii()), _SAMPLE_BLOCKS))
     return chardet.detect(
         sample,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
         exclude_encodings=["utf-7"],
         prefer_superset=not sample.isascii(),
         compat_names=False,
