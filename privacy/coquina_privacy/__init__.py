@@ -1,0 +1,10 @@
+"""Find personal data in text, replace it by placeholders, and put it back."""
+
+from coquina_privacy.masker import Masker
+from coquina_privacy.placeholders import PlaceholderError
+from coquina_privacy.private import Private
+from coquina_privacy.restorer import Restorer
+from coquina_privacy.session import Masked, Session
+from coquina_privacy.spans import Span
+
+__all__ = ["Masked", "Masker", "PlaceholderError", "Private", "Restorer", "Session", "Span"]

@@ -1,0 +1,128 @@
+"""Undo escapes once, so that every detector reads plain text."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from functools import lru_cache
+
+from coquina_privacy.patterns import LazyPattern
+from coquina_privacy.spans import Span
+
+# Text is often escaped twice over, hence the runs of backslashes, `25` and `amp;`.
+_PERCENT = r"%(?:25){0,2}"
+_FOLLOWER = rf"{_PERCENT}[89abAB][0-9a-fA-F]"
+_ESCAPE = LazyPattern(
+    rf"""
+      \\\\*+(?: u(?P<high>[dD][89abAB][0-9a-fA-F]{{2}})\\++u(?P<low>[dD][c-fC-F][0-9a-fA-F]{{2}})
+              | (?P<code>u[0-9a-fA-F]{{4}}|x[0-9a-fA-F]{{2}}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{{4}})
+              | (?P<short>[nrtbf"'/]) )?
+    | {_PERCENT}(?: [cdCD][0-9a-fA-F]{_FOLLOWER} | [eE][0-9a-fA-F](?:{_FOLLOWER}){{2}}
+                  | [fF][0-4](?:{_FOLLOWER}){{3}} | [0-9a-fA-F]{{2}} )
+    | &(?:amp;){{0,2}}(?P<entity>\#[0-9]{{1,7}}|\#[xX][0-9a-fA-F]{{1,6}}|[A-Za-z][A-Za-z0-9]{{1,31}});
+    | \u00ad | \u200b | \u200c | \u200d | \u200e | \u200f | \u202a | \u202c | \u2060 | \ufeff
+    """,
+    re.VERBOSE,
+)
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202c\u2060\ufeff"
+_SHORT_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": " ", "f": " "}
+# Other spaces, dashes and apostrophes, full-width ASCII, and the digits of other scripts.
+_VARIANT = LazyPattern(
+    r"[\u00a0\u2000-\u200a\u202f\u205f\u3000\u2010-\u2013\u2212\u2019\uff01-\uff5e]|[^\D0-9]"
+)
+
+
+class Decoded:
+    """A text without its escapes and variant characters, and the way back to the original.
+
+    Reads JSON and Python escapes, percent-encoding and HTML entities.
+    """
+
+    __slots__ = ("_edits", "_starts", "original", "text")
+
+    def __init__(self, original: str) -> None:
+        self.original = text = original
+        # For each escape: where it starts in `text`; where it ends there and lies in `original`.
+        self._starts: list[int] = []
+        self._edits: list[tuple[int, int, int]] = []
+        if "\\" in text or "%" in text or "&" in text or not text.isascii():
+            text = plain_characters(self._unescape(text))
+        self.text: str = text
+
+    @property
+    def had_escapes(self) -> bool:
+        return bool(self._edits)
+
+    def to_original(self, spans: list[Span]) -> list[Span]:
+        """Move spans of `text` onto `original`, never cutting an escape in two."""
+        if not self._edits:
+            return spans
+        return [
+            Span(self._source(start)[0], self._source(end - 1)[1], kind)
+            for start, end, kind in spans
+        ]
+
+    def _source(self, position: int) -> tuple[int, int]:
+        index = bisect_right(self._starts, position) - 1
+        if index >= 0:
+            end, original_start, original_end = self._edits[index]
+            if position < end:
+                return original_start, original_end
+            position += original_end - end
+        return position, position + 1
+
+    def _unescape(self, original: str) -> str:
+        shrunk = 0
+
+        def replace(escape: re.Match[str]) -> str:
+            nonlocal shrunk
+            meaning = _meaning(escape)
+            if len(meaning) == 1 and meaning in _INVISIBLE:
+                meaning = ""
+            if meaning != escape[0]:
+                start, end = escape.span()
+                self._starts.append(start - shrunk)
+                self._edits.append((start - shrunk + len(meaning), start, end))
+                shrunk += end - start - len(meaning)
+            return meaning
+
+        return _ESCAPE.regex.sub(replace, original)
+
+
+def plain_characters(text: str) -> str:
+    """Swap variant characters for their ASCII twins, one for one."""
+    if text.isascii():
+        return text
+    return _VARIANT.regex.sub(lambda variant: _ascii_twin(variant[0]), text)
+
+
+@lru_cache(maxsize=1024)
+def _ascii_twin(character: str) -> str:
+    if character.isdecimal():
+        return str(int(character))
+    if character.isspace():
+        return " "
+    if character >= "\uff01":
+        return unicodedata.normalize("NFKC", character)
+    return "'" if character == "\u2019" else "-"
+
+
+def _meaning(escape: re.Match[str]) -> str:
+    source = escape[0]
+    match escape.lastgroup:
+        case "short":
+            return _SHORT_ESCAPES.get(source[-1], source[-1])
+        case "code":
+            return chr(int(escape["code"][1:], 16))
+        case "low":
+            return bytes.fromhex(escape["high"] + escape["low"]).decode("utf-16-be")
+        case "entity":
+            import html  # Its table of entities takes milliseconds to load.
+
+            return html.unescape(f"&{escape['entity']};")
+    if source[0] != "%":
+        return source[0]
+    octets = bytes.fromhex("".join(part[-2:] for part in source[1:].split("%")))
+    try:
+        return octets.decode()
+    except UnicodeDecodeError:
+        return octets.decode("latin-1")

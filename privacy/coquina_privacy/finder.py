@@ -1,0 +1,61 @@
+"""Decide what to hide in a text: what detectors find, less what the user lets pass."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from coquina_privacy.decoding import Decoded
+from coquina_privacy.detectors import Detector
+from coquina_privacy.kinds import INDIVISIBLE_KINDS
+from coquina_privacy.phrases import Phrases
+from coquina_privacy.spans import Span, outermost, unite
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Finder:
+    """A masker's rules. All spans are offsets into the original text."""
+
+    detectors: tuple[Detector, ...]
+    known: Phrases
+    keep: Phrases
+    allow: frozenset[str]
+    kinds: frozenset[str]
+
+    def detect(self, decoded: Decoded) -> list[Span]:
+        """What the text shows by itself. The spans may overlap."""
+        spans: list[Span] = []
+        for detector in self.detectors:
+            spans += detector(decoded.text)
+        if self.allow:
+            # An allowed email address passes whole, even with a phone number as its first half.
+            spans = [span for span in outermost(spans) if span.kind not in self.allow]
+        return self.without_kept(self.known.find(decoded) + decoded.to_original(spans), decoded)
+
+    def without_kept(self, spans: list[Span], decoded: Decoded) -> list[Span]:
+        """Take the kept words and phrases out of the spans."""
+        if not spans or not (kept := unite(self.keep.find(decoded))):
+            return spans
+        return [part for span in spans for part in _unkept(span, kept, decoded.original)]
+
+
+def _unkept(span: Span, kept: list[Span], text: str) -> Iterator[Span]:
+    start, end, kind = span
+    index = bisect_right(kept, start, key=lambda phrase: phrase.end)
+    if index == len(kept) or kept[index].start >= end:
+        yield span
+    elif kind in INDIVISIBLE_KINDS:
+        if kept[index].start > start or kept[index].end < end:
+            yield span
+    else:
+        while index < len(kept) and kept[index].start < end:
+            yield from _trimmed(start, kept[index].start, kind, text)
+            start = kept[index].end
+            index += 1
+        yield from _trimmed(start, end, kind, text)
+
+
+def _trimmed(start: int, end: int, kind: str, text: str) -> Iterator[Span]:
+    part = text[start:end]
+    if any(map(str.isalnum, part)):
+        start += len(part) - len(part.lstrip())
+        yield Span(start, start + len(part.strip()), kind)

@@ -1,0 +1,101 @@
+"""The settings of masking."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from coquina_privacy.decoding import Decoded
+from coquina_privacy.detectors import DETECTORS
+from coquina_privacy.finder import Finder
+from coquina_privacy.kinds import BUILT_IN_KINDS, kind_name
+from coquina_privacy.memory import Memory
+from coquina_privacy.phrases import Phrases
+from coquina_privacy.session import OffSession, Session
+from coquina_privacy.spans import Span
+
+
+class Masker:
+    """Says what is personal data. Immutable, so threads and clients can share one.
+
+    Args:
+        known: Values to hide, by kind. They match as whole words, in any letter case.
+            A pickled masker contains them.
+        keep: Words and phrases to leave, unless they are only part of an address or number.
+        allow: Kinds to leave, such as "EMAIL".
+    """
+
+    __slots__ = ("_enabled", "_finder")
+
+    def __init__(
+        self,
+        *,
+        known: Mapping[str, Iterable[str]] | None = None,
+        keep: Iterable[str] = (),
+        allow: Iterable[str] = (),
+    ) -> None:
+        if known is not None and not isinstance(known, Mapping):
+            raise TypeError('known maps kinds to values, for example {"ACCOUNT": ["Initech"]}.')
+        by_kind = [(kind_name(kind), values) for kind, values in (known or {}).items()]
+        kinds = BUILT_IN_KINDS | {kind for kind, _ in by_kind}
+        allowed = frozenset(kind_name(kind) for kind in _strings(allow, "allow"))
+        if unknown := allowed - kinds:
+            raise ValueError(
+                f"allow names an unknown kind: {', '.join(sorted(unknown))}. "
+                f"Choose from {', '.join(sorted(kinds))}."
+            )
+        known_phrases, kept_phrases = Phrases(whole_words=True), Phrases(whole_words=True)
+        for kind, values in by_kind:
+            for value in _strings(values, f'known["{kind}"]'):
+                if kind not in allowed:
+                    known_phrases.add(value, kind)
+        for phrase in _strings(keep, "keep"):
+            kept_phrases.add(phrase, "KEEP")
+        self._finder = Finder(DETECTORS, known_phrases, kept_phrases, allowed, kinds)
+        self._enabled = True
+
+    @classmethod
+    def off(cls) -> Masker:
+        """A masker that hides nothing, not even `Private` fields."""
+        masker = cls()
+        masker._enabled = False
+        return masker
+
+    @property
+    def enabled(self) -> bool:
+        return self._enabled
+
+    def find(self, text: str) -> list[Span]:
+        """What a new session would hide in the text, in order and without overlaps."""
+        if not isinstance(text, str):
+            raise TypeError(f"find takes a string, not {type(text).__name__}.")
+        if not self._enabled:
+            return []
+        memory, decoded = Memory(self._finder), Decoded(text)
+        return memory.complete(decoded, memory.learn(decoded))
+
+    def session(self, *, prefix: str = "", shared: Session | None = None) -> Session:
+        """Start a set of placeholders for one item or conversation.
+
+        Args:
+            prefix: "VAR" or "EXAMPLE", for placeholders that no item can have.
+            shared: A session whose placeholders this one also restores, and whose values it
+                also hides. It is never altered.
+        """
+        return (Session if self._enabled else OffSession)(self._finder, prefix, shared)
+
+    def __repr__(self) -> str:
+        if not self._enabled:
+            return "Masker.off()"
+        return f"<Masker hiding {', '.join(sorted(self._finder.kinds - self._finder.allow))}>"
+
+
+def _strings(values: Iterable[str], argument: str) -> Iterator[str]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"{argument} takes a list of strings, not a single {type(values).__name__}. "
+            "Put it in square brackets."
+        )
+    for value in values:
+        if not isinstance(value, str):
+            raise TypeError(f"{argument} takes strings only, but holds a {type(value).__name__}.")
+        yield value

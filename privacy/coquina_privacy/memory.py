@@ -1,0 +1,80 @@
+"""The values a session has met, so that they are hidden wherever they recur."""
+
+from __future__ import annotations
+
+from coquina_privacy.decoding import Decoded
+from coquina_privacy.finder import Finder
+from coquina_privacy.phrases import Phrases
+from coquina_privacy.spans import Span, gaps, unite
+
+_FEW_VALUES = 8
+
+
+class Memory:
+    """Declared values, which nothing lets pass, and detected ones, which yield to `keep`."""
+
+    __slots__ = ("_declared", "_detected", "_finder", "_shared", "_unlisted")
+
+    def __init__(self, finder: Finder, shared: Memory | None = None) -> None:
+        self._finder = finder
+        self._shared = shared
+        self._declared: Phrases | None = None
+        self._detected: Phrases | None = None
+        # Most values never recur, so the first few are listed only when they might.
+        self._unlisted: dict[str, str] = {}
+
+    def declare(self, value: str, kind: str) -> None:
+        if self._declared is None:
+            self._declared = Phrases()
+        self._declared.add(value, kind)
+
+    def learn(self, decoded: Decoded) -> list[Span]:
+        """Detect the values in a text, and remember them."""
+        spans = self._finder.detect(decoded)
+        for start, end, kind in spans:
+            self._unlisted.setdefault(decoded.original[start:end], kind)
+        if len(self._unlisted) > _FEW_VALUES:
+            self._detected = _listed(self._unlisted, self._detected or Phrases())
+            self._unlisted = {}
+        return spans
+
+    def complete(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
+        """Add every remembered value to the spans of a text. The result is sorted and disjoint."""
+        spans = unite(spans)
+        declared: list[Span] = []
+        recurring: list[Span] = []
+        memory: Memory | None = self
+        while memory is not None:
+            if memory._declared:
+                declared += memory._declared.find(decoded)
+            if memory._detected:
+                recurring += memory._detected.find(decoded)
+            if memory._unlisted and _may_recur(memory._unlisted, decoded, spans):
+                recurring += _listed(memory._unlisted, Phrases()).find(decoded)
+            memory = memory._shared
+        if not declared and not recurring:
+            return spans
+        return unite(declared + spans + self._finder.without_kept(recurring, decoded))
+
+
+def _listed(values: dict[str, str], phrases: Phrases) -> Phrases:
+    for value, kind in values.items():
+        phrases.add(value, kind)
+    return phrases
+
+
+def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> bool:
+    """A quick test, for plain ASCII, that is never wrong when it says no."""
+    text = decoded.original
+    if decoded.had_escapes or not text.isascii():
+        return True
+    rest = _squeezed("".join(gaps(text, spans)))
+    return any(
+        not value.isascii() or "%" in value or "&" in value or "\\" in value
+        or _squeezed(value) in rest
+        for value in values
+    )  # fmt: skip
+
+
+def _squeezed(text: str) -> bytes:
+    return text.encode().lower().translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_-")

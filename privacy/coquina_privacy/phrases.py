@@ -1,0 +1,101 @@
+"""Find listed words and phrases, in a time that does not depend on how many are listed."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from coquina_privacy.decoding import Decoded, plain_characters
+from coquina_privacy.patterns import LETTER, LazyPattern
+from coquina_privacy.spans import Span
+
+# Spaces, hyphens, underscores and backslashes only separate tokens: "Acme Corp" is "acme-corp".
+_TOKEN = LazyPattern(rf"{LETTER}++|\d++|[^\s\\_-]")
+_ASCII_TOKEN = LazyPattern(r"[a-z]++|[0-9]++|[^\s\\_-]")
+_TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
+_ACCENT = LazyPattern(r"[\u0300-\u036f]")
+
+# Longer values are listed as overlapping pieces, which bounds the work at each token.
+_LONGEST_PHRASE = 32
+
+
+class Phrases:
+    """Values and their kinds, matched in any letter case and with or without accents.
+
+    Unless `whole_words` is set, a value also matches where letters touch digits.
+    """
+
+    __slots__ = ("_kinds", "_lengths", "_whole_words")
+
+    def __init__(self, *, whole_words: bool = False) -> None:
+        self._whole_words = whole_words
+        self._kinds: dict[str, str] = {}
+        # By first token: how many tokens its phrases have, longest first.
+        self._lengths: dict[str, tuple[int, ...]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._kinds)
+
+    def add(self, value: str, kind: str) -> None:
+        """List a value. One that is listed already keeps its first kind."""
+        tokens = _tokens(Decoded(value).text)
+        if not tokens:
+            return
+        last = max(0, len(tokens) - _LONGEST_PHRASE)
+        for start in (*range(0, last, _LONGEST_PHRASE // 2), last):
+            piece = tokens[start : start + _LONGEST_PHRASE]
+            self._kinds.setdefault(" ".join(piece), kind)
+            lengths = self._lengths.get(piece[0], ())
+            if len(piece) not in lengths:
+                self._lengths[piece[0]] = tuple(sorted((*lengths, len(piece)), reverse=True))
+
+    def find(self, decoded: Decoded) -> list[Span]:
+        """Every occurrence, as spans of the original text, which may overlap."""
+        if not self._kinds:
+            return []
+        spans = decoded.to_original(list(self._scan(decoded.text)))
+        if decoded.had_escapes:
+            # What looks like an escape may be none: C:\Users\tom holds no tab.
+            spans += self._scan(plain_characters(decoded.original))
+        return spans
+
+    def _scan(self, text: str) -> Iterator[Span]:
+        tokens = _tokens(text)
+        if self._lengths.keys().isdisjoint(tokens):
+            return
+        places: list[re.Match[str]] = []
+        for first, token in enumerate(tokens):
+            for length in self._lengths.get(token, ()):
+                if first + length > len(tokens):
+                    continue
+                kind = self._kinds.get(" ".join(tokens[first : first + length]))
+                if kind is None:
+                    continue
+                places = places or _places(text)
+                start, end = places[first].start(), places[first + length - 1].end()
+                if not (self._whole_words and (_in_word(text, start) or _in_word(text, end))):
+                    yield Span(start, end, kind)
+                    break
+
+
+def _tokens(text: str) -> list[str]:
+    if text.isascii():
+        return _ASCII_TOKEN.regex.findall(text.lower())
+    return [_fold(token) for token in _TOKEN.regex.findall(text)]
+
+
+def _places(text: str) -> list[re.Match[str]]:
+    if text.isascii():
+        return list(_ASCII_TOKEN.regex.finditer(text.lower()))
+    return list(_TOKEN.regex.finditer(text))
+
+
+def _fold(token: str) -> str:
+    if token.isascii():
+        return token.lower()
+    if len(token) < 200:  # Normalising a long run of accents takes quadratic time.
+        token = unicodedata.normalize("NFKD", token)
+    return _ACCENT.regex.sub("", token.casefold()).replace("ı", "i")
+
+
+def _in_word(text: str, position: int) -> bool:
+    return position > 0 and _TWO_WORD_CHARACTERS.regex.match(text, position - 1) is not None

@@ -1,0 +1,201 @@
+"""Mask the texts of one item or conversation, and restore the answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from coquina_privacy.decoding import Decoded
+from coquina_privacy.finder import Finder
+from coquina_privacy.json_values import Scalar, map_scalars, scalars
+from coquina_privacy.kinds import LITERAL, PREFIXES
+from coquina_privacy.memory import Memory
+from coquina_privacy.placeholders import PlaceholderError, may_hold_placeholder, mentions
+from coquina_privacy.private import private_values
+from coquina_privacy.pseudonyms import Pseudonyms
+from coquina_privacy.restorer import Restorer
+from coquina_privacy.spans import Span, gaps
+
+
+class Masked(str):
+    """Text that may go to a model. Joining or slicing it gives a plain `str` again."""
+
+    __slots__ = ()
+
+
+class Session:
+    """One set of placeholders and the values they stand for; get it from `Masker.session`.
+
+    It lives in memory only, and cannot be pickled or copied. Mask from one thread at a time.
+    """
+
+    __slots__ = ("_finder", "_memory", "_pseudonyms")
+
+    def __init__(self, finder: Finder, prefix: str = "", shared: Session | None = None) -> None:
+        if prefix and prefix not in PREFIXES:
+            raise ValueError('A session\'s prefix is "VAR", "EXAMPLE" or empty.')
+        self._finder = finder
+        self._memory: Memory = Memory(finder, shared._memory if shared else None)
+        self._pseudonyms: Pseudonyms = Pseudonyms(
+            finder.kinds, prefix, shared._pseudonyms if shared else None
+        )
+
+    def declare(self, item: object) -> None:
+        """Hide the item's `Private` values in all that is masked from now on.
+
+        They are hidden even where `keep` or `allow` would let them pass.
+        """
+        if type(item) is not str:
+            for value, kind in private_values(item):
+                self._memory.declare(value, kind)
+
+    def mask(self, text: str) -> Masked:
+        """Replace personal data by placeholders. `restore` gives back exactly `text`."""
+        if not isinstance(text, str):
+            raise TypeError(f"mask takes a string, not {type(text).__name__}. Try mask_data.")
+        decoded = Decoded(text)
+        spans = self._memory.complete(decoded, self._memory.learn(decoded))
+        return Masked(self._replace(text, self._with_literals(text, spans)))
+
+    def mask_data(self, data: Any) -> Any:
+        """Mask every string and key of a JSON value, and numbers that are personal data.
+
+        A masked number becomes a placeholder string, which restores to the number as text.
+        """
+        if isinstance(data, str):
+            return self.mask(data)
+        # Each step covers all fields before the next begins, so their order does not matter.
+        found = list(scalars(data))
+        texts = {scalar: Decoded(scalar) for scalar in found if isinstance(scalar, str)}
+        spans = {text: self._memory.learn(decoded) for text, decoded in texts.items()}
+        numbers = {_digits(scalar) for scalar in found if not isinstance(scalar, str)}
+        number_kinds = {digits: self._number_kind(digits) for digits in numbers}
+        for text, decoded in texts.items():
+            spans[text] = self._with_literals(text, self._memory.complete(decoded, spans[text]))
+
+        def mask(scalar: Scalar) -> Scalar:
+            if isinstance(scalar, str):
+                return self._replace(scalar, spans[scalar])
+            kind = number_kinds[_digits(scalar)]
+            return self._pseudonyms.placeholder(str(scalar), kind) if kind else scalar
+
+        def mask_again(key: Scalar) -> str:
+            # Only the number 5 beside the string "5" comes to this.
+            return self._pseudonyms.issue(str(key), LITERAL)
+
+        return map_scalars(data, value=mask, key=mask, clashing_key=mask_again)
+
+    def restore(
+        self, text: str, *, strict: bool = False, escape: Callable[[str], str] | None = None
+    ) -> str:
+        """Put the real values back, each passed through `escape` if that is given.
+
+        A placeholder that stands for nothing stays, or with `strict` raises `PlaceholderError`.
+        """
+        return str(self._pseudonyms.restore(text, strict=strict, escape=escape))
+
+    def restore_data(self, data: Any, *, strict: bool = False) -> Any:
+        """Restore inside every string and key of a JSON value."""
+
+        def restore(scalar: Scalar, *, is_key: bool = False) -> Scalar:
+            if not isinstance(scalar, str):
+                return scalar
+            return str(self._pseudonyms.restore(scalar, strict=strict, is_key=is_key))
+
+        def leave(key: Scalar) -> Scalar:
+            if strict:
+                raise PlaceholderError("Two keys of the answer stand for the same value.")
+            return key
+
+        return map_scalars(
+            data,
+            value=restore,
+            key=lambda key: restore(key, is_key=True),
+            clashing_key=leave,
+        )
+
+    def restorer(self, *, strict: bool = False) -> Restorer:
+        """Start restoring a stream."""
+        return Restorer(self._pseudonyms, strict=strict)
+
+    def values(self) -> list[tuple[str, str]]:
+        """The kind and real value of all that this session has replaced, in order."""
+        return self._pseudonyms.values()
+
+    def only_placeholders(self, masked: str) -> bool:
+        """Whether masking replaced something and left no letter or digit beside it."""
+        if "[" not in masked:
+            return False
+        spans = [
+            Span(mention.start, mention.end, mention.label.name)
+            for mention in mentions(masked)
+            if self._pseudonyms.value(mention.label) is not None
+        ]
+        return bool(spans) and not any(map(str.isalnum, "".join(gaps(masked, spans))))
+
+    def _number_kind(self, digits: str) -> str | None:
+        decoded = Decoded(digits)
+        # Sizes, sums and ids are as long as phone numbers, so of the shapes only cards count.
+        is_card = Span(0, len(digits), "CARD") in self._finder.detect(decoded)
+        spans = self._memory.learn(decoded) if is_card else self._finder.known.find(decoded)
+        for span in self._memory.complete(decoded, spans):
+            if span.end - span.start == len(digits):
+                return span.kind
+        return None
+
+    def _with_literals(self, text: str, spans: list[Span]) -> list[Span]:
+        """Add the input's own lookalikes where restoring would take them for placeholders."""
+        if not may_hold_placeholder(text):
+            return spans
+        # Each gap is read alone, as it will be once brackets stand on either side of it.
+        starts = (0, *(span.end for span in spans))
+        literals = [
+            Span(start + mention.start, start + mention.end, LITERAL)
+            for start, gap in zip(starts, gaps(text, spans), strict=True)
+            for mention in self._pseudonyms.reserve(gap)
+        ]
+        return sorted(spans + literals)
+
+    def _replace(self, text: str, spans: list[Span]) -> str:
+        pieces = []
+        position = 0
+        for start, end, kind in spans:
+            pieces += (text[position:start], self._pseudonyms.placeholder(text[start:end], kind))
+            position = end
+        return "".join(pieces) + text[position:]
+
+    def __repr__(self) -> str:
+        return f"<Session with {len(self.values())} values>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A Session holds real values, so it cannot be pickled or copied.")
+
+
+class OffSession(Session):
+    """The session of `Masker.off()`: it changes nothing and remembers nothing."""
+
+    __slots__ = ()
+
+    def declare(self, item: object) -> None:
+        pass
+
+    def mask(self, text: str) -> Masked:
+        return Masked(text)
+
+    def mask_data(self, data: Any) -> Any:
+        return data
+
+    def restore(
+        self, text: str, *, strict: bool = False, escape: Callable[[str], str] | None = None
+    ) -> str:
+        return text
+
+    def restore_data(self, data: Any, *, strict: bool = False) -> Any:
+        return data
+
+    def restorer(self, *, strict: bool = False) -> Restorer:
+        return Restorer(None, strict=strict)
+
+
+def _digits(number: float) -> str:
+    return str(number).removeprefix("-").removesuffix(".0")
