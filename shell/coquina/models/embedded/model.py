@@ -1,0 +1,77 @@
+"""The embedded model's public face, which imports none of its heavy libraries."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from coquina.models.embedded.files import files_in
+
+Progress = Callable[[int], None]
+
+
+class Guess(NamedTuple):
+    """The best label for a text. `confidence` ranks rows, and is not a probability."""
+
+    label: str
+    confidence: float
+    sure: bool
+
+
+class Labeller(Protocol):
+    """What `LocalModel.learn` returns. It keeps nothing between calls."""
+
+    def label(self, texts: Sequence[str], progress: Progress | None = None) -> list[Guess]:
+        """Give one guess per text, in order. Blocks.
+
+        The texts inform one another, so pass a job whole: a guess depends on which texts
+        come with it, though not on their order or repeats. `progress` gets the number of
+        texts newly done (perhaps 0), on the calling thread, and may raise to cancel.
+        """
+        ...
+
+
+class LocalModel:
+    """A small English sentence encoder that sorts texts into labels, in this process.
+
+    Without a folder, the model is downloaded from Hugging Face on first use.
+    """
+
+    name = "local"
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser().resolve()
+        self._files = None if self.folder is None else files_in(self.folder)
+
+    def __repr__(self) -> str:
+        return "LocalModel()" if self.folder is None else f"LocalModel({str(self.folder)!r})"
+
+    def learn(
+        self,
+        labels: Mapping[str, str],
+        examples: Sequence[tuple[str, str]] = (),
+        progress: Progress | None = None,
+    ) -> Labeller:
+        """Learn labels from their names, descriptions ("" for none) and (text, label) examples.
+
+        Blocks. `progress` gets the number of examples newly read, and may raise to cancel.
+        Raises LocalModelUnavailable if the model cannot be downloaded or loaded.
+        """
+        if not labels:
+            raise ValueError("There are no labels to learn. Pass at least one.")
+        for number, (_, label) in enumerate(examples, start=1):
+            if label not in labels:
+                raise ValueError(
+                    f"Example {number} has a label that is not among the labels. "
+                    "Add the label, or correct the example."
+                )
+
+        from coquina.models.embedded.encoder import shared_encoder
+        from coquina.models.embedded.labeller import EmbeddingLabeller
+
+        return EmbeddingLabeller(
+            shared_encoder(self._files), labels, examples, progress or ignore_progress
+        )
+
+
+def ignore_progress(done: int) -> None:
+    """Stand in for a `progress` that the caller left out."""
