@@ -18,7 +18,8 @@ _ESCAPE = LazyPattern(
               | (?P<short>[nrtbf"'/]) )?
     | {_PERCENT}(?: [cdCD][0-9a-fA-F]{_FOLLOWER} | [eE][0-9a-fA-F](?:{_FOLLOWER}){{2}}
                   | [fF][0-4](?:{_FOLLOWER}){{3}} | [0-9a-fA-F]{{2}} )
-    | &(?:amp;){{0,2}}(?P<entity>\#[0-9]{{1,7}}|\#[xX][0-9a-fA-F]{{1,6}}|[A-Za-z][A-Za-z0-9]{{1,31}});
+    | &(?:amp;){{0,2}}(?P<entity>\#[0-9]{{1,7}}|\#[xX][0-9a-fA-F]{{1,6}}
+                            |[A-Za-z][A-Za-z0-9]{{1,31}});
     | \u00ad | \u200b | \u200c | \u200d | \u200e | \u200f | \u202a | \u202c | \u2060 | \ufeff
     """,
     re.VERBOSE,

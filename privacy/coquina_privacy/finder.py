@@ -22,14 +22,18 @@ class Finder:
     kinds: frozenset[str]
 
     def detect(self, decoded: Decoded) -> list[Span]:
-        """What the text shows by itself. The spans may overlap."""
+        """What the detectors find. The spans may overlap."""
         spans: list[Span] = []
         for detector in self.detectors:
             spans += detector(decoded.text)
         if self.allow:
             # An allowed email address passes whole, even with a phone number as its first half.
             spans = [span for span in outermost(spans) if span.kind not in self.allow]
-        return self.without_kept(self.known.find(decoded) + decoded.to_original(spans), decoded)
+        return self.without_kept(decoded.to_original(spans), decoded)
+
+    def look_up(self, decoded: Decoded) -> list[Span]:
+        """Where the known values are."""
+        return self.without_kept(self.known.find(decoded), decoded)
 
     def without_kept(self, spans: list[Span], decoded: Decoded) -> list[Span]:
         """Take the kept words and phrases out of the spans."""

@@ -39,8 +39,8 @@ class Memory:
         return spans
 
     def complete(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
-        """Add every remembered value to the spans of a text. The result is sorted and disjoint."""
-        spans = unite(spans)
+        """Add the known and remembered values to a text's spans, sorted and made disjoint."""
+        spans = unite(self._finder.look_up(decoded) + spans)
         declared: list[Span] = []
         recurring: list[Span] = []
         memory: Memory | None = self
@@ -64,7 +64,7 @@ def _listed(values: dict[str, str], phrases: Phrases) -> Phrases:
 
 
 def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> bool:
-    """A quick test, for plain ASCII, that is never wrong when it says no."""
+    """Whether a value could lie outside the spans; only plain ASCII gets a quick no."""
     text = decoded.original
     if decoded.had_escapes or not text.isascii():
         return True

@@ -79,7 +79,9 @@ def may_hold_placeholder(text: str) -> bool:
     )  # fmt: skip
 
 
-def unfinished_start(text: str, start: int, issued: Collection[str], watched: Collection[str]) -> int:
+def unfinished_start(
+    text: str, start: int, issued: Collection[str], watched: Collection[str]
+) -> int:
     """Where a placeholder begins that more text could complete, or else the end of `text`.
 
     It has one of the `issued` names, or one that is `watched` because it would be an error.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from enum import Enum
 from functools import lru_cache
-from types import SimpleNamespace, UnionType
+from types import ModuleType, SimpleNamespace, UnionType
 from typing import (
     Annotated,
     Any,
@@ -25,7 +25,7 @@ from coquina_privacy.kinds import kind_name
 from coquina_privacy.patterns import MARKS, LazyPattern
 
 _NAME_WORD = LazyPattern(rf"(?:[^\W\d_]|[{MARKS}]){{2,}}")
-_LEAVES = (str, int, float, bytes, date, time, Enum)
+_LEAVES = (str, int, float, bytes, bytearray, range, date, time, Enum)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +47,14 @@ def private_values(item: object) -> Iterator[tuple[str, str]]:
     visited: dict[tuple[int, int, str], object] = {}  # Holds the values, so ids stay unique.
     while pending:
         value, hint, kind = pending.popleft()
-        if value is None or isinstance(value, bool | type):
+        if value is None or isinstance(value, bool | type | ModuleType):
             continue
         if (visit := (id(value), id(hint), kind)) in visited:
             continue
         visited[visit] = (value, hint)
         if inner := _unwrap(hint, kind):
             pending.extend((value, inner_hint, inner_kind) for inner_hint, inner_kind in inner)
-        elif (children := _children(value, hint)) is not None:
+        elif (children := _children(value, hint, kind)) is not None:
             pending.extend((child, child_hint, kind) for child, child_hint in children)
         elif kind:
             yield from ((spelling, kind) for spelling in _spellings(value, kind))
@@ -78,7 +78,7 @@ def _unwrap(hint: Any, kind: str) -> list[tuple[Any, str]]:
     return []
 
 
-def _children(value: object, hint: Any) -> list[tuple[object, Any]] | None:
+def _children(value: object, hint: Any, kind: str) -> list[tuple[object, Any]] | None:
     """The parts of a value with their hints, or None for a value that has no parts."""
     if isinstance(value, _LEAVES):
         return None
@@ -97,6 +97,10 @@ def _children(value: object, hint: Any) -> list[tuple[object, Any]] | None:
         if isinstance(value, tuple) and len(arguments) == len(value) and ... not in arguments:
             return list(zip(value, arguments, strict=True))
         return [(child, arguments[0] if arguments else None) for child in value]
+    # Any other object may wrap a marked one, unless it is itself a value, as a path is.
+    prints_as_value = any("__str__" in vars(base) for base in cls.__mro__[:-1])
+    if hasattr(value, "__dict__") and not (kind and prints_as_value):
+        return [(child, None) for child in vars(value).values()]
     return None
 
 

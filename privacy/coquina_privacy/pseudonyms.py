@@ -80,7 +80,7 @@ class Pseudonyms:
     ) -> str:
         if not may_hold_placeholder(text):
             return text
-        pieces = []
+        pieces: list[str] = []
         position = 0
         for mention in mentions(text):
             if is_key and not mention.bracket and not mention.spelling.isupper():

@@ -40,7 +40,7 @@ class Restorer:
         return restored
 
     def _release(self, pseudonyms: Pseudonyms, text: str, end: int) -> str:
-        pieces = []
+        pieces: list[str] = []
         position = 1
         for mention in mentions(text, position):
             if mention.start >= end:

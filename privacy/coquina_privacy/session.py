@@ -137,7 +137,7 @@ class Session:
         decoded = Decoded(digits)
         # Sizes, sums and ids are as long as phone numbers, so of the shapes only cards count.
         is_card = Span(0, len(digits), "CARD") in self._finder.detect(decoded)
-        spans = self._memory.learn(decoded) if is_card else self._finder.known.find(decoded)
+        spans = self._memory.learn(decoded) if is_card else []
         for span in self._memory.complete(decoded, spans):
             if span.end - span.start == len(digits):
                 return span.kind
@@ -157,7 +157,7 @@ class Session:
         return sorted(spans + literals)
 
     def _replace(self, text: str, spans: list[Span]) -> str:
-        pieces = []
+        pieces: list[str] = []
         position = 0
         for start, end, kind in spans:
             pieces += (text[position:start], self._pseudonyms.placeholder(text[start:end], kind))

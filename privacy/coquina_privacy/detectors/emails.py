@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from coquina_privacy.patterns import MARKS, UNSPACED, LazyPattern
 from coquina_privacy.spans import Span
 
-_DOT = r"(?:\.| ?[\[(]dot[\])] ?)"
+_DOT = r"(?:\.|\ ?[\[(]dot[\])]\ ?)"
 _BACKWARD_DOT = r" ?[\])]tod[\[(] ?"
 _PROVIDER = r"(?:gmail|hotmail|yahoo|outlook|icloud)"
 
@@ -17,15 +17,17 @@ class _Address:
     def __init__(self, letter: str, unspaced: str) -> None:
         self.domain = LazyPattern(
             rf"""(?:@|\[at\]\ ?|\(at\)\ ?)
-            (?: (?!\dx\.(?:png|jpe?g|webp|gif|svg)\b)
-                (?:(?:{letter}|[\d_-])++{_DOT.replace(" ", "[ ]")})+(?:xn--[a-z0-9-]++|{letter}{{2,}}+)
+            (?!\dx\.(?:png|jpe?g|webp|gif|svg)\b)
+            (?: (?:(?:{letter}|[\d_-])++{_DOT})+
+                (?:xn--[a-z0-9-]++|{letter}{{2,}}+)
               | (?:(?:{unspaced}|[a-z0-9-])++\.)+(?:[a-z]{{2,}}+|{unspaced}{{2}})
               | \ {_PROVIDER}\.[a-z.]*[a-z] | {_PROVIDER}\b )""",
             re.VERBOSE | re.IGNORECASE,
         )
         # Read backwards from the @, so that text without one is never scanned.
         self.backward_mailbox = LazyPattern(
-            rf""" ?(?:"[^"\n]{{1,64}}"|(?:{_BACKWARD_DOT}|{letter}|[\d._%+'*#$~-])++|{unspaced}{{1,16}})""",
+            rf' ?(?:"[^"\n]{{1,64}}"'
+            rf"|(?:{_BACKWARD_DOT}|{letter}|[\d._%+'*#$&~-])++|{unspaced}{{1,16}})",
             re.IGNORECASE,
         )
 
@@ -48,5 +50,5 @@ def find_emails(text: str) -> Iterator[Span]:
             continue
         if mailbox[0][0] == " " and text[at] == "@" and text[at + 1] != " ":
             continue  # "ask @team.lead" is a mention.
-        if length := len(mailbox[0].rstrip(".'*#$~-")):
+        if length := len(mailbox[0].rstrip(".'*#$&~-")):
             yield Span(at - length, domain.end(), "EMAIL")

@@ -12,44 +12,42 @@ _STRETCH = LazyPattern(r"[0-9](?:[\s().,:/+-]{0,3}+[0-9]){6,}+")
 _DAY = r"(?:[0-2]?\d|3[01])"
 _YEAR = r"(?:19|20)\d\d"
 _HARMLESS = rf"""(?:
-      {_YEAR}(?P<YMD>[-/.]){_DAY}(?P=YMD){_DAY}(?!\d)
-    | {_DAY}(?P<DMY>[-/.]){_DAY}(?P=DMY)(?:{_YEAR}(?!\d)|\d\d(?![-/.]?\d))
+      {_YEAR}[-/.]{_DAY}[-/.]{_DAY}(?!\d)
+    | {_DAY}[-/.]{_DAY}[-/.](?:{_YEAR}(?!\d)|\d\d(?![-/.]?\d))
     | {_DAY}\ {_DAY}\ {_YEAR}(?!\ ?\d)
     | {_YEAR}[-/]{_YEAR}(?![-/.]?\d)
+    | (?!0\d)[12]?\d?\d(?:\.[12]?\d?\d){{3}}(?![-.]?\d)  # An IP address has its own detector.
     | [0-2]?\d:[0-5]\d(?::[0-5]\d(?:[.,]\d{{1,9}})?)?(?:\ ?[+-](?:0\d|1[0-4]):?[034][05])?(?!\d)
     | [1-9]\d{{0,2}}(?:[ ,.]\d{{3}}){{0,4}}[.,]\d\d(?![-.]?\d)
     | (?:0|[1-9]\d{{0,12}})\.\d++(?![-.]\d)
 )"""
-
-
-def _harmless(suffix: str) -> str:
-    return _HARMLESS.replace("YMD", f"ymd_{suffix}").replace("DMY", f"dmy_{suffix}")
-
-
-def _next_group(suffix: str) -> str:
-    return rf"(?:\ (?!{_harmless(suffix)})|[-./]|\ [-/]\ |\)[-. ]?|[-. ]?\()\d++"
-
-
 _GAP = r"(?:\s{1,2}|[-./]|\ -\ )"
+_CARD = rf"\d{{4}}{_GAP}(?:\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{4}}|\d{{6}}{_GAP}\d{{4,5}})(?!\d)"
+_AMERICAN = r"(?:\(\d{3}\)[-. ]{0,2}\d{3}[-. ]?|[2-9]\d\d(?!\ 0)[-./ ]\d{3}[-. ])\d{4}(?![-.]?\d)"
+# After a space, these start a number of their own.
+_OWN_NUMBER = rf"{_HARMLESS}|{_CARD}|\d{{12}}|\d{{3}}[-.]\d{{3}}[-.]\d{{4}}\b"
+_AFTER_COUNTRY_CODE = r"(?:(?<=\+\d)|(?<=\+\d\d)|(?<=\+\d\d\d))"
+_NEXT_GROUP = rf"""(?: \ (?!{_OWN_NUMBER}) | {_AFTER_COUNTRY_CODE}\ (?=\d) | [-./] | \ [-/]\ (?=\d)
+                     | \)[-. ]? | [-. ]?\((?=\d{{1,5}}\)) )\d++"""
 _NUMBER = LazyPattern(
     rf"""(?<!\d)(?:
-      (?P<card> \d{{4}}{_GAP}(?:\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{4}}(?P<more>{_GAP}\d{{3}}(?!\d))?
-                               | \d{{6}}{_GAP}\d{{4,5}} )(?!\d) )
-    | (?P<american> (?:\+?1[-. ]?)?(?:\(\d{{3}}\)[-. ]{{0,2}}\d{{3}}[-. ]?|[2-9]\d\d[-./ ]\d{{3}}[-. ])
-                    \d{{4}}(?![-.]?\d) )
-    | (?P<international> (?:\(?\+\ ?\(?)[1-9]\d*+(?:{_next_group("a")}){{0,7}} )
-    | (?P<harmless> {_harmless("b")} )
+      (?P<card> {_CARD} (?P<more>{_GAP}\d{{3}}(?!\d))? )
+    | (?P<american> (?:\+?1[-. ]?)?{_AMERICAN} )
+    | (?P<harmless> {_HARMLESS} )
     | (?P<plain> \d{{10,}}+(?![-./]\d) )
-    | (?P<grouped> (?:\((?=\d{{1,5}}\)[-. ]?\d))?\d++(?:{_next_group("c")})*+ )
+    | (?P<grouped> (?:(?P<plus>\(?\+\ ?\(?)(?=[1-9])|\((?=\d{{1,5}}\)[-. ]?\d))?
+                   \d++(?:{_NEXT_GROUP}){{0,11}} )
     )""",
     re.VERBOSE | re.ASCII,
 )
+_LONGEST_PHONE = 15
 _GROUP = LazyPattern(r"[0-9]+")
 _EXTENSION = LazyPattern(r",? ?(?:x|ext\.?|extension) ?[0-9]{1,6}(?![0-9])", re.IGNORECASE)
 
 _PHONE_TALK = LazyPattern(
     r"(?:phone|\b(?:tel|tlf|tél|tele?f|teléf|mobil|móvil|cell|fax|call|ring|dial|whatsapp|sms"
-    r"|handy|portable|rückruf|text me|reach me|my number)|телефон|电话|手机|電話|전화)[^0-9\n]{0,24}\Z",
+    r"|handy|portable|rückruf|text me|reach me|my number)"
+    r"|телефон|电话|手机|電話|전화)[^0-9\n]{0,24}\Z",
     re.IGNORECASE,
 )
 _CARD_TALK = LazyPattern(r"card|visa|amex|karte|carte|tarjeta", re.IGNORECASE)
@@ -73,32 +71,52 @@ def find_cards_and_phones(text: str) -> Iterator[Span]:
     for stretch in _STRETCH.regex.finditer(text):
         position = max(0, stretch.start() - 3)  # Room for "(+ ".
         while match := _NUMBER.regex.search(text, position, stretch.end()):
-            position = match.end()
-            if match.lastgroup != "harmless":
-                for span in _classify(text, match):
-                    position = span.end if match.lastgroup == "card" else position
-                    yield _with_extension(text, span)
+            position, kind = _read(text, match)
+            if kind == "PHONE" and (extension := _EXTENSION.regex.match(text, position)):
+                position = extension.end()
+            if kind:
+                yield Span(match.start(), position, kind)
 
 
-def _classify(text: str, match: re.Match[str]) -> Iterator[Span]:
+def _read(text: str, match: re.Match[str]) -> tuple[int, str | None]:
+    """Where the number that starts this match ends, and its kind if it is personal."""
     start, end = match.span()
+    if match.lastgroup == "harmless" or end - start < 7:
+        return end, None
     if match.lastgroup == "american":
-        yield Span(start, end, "PHONE")
-        return
-    groups: list[str] = _GROUP.regex.findall(match[0])
+        return end, "PHONE"
+    if match.lastgroup == "grouped":
+        end = start + _first_number_length(text, start, match[0])
+    groups: list[str] = _GROUP.regex.findall(text, start, end)
     digits = "".join(groups)
     if len(digits) < 7:
-        return
+        return end, None
     if match.lastgroup == "card":
         if match["more"] and not _passes_luhn(digits):
             end = match.start("more")
-        if not all(map(_is_year, groups)) and not _is_in_hash(text, start, end):
-            yield Span(start, end, "CARD")
-    elif match.lastgroup == "international":
-        if not _UNIT.regex.match(text, end) and not _is_decimal(match[0], groups):
-            yield Span(start, end, "PHONE")
-    elif kind := _kind(text, start, end, groups, digits):
-        yield Span(start, end, kind)
+        is_other = all(map(_is_year, groups)) or _is_in_hash(text, start, end)
+        return end, None if is_other else "CARD"
+    if match["plus"]:
+        is_other = bool(_UNIT.regex.match(text, end)) or _is_decimal(match[0], groups)
+        return end, None if is_other else "PHONE"
+    return end, _kind(text, start, end, groups, digits)
+
+
+def _first_number_length(text: str, start: int, numbers: str) -> int:
+    """Spaces join the groups of one number, but also stand between two numbers."""
+    words = numbers.split(" ")
+    is_whole = len(words[0]) > 4 or numbers.startswith((" 0", " ("), len(words[0]))
+    if is_whole and numbers[0] not in "0+" and _OTHER_LABEL.precedes(text, start, within=20):
+        return len(words[0])
+    sizes = [sum(map(str.isdigit, word)) for word in words]
+    if sum(sizes) > _LONGEST_PHONE:
+        for count in range(1, len(words)):
+            # A trunk prefix, or the same grouping over again, starts the second number.
+            restarts = words[count][0] in "0("
+            halfway = sizes[:count] == sizes[count:] and sum(sizes) > 16
+            if halfway or (restarts and min(sum(sizes[:count]), sum(sizes[count:])) >= 10):
+                return len(" ".join(words[:count]))
+    return len(numbers)
 
 
 def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> str | None:
@@ -110,9 +128,9 @@ def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> st
         return "CARD"
     if card_length and _CARD_TALK.precedes(text, start):
         return "CARD"
-    if _OTHER_LABEL.precedes(text, start, within=20) and not _PHONE_TALK.precedes(
-        text, start, within=6
-    ):
+    is_spaced_phone = digits[0] == "0" and " " in text[start:end]
+    is_labelled = not is_spaced_phone and _OTHER_LABEL.precedes(text, start, within=20)
+    if is_labelled and not _PHONE_TALK.precedes(text, start, within=8):
         return None
     if digits[0] != "0" and _UNIT.regex.match(text, end):
         return None
@@ -120,7 +138,11 @@ def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> st
         return None
     if _PHONE_TALK.precedes(text, start):
         return "PHONE"
-    if not (_is_personal_run(digits) if len(groups) == 1 else _is_personal_grouping(groups, digits)):
+    if text[start - 1 : start + 3] == "-214" and len(groups) == 1:
+        return None  # Windows prints its error codes as negative 32-bit numbers.
+    if not (
+        _is_personal_run(digits) if len(groups) == 1 else _is_personal_grouping(groups, digits)
+    ):
         return None
     return "CARD" if len(digits) >= 13 and len(groups[0]) >= 4 and digits[0] != "0" else "PHONE"
 
@@ -128,7 +150,9 @@ def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> st
 def _is_personal_run(digits: str) -> bool:
     if digits[0] == "0":
         return len(digits) >= 9 and not digits.startswith("000")
-    is_epoch = digits[0] == "1" and len(digits) in (10, 13, 16, 19)
+    is_epoch = (digits[0] == "1" and len(digits) in (10, 13)) or (
+        "15" <= digits[:2] <= "19" and len(digits) in (16, 19)
+    )
     is_timestamp = (
         len(digits) in (12, 14, 17)
         and digits.startswith("20")
@@ -143,7 +167,7 @@ def _is_personal_grouping(groups: list[str], digits: str) -> bool:
     if digits[0] == "0" and sizes[0] > 1:
         return len(digits) >= 8
     is_round = all(group.endswith("0") for group in groups) or groups[-1] == "000"
-    if is_round and len(digits) < 10 or all(map(_is_year, groups)):
+    if (is_round and len(digits) < 10) or all(map(_is_year, groups)):
         return False
     if len(digits) < 9:
         return sizes in ([3, 4], [4, 4], [2, 2, 2, 2]) and not any(map(_is_year, groups))
