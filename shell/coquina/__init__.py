@@ -1,0 +1,21 @@
+"""LLM agents that behave like software components."""
+
+from coquina.agent import Agent
+from coquina.batch.agent import BatchAgent
+from coquina.batch.classifier import Classifier
+from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
+from coquina.outcome import Interrupted, Outcome
+from coquina.usage import Usage
+
+__all__ = [
+    "Agent",
+    "BatchAgent",
+    "Classifier",
+    "ConfigurationError",
+    "Failure",
+    "FailureKind",
+    "Interrupted",
+    "Outcome",
+    "RunFailed",
+    "Usage",
+]

@@ -1,0 +1,1 @@
+"""Many items to a call: packing, salvage, deduplication and the classifier."""

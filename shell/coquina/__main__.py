@@ -1,0 +1,3 @@
+from coquina.cli import main
+
+main()

@@ -1,0 +1,144 @@
+"""The event loop behind every `_sync` method, so that no logic is written twice."""
+
+import asyncio
+import atexit
+import concurrent.futures
+import os
+import queue
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_SHUTDOWN_SECONDS = 2.0
+_lock = threading.Lock()
+_loops: list[asyncio.AbstractEventLoop] = []
+_thread = threading.local()
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    # A hook that calls `run_sync` blocks the loop it runs on, so it is served by the next one.
+    depth: int = getattr(_thread, "depth", 0)
+    with _lock:
+        while depth >= len(_loops):
+            _loops.append(asyncio.new_event_loop())
+            arguments = (_loops[-1], len(_loops))
+            threading.Thread(target=_serve, args=arguments, name="coquina", daemon=True).start()
+        return _loops[depth]
+
+
+def _serve(loop: asyncio.AbstractEventLoop, depth: int) -> None:
+    _thread.depth = depth
+    loop.run_forever()
+
+
+class _Call:
+    """A coroutine under way on the background loop."""
+
+    def __init__(self, work: Coroutine[Any, Any, Any], on_end: Callable[[], None]) -> None:
+        self._ended = threading.Event()
+        self._on_end = on_end
+        self._exit: BaseException | None = None
+        self._future = asyncio.run_coroutine_threadsafe(self._run(work), _loop())
+
+    async def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+        try:
+            return await work
+        except (KeyboardInterrupt, SystemExit) as request:
+            # Raised in a hook, these would end the shared loop instead of the caller.
+            self._exit = request
+        finally:
+            self._ended.set()
+            self._on_end()
+
+    def result(self) -> Any:
+        result = self._future.result()
+        if self._exit is not None:
+            raise self._exit
+        return result
+
+    def stop(self) -> None:
+        """Cancel, and wait for the clean-up, so that nothing is sent after the caller left."""
+        if self._future.cancel():
+            self._ended.wait(_SHUTDOWN_SECONDS)
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end from any thread, inside a running loop or not."""
+    call = _Call(work, lambda: None)
+    try:
+        result: T = call.result()
+        return result
+    finally:
+        call.stop()
+
+
+def iterate_blocking(
+    transform: Callable[[AsyncIterator[T]], AsyncGenerator[U, None]], inputs: Iterator[T]
+) -> Generator[U, None, None]:
+    """Run an async stream transformer as a plain generator.
+
+    `inputs` is advanced in the caller's thread, because database cursors refuse any other.
+    """
+    errands: queue.SimpleQueue[tuple[list[U], concurrent.futures.Future[list[T]]] | None]
+    errands = queue.SimpleQueue()
+
+    async def ask_caller(outputs: list[U]) -> list[T]:
+        """Hand the caller an output, or with none, ask it for the next input."""
+        reply: concurrent.futures.Future[list[T]] = concurrent.futures.Future()
+        reply.set_running_or_notify_cancel()
+        errands.put((outputs, reply))
+        return await asyncio.wrap_future(reply)
+
+    async def pull() -> AsyncIterator[T]:
+        while pulled := await ask_caller([]):
+            yield pulled[0]
+
+    async def pump() -> None:
+        async with aclosing(transform(pull())) as outputs:
+            async for output in outputs:
+                await ask_caller([output])
+
+    call = _Call(pump(), lambda: errands.put(None))
+    try:
+        while errand := errands.get():
+            outputs, reply = errand
+            yield from outputs
+            try:
+                reply.set_result([] if outputs else [next(inputs)])
+            except StopIteration:
+                reply.set_result([])
+            except Exception as error:
+                reply.set_exception(error)
+        call.result()
+    finally:
+        call.stop()
+
+
+@atexit.register
+def _close_connections() -> None:
+    for loop in _loops:
+        closing = asyncio.run_coroutine_threadsafe(_wind_down(), loop)
+        with suppress(TimeoutError):
+            closing.result(_SHUTDOWN_SECONDS)
+
+
+async def _wind_down() -> None:
+    unfinished = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in unfinished:
+        task.cancel()
+    await asyncio.gather(*unfinished, return_exceptions=True)
+    await asyncio.get_running_loop().shutdown_asyncgens()
+
+
+def _forget_parent_threads() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _loops.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent_threads)

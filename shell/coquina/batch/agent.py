@@ -1,0 +1,153 @@
+"""An agent for many items at a time."""
+
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Generator,
+    Iterable,
+    Mapping,
+)
+from contextlib import aclosing, closing
+from typing import Any, Unpack, cast
+
+from coquina.background import iterate_blocking, run_blocking
+from coquina.batch.duplicates import Deduplicator
+from coquina.batch.job import Feed, Job, Progress, handfuls
+from coquina.batch.packer import Packer
+from coquina.errors import Failure
+from coquina.loop.context import RunContext
+from coquina.loop.items import to_question
+from coquina.loop.questions import Answerer, Question
+from coquina.loop.shell import AgentOptions, Item, Result, RunOptions, Shell
+from coquina.models import Model
+from coquina.models.specs import AnyModel
+from coquina.outcome import Interrupted, Outcome
+
+_QUESTIONS_REMEMBERED = 25_000
+_PACKS_IN_A_BLOCK = 20
+
+
+class BatchOptions(AgentOptions, total=False):
+    pack_size: int | None
+    concurrency: int | None
+
+
+class JobOptions(RunOptions, total=False):
+    """`progress` is called, from any thread, with the number of items done so far."""
+
+    progress: Callable[[int], object] | None
+
+
+class BatchAgent(Shell[Item, Result]):
+    """Like `Agent`, with many items to a call. It gives one outcome per item, in order."""
+
+    pack_size: int = 50
+    concurrency: int = 16
+    # More than for one item: nobody waits on a job, and a failed call costs a whole pack.
+    retries: int = 6
+
+    def __init__(
+        self,
+        model: AnyModel | str | None = None,
+        *,
+        pack_size: int | None = None,
+        concurrency: int | None = None,
+        **options: Unpack[AgentOptions],
+    ) -> None:
+        self._set_number("pack_size", pack_size, least=1)
+        self._set_number("concurrency", concurrency, least=1)
+        super().__init__(model, **options)
+
+    async def run(
+        self, items: Iterable[Item], **options: Unpack[JobOptions]
+    ) -> list[Outcome[Result]]:
+        outcomes: list[Outcome[Result]] = []
+        await _collect(await self._job(None, **options), list(_checked(items)), outcomes)
+        return outcomes
+
+    def run_sync(
+        self, items: Iterable[Item], **options: Unpack[JobOptions]
+    ) -> list[Outcome[Result]]:
+        """`run`, from any thread. Ctrl-C raises `Interrupted`, which holds what was finished."""
+        listed = list(_checked(items))
+        outcomes: list[Outcome[Result]] = []
+        job = run_blocking(self._job(None, **options))
+        try:
+            run_blocking(_collect(job, listed, outcomes))
+        except KeyboardInterrupt:
+            rest = job.abandon(lambda held: listed[len(outcomes) + held :])
+            raise Interrupted(outcomes + rest) from None
+        return outcomes
+
+    async def iterate(
+        self, items: Iterable[Item], **options: Unpack[JobOptions]
+    ) -> AsyncGenerator[Outcome[Result], None]:
+        """Yield outcomes in order, reading only a bounded number of items ahead."""
+        source = _stream(_checked(items))
+        job = await self._job(_QUESTIONS_REMEMBERED, **options)
+        async with aclosing(job.outcomes(source)) as ready:
+            async for outcomes in ready:
+                for outcome in outcomes:
+                    yield outcome
+
+    def iterate_sync(
+        self, items: Iterable[Item], **options: Unpack[JobOptions]
+    ) -> Generator[Outcome[Result], None, None]:
+        """`iterate`, from any thread. `items` is read in the calling thread."""
+        source = handfuls(_checked(items))
+        job = run_blocking(self._job(_QUESTIONS_REMEMBERED, **options))
+        return _flattened(iterate_blocking(job.outcomes, source))
+
+    async def _job(
+        self,
+        memory: int | None,
+        *,
+        progress: Callable[[int], object] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Job:
+        context, meter = await self._start(**options), Progress(progress)
+        answerer, feed = self._answerer(context, meter)
+        return Job(context, self._prepare, Deduplicator(context, answerer, memory), feed, meter)
+
+    def _prepare(self, context: RunContext, item: Item) -> Question | Failure:
+        return to_question(context, item)
+
+    def _answerer(self, context: RunContext, progress: Progress) -> tuple[Answerer, Feed]:
+        packer = Packer(context, cast(Model, context.model), self.pack_size, self.concurrency)
+        feed = Feed(
+            block=self.pack_size * _PACKS_IN_A_BLOCK,
+            ahead=self.pack_size * self.concurrency * 2,
+            patience=1.0,
+        )
+        return packer, feed
+
+
+async def _collect(job: Job, items: list[Any], outcomes: list[Outcome[Any]]) -> None:
+    async with aclosing(job.outcomes(_stream(items))) as ready:
+        async for finished in ready:
+            outcomes += finished
+
+
+async def _stream(items: Iterable[Any]) -> AsyncIterator[list[Any]]:
+    for handful in handfuls(items):
+        yield handful
+
+
+def _flattened(
+    ready: Generator[list[Outcome[Any]], None, None],
+) -> Generator[Outcome[Any], None, None]:
+    with closing(ready):
+        for outcomes in ready:
+            yield from outcomes
+
+
+def _checked(items: Iterable[Item]) -> Iterable[Item]:
+    """Refuse what iterates over something other than its rows."""
+    kind = type(items).__name__
+    if hasattr(items, "columns"):
+        raise TypeError(f"Pass one column of the {kind}, or its rows as a list of dicts.")
+    is_one_item = isinstance(items, str | bytes | Mapping) or hasattr(items, "model_dump")
+    if is_one_item or not isinstance(items, Iterable):
+        raise TypeError(f"Expected an iterable of items but got one {kind}. Pass [item].")
+    return items

@@ -1,0 +1,188 @@
+"""Feeds items to an answerer ahead of need, and hands the outcomes back in order."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from coquina.errors import Failure, FailureKind
+from coquina.loop.context import RunContext
+from coquina.loop.items import to_outcome
+from coquina.loop.questions import Answer, Answered, Answerer, Question
+from coquina.outcome import Outcome
+from coquina.usage import NO_USAGE
+
+# Outcomes that may queue behind a slow call before reading pauses.
+_MOST_ROWS_HELD = 20_000
+_MOST_CHARACTERS_HELD = 30_000_000
+_HANDFUL = 50
+_HANDFUL_SECONDS = 0.2
+_NOT_SENT = Answer(failure=Failure(FailureKind.NOT_SENT, "The run was interrupted."))
+
+
+@dataclass(frozen=True)
+class Feed:
+    """How an answerer likes its questions.
+
+    They come in blocks of `block`, while fewer than `ahead` are unanswered. From a slow source,
+    a block goes after `patience` seconds, full or not.
+    """
+
+    block: int
+    ahead: int
+    patience: float
+
+
+class Progress:
+    """Reports how many items are done. An answerer may report its work before it answers."""
+
+    def __init__(self, report: Callable[[int], object] | None) -> None:
+        self._report = report
+        self._answered = self._worked = 0
+
+    def answered(self, count: int) -> None:
+        self._answered += count
+        self.worked(0)
+
+    def worked(self, count: int) -> None:
+        self._worked += count
+        if self._report:
+            self._report(max(self._answered, self._worked))
+
+
+def handfuls(items: Iterable[Any]) -> Iterator[list[Any]]:
+    """Group items for the trip to the event loop, without holding back a slow source."""
+    handful: list[Any] = []
+    started = monotonic()
+    try:
+        for item in items:
+            handful.append(item)
+            if len(handful) == _HANDFUL or monotonic() - started > _HANDFUL_SECONDS:
+                yield handful
+                handful, started = [], monotonic()
+    except Exception:
+        yield handful
+        raise
+    yield handful
+
+
+class Job:
+    def __init__(
+        self,
+        context: RunContext,
+        prepare: Callable[[RunContext, Any], Question | Failure],
+        answerer: Answerer,
+        feed: Feed,
+        progress: Progress,
+    ) -> None:
+        self._context, self._prepare, self._answerer = context, prepare, answerer
+        self._feed, self._progress = feed, progress
+        self._rows: deque[tuple[Any, Question | Failure]] = deque()
+        self._characters = self._unanswered = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()
+        self._crash: BaseException | None = None
+
+    async def outcomes(
+        self, source: AsyncIterator[list[Any]]
+    ) -> AsyncGenerator[list[Outcome[Any]], None]:
+        more = True
+        source_error: Exception | None = None
+        try:
+            while more or self._rows:
+                if self._crash:
+                    raise self._crash
+                if ready := self._take_ready():
+                    yield ready
+                elif more and self._has_room():
+                    try:
+                        more = await self._read_block(source)
+                    except Exception as error:
+                        # What was read is finished first, since some of it is already paid for.
+                        more, source_error = False, error
+                else:
+                    self._changed.clear()
+                    await self._changed.wait()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        if source_error:
+            raise source_error
+
+    def abandon(self, unread: Callable[[int], Iterable[Any]]) -> list[Outcome[Any]]:
+        """After a stop, return the outcomes not yet handed back, finished or not."""
+        held = [self._outcome(item, question) for item, question in self._rows]
+        return held + [to_outcome(self._context, item, _NOT_SENT) for item in unread(len(held))]
+
+    def _has_room(self) -> bool:
+        return (
+            self._unanswered < self._feed.ahead
+            and len(self._rows) < _MOST_ROWS_HELD
+            and self._characters < _MOST_CHARACTERS_HELD
+        )
+
+    async def _read_block(self, source: AsyncIterator[list[Any]]) -> bool:
+        """Start on the next block, and say whether the source may have more."""
+        block: list[Question] = []
+        read, waited = 0, 0.0
+        try:
+            while read < self._feed.block and waited < self._feed.patience:
+                asked = monotonic()
+                if (handful := await anext(source, None)) is None:
+                    return False
+                waited += monotonic() - asked
+                read += len(handful)
+                block += self._admit(handful)
+                if self._characters > _MOST_CHARACTERS_HELD:
+                    break
+                # Masking is CPU work, so let replies and other tasks through.
+                await asyncio.sleep(0)
+            return True
+        finally:
+            self._unanswered += len(block)
+            task = asyncio.create_task(self._answerer.answer(block, self._deliver))
+            self._tasks.add(task)
+            task.add_done_callback(self._block_ended)
+
+    def _admit(self, items: list[Any]) -> list[Question]:
+        prepared = [self._prepare(self._context, item) for item in items]
+        self._rows.extend(zip(items, prepared, strict=True))
+        questions = [each for each in prepared if isinstance(each, Question)]
+        self._characters += sum(len(question.plain) for question in questions)
+        self._progress.answered(len(items) - len(questions))
+        return questions
+
+    async def _deliver(self, answered: Answered) -> None:
+        for question, answer in answered:
+            question.answer = answer
+        self._unanswered -= len(answered)
+        self._progress.answered(len(answered))
+        self._changed.set()
+
+    def _block_ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            self._crash = self._crash or error
+        self._changed.set()
+
+    def _take_ready(self) -> list[Outcome[Any]]:
+        ready = []
+        while self._rows:
+            item, question = self._rows[0]
+            if isinstance(question, Question):
+                if question.answer is None:
+                    break
+                self._characters -= len(question.plain)
+            ready.append(self._outcome(item, question))
+            self._rows.popleft()
+        return ready
+
+    def _outcome(self, item: Any, question: Question | Failure) -> Outcome[Any]:
+        if isinstance(question, Failure):
+            return to_outcome(self._context, item, Answer(failure=question), NO_USAGE)
+        return to_outcome(self._context, item, question.answer or _NOT_SENT, question.usage)

@@ -1,0 +1,134 @@
+"""Answers questions in concurrent packs, and halves a pack to isolate what breaks it."""
+
+import asyncio
+import json
+from collections import Counter, deque
+from collections.abc import Sequence
+from time import monotonic
+
+from coquina.batch.layout import PackLayout
+from coquina.batch.steering import may_steer
+from coquina.errors import Failure, FailureKind
+from coquina.loop.context import RunContext
+from coquina.loop.exchange import Exchange
+from coquina.loop.questions import Answer, Answered, Deliver, Question
+from coquina.models import Model
+from coquina.models.breaker import TRANSIENT, Breaker
+from coquina.usage import estimate_tokens
+
+_MOST_PACK_TOKENS = 16_000
+_TOKENS_PER_ANSWER = 20
+_ONE_ITEM_MAY_CAUSE = frozenset(
+    {FailureKind.REFUSED, FailureKind.TOO_LONG, FailureKind.TRUNCATED, FailureKind.BAD_REQUEST}
+)
+# So many lone items failed this way, with none answered, that the fault is in the prompt.
+_HOPELESS_AFTER = {FailureKind.BAD_REQUEST: 8, FailureKind.REFUSED: 100, FailureKind.TOO_LONG: 100}
+
+
+class Packer:
+    """The `Answerer` that calls a chat model, for one job."""
+
+    def __init__(self, context: RunContext, model: Model, pack_size: int, concurrency: int) -> None:
+        self._context = context
+        self._model = model
+        self._breaker = Breaker(model)
+        self._breaker.health.give_another_chance()
+        self._layout = PackLayout(context)
+        self._slots = asyncio.Semaphore(concurrency)
+        self._in_order = asyncio.Lock()
+        self._pack_size = self._most_items = pack_size
+        self._most_tokens = _MOST_PACK_TOKENS
+        self._overhead = estimate_tokens(
+            self._layout.system + json.dumps(self._layout.schema().schema)
+        )
+        self._last_answered: float | None = None
+        self._lone_failures: Counter[FailureKind] = Counter()
+        self._hopeless: Failure | None = None
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        together: deque[Question] = deque()
+        alone: deque[Question] = deque()
+        for question in questions:
+            (alone if may_steer(question.plain) else together).append(question)
+        async with asyncio.TaskGroup() as packs, self._in_order:
+            while together or alone:
+                await self._slots.acquire()
+                # Cut only now, so that a pack's size reflects what earlier ones taught.
+                pack = self._next_pack(together) if together else [alone.popleft()]
+                packs.create_task(self._ask(pack, deliver))
+
+    def _next_pack(self, waiting: deque[Question]) -> list[Question]:
+        pack = [waiting.popleft()]
+        tokens = _tokens(pack[0])
+        while waiting and len(pack) < self._most_items:
+            tokens += _tokens(waiting[0])
+            if not self._fits(tokens):
+                break
+            pack.append(waiting.popleft())
+        return pack
+
+    def _fits(self, tokens: int) -> bool:
+        if tokens > self._most_tokens:
+            return False
+        needed = self._overhead + tokens + (self._context.max_output_tokens or 0)
+        window: int | None = getattr(self._model, "context_window", None)
+        # The margin covers the estimate's error.
+        return window is None or needed <= window * 0.8
+
+    async def _ask(self, pack: list[Question], deliver: Deliver) -> None:
+        """Ask one pack in a slot that the caller acquired, and release that slot."""
+        started = monotonic()
+
+        async def note_and_deliver(answered: Answered) -> None:
+            self._last_answered = monotonic()
+            await deliver(answered)
+
+        exchange = Exchange(self._context, self._breaker, self._layout, pack, note_and_deliver)
+        try:
+            if self._hopeless:
+                await deliver([(question, Answer(failure=self._hopeless)) for question in pack])
+                return
+            await exchange.run()
+        finally:
+            self._slots.release()
+        self._learn(pack, exchange)
+        if self._should_halve(pack, exchange, started):
+            rest = list(exchange.open)
+            async with asyncio.TaskGroup() as halves:
+                for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
+                    await self._slots.acquire()
+                    halves.create_task(self._ask(half, deliver))
+        elif exchange.open:
+            await deliver(list(exchange.open.items()))
+
+    def _should_halve(self, pack: list[Question], exchange: Exchange, started: float) -> bool:
+        failure = exchange.failure
+        if not failure or len(exchange.open) == 1 or (exchange.error and exchange.error.lasting):
+            return False
+        kind = failure.kind
+        if kind in _ONE_ITEM_MAY_CAUSE:
+            return True
+        if not self._context.retries:
+            return False
+        # Every attempt failed outright while other packs got answers: something in this one.
+        others_succeed = self._last_answered is not None and self._last_answered > started
+        nothing_answered = kind in TRANSIENT or len(exchange.open) == len(pack)
+        return kind is FailureKind.TIMEOUT or (others_succeed and nothing_answered)
+
+    def _learn(self, pack: list[Question], exchange: Exchange) -> None:
+        failure = exchange.failure
+        if failure is None:
+            self._most_items = min(self._most_items + self._most_items // 8 + 1, self._pack_size)
+        elif len(pack) == 1:
+            self._lone_failures[failure.kind] += 1
+            limit = _HOPELESS_AFTER.get(failure.kind)
+            if limit and self._last_answered is None and self._lone_failures[failure.kind] >= limit:
+                self._hopeless = failure
+        elif failure.kind is FailureKind.TOO_LONG:
+            self._most_tokens = min(self._most_tokens, sum(map(_tokens, exchange.open)) * 3 // 5)
+        elif failure.kind is FailureKind.TRUNCATED and len(pack) >= self._most_items:
+            self._most_items = max(len(pack) - len(exchange.open), len(pack) // 2)
+
+
+def _tokens(question: Question) -> int:
+    return estimate_tokens(question.masked) + _TOKENS_PER_ANSWER

@@ -1,0 +1,1 @@
+"""The loop that every agent runs: shape, mask, call, parse, restore, validate."""

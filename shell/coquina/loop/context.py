@@ -1,0 +1,29 @@
+"""Everything that one run needs, fixed when it starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from coquina.models.specs import AnyModel
+from coquina.results.result_type import ResultType
+from coquina_privacy import Masked, Masker
+from coquina_prompts import Prompt
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """Agents hold no run state; this does, so one agent can serve many clients at once."""
+
+    client: str | None
+    prompt: Prompt
+    prompt_version: str
+    instructions: Masked = field(repr=False)
+    model: AnyModel
+    masker: Masker
+    result: ResultType
+    shape_input: Callable[[Any], object]
+    parse: Callable[[str], Any] | None
+    on_failure: Callable[[Any], Any]
+    temperature: float | None
+    max_output_tokens: int | None
+    retries: int

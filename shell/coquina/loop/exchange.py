@@ -1,0 +1,150 @@
+"""Asks a model some questions until each is answered or the retries are spent."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, Protocol
+
+from tenacity import AsyncRetrying, RetryCallState
+
+from coquina.errors import Failure, FailureKind
+from coquina.loop.context import RunContext
+from coquina.loop.gateway import send
+from coquina.loop.items import to_answer
+from coquina.loop.questions import Answer, Deliver, Question
+from coquina.models import Message, ModelError, Reply, ReplySchema, Request
+from coquina.models.breaker import LONGEST_WAIT, TRANSIENT, Breaker
+from coquina.results.replies import InvalidReply, is_apology
+from coquina.usage import NO_USAGE
+
+_FIRST_WAIT = 0.25
+_LONGEST_BACKOFF = 4.0
+_THROTTLED_SECONDS_PER_RETRY = 15.0
+
+TRUNCATED = Failure(
+    FailureKind.TRUNCATED, "The reply was cut off at the output limit. Raise `max_output_tokens`."
+)
+
+
+@dataclass(repr=False)
+class Correction:
+    """What was wrong with the last reply: one problem for each question still open."""
+
+    reply: str
+    problems: list[str] = field(default_factory=list)
+
+
+class Layout(Protocol):
+    """How questions are put to a model, and how its reply is divided among them."""
+
+    def compose(
+        self, questions: Sequence[Question], correction: Correction | None
+    ) -> tuple[tuple[Message, ...], ReplySchema | None]: ...
+
+    def divide(self, reply: Reply, count: int) -> list[Any]:
+        """Return each question's part of the reply, or an `InvalidReply` in its place."""
+        ...
+
+
+class Exchange:
+    """One series of attempts. Afterwards, `open` holds a failed answer for each question left."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        model: Breaker,
+        layout: Layout,
+        questions: Sequence[Question],
+        deliver: Deliver,
+    ) -> None:
+        self.open: dict[Question, Answer] = dict.fromkeys(questions, Answer())
+        self.error: ModelError | None = None
+        self._context, self._model, self._layout, self._deliver = context, model, layout, deliver
+        self._correction: Correction | None = None
+        self._failed_attempts = 0
+        self._timeouts = 0
+
+    async def run(self) -> None:
+        retrying = AsyncRetrying(retry=self._should_retry, wait=self._wait)
+        await retrying(self._attempt)
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why the first open question is open."""
+        return next((answer.failure for answer in self.open.values()), None)
+
+    async def _attempt(self) -> None:
+        context, questions = self._context, list(self.open)
+        messages, schema = self._layout.compose(questions, self._correction)
+        request = Request(messages, schema, context.temperature, context.max_output_tokens)
+        try:
+            reply = await send(self._model, request)
+        except ModelError as error:
+            self._fail_call(error)
+            return
+        self.error = None
+        for question, share in zip(questions, reply.usage.split(len(questions)), strict=True):
+            question.usage = share if question.usage is NO_USAGE else question.usage + share
+        if reply.finish == "refusal" or (schema and is_apology(reply.text)):
+            self._fail_call(ModelError(FailureKind.REFUSED, "The model refused the input."))
+        else:
+            await self._settle(questions, reply)
+
+    def _fail_call(self, error: ModelError) -> None:
+        self.error = error.with_traceback(None)
+        self.open = dict.fromkeys(self.open, Answer(failure=error.failure))
+
+    async def _settle(self, questions: list[Question], reply: Reply) -> None:
+        """Deliver the good answers of a reply, and note what is wrong with the others."""
+        cut_off = reply.finish == "length"
+        answered = []
+        self.open, self._correction = {}, Correction(reply.text)
+        parts = self._layout.divide(reply, len(questions))
+        for question, part in zip(questions, parts, strict=True):
+            try:
+                if isinstance(part, InvalidReply):
+                    raise part.with_traceback(None)
+                answered.append((question, to_answer(self._context, question, part)))
+            except InvalidReply as invalid:
+                data = None if invalid is part else part
+                self.open[question] = Answer(
+                    data, failure=TRUNCATED if cut_off else invalid.failure
+                )
+                self._correction.problems.append("it was cut off" if cut_off else str(invalid))
+        if answered:
+            await self._deliver(answered)
+
+    def _should_retry(self, state: RetryCallState) -> bool:
+        failure = self.failure
+        if failure is None or (state.outcome and state.outcome.failed):
+            return False
+        if self.error and (self.error.lasting or (self.error.retry_after or 0) > LONGEST_WAIT):
+            return False
+        if failure.kind is FailureKind.RATE_LIMITED:
+            return self._can_outwait(failure)
+        self._failed_attempts += 1
+        self._timeouts += failure.kind is FailureKind.TIMEOUT
+        # Several items that overran the limit, or the clock twice, are better split than resent.
+        if len(self.open) > 1 and (failure is TRUNCATED or self._timeouts > 1):
+            return False
+        may_pass = failure.kind in TRANSIENT or self.error is None
+        return may_pass and self._failed_attempts <= self._context.retries
+
+    def _can_outwait(self, failure: Failure) -> bool:
+        """A rate limit uses up no retry while any call is getting through."""
+        health = self._model.health
+        patience = _THROTTLED_SECONDS_PER_RETRY * self._context.retries
+        if not patience or health.throttled_since is None:
+            return bool(patience)
+        if monotonic() - health.throttled_since < patience:
+            return True
+        health.stop(failure)
+        return False
+
+    def _wait(self, state: RetryCallState) -> float:
+        # The breaker holds every caller back after a rate limit, so that wait is not ours.
+        if self.error is None or self.error.kind is FailureKind.RATE_LIMITED:
+            return 0
+        backoff: float = min(_FIRST_WAIT * 2 ** min(self._failed_attempts - 1, 8), _LONGEST_BACKOFF)
+        return max(backoff * random.uniform(0.5, 1), self.error.retry_after or 0)

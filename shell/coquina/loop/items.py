@@ -1,0 +1,110 @@
+"""The two ends of the loop: an item becomes a masked question, and an answer an outcome."""
+
+import json
+import re
+from functools import partial
+from typing import Any
+
+from coquina.errors import Failure, FailureKind
+from coquina.loop.context import RunContext
+from coquina.loop.questions import Answer, Question
+from coquina.outcome import Outcome
+from coquina.results.replies import InvalidReply, json_values
+from coquina.usage import NO_USAGE, Usage
+from coquina_privacy import Masked, PlaceholderError, Session
+
+MAX_ITEM_CHARACTERS = 10_000_000
+
+_QUOTED = re.compile(r'("(?:[^"\\]|\\.)*+"?)', re.DOTALL)
+
+
+class JsonText(str):
+    """Text known to be JSON, so that it is masked value by value and packed as an object."""
+
+
+def as_text(item: object) -> str:
+    if isinstance(item, str):
+        return item
+    from pydantic_core import to_json
+
+    return JsonText(to_json(item, inf_nan_mode="null").decode())
+
+
+def to_question(context: RunContext, item: Any) -> Question | Failure:
+    """Shape and mask one item. Messages name only an exception's type, as its text may leak."""
+    step = FailureKind.MASKING, "Masking"
+    try:
+        session = context.masker.session()
+        session.declare(item)
+        step = FailureKind.INPUT_ERROR, "shape_input"
+        plain = as_text(context.shape_input(item))
+        if len(plain) > MAX_ITEM_CHARACTERS:
+            return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
+        step = FailureKind.MASKING, "Masking"
+        if not isinstance(plain, JsonText):
+            return Question(plain, session.mask(plain), False, session)
+        data = session.mask_data(json.loads(plain))
+        masked = Masked(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
+        return Question(plain, masked, True, session)
+    except Exception as error:
+        return Failure(step[0], f"{step[1]} raised {type(error).__name__}; nothing was sent.")
+
+
+def to_answer(context: RunContext, question: Question, data: Any) -> Answer:
+    """Restore and validate what the model wrote for this question. Raises `InvalidReply`."""
+    session = question.session
+    try:
+        if context.parse is None:
+            value = context.result.validate(data, partial(session.restore, strict=True))
+        else:
+            value = _parse(context.parse, _restored_text(data, session))
+    except PlaceholderError:
+        raise InvalidReply(
+            "it has a placeholder that this input does not; copy placeholders exactly"
+        ) from None
+    return Answer(data, value)
+
+
+def _parse(parse: Any, raw: str) -> Any:
+    try:
+        return parse(raw)
+    except InvalidReply:
+        raise
+    except Exception as error:
+        problem = f"reading it raised {type(error).__name__}"
+    raise InvalidReply(problem)
+
+
+def _restored_text(data: Any, session: Session) -> str:
+    """Restore a reply for a `parse` hook, without letting a value's quotes break its JSON."""
+    try:
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    except (TypeError, RecursionError):
+        raise InvalidReply("its JSON is incomplete or contradicts itself") from None
+    if not any(isinstance(value, dict | list) for value in json_values(text)):
+        return session.restore(text, strict=True)
+    return "".join(
+        session.restore(piece, strict=True, escape=_json_escape if index % 2 else None)
+        for index, piece in enumerate(_QUOTED.split(text))
+    )
+
+
+def _json_escape(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False)[1:-1]
+
+
+def to_outcome(
+    context: RunContext, item: Any, answer: Answer, usage: Usage = NO_USAGE
+) -> Outcome[Any]:
+    failed = answer.failure is not None
+    return Outcome(
+        value=context.on_failure(item) if failed else answer.value,
+        item=item,
+        failure=answer.failure,
+        needs_review=failed or answer.needs_review,
+        confidence=answer.confidence,
+        source=answer.source,
+        prompt_version=context.prompt_version,
+        model=context.model.name,
+        usage=usage,
+    )

@@ -1,0 +1,44 @@
+"""Questions and answers: the one interface that packing, deduplication and the like share."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from coquina.errors import Failure
+from coquina.outcome import Source
+from coquina.usage import NO_USAGE, Usage
+from coquina_privacy import Masked, Session
+
+
+@dataclass(slots=True, repr=False)
+class Answer:
+    """`data` is what the model wrote, still masked. `value` is that, restored and validated."""
+
+    data: Any = None
+    value: Any = None
+    failure: Failure | None = None
+    source: Source = "model"
+    confidence: float | None = None
+    needs_review: bool = False
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Question:
+    """One item, ready to ask. `plain` is unmasked and never leaves this process."""
+
+    plain: str
+    masked: Masked
+    is_json: bool
+    session: Session
+    usage: Usage = NO_USAGE
+    answer: Answer | None = None
+
+
+Answered = Sequence[tuple[Question, Answer]]
+Deliver = Callable[[Answered], Awaitable[None]]
+
+
+class Answerer(Protocol):
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        """Deliver one answer to each question, as soon as it is known. Calls may overlap."""
+        ...

@@ -1,0 +1,209 @@
+"""What `Agent` and `BatchAgent` share: their settings, their hooks, and the start of a run."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Generic, TypedDict, TypeVar
+
+from coquina.errors import ConfigurationError
+from coquina.loop.context import RunContext
+from coquina.loop.generics import result_annotation
+from coquina.loop.items import as_text
+from coquina.models import LocalModel
+from coquina.models.specs import CHOICES, AnyModel, resolve_model, spec_from_environment
+from coquina.results.choosing import choose_answer
+from coquina.results.result_type import ResultType, result_type_for
+from coquina_privacy import Masked, Masker
+from coquina_prompts import Prompt, PromptSource, client_name
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class AgentOptions(TypedDict, total=False):
+    """Constructor keywords of every agent."""
+
+    prompts: PromptSource | None
+    masker: Masker | None
+    temperature: float | None
+    max_output_tokens: int | None
+    retries: int | None
+
+
+class RunOptions(TypedDict, total=False):
+    """Keywords of `run` and its variants."""
+
+    client: str | None
+    model: AnyModel | str | None
+
+
+class Shell(ABC, Generic[Item, Result]):
+    key: str = ""
+    fallback_prompt: str = ""
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    retries: int = 3
+
+    def __init__(
+        self,
+        model: AnyModel | str | None = None,
+        *,
+        prompts: PromptSource | None = None,
+        masker: Masker | None = None,
+        temperature: float | None = None,
+        max_output_tokens: int | None = None,
+        retries: int | None = None,
+    ) -> None:
+        self._prompts = prompts
+        self._masker = Masker() if masker is None else masker
+        self._set_number("temperature", temperature, least=0, kind=int | float)
+        self._set_number("max_output_tokens", max_output_tokens, least=1)
+        self._set_number("retries", retries, least=0)
+        self._models: dict[str, AnyModel] = {}
+        self._model = None if model is None else self._usable(model)
+        self._check_definition()
+        if prompts is None:
+            self._model = self._choose_model(None)
+
+    def shape_input(self, item: Item) -> str:
+        """Return the text that the model sees, before masking: the item, or the item as JSON."""
+        return as_text(item)
+
+    def parse(self, raw: str) -> Result:
+        """Turn a reply's text, with real values restored, into a result.
+
+        Override it for a format of your own: no schema is then sent, so the prompt must
+        describe the format. If it raises, the model is asked again.
+        """
+        result = result_type_for(self._annotation())
+        value: Result = result.validate(raw if result.is_text else choose_answer(raw, result), str)
+        return value
+
+    @abstractmethod
+    def on_failure(self, item: Item) -> Result:
+        """Return the value of a failed outcome."""
+
+    def model_for(self, client: str | None = None) -> AnyModel:
+        """Return the model that a run for this client would use."""
+        return self._choose_model(self._find_prompt(checked_client(client)))
+
+    def _set_number(self, name: str, given: object, least: int, kind: Any = int) -> None:
+        value: Any = getattr(self, name) if given is None else given
+        if value is not None and not (isinstance(value, kind) and value >= least):
+            whole = "whole " if kind is int else ""
+            raise ConfigurationError(f"`{name}` must be a {whole}number, at least {least}.")
+        setattr(self, name, value)
+
+    def _check_definition(self) -> None:
+        name = type(self).__name__
+        if not isinstance(self._masker, Masker):
+            raise ConfigurationError("`masker` must be a Masker. For none, pass Masker.off().")
+        if self._prompts is not None and not self.key:
+            raise ConfigurationError(f"{name} needs a `key` to look up in `prompts`.")
+        if self._prompts is None:
+            self._read_prompt(self._fallback())
+
+    def _annotation(self) -> Any:
+        cls: type = type(self)
+        return result_annotation(cls, Shell)
+
+    def _overrides_parse(self) -> bool:
+        return type(self).parse is not Shell.parse
+
+    def _fallback(self) -> Prompt:
+        return Prompt(self.key, self.fallback_prompt)
+
+    def _read_prompt(self, prompt: Prompt) -> tuple[Masked, ResultType]:
+        """Return the instructions and the result type that go with a prompt."""
+        if not prompt.text.strip():
+            raise ConfigurationError(f"{type(self).__name__} needs a `fallback_prompt`.")
+        annotation = self._annotation()
+        # Stored and built-in prompt text is the one thing that is sent as written.
+        return Masked(prompt.text), result_type_for(str if self._overrides_parse() else annotation)
+
+    def _find_prompt(self, client: str | None) -> Prompt | None:
+        return None if self._prompts is None else self._prompts.get(self.key, client=client)
+
+    def _usable(self, model: AnyModel | str) -> AnyModel:
+        # One object for each spec, because a model remembers what its server accepts.
+        if isinstance(model, str):
+            return self._models.get(model) or self._models.setdefault(model, self._accept(model))
+        return self._accept(model)
+
+    def _accept(self, model: AnyModel | str) -> AnyModel:
+        resolved = resolve_model(model)
+        if isinstance(resolved, LocalModel):
+            self._check_local()
+        return resolved
+
+    def _check_local(self) -> None:
+        raise ConfigurationError(
+            f'"local" can only classify, so it cannot run {type(self).__name__}. '
+            'Use it with Classifier, or pass a model such as "openai:NAME".'
+        )
+
+    def _choose_model(self, prompt: Prompt | None) -> AnyModel:
+        if self._model is not None:
+            return self._model
+        spec = (prompt and prompt.model) or spec_from_environment()
+        return self._usable(spec or self._last_resort_model(prompt))
+
+    def _last_resort_model(self, prompt: Prompt | None) -> str:
+        raise ConfigurationError(self._no_model_message())
+
+    def _no_model_message(self) -> str:
+        return (
+            f"No model is set for {type(self).__name__}. Tried the `model` argument, the prompt, "
+            f"COQUINA_MODEL and OPENAI_MODEL. Name one: {CHOICES}."
+        )
+
+    async def _start(
+        self, *, client: str | None = None, model: AnyModel | str | None = None
+    ) -> RunContext:
+        client = checked_client(client)
+        stored = None
+        if self._prompts is not None:
+            stored = await asyncio.to_thread(self._find_prompt, client)
+        prompt = stored or self._fallback()
+        chosen = self._choose_model(stored) if model is None else self._usable(model)
+        if check := getattr(chosen, "check", None):
+            check()
+        instructions, result = self._read_prompt(prompt)
+        return RunContext(
+            client=client,
+            prompt=prompt,
+            prompt_version=stored.version_label if stored else "fallback",
+            instructions=instructions,
+            model=chosen,
+            masker=self._masker,
+            result=result,
+            shape_input=self.shape_input,
+            parse=self._checked_parse if self._overrides_parse() else None,
+            on_failure=self.on_failure,
+            temperature=self.temperature,
+            max_output_tokens=self.max_output_tokens,
+            retries=self.retries,
+        )
+
+    def _checked_parse(self, raw: str) -> Any:
+        cls: type = type(self)
+        return _validator(cls)((self.parse(raw),))[0]
+
+
+def checked_client(client: str | None) -> str | None:
+    try:
+        return client_name(client)
+    except ValueError as error:
+        raise ConfigurationError(str(error)) from None
+
+
+@lru_cache(maxsize=512)
+def _validator(cls: type) -> Callable[[Any], Any]:
+    from pydantic import ConfigDict, TypeAdapter
+
+    # Inside a tuple, because pydantic takes no config beside a model or dataclass.
+    wrapped: Any = tuple.__class_getitem__(result_annotation(cls, Shell))
+    return TypeAdapter(wrapped, config=ConfigDict(arbitrary_types_allowed=True)).validate_python

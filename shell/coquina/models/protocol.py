@@ -1,0 +1,104 @@
+"""What the shell asks of a model: messages in, parts or a typed error out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from coquina.errors import Failure, FailureKind
+from coquina.usage import NO_USAGE, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str = field(repr=False)
+
+
+Part = Text | Thinking | ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ReplySchema:
+    """The JSON Schema of the reply. `strict` says that it fits the strict subset."""
+
+    name: str
+    schema: Mapping[str, Any]
+    strict: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One call. Settings that are None are left to the provider."""
+
+    messages: tuple[Message, ...]
+    schema: ReplySchema | None = None
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    parts: tuple[Part, ...]
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    usage: Usage = NO_USAGE
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+
+class ModelError(Exception):
+    """A call that gave no reply. The message must not quote the request or the response.
+
+    `retry_after` is the wait in seconds that the provider asked for. `lasting` says that every
+    other call would fail the same way, as with an unknown model name.
+    """
+
+    def __init__(
+        self,
+        kind: FailureKind,
+        message: str,
+        retry_after: float | None = None,
+        lasting: bool = False,
+    ) -> None:
+        super().__init__(kind, message, retry_after, lasting)
+        self.kind = FailureKind(kind)
+        self.failure = Failure(self.kind, message)
+        self.retry_after = retry_after
+        self.lasting = lasting or kind in (FailureKind.AUTH, FailureKind.QUOTA)
+
+    def __str__(self) -> str:
+        return str(self.failure)
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A chat model.
+
+    Two members are optional: `context_window`, in tokens, which sizes packs; and `check()`,
+    which raises `ConfigurationError` before a run if the model cannot work.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    async def complete(self, request: Request) -> Reply:
+        """Make one call, without retrying. Raise `ModelError` if it gives no reply."""
+        ...

@@ -1,0 +1,42 @@
+"""From a spec such as "openai:NAME", or from the environment, to a model."""
+
+from collections.abc import Callable
+
+from coquina.errors import ConfigurationError
+from coquina.models.embedded import LocalModel
+from coquina.models.openai_model import OpenAIModel
+from coquina.models.protocol import Model
+
+AnyModel = Model | LocalModel
+
+_PROVIDERS: dict[str, Callable[[str], AnyModel]] = {
+    "openai": OpenAIModel,
+    "local": lambda folder: LocalModel(folder or None),
+}
+CHOICES = '"openai:NAME" (with OPENAI_BASE_URL for any compatible server) or "local"'
+
+
+def resolve_model(model: AnyModel | str) -> AnyModel:
+    if isinstance(model, str):
+        provider, _, name = model.strip().partition(":")
+        if provider.lower() not in _PROVIDERS:
+            raise ConfigurationError(f"{model!r} names no provider. Use {CHOICES}.")
+        try:
+            return _PROVIDERS[provider.lower()](name.strip())
+        except ValueError as error:
+            raise ConfigurationError(str(error)) from None
+    if not isinstance(model, LocalModel) and not isinstance(model, Model):
+        raise ConfigurationError(
+            f"{type(model).__name__} is not a model: it needs `name` and `complete`. "
+            f"Pass a model object, {CHOICES}."
+        )
+    return model
+
+
+def spec_from_environment() -> str | None:
+    from coquina.settings import Settings
+
+    settings = Settings()
+    if settings.coquina_model or not settings.openai_model:
+        return settings.coquina_model
+    return "openai:" + settings.openai_model.removeprefix("openai:")

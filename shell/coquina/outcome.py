@@ -1,0 +1,49 @@
+"""The result of running an agent on one item."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+from coquina.errors import Failure, RunFailed
+from coquina.usage import NO_USAGE, Usage
+
+Result_co = TypeVar("Result_co", covariant=True)
+Source = Literal["model", "cache", "local", "human"]
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Result_co]):
+    """An answer, or the agent's fallback value with the reason for it. True only when `ok`."""
+
+    value: Result_co
+    item: Any = field(default=None, repr=False)
+    failure: Failure | None = None
+    needs_review: bool = False
+    confidence: float | None = None
+    source: Source = "model"
+    prompt_version: str = "fallback"
+    model: str = ""
+    usage: Usage = NO_USAGE
+
+    @property
+    def ok(self) -> bool:
+        return self.failure is None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def unwrap(self) -> Result_co:
+        """Return the answer, or raise `RunFailed` rather than hand out the fallback."""
+        if self.failure is not None:
+            raise RunFailed(self.failure)
+        return self.value
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during `BatchAgent.run_sync`.
+
+    `outcomes` has one entry per input: those finished, and the rest failed as `not_sent`.
+    """
+
+    def __init__(self, outcomes: list[Outcome[Any]] | None = None) -> None:
+        super().__init__()
+        self.outcomes = outcomes or []

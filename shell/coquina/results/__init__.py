@@ -1,0 +1,1 @@
+"""From a result type to a schema, and from a model's reply back to that type."""

@@ -1,0 +1,92 @@
+"""An agent's result type: its schema, and the validation of answers against it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from coquina.errors import ConfigurationError
+from coquina.results.conform import Restore, Shape
+from coquina.results.replies import InvalidReply
+from coquina.results.wire_schema import Schema
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+_MOST_PROBLEMS = 5
+# The parts of a pydantic error that come from the type, never from the value.
+_RULES = ("expected", "gt", "ge", "lt", "le", "min_length", "max_length", "multiple_of", "pattern")
+
+
+class ResultType:
+    """`field` names the answer on the wire where the type is not an object itself."""
+
+    def __init__(self, annotation: Any, field: str = "answer") -> None:
+        from pydantic import PydanticUserError, TypeAdapter
+
+        self.field = field
+        self.is_text = annotation is str
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+            schema = self._adapter.json_schema()
+        except PydanticUserError as error:
+            raise ConfigurationError(
+                f"pydantic cannot read {annotation!r} from JSON ({error.code}). "
+                "Use a type that it validates, or override `parse`."
+            ) from None
+        self.definitions: Schema = schema.pop("$defs", {})
+        if "$ref" in schema:
+            schema = self.definitions[schema["$ref"].rpartition("/")[2]]
+        self.schema: Schema = schema
+        self.is_object = "properties" in schema
+        self.shape = Shape([schema], self.definitions)
+        nodes = list(_nodes([schema, self.definitions]))
+        self.has_numbers = any(node.get("type") in ("integer", "number") for node in nodes)
+        self._field_names = {name for node in nodes for name in node.get("properties") or ()}
+
+    def validate(self, data: Any, restore: Restore) -> Any:
+        """Restore the real values in parsed JSON, then validate. Raises `InvalidReply`."""
+        from pydantic import ValidationError
+
+        restored = self.shape.conform(data, restore)
+        try:
+            # From JSON, so that strict types take dates and enums as JSON spells them.
+            return self._adapter.validate_json(json.dumps(restored))
+        except ValidationError as error:
+            problems = error.errors(include_input=False, include_url=False)[:_MOST_PROBLEMS]
+            summary = "; ".join(dict.fromkeys(map(self._describe, problems)))
+        except Exception as error:
+            summary = f"a validator raised {type(error).__name__}"
+        raise InvalidReply(summary)
+
+    def _describe(self, problem: ErrorDetails) -> str:
+        # A step that is not one of our field names may be a key that holds a real value.
+        steps = [str(s) for s in problem["loc"] if isinstance(s, int) or s in self._field_names]
+        context = problem.get("ctx", {})
+        rules = [f"{rule} {context[rule]}"[:300] for rule in _RULES if rule in context]
+        detail = f" ({', '.join(rules)})" if rules else ""
+        return f"{'.'.join(steps) or self.field}: {problem['type']}{detail}"
+
+
+@lru_cache(maxsize=512)
+def _cached(annotation: Any, spelling: str, field: str) -> ResultType:
+    return ResultType(annotation, field)
+
+
+def result_type_for(annotation: Any, field: str = "answer") -> ResultType:
+    try:
+        # Literals and unions compare equal in any order, but their schemas differ.
+        return _cached(annotation, repr(annotation), field)
+    except TypeError:
+        return ResultType(annotation, field)
+
+
+def _nodes(node: Any) -> Iterator[Schema]:
+    if isinstance(node, dict):
+        yield node
+        node = [value for key, value in node.items() if key not in ("default", "examples")]
+    if isinstance(node, list):
+        for child in node:
+            yield from _nodes(child)

@@ -1,0 +1,23 @@
+"""Everything that Coquina reads from the environment."""
+
+from pydantic import SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    """Each field is the environment variable of the same name."""
+
+    model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
+
+    coquina_model: str | None = None
+    openai_model: str | None = None
+    openai_base_url: str | None = None
+    openai_api_key: SecretStr | None = None
+    azure_openai_api_key: SecretStr | None = None
+    anthropic_api_key: SecretStr | None = None
+    google_api_key: SecretStr | None = None
+    gemini_api_key: SecretStr | None = None
+
+    def provider_keys(self) -> list[str]:
+        """Name the provider keys that are set."""
+        return [name.upper() for name, value in self if name.endswith("_api_key") and value]

@@ -1,0 +1,61 @@
+"""Helpers for testing agents without a provider."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from coquina.models import Reply, Request, Text, connections
+from coquina.models.connections import RealCallForbidden
+from coquina.usage import Usage, estimate_tokens
+
+__all__ = ["RealCallForbidden", "ScriptedModel", "forbid_real_calls"]
+
+
+class ScriptedModel:
+    """Gives its replies in order, then repeats the last. `requests` holds what it was sent.
+
+    A reply is text, a `Reply`, data to write as JSON, an exception to raise, or a function
+    from the request to one of those.
+    """
+
+    name = "scripted"
+
+    def __init__(self, reply: Any, *later_replies: Any) -> None:
+        self.requests: list[Request] = []
+        self._replies = [reply, *later_replies]
+
+    @classmethod
+    def for_items(cls, answer: Callable[[Any], Any]) -> "ScriptedModel":
+        """Answer each masked item of every pack with `answer(item)`."""
+
+        def reply(request: Request) -> dict[str, Any]:
+            pack = json.loads(request.messages[-1].text)
+            return {number: answer(item) for number, item in pack.items()}
+
+        return cls(reply)
+
+    async def complete(self, request: Request) -> Reply:
+        from pydantic_core import to_json
+
+        reply = self._replies[min(len(self.requests), len(self._replies) - 1)]
+        self.requests.append(request)
+        if callable(reply):
+            reply = reply(request)
+        if isinstance(reply, BaseException):
+            raise reply
+        if isinstance(reply, Reply):
+            return reply
+        text = reply if isinstance(reply, str) else to_json(reply).decode()
+        sent = sum(estimate_tokens(message.text) for message in request.messages)
+        return Reply((Text(text),), usage=Usage(sent, estimate_tokens(text)))
+
+
+@contextmanager
+def forbid_real_calls() -> Iterator[None]:
+    """Make any call to a provider raise `RealCallForbidden`, in every thread."""
+    before, connections.real_calls_allowed = connections.real_calls_allowed, False
+    try:
+        yield
+    finally:
+        connections.real_calls_allowed = before

@@ -1,0 +1,229 @@
+import logging
+import pickle
+from datetime import date
+from typing import Annotated, Generic, TypeVar
+
+import pytest
+from pydantic import BaseModel, EmailStr, Field, field_validator
+
+from coquina import Agent, Classifier, ConfigurationError, RunFailed
+from coquina.models import OpenAIModel, Reply
+from coquina.testing import RealCallForbidden, ScriptedModel, forbid_real_calls
+from coquina_privacy import Masker, Private
+from coquina_prompts import Prompt
+from support import LABELS, Judge, Triage, Verdict, Writer, agent_for
+
+GOOD = {"label": "billing", "reason": "Paid twice."}
+
+
+def sent(model):
+    return "\n".join(message.text for request in model.requests for message in request.messages)
+
+
+async def test_an_outcome_describes_its_run():
+    outcome = await Writer(ScriptedModel("Purr.")).run("a secret product")
+    assert outcome
+    assert (outcome.unwrap(), outcome.item) == ("Purr.", "a secret product")
+    assert (outcome.source, outcome.model, outcome.prompt_version) == (
+        "model",
+        "scripted",
+        "fallback",
+    )
+    assert outcome.usage.total_tokens > 0
+    assert "secret" not in repr(outcome)
+
+
+def test_a_failure_is_falsy_carries_the_fallback_and_pickles():
+    agent = agent_for(str, on_failure=lambda self, item: f"no {item}")
+    outcome = agent(ScriptedModel(OSError("boom")), retries=0).run_sync("luck")
+    assert not outcome
+    assert (outcome.value, outcome.needs_review) == ("no luck", True)
+    assert pickle.loads(pickle.dumps(outcome)) == outcome
+    with pytest.raises(RunFailed) as raised:
+        outcome.unwrap()
+    assert pickle.loads(pickle.dumps(raised.value)).failure == outcome.failure
+
+
+def test_an_invalid_reply_is_asked_again_with_the_problem():
+    model = ScriptedModel({"label": "shipping", "reason": "Late."}, GOOD)
+    assert Judge(model).run_sync("x").value == Verdict(**GOOD)
+    assert "label: literal_error" in model.requests[1].messages[-1].text
+
+
+def test_retries_bound_the_calls():
+    model = ScriptedModel("nonsense")
+    assert Judge(model, retries=2).run_sync("x").failure.kind == "invalid_reply"
+    assert len(model.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "refusal", [Reply((), "refusal"), "I'm sorry, but I can't help with that."]
+)
+def test_a_refusal_is_not_asked_again(refusal):
+    model = ScriptedModel(refusal)
+    assert Judge(model).run_sync("x").failure.kind == "refused"
+    assert len(model.requests) == 1
+
+
+class Contact(BaseModel):
+    email: EmailStr
+    card: int
+    born: date
+    code: str = Field(pattern=r"^[A-Z]{3}$")
+
+
+class Form(BaseModel):
+    name: Annotated[str, Private("PERSON")]
+    note: str
+
+
+def test_real_values_are_validated_but_the_wire_admits_placeholders():
+    reply = {"email": "[EMAIL_1]", "card": "[CARD_1]", "born": "1990-01-02", "code": "ABC"}
+    model = ScriptedModel(reply)
+    contact = agent_for(Contact)(model).run_sync("kim@example.com, card 4111111111111111").unwrap()
+    assert (contact.email, contact.card) == ("kim@example.com", 4111111111111111)
+    assert "kim@" not in sent(model)
+    fields = model.requests[0].schema.schema["properties"]
+    assert all(fields[name].keys() == {"type", "description"} for name in ("email", "born", "code"))
+    assert [option["type"] for option in fields["card"]["anyOf"]] == ["integer", "string"]
+
+
+def test_private_fields_are_masked_in_whatever_shape_input_returns():
+    model = ScriptedModel("Dear [PERSON_1]")
+    agent = agent_for(str, shape_input=lambda self, form: f"{form.name} says {form.note}")
+    outcome = agent(model).run_sync(Form(name='Zed "Q" Blorp', note="ask Blorp"))
+    assert outcome.value == 'Dear Zed "Q" Blorp'
+    assert "Blorp" not in sent(model)
+
+
+def test_an_invented_placeholder_is_never_an_answer():
+    outcome = Writer(ScriptedModel("Write to [EMAIL_2]"), retries=0).run_sync("kim@example.com")
+    assert outcome.failure.kind == "invalid_reply"
+
+
+class Picky(BaseModel):
+    emails: dict[str, int]
+    owner: str
+
+    @field_validator("owner")
+    @classmethod
+    def nobody(cls, value):
+        raise ValueError(f"{value} is not allowed")
+
+
+def test_errors_and_logs_hold_no_value(caplog):
+    model = ScriptedModel({"emails": {"[EMAIL_1]": "many"}, "owner": "[EMAIL_1]"})
+    with caplog.at_level(logging.DEBUG):
+        outcome = agent_for(Picky)(model, retries=1).run_sync("kim@example.com")
+    assert "owner: value_error" in outcome.failure.message
+    assert "kim@" not in sent(model) + outcome.failure.message + caplog.text
+
+
+def test_masking_can_be_switched_off():
+    model = ScriptedModel("ok")
+    Writer(model, masker=Masker.off()).run_sync("kim@example.com")
+    assert "kim@example.com" in sent(model)
+
+
+def test_a_hook_that_raises_fails_without_quoting_the_item():
+    def explode(self, value):
+        raise KeyError(value)
+
+    for hook, kind in (("shape_input", "input_error"), ("parse", "invalid_reply")):
+        outcome = agent_for(str, **{hook: explode})(ScriptedModel("Zebra")).run_sync("Zebra")
+        assert outcome.failure.kind == kind
+        assert "Zebra" not in outcome.failure.message
+
+
+def test_parse_sees_real_values_in_intact_json():
+    agent = agent_for(Verdict, parse=lambda self, raw: Verdict.model_validate_json(raw))
+    model = ScriptedModel({"label": "other", "reason": "From [PERSON_1]"})
+    outcome = agent(model).run_sync(Form(name='A "B" \\C', note=""))
+    assert outcome.value.reason == 'From A "B" \\C'
+    assert model.requests[0].schema is None
+
+
+def test_what_parse_returns_must_be_the_result_type():
+    agent = agent_for(int, parse=lambda self, raw: raw.removeprefix("Score: "))
+    assert agent(ScriptedModel("Score: 5")).run_sync("x").value == 5
+    assert not agent(ScriptedModel("Score: high")).run_sync("x")
+
+
+def test_the_result_type_passes_through_generic_subclasses():
+    T = TypeVar("T")
+
+    class Lister(Agent[str, list[T]], Generic[T]):
+        fallback_prompt = "List."
+
+        def on_failure(self, item):
+            return []
+
+    class Numbers(Lister[int]):
+        pass
+
+    assert Numbers(ScriptedModel('["1", 2]')).run_sync("x").value == [1, 2]
+
+
+def test_the_clients_prompt_comes_before_the_fallback():
+    class Source:
+        def get(self, key, *, client=None):
+            return Prompt(key, "Acme wording {json}", 3, client) if client == "acme" else None
+
+    model = ScriptedModel("ok")
+    agent = Writer(model, prompts=Source())
+    versions = [agent.run_sync("x", client=name).prompt_version for name in (" ACME ", "globex")]
+    assert versions == ["acme@3", "fallback"]
+    assert [r.messages[0].text for r in model.requests] == ["Acme wording {json}", "Do the task."]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "fix"),
+    [
+        (lambda: Writer(), "COQUINA_MODEL"),
+        (lambda: Writer("gpt"), "openai:NAME"),
+        (lambda: Writer("local"), "Classifier"),
+        (lambda: Writer("openai:x").run_sync("x"), "OPENAI_API_KEY"),
+        (lambda: Writer("openai:x", retries=-1), "retries"),
+        (lambda: Writer("openai:x", masker=False), "Masker.off"),
+        (lambda: agent_for(str, fallback_prompt="")("openai:x"), "fallback_prompt"),
+        (lambda: agent_for(OSError)("openai:x"), "parse"),
+        (lambda: Triage("openai:x", pack_size=0), "pack_size"),
+        (lambda: OpenAIModel("x", base_url="localhost:8000"), "http://"),
+        (lambda: Classifier("a,b"), "list"),
+        (lambda: Classifier(["a", "A"]), "twice"),
+        (lambda: Classifier(LABELS, instructions="Be strict."), "instructions"),
+        (lambda: Classifier(LABELS, "local", instructions="Be strict."), "instructions"),
+        (lambda: Classifier(LABELS, examples=[("text", "sales")]), "example 1"),
+    ],
+)
+def test_a_callers_mistake_raises_and_names_the_fix(mistake, fix):
+    with pytest.raises(ConfigurationError, match=fix):
+        mistake()
+
+
+def test_a_missing_hook_raises_at_construction():
+    class Careless(Agent[str, str]):
+        fallback_prompt = "Hi."
+
+    with pytest.raises(TypeError, match="on_failure"):
+        Careless(ScriptedModel("x"))
+
+
+def test_the_environment_chooses_the_model(monkeypatch):
+    assert Classifier(LABELS).model_for().name == "local"
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    with pytest.raises(ConfigurationError, match="OPENAI_API_KEY is set"):
+        Classifier(LABELS)
+    monkeypatch.setenv("OPENAI_MODEL", "second:8b")
+    assert Writer().model_for().name == "second:8b"
+    monkeypatch.setenv("COQUINA_MODEL", "openai:first")
+    assert Writer().model_for().name == "first"
+
+
+def test_real_calls_can_be_forbidden(provider):
+    model = OpenAIModel("x", base_url=provider.url)
+    with forbid_real_calls():
+        for run in (Writer(model).run_sync, lambda item: Triage(model).run_sync([item])):
+            with pytest.raises(RealCallForbidden):
+                run("x")
+    assert provider.calls == []

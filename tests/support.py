@@ -1,0 +1,69 @@
+"""Agents and data that many tests use."""
+
+import os
+import subprocess
+import sys
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from coquina import Agent, BatchAgent
+from coquina.models import OpenAIModel
+
+LABELS = ["billing", "technical", "other"]
+
+
+class Verdict(BaseModel):
+    label: Literal["billing", "technical", "other"]
+    reason: str
+
+
+def agent_for(result, base=Agent, **members):
+    """Return an agent class with this result type, whose fallback value is None."""
+
+    class Made(base[Any, result]):
+        key = "test.agent"
+        fallback_prompt = "Do the task."
+
+        def on_failure(self, item):
+            return None
+
+    return type("Made", (Made,), members)
+
+
+Writer = agent_for(str)
+Judge = agent_for(Verdict)
+Triage = agent_for(Verdict, BatchAgent)
+
+
+def model_at(provider, **options):
+    return OpenAIModel("sim", base_url=provider.url, api_key="test-key", **options)
+
+
+def tickets(count):
+    """Distinct texts, each starting with its true label."""
+    return [f"{LABELS[n * n % 7 % 3]} question about error E{n}" for n in range(count)]
+
+
+def true_labels(texts):
+    return [text.split()[0] for text in texts]
+
+
+def values(outcomes):
+    return [outcome.value for outcome in outcomes]
+
+
+def kinds(outcomes):
+    return [outcome.failure and outcome.failure.kind for outcome in outcomes]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "coquina", *map(str, arguments)]
+
+
+def coquina(*arguments, env=None, **options):
+    """Run the real command."""
+    environment = {**os.environ, **(env or {})}
+    return subprocess.run(
+        command(*arguments), capture_output=True, text=True, env=environment, timeout=180, **options
+    )
