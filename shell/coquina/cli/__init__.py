@@ -1,0 +1,51 @@
+"""The command line: one thin module per command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from coquina.cli import classify
+from coquina.cli.terminal import complain
+from coquina.errors import ConfigurationError
+from coquina.tables import TableError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # A decorated traceback would print local variables, and with them people's data.
+    pretty_exceptions_enable=False,
+)
+app.command()(classify.classify)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"coquina {version('coquina')}")
+        raise typer.Exit
+
+
+@app.callback()
+def coquina(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Label text with a language model, without showing it personal data."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="coquina")
+    except (ConfigurationError, TableError) as error:
+        complain(str(error))
+        sys.exit(2)
+    except BrokenPipeError:
+        # The reader has gone, as after `| head`; Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

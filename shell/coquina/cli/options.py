@@ -1,0 +1,55 @@
+"""Options that several commands share, and the objects that they describe."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coquina.cli.terminal import counted, say
+from coquina.errors import ConfigurationError
+from coquina.tables import Table
+from coquina_privacy import Masker
+
+Input = Annotated[str, Argument(metavar="IN", help="A CSV file, or - for standard input.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="NAME", help="The column with the text. Repeat it to join several."),
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's text encoding.")]
+Separator = Annotated[str | None, Option(metavar="NAME", help="comma, semicolon, tab or pipe.")]
+Client = Annotated[str | None, Option(metavar="NAME", help="Whose rows these are.")]
+Model = Annotated[str | None, Option(metavar="SPEC", help="openai:NAME, local or local:FOLDER.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Words and phrases that are never masked.")
+]
+Allow = Annotated[
+    list[str] | None, Option(metavar="KIND", help="Kinds of value to send unmasked, such as EMAIL.")
+]
+
+
+def make_masker(keep: list[str] | None, allow: list[str] | None) -> Masker:
+    try:
+        return Masker(keep=_comma_separated(keep), allow=_comma_separated(allow))
+    except ValueError as error:
+        raise ConfigurationError(str(error)) from None
+
+
+def _comma_separated(values: list[str] | None) -> list[str]:
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
+    """Find the text columns, and say what was assumed about the file."""
+    columns = [table.column(name) for name in names] or [table.text_column()]
+    if not names:
+        say(f'Text column: "{table.header[columns[0]]}" (change it with --column).')
+    if table.encoding and table.encoding.lower() not in ("utf-8", "utf-8-sig", "ascii"):
+        say(f"Encoding: {table.encoding} (change it with --encoding).")
+    if table.overlong_rows:
+        say(f"Warning: {counted(table.overlong_rows, 'row')} with more cells than the header.")
+    return columns
+
+
+def texts(table: Table, columns: list[int]) -> Iterator[str]:
+    for row in table.rows():
+        yield "\n\n".join(row[column] for column in columns if row[column].strip())
