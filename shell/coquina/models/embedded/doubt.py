@@ -30,7 +30,7 @@ class Doubt:
         self._example_counts = np.bincount(lesson.example_labels, minlength=len(lesson.anchors))
         self._name_worth = np.where(judgements, _JUDGEMENT_DISCOUNT, 1.0)
 
-        trials, misses = _held_out_misses(lesson, progress)
+        trials, misses = held_out_misses(lesson, progress)
         untolerated = sorted(misses, reverse=True)[int(_TOLERATED_ERRORS * trials) :]
         self._bar = max([_LEAST_BAR, *untolerated])
         self._trust = self._trust_in_examples(trials, len(misses), judgements) if trials else 0.0
@@ -72,7 +72,7 @@ def _evidence(choices: Choices) -> Floats:
     return np.maximum(choices.margin, 0) * relatedness
 
 
-def _held_out_misses(lesson: Lesson, progress: Progress) -> tuple[int, list[float]]:
+def held_out_misses(lesson: Lesson, progress: Progress) -> tuple[int, list[float]]:
     """Cross-validate: how many examples were tried, and the evidence behind each wrong choice."""
     count = len(lesson.examples)
     misses: list[float] = []
@@ -80,9 +80,7 @@ def _held_out_misses(lesson: Lesson, progress: Progress) -> tuple[int, list[floa
     # Examples come sorted by label, so each fold takes its share of every label.
     for fold in range(min(_FOLDS, count)):
         held_out = np.arange(count) % _FOLDS == fold
-        rest = lesson._replace(
-            examples=lesson.examples[~held_out], example_labels=lesson.example_labels[~held_out]
-        )
+        rest = lesson.only(~held_out)
         choices = Scorer(rest, progress).choose_each(lesson.examples[held_out], progress)
         misses.extend(_evidence(choices)[choices.labels != lesson.example_labels[held_out]])
         trials += len(choices.labels)

@@ -8,10 +8,10 @@ from coquina.models.embedded.doubt import UNRELATED, Doubt
 from coquina.models.embedded.encoder import Encoder
 from coquina.models.embedded.english import is_english, words_of
 from coquina.models.embedded.model import Guess, Progress, ignore_progress
-from coquina.models.embedded.names import as_words, is_catch_all, is_judgement, phrasings
-from coquina.models.embedded.reading import focus, gist, read
-from coquina.models.embedded.scorer import Centres, Lesson, Scorer
-from coquina.models.embedded.vectors import unit
+from coquina.models.embedded.names import as_words, is_catch_all, is_judgement
+from coquina.models.embedded.reading import gist, read
+from coquina.models.embedded.scorer import Scorer
+from coquina.models.embedded.study import study
 
 # A strength of 1 gives this confidence.
 _SURE = 0.5
@@ -35,8 +35,7 @@ class EmbeddingLabeller:
         taught = [*map(as_words, labels), *labels.values(), *(text for text, _ in examples)]
         self._taught_words = frozenset(word for text in taught for word in words_of(text))
 
-        lesson = self._study(labels, examples, progress)
-        self._topics = Centres(lesson).taught
+        lesson, self._focus = study(encoder, labels, examples, progress)
         self._scorer = Scorer(lesson, progress)
         self._doubt = Doubt(lesson, np.array([is_judgement(n) for n in self._names]), progress)
 
@@ -45,13 +44,15 @@ class EmbeddingLabeller:
             return []
         progress = progress or ignore_progress
         distinct = sorted(set(texts))
-        rows = np.array(
-            [focus(parts, self._topics) for parts in read(self._encoder, distinct, progress)]
-        )
+        readings = read(self._encoder, distinct, progress)
+        if self._focus:
+            rows, clarity = self._focus.on(distinct, readings)
+        else:
+            rows, clarity = np.array([gist(parts) for parts in readings]), np.ones(len(distinct))
         progress(len(texts) - len(distinct))
 
         choices = self._scorer.choose_together(rows, progress)
-        strengths = self._doubt.strength(rows, choices)
+        strengths = clarity * self._doubt.strength(rows, choices)
         guesses = {
             text: self._guess(text, self._names[label], strength, closeness)
             for text, label, strength, closeness in zip(
@@ -59,32 +60,6 @@ class EmbeddingLabeller:
             )
         }
         return [guesses[text] for text in texts]
-
-    def _study(
-        self, labels: Mapping[str, str], examples: Sequence[tuple[str, str]], progress: Progress
-    ) -> Lesson:
-        anchors = []
-        for name in self._names:
-            wordings = read(self._encoder, phrasings(name, labels[name]), lambda _: progress(0))
-            anchors.append(unit(np.sum([gist(parts) for parts in wordings], axis=0)))
-
-        index = {name: position for position, name in enumerate(self._names)}
-        distinct = sorted({(index[label], text) for text, label in examples})
-        readings = list(read(self._encoder, [text for _, text in distinct], progress))
-        progress(len(examples) - len(distinct))
-
-        shape = (len(distinct), self._encoder.width)
-        outline = Lesson(
-            anchors=np.array(anchors),
-            catch_all=np.array([is_catch_all(name) for name in self._names]),
-            examples=np.reshape([gist(parts) for parts in readings], shape),
-            example_labels=np.array([label for label, _ in distinct], np.intp),
-        )
-        # Long examples are read as long texts will be, which takes a first idea of the labels.
-        topics = Centres(outline).taught
-        return outline._replace(
-            examples=np.reshape([focus(parts, topics) for parts in readings], shape)
-        )
 
     def _guess(self, text: str, label: str, strength: float, closeness: float) -> Guess:
         confidence = strength / (strength + 1)

@@ -5,26 +5,37 @@ from collections.abc import Iterator
 
 # Words are capped in length, so that a script without spaces is cut too.
 _WORD = re.compile(r"\S{1,30}")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n[ \t\r]*\n")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
 
 _SHORT_TEXT_WORDS = 40
+_SHORT_PARAGRAPH_WORDS = 30
 _FEWEST_WORDS = 5
 _MOST_WORDS = 48
 
 
 def passages(text: str) -> list[str]:
-    """A short text whole, and a longer one by sentences. There is always at least one."""
+    """A short text whole, and a longer one by paragraphs or sentences. Never empty."""
     if len(_WORD.findall(text)) <= _SHORT_TEXT_WORDS:
         return [text]
     # A repeated sentence, as in a quoted reply, says nothing new.
-    return list(dict.fromkeys(" ".join(words) for words in _sentences(text)))
+    return list(dict.fromkeys(" ".join(words) for words in _units(text)))
 
 
-def _sentences(text: str) -> Iterator[list[str]]:
+def _units(text: str) -> Iterator[list[str]]:
+    for paragraph in _PARAGRAPH_END.split(text):
+        words = _WORD.findall(paragraph)
+        if len(words) > _SHORT_PARAGRAPH_WORDS:
+            yield from _sentences(paragraph)
+        elif words:
+            yield words
+
+
+def _sentences(paragraph: str) -> Iterator[list[str]]:
     words: list[str] = []
-    for sentence in _SENTENCE_END.split(text):
+    for sentence in _SENTENCE_END.split(paragraph):
         words += _WORD.findall(sentence)
-        # A greeting or an abbreviation joins what follows it.
+        # An exclamation or an abbreviation joins what follows it.
         if len(words) >= _FEWEST_WORDS:
             yield from _windows(words)
             words = []

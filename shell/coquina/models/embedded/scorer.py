@@ -28,6 +28,10 @@ class Lesson(NamedTuple):
     examples: Floats
     example_labels: Indices
 
+    def only(self, kept: Flags) -> "Lesson":
+        """The same lesson with just some of its examples."""
+        return self._replace(examples=self.examples[kept], example_labels=self.example_labels[kept])
+
 
 class Choices(NamedTuple):
     """Per row: the label, its lead over the next, and its likeness to what taught that label."""
