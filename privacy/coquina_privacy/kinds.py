@@ -3,8 +3,13 @@
 import re
 
 # Values of these kinds have no harmless parts, so a kept word inside one stays hidden.
-INDIVISIBLE_KINDS = frozenset({"EMAIL", "PHONE", "CARD", "IBAN", "IP"})
-BUILT_IN_KINDS = INDIVISIBLE_KINDS | {"PERSON"}
+INDIVISIBLE_KINDS = frozenset(
+    {"EMAIL", "PHONE", "CARD", "IBAN", "IP", "NATIONAL_ID", "BIRTH_DATE", "SECRET"}
+)
+BUILT_IN_KINDS = INDIVISIBLE_KINDS | {"PERSON", "ADDRESS", "ACCOUNT"}
+
+# Stands among a masker's kinds when a user's detector may give kinds that nobody declared.
+ANY_KIND = "*"
 
 # The kind given to input that spells a placeholder already in use.
 LITERAL = "LITERAL"

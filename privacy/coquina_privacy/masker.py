@@ -6,8 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import DETECTORS
+from coquina_privacy.detectors.custom import (
+    Detector,
+    Patterns,
+    checked_detectors,
+    pattern_detectors,
+)
 from coquina_privacy.finder import Finder
-from coquina_privacy.kinds import BUILT_IN_KINDS, kind_name
+from coquina_privacy.kinds import ANY_KIND, BUILT_IN_KINDS, kind_name
 from coquina_privacy.memory import Memory
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.session import OffSession, Session
@@ -22,6 +28,9 @@ class Masker:
             A pickled masker contains them.
         keep: Words and phrases to leave, unless they are only part of an address or number.
         allow: Kinds to leave, such as "EMAIL".
+        patterns: Regular expressions to hide, by kind, in addition to the built-in detectors.
+        detectors: More functions that take a text and give its `(start, end, kind)` spans.
+            Like patterns, they read the text with its escapes undone.
     """
 
     __slots__ = ("_enabled", "_finder")
@@ -32,13 +41,18 @@ class Masker:
         known: Mapping[str, Iterable[str]] | None = None,
         keep: Iterable[str] = (),
         allow: Iterable[str] = (),
+        patterns: Patterns | None = None,
+        detectors: Iterable[Detector] = (),
     ) -> None:
         if known is not None and not isinstance(known, Mapping):
             raise TypeError('known maps kinds to values, for example {"ACCOUNT": ["Initech"]}.')
         by_kind = [(kind_name(kind), values) for kind, values in (known or {}).items()]
-        kinds = BUILT_IN_KINDS | {kind for kind, _ in by_kind}
+        by_pattern, by_function = pattern_detectors(patterns), checked_detectors(detectors)
+        kinds = BUILT_IN_KINDS.union((kind for kind, _ in by_kind), (p.kind for p in by_pattern))
         allowed = frozenset(kind_name(kind) for kind in _strings(allow, "allow"))
-        if unknown := allowed - kinds:
+        if by_function:
+            kinds |= {ANY_KIND}
+        elif unknown := allowed - kinds:
             raise ValueError(
                 f"allow names an unknown kind: {', '.join(sorted(unknown))}. "
                 f"Choose from {', '.join(sorted(kinds))}."
@@ -50,7 +64,9 @@ class Masker:
                     known_phrases.add(value, kind)
         for phrase in _strings(keep, "keep"):
             kept_phrases.add(phrase, "KEEP")
-        self._finder = Finder(DETECTORS, known_phrases, kept_phrases, allowed, kinds)
+        # Users' own come first, so that they name the kind of a span that others find too.
+        own = (*by_pattern, *by_function)
+        self._finder = Finder((*own, *DETECTORS), known_phrases, kept_phrases, allowed, kinds)
         self._enabled = True
 
     @classmethod
@@ -86,7 +102,8 @@ class Masker:
     def __repr__(self) -> str:
         if not self._enabled:
             return "Masker.off()"
-        return f"<Masker hiding {', '.join(sorted(self._finder.kinds - self._finder.allow))}>"
+        hidden = self._finder.kinds - self._finder.allow - {ANY_KIND}
+        return f"<Masker hiding {', '.join(sorted(hidden))}>"
 
 
 def _strings(values: Iterable[str], argument: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from string import digits
 from typing import NamedTuple
 
-from coquina_privacy.kinds import PREFIXES
+from coquina_privacy.kinds import ANY_KIND, PREFIXES
 from coquina_privacy.patterns import LazyPattern
 
 
@@ -110,7 +110,7 @@ def _may_become(text: str, closer: str, issued: Collection[str], watched: Collec
         return False
     spelling = match[1] or ""
     begun, whole = _name(spelling), _name(spelling.rstrip(digits))
-    if watched and begun.partition("_")[0] in PREFIXES:
+    if ANY_KIND in watched or (watched and begun.partition("_")[0] in PREFIXES):
         return True
     return any(name == whole or name.startswith(begun) for name in (*issued, *watched))
 

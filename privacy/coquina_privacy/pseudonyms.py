@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from coquina_privacy.kinds import LITERAL, PREFIXES
+from coquina_privacy.kinds import ANY_KIND, LITERAL, PREFIXES
 from coquina_privacy.placeholders import (
     Label,
     Mention,
@@ -123,7 +123,8 @@ class Pseudonyms:
             # <EMAIL> may be a tag, unless the model was shown an [EMAIL_1].
             return real and capitals and (square or mention.label.name in self.issued_names())
         if square and "_" in mention.spelling:
-            return real or bool(prefix) or (capitals and kind in _LOOKALIKE_KINDS)
+            plausible = kind in _LOOKALIKE_KINDS or ANY_KIND in self._kinds
+            return real or bool(prefix) or (capitals and plausible)
         return real and capitals and (square or "_" in mention.spelling)
 
     def _owner(self, label: Label) -> Pseudonyms | None:

@@ -68,7 +68,7 @@ def test_an_allowed_kind_passes_whole() -> None:
     [
         ({"keep": "Hudson"}, "keep takes a list"),
         ({"allow": "EMAIL"}, "allow takes a list"),
-        ({"allow": ["EMALE"]}, "EMALE. Choose from CARD, EMAIL"),
+        ({"allow": ["EMALE"]}, "EMALE. Choose from ACCOUNT, ADDRESS"),
         ({"known": {"X": "Globex"}}, "takes a list"),
         ({"known": {"X": [None]}}, "strings only"),
         ({"known": ["Globex"]}, "maps kinds to values"),
