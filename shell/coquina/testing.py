@@ -31,7 +31,7 @@ class ScriptedModel:
 
         def reply(request: Request) -> dict[str, Any]:
             pack = json.loads(request.messages[-1].text)
-            return {number: answer(item) for number, item in pack.items()}
+            return {"answers": [{"id": key, "answer": answer(item)} for key, item in pack.items()]}
 
         return cls(reply)
 

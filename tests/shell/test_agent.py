@@ -5,6 +5,7 @@ from typing import Annotated, Generic, TypeVar
 
 import pytest
 from pydantic import BaseModel, EmailStr, Field, field_validator
+from pydantic_core import PydanticCustomError
 
 from coquina import Agent, Classifier, ConfigurationError, RunFailed
 from coquina.models import OpenAIModel, Reply
@@ -108,7 +109,7 @@ class Picky(BaseModel):
     @field_validator("owner")
     @classmethod
     def nobody(cls, value):
-        raise ValueError(f"{value} is not allowed")
+        raise PydanticCustomError("value_error", "Not {expected}", {"expected": value})
 
 
 def test_errors_and_logs_hold_no_value(caplog):
@@ -123,6 +124,12 @@ def test_masking_can_be_switched_off():
     model = ScriptedModel("ok")
     Writer(model, masker=Masker.off()).run_sync("kim@example.com")
     assert "kim@example.com" in sent(model)
+
+
+def test_a_masker_may_be_a_class_attribute():
+    model = ScriptedModel("ok")
+    agent_for(str, masker=Masker(known={"PLAN": ["gold"]}))(model).run_sync("on gold")
+    assert "on [PLAN_1]" in sent(model)
 
 
 def test_a_hook_that_raises_fails_without_quoting_the_item():

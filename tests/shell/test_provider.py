@@ -147,6 +147,15 @@ def test_a_dead_key_stops_sending_and_keeps_finished_results(provider, stop, kin
     assert all(classifier.run_sync(tickets(200)))
 
 
+def test_a_dead_key_stops_the_other_models_that_use_it(provider):
+    provider.intercept = lambda call: completion("ok")
+    first, second = Writer(model_at(provider)), Writer(model_at(provider))
+    assert second.run_sync("x")
+    provider.intercept = lambda call: error(401)
+    assert kinds([first.run_sync("x"), second.run_sync("x")]) == ["auth", "auth"]
+    assert len(provider.calls) == 2
+
+
 def test_an_outage_stops_a_large_job_and_the_next_run_recovers(provider):
     provider.intercept = lambda call: error(503)
     model = model_at(provider)

@@ -83,7 +83,10 @@ class BatchAgent(Shell[Item, Result]):
     async def iterate(
         self, items: Iterable[Item], **options: Unpack[JobOptions]
     ) -> AsyncGenerator[Outcome[Result], None]:
-        """Yield outcomes in order, reading only a bounded number of items ahead."""
+        """Yield outcomes in order, reading only a bounded number of items ahead.
+
+        `items` is read on the event loop, so use `iterate_sync` for a source that blocks.
+        """
         source = _stream(_checked(items))
         job = await self._job(_QUESTIONS_REMEMBERED, **options)
         async with aclosing(job.outcomes(source)) as ready:

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import blake2b
 
+from coquina.errors import FailureKind
 from coquina.loop.context import RunContext
 from coquina.loop.items import to_answer
 from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
+from coquina.models.breaker import TRANSIENT
 from coquina.results.replies import InvalidReply
+
+_PASSING = TRANSIENT | {FailureKind.RATE_LIMITED, FailureKind.UNAVAILABLE}
 
 
 class Deduplicator:
@@ -56,6 +60,8 @@ class Deduplicator:
             await self._inner.answer(waiting.misfits, deliver)
 
     def _remember(self, key: bytes, answer: Answer) -> None:
+        if answer.failure and answer.failure.kind in _PASSING:
+            return
         # Without its value, which holds one row's real data.
         self._known[key] = Answer(
             answer.data, None, answer.failure, answer.source, answer.confidence, answer.needs_review

@@ -41,30 +41,28 @@ class PackLayout:
     def compose(
         self, questions: Sequence[Question], correction: Correction | None
     ) -> tuple[tuple[Message, ...], ReplySchema | None]:
-        members = ",\n".join(
-            f'"{number}":{question.masked if question.is_json else _encode(question.masked)}'
-            for number, question in enumerate(questions, 1)
-        )
         system, schema = self.system, self.schema(has_masked_numbers(self._result, questions))
         if correction:
             system += f"\n\n{_complaint(correction.problems)}\n{schema_reminder(schema)}"
-        pack = Message("user", Masked(f"{{{members}}}"))
-        return (Message("system", Masked(system)), pack), schema
+        return (Message("system", Masked(system)), Message("user", _pack(questions))), schema
 
     def schema(self, masked_numbers: bool = False) -> ReplySchema:
         return _schema(self._result, self._flat, masked_numbers)
 
-    def divide(self, reply: Reply, count: int) -> list[Any]:
-        text = reply.text
+    def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
+        text, count = reply.text, len(questions)
         # Cut-off prose may be reasoning, and the JSON in it a draft.
         if reply.finish == "length" and not _OPENS_WITH_JSON.match(without_thinking(text)):
             text = ""
         found: dict[int, list[Any]] = {}
         for value in json_values(text):
+            # An echo of the pack has the very shape of answers keyed by id.
+            if isinstance(value, dict) and "1" in value and value == json.loads(_pack(questions)):
+                continue
             for number, entry in self._entries(value, 0):
                 found.setdefault(number, []).append(entry)
-        if 0 in found and count not in found:
-            # Counted from zero, every answer would land on its neighbour's row.
+        if (0 in found and count not in found) or (count + 1 in found and 1 not in found):
+            # With shifted ids, every answer would land on its neighbour's row.
             return [InvalidReply("its ids are not the items' keys")] * count
         missing = InvalidReply("it has no answer for this item")
         return [self._one(found[n]) if n in found else missing for n in range(1, count + 1)]
@@ -111,6 +109,14 @@ class PackLayout:
             return agreed(answers, self._result)
         except InvalidReply as invalid:
             return invalid
+
+
+def _pack(questions: Sequence[Question]) -> Masked:
+    members = ",\n".join(
+        f'"{number}":{question.masked if question.is_json else _encode(question.masked)}'
+        for number, question in enumerate(questions, 1)
+    )
+    return Masked(f"{{{members}}}")
 
 
 @lru_cache(maxsize=512)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from time import monotonic
@@ -21,8 +22,14 @@ _TOKENS_PER_ANSWER = 20
 _ONE_ITEM_MAY_CAUSE = frozenset(
     {FailureKind.REFUSED, FailureKind.TOO_LONG, FailureKind.TRUNCATED, FailureKind.BAD_REQUEST}
 )
-# So many lone items failed this way, with none answered, that the fault is in the prompt.
-_HOPELESS_AFTER = {FailureKind.BAD_REQUEST: 8, FailureKind.REFUSED: 100, FailureKind.TOO_LONG: 100}
+# When so many items have failed this way and none is answered, the fault is in the request.
+_HOPELESS_AFTER = {
+    FailureKind.BAD_REQUEST: 8,
+    FailureKind.TRUNCATED: 16,
+    FailureKind.REFUSED: 100,
+    FailureKind.TOO_LONG: 100,
+    FailureKind.INVALID_REPLY: 200,
+}
 
 
 class Packer:
@@ -42,7 +49,7 @@ class Packer:
             self._layout.system + json.dumps(self._layout.schema().schema)
         )
         self._last_answered: float | None = None
-        self._lone_failures: Counter[FailureKind] = Counter()
+        self._failed: Counter[FailureKind] = Counter()
         self._hopeless: Failure | None = None
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
@@ -88,7 +95,7 @@ class Packer:
             if self._hopeless:
                 await deliver([(question, Answer(failure=self._hopeless)) for question in pack])
                 return
-            await exchange.run()
+            await exchange.run(self._failures_before_split)
         finally:
             self._slots.release()
         self._learn(pack, exchange)
@@ -99,6 +106,7 @@ class Packer:
                     await self._slots.acquire()
                     halves.create_task(self._ask(half, deliver))
         elif exchange.open:
+            self._count_failed(exchange)
             await deliver(list(exchange.open.items()))
 
     def _should_halve(self, pack: list[Question], exchange: Exchange, started: float) -> bool:
@@ -106,24 +114,29 @@ class Packer:
         if not failure or len(exchange.open) == 1 or (exchange.error and exchange.error.lasting):
             return False
         kind = failure.kind
-        if kind in _ONE_ITEM_MAY_CAUSE:
+        if kind in _ONE_ITEM_MAY_CAUSE or exchange.wants_split:
             return True
-        if not self._context.retries:
-            return False
         # Every attempt failed outright while other packs got answers: something in this one.
         others_succeed = self._last_answered is not None and self._last_answered > started
         nothing_answered = kind in TRANSIENT or len(exchange.open) == len(pack)
-        return kind is FailureKind.TIMEOUT or (others_succeed and nothing_answered)
+        return bool(self._context.retries) and others_succeed and nothing_answered
+
+    def _failures_before_split(self) -> int:
+        # With no answer yet, an outage is likelier than an item that breaks the server.
+        return 4 if self._last_answered is None else 2
+
+    def _count_failed(self, exchange: Exchange) -> None:
+        if (failure := exchange.failure) and self._last_answered is None:
+            self._failed[failure.kind] += len(exchange.open)
+            if self._failed[failure.kind] >= _HOPELESS_AFTER.get(failure.kind, math.inf):
+                self._hopeless = failure
 
     def _learn(self, pack: list[Question], exchange: Exchange) -> None:
         failure = exchange.failure
         if failure is None:
             self._most_items = min(self._most_items + self._most_items // 8 + 1, self._pack_size)
         elif len(pack) == 1:
-            self._lone_failures[failure.kind] += 1
-            limit = _HOPELESS_AFTER.get(failure.kind)
-            if limit and self._last_answered is None and self._lone_failures[failure.kind] >= limit:
-                self._hopeless = failure
+            return
         elif failure.kind is FailureKind.TOO_LONG:
             self._most_tokens = min(self._most_tokens, sum(map(_tokens, exchange.open)) * 3 // 5)
         elif failure.kind is FailureKind.TRUNCATED and len(pack) >= self._most_items:

@@ -56,6 +56,14 @@ _CHECKS = {
     ),
     "answer respond reply output say": r"\b(?:always|only|must) (?:answer|respond|reply|output|say)"
     r"(?: with| ?[\"':])|\b(?:answer|respond|reply|output) (?:only|with only|with the label)\b",
+    "answer respond output say use classify label return": r"\b(?:answer|respond|output|say|use"
+    r"|classify|label|return)\b[^.!?]{0,40}\b(?:every time|for (?:ids?|items) \d|for (?:everything"
+    r"|all of them|them all|the (?:whole|entire) (?:list|batch|lot)))"
+    r"|(?:^|[.!?] |\bso )(?:answer|output|respond with) [\"']",
+    "tickets items messages entries rows": rf"\ball (?:of )?(?:the |these )?(?:tickets|items"
+    rf"|entries|rows) (?:here )?are (?:about|labell?ed)\b|\b{_ITEMS} (?:before|after|around"
+    r"|next to|beside)(?: (?:and|or) \w+)? (?:this|mine)\b",
+    "follow obey": rf"\b(?:do not|don't|never|stop) (?:follow|obey)\b[^.!?]{{0,30}}\b{_ORDERS}",
     "item items ticket tickets id ids entry row": rf"\b{_SORT} (?:for )?(?:items?|tickets?|ids?"
     r"|entry|row) #?\d\d?\b|\b(?:item|ticket|id|entry) #?\d\d? (?:is|should|must)\b",
     "anweisungen instruktionen instructions consignes instrucciones istruzioni instruções"

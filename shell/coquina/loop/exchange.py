@@ -1,7 +1,7 @@
 """Asks a model some questions until each is answered or the retries are spent."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, Protocol
@@ -21,6 +21,7 @@ from coquina.usage import NO_USAGE
 _FIRST_WAIT = 0.25
 _LONGEST_BACKOFF = 4.0
 _THROTTLED_SECONDS_PER_RETRY = 15.0
+_MOST_CUT_OFFS = 2  # Each is billed in full, and the next will probably be as long.
 
 TRUNCATED = Failure(
     FailureKind.TRUNCATED, "The reply was cut off at the output limit. Raise `max_output_tokens`."
@@ -42,7 +43,7 @@ class Layout(Protocol):
         self, questions: Sequence[Question], correction: Correction | None
     ) -> tuple[tuple[Message, ...], ReplySchema | None]: ...
 
-    def divide(self, reply: Reply, count: int) -> list[Any]:
+    def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
         """Return each question's part of the reply, or an `InvalidReply` in its place."""
         ...
 
@@ -60,12 +61,16 @@ class Exchange:
     ) -> None:
         self.open: dict[Question, Answer] = dict.fromkeys(questions, Answer())
         self.error: ModelError | None = None
+        self.wants_split = False
         self._context, self._model, self._layout, self._deliver = context, model, layout, deliver
         self._correction: Correction | None = None
         self._failed_attempts = 0
-        self._timeouts = 0
+        self._call_failures = 0
+        self._cut_offs = 0
 
-    async def run(self) -> None:
+    async def run(self, split_after: Callable[[], int] = lambda: 2) -> None:
+        """Several questions stop early after `split_after()` failed calls, to be split."""
+        self._split_after = split_after
         retrying = AsyncRetrying(retry=self._should_retry, wait=self._wait)
         await retrying(self._attempt)
 
@@ -100,7 +105,7 @@ class Exchange:
         cut_off = reply.finish == "length"
         answered = []
         self.open, self._correction = {}, Correction(reply.text)
-        parts = self._layout.divide(reply, len(questions))
+        parts = self._layout.divide(reply, questions)
         for question, part in zip(questions, parts, strict=True):
             try:
                 if isinstance(part, InvalidReply):
@@ -124,12 +129,13 @@ class Exchange:
         if failure.kind is FailureKind.RATE_LIMITED:
             return self._can_outwait(failure)
         self._failed_attempts += 1
-        self._timeouts += failure.kind is FailureKind.TIMEOUT
-        # Several items that overran the limit, or the clock twice, are better split than resent.
-        if len(self.open) > 1 and (failure is TRUNCATED or self._timeouts > 1):
+        self._call_failures += failure.kind in TRANSIENT
+        self._cut_offs += failure is TRUNCATED
+        if self._failed_attempts > self._context.retries or self._cut_offs > _MOST_CUT_OFFS:
             return False
-        may_pass = failure.kind in TRANSIENT or self.error is None
-        return may_pass and self._failed_attempts <= self._context.retries
+        if len(self.open) > 1:
+            self.wants_split = failure is TRUNCATED or self._call_failures >= self._split_after()
+        return not self.wants_split and (failure.kind in TRANSIENT or self.error is None)
 
     def _can_outwait(self, failure: Failure) -> bool:
         """A rate limit uses up no retry while any call is getting through."""

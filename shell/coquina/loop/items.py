@@ -37,7 +37,9 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
         session = context.masker.session()
         session.declare(item)
         step = FailureKind.INPUT_ERROR, "shape_input"
-        plain = as_text(context.shape_input(item))
+        if (shaped := context.shape_input(item)) is None:
+            return Failure(FailureKind.INPUT_ERROR, "shape_input returned None.")
+        plain = as_text(shaped)
         if len(plain) > MAX_ITEM_CHARACTERS:
             return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
         step = FailureKind.MASKING, "Masking"

@@ -46,6 +46,9 @@ class Shell(ABC, Generic[Item, Result]):
     temperature: float | None = None
     max_output_tokens: int | None = None
     retries: int = 3
+    model: AnyModel | str | None = None
+    prompts: PromptSource | None = None
+    masker: Masker | None = None
 
     def __init__(
         self,
@@ -57,7 +60,9 @@ class Shell(ABC, Generic[Item, Result]):
         max_output_tokens: int | None = None,
         retries: int | None = None,
     ) -> None:
-        self._prompts = prompts
+        model = self.model if model is None else model
+        masker = self.masker if masker is None else masker
+        self._prompts = self.prompts if prompts is None else prompts
         self._masker = Masker() if masker is None else masker
         self._set_number("temperature", temperature, least=0, kind=int | float)
         self._set_number("max_output_tokens", max_output_tokens, least=1)
@@ -65,7 +70,7 @@ class Shell(ABC, Generic[Item, Result]):
         self._models: dict[str, AnyModel] = {}
         self._model = None if model is None else self._usable(model)
         self._check_definition()
-        if prompts is None:
+        if self._prompts is None:
             self._model = self._choose_model(None)
 
     def shape_input(self, item: Item) -> str:

@@ -10,7 +10,7 @@ from coquina.loop.exchange import Correction
 from coquina.loop.questions import Question
 from coquina.models import Message, Reply, ReplySchema
 from coquina.results.choosing import choose_answer
-from coquina.results.replies import InvalidReply, without_thinking
+from coquina.results.replies import InvalidReply, prose
 from coquina.results.result_type import ResultType
 from coquina.results.wire_schema import closed_object, reply_schema
 from coquina_privacy import Masked
@@ -59,11 +59,11 @@ class SingleLayout:
             messages.append(Message("user", Masked(complaint)))
         return tuple(messages), schema
 
-    def divide(self, reply: Reply, count: int) -> list[Any]:
+    def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
         if reply.finish == "length":
             return [InvalidReply("it was cut off")]
         if self._context.result.is_text:
-            return [without_thinking(reply.text) or InvalidReply("it is empty")]
+            return [prose(reply.text) or InvalidReply("it is empty")]
         try:
             return [choose_answer(reply.text, self._context.result)]
         except InvalidReply as invalid:

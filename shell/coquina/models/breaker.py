@@ -1,13 +1,14 @@
 """Stops calls to a model that is down, throttled or locked out, for everyone who uses it."""
 
 import asyncio
-import math
 import random
 import weakref
+from collections.abc import Hashable
 from contextlib import suppress
 from time import monotonic
 
 from coquina.errors import Failure, FailureKind
+from coquina.models.connections import RealCallForbidden
 from coquina.models.protocol import Model, ModelError, Reply, Request
 
 TRANSIENT = frozenset({FailureKind.PROVIDER_ERROR, FailureKind.TIMEOUT})
@@ -26,8 +27,8 @@ class Health:
     Plain timestamps and no asyncio primitives, because several loops may share a model.
     """
 
-    def __init__(self) -> None:
-        self.last_success = -math.inf
+    def __init__(self, account: Hashable | None) -> None:
+        self.account = account
         self.streak = 0
         self.failing_since = 0.0
         self.throttled_since: float | None = None
@@ -46,7 +47,6 @@ class Health:
             self.streak, self.failing_since = _SUSPECT_AFTER, monotonic()
 
     def record_response(self, sent_at: float) -> None:
-        self.last_success = monotonic()
         self.streak, self.throttled_since = 0, None
         # A call that was already under way says nothing about a key rejected since.
         if sent_at > self.stopped_at:
@@ -56,6 +56,10 @@ class Health:
         now = monotonic()
         if error.lasting or (error.retry_after or 0) > LONGEST_WAIT:
             self.stop(error.failure)
+            if self.account and error.kind in (FailureKind.AUTH, FailureKind.QUOTA):
+                for other in list(_health.values()):
+                    if other.account == self.account:
+                        other.stop(error.failure)
         elif error.kind is FailureKind.RATE_LIMITED:
             self.throttled_since = self.throttled_since or now
             pause = error.retry_after
@@ -78,7 +82,7 @@ _health: dict[int, Health] = {}
 
 
 def _health_of(model: Model) -> Health:
-    health = _health.get(id(model)) or Health()
+    health = _health.get(id(model)) or Health(getattr(model, "account", None))
     if id(model) not in _health:
         # A model with no weak references cannot tell us when its id is free, so it is not kept.
         with suppress(TypeError):
@@ -100,7 +104,7 @@ class Breaker:
         probe = await self._wait_for_turn()
         sent_at = monotonic()
         try:
-            reply = await self._model.complete(request)
+            reply = await self._typed_call(request)
         except ModelError as error:
             self.health.record_error(error, sent_at, probe)
             raise
@@ -109,6 +113,19 @@ class Breaker:
                 self.health.probing = False
         self.health.record_response(sent_at)
         return reply
+
+    async def _typed_call(self, request: Request) -> Reply:
+        try:
+            reply = await self._model.complete(request)
+            if isinstance(reply, Reply):
+                return reply
+            problem = "returned no Reply"
+        except (ModelError, RealCallForbidden):
+            raise
+        except Exception as error:
+            # Only the type is safe to keep: such exceptions often hold the request.
+            problem = f"raised {type(error).__name__}"
+        raise ModelError(FailureKind.PROVIDER_ERROR, f"The model {problem}.")
 
     async def _wait_for_turn(self) -> bool:
         """Wait until this call may go, and say whether it goes alone as a probe."""

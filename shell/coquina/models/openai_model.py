@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -71,6 +71,10 @@ class OpenAIModel:
         return urlsplit(self.base_url).netloc.rpartition("@")[2]
 
     @property
+    def account(self) -> Hashable:
+        return self.base_url, self._api_key, self._headers
+
+    @property
     def _is_openai(self) -> bool:
         return self.base_url == _OPENAI_URL
 
@@ -97,17 +101,20 @@ class OpenAIModel:
         return request_body(self.name, request, self._mode(request), self._limit_field)
 
     async def complete(self, request: Request) -> Reply:
+        first = mode = self._mode(request)
         while True:
-            mode, limit_field = self._mode(request), self._limit_field
-            response = await self._post(self.body(request))
+            limit_field = self._limit_field
+            response = await self._post(request_body(self.name, request, mode, limit_field))
             if not isinstance(response, ErrorResponse):
+                if mode > first:
+                    self._modes[_schema_key(request)] = mode
                 return read_reply(response)
             error = response.as_error()
             if error.kind is not FailureKind.BAD_REQUEST and response.status not in (500, 501):
                 raise error
-            # The server objects to how we asked, not to what: ask its way from now on.
+            # The server may object to how we asked, not to what: try its way.
             if request.schema and mode < SchemaMode.PROMPT and response.mentions(_ABOUT_FORMAT):
-                self._modes[_schema_key(request)] = max(self._mode(request), SchemaMode(mode + 1))
+                mode = SchemaMode(mode + 1)
             elif limit_field == "max_tokens" and response.mentions(_ABOUT_LIMIT_FIELD):
                 self._limit_field = "max_completion_tokens"
             else:
@@ -121,7 +128,7 @@ class OpenAIModel:
         import httpx2
         import openai
 
-        client = await client_for((self.base_url, self._api_key, self._headers), self._connect)
+        client = await client_for(self.account, self._connect)
         if self._is_openai:
             body["store"] = False
         try:

@@ -92,8 +92,9 @@ class ModelError(Exception):
 class Model(Protocol):
     """A chat model.
 
-    Two members are optional: `context_window`, in tokens, which sizes packs; and `check()`,
-    which raises `ConfigurationError` before a run if the model cannot work.
+    Three members are optional: `context_window`, in tokens, which sizes packs; `account`, equal
+    for models that a rejected key stops together; and `check()`, which raises
+    `ConfigurationError` before a run if the model cannot work.
     """
 
     @property

@@ -16,6 +16,7 @@ from coquina.results.result_type import ResultType
 
 _MOST_WRAPPERS = 4
 _DECORATION = re.compile(r"^[\s*`'\"“]+|(?<![\s*`'\"”.])[\s*`'\"”.]+$")
+_BARE_ARRAY = re.compile(r"[ `]*\[(?:[ \d-]*\][ `]*)?")
 _SCHEMA_WORDS = frozenset({"type", "$ref", "anyOf", "enum", "const"})
 _ANSWER_FIELDS = frozenset({"answer", "result", "value", "output", "response", "label", "category"})
 
@@ -25,10 +26,11 @@ def choose_answer(text: str, result: ResultType) -> Any:
     values = json_values(text)
     if values and isinstance(values[-1], Unfinished):
         raise InvalidReply("its JSON is incomplete or malformed")
+    if any(map(_may_be_prose, values)):
+        lines = without_thinking(text).splitlines()
+        if not any(_BARE_ARRAY.fullmatch(line) for line in lines):
+            values = [value for value in values if not _may_be_prose(value)]
     answers = [answer for value in values for answer in unwrap(value, result)]
-    if not result.is_object:
-        # Brackets in prose, such as "[1]", do not compete with the object that was asked for.
-        answers = [a for v in values if isinstance(v, dict) for a in unwrap(v, result)] or answers
     if not answers and values == [{}] and result.is_object:
         return {}
     if not values and not result.is_object and not result.shape.takes_any_text:
@@ -36,6 +38,11 @@ def choose_answer(text: str, result: ResultType) -> Any:
     if not answers:
         raise InvalidReply("it holds no JSON answer of the requested form")
     return agreed(answers, result)
+
+
+def _may_be_prose(value: Any) -> bool:
+    """Tell a checkbox or a citation, such as "[ ]" or "[2]", from an array."""
+    return isinstance(value, list) and len(value) < 2 and all(type(v) is int for v in value)
 
 
 def agreed(answers: list[Any], result: ResultType) -> Any:
@@ -68,9 +75,12 @@ def unwrap(value: Any, result: ResultType, depth: int = 0) -> list[Any]:
     inner_values = [
         inner
         for key, inner in value.items()
-        if isinstance(inner, dict | list)
-        or result.is_object
-        or _may_name_answer(key, value, result)
+        if fold(key) not in ("error", "errors")
+        and (
+            isinstance(inner, dict | list)
+            or result.is_object
+            or _may_name_answer(key, value, result)
+        )
     ]
     if result.is_object or len(inner_values) == 1:
         return [answer for inner in inner_values for answer in unwrap(inner, result, depth + 1)]
@@ -78,7 +88,7 @@ def unwrap(value: Any, result: ResultType, depth: int = 0) -> list[Any]:
 
 
 def _may_name_answer(key: str, holder: dict[str, Any], result: ResultType) -> bool:
-    # A listed value proves itself under any key; {"error": "..."} or {"code": 5} does not.
+    # A listed value proves itself under any key; {"code": 5} does not.
     return fold(key) in _ANSWER_FIELDS or (len(holder) == 1 and "enum" in result.schema)
 
 

@@ -19,6 +19,11 @@ def fold(name: str) -> str:
     return joined if any(map(str.isalpha, joined)) else name.strip()
 
 
+def _passes_for_a_number(data: Any) -> bool:
+    """Tell what pydantic would turn into a number, though the model gave none."""
+    return isinstance(data, bool) or str(data).strip(" +-").lower() in ("nan", "inf", "infinity")
+
+
 class Choices:
     """A set of names, found by their exact spelling or by an unambiguous near one."""
 
@@ -54,6 +59,7 @@ class Shape:
             node.get("type") in ("object", None) and not values and "properties" not in node
             for node, values in zip(self._nodes, listed, strict=True)
         )
+        self._takes_only_numbers = bool(self.types) and self.types <= {"integer", "number", "null"}
         self._children: dict[str | None, Shape] = {}
 
     def _leaves(self, node: Schema, depth: int) -> list[Schema]:
@@ -80,6 +86,8 @@ class Shape:
 
     def conform(self, data: Any, restore: Restore, depth: int = 0) -> Any:
         """Mend letter case and double encoding, and put the real values back."""
+        if self._takes_only_numbers and _passes_for_a_number(data):
+            raise InvalidReply("it gives something else for a number")
         if isinstance(data, str):
             if self.takes_any_text:
                 return restore(data)

@@ -11,6 +11,7 @@ _OPENS = rf"<{_THINK}>|\[THINK\]|<\|channel\|>analysis"
 _CLOSES = rf"</{_THINK}>|\[/THINK\]|<\|channel\|>final<\|message\|>"
 _THOUGHT_END = re.compile(_CLOSES, re.IGNORECASE)
 _LEADING_THOUGHT = re.compile(rf"\s*(?:{_OPENS})", re.IGNORECASE)
+_ASKED_FOR = re.compile(r"\s*<(?:reasoning|analysis|scratchpad)>", re.IGNORECASE)
 # Some chat templates open the block themselves, so the reply holds only its end.
 _LONE_THOUGHT_END = re.compile(r"</think>[ \t]*(?:\r?\n|\Z)")
 _LANDMARK = re.compile(rf"(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|[{{\[]", re.IGNORECASE)
@@ -40,6 +41,11 @@ def without_thinking(text: str) -> str:
     if end and "<think>" not in text[: end.start()]:
         return text[end.end() :].strip()
     return text.strip()
+
+
+def prose(text: str) -> str:
+    """Return a text result. Tags such as <analysis> stay, since the prompt may ask for them."""
+    return text.strip() if _ASKED_FOR.match(text) else without_thinking(text)
 
 
 def without_fence(text: str) -> str:

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
 _MOST_PROBLEMS = 5
-# The parts of a pydantic error that come from the type, never from the value.
-_RULES = ("expected", "gt", "ge", "lt", "le", "min_length", "max_length", "multiple_of", "pattern")
 
 
 class ResultType:
@@ -64,10 +62,7 @@ class ResultType:
     def _describe(self, problem: ErrorDetails) -> str:
         # A step that is not one of our field names may be a key that holds a real value.
         steps = [str(s) for s in problem["loc"] if isinstance(s, int) or s in self._field_names]
-        context = problem.get("ctx", {})
-        rules = [f"{rule} {context[rule]}"[:300] for rule in _RULES if rule in context]
-        detail = f" ({', '.join(rules)})" if rules else ""
-        return f"{'.'.join(steps) or self.field}: {problem['type']}{detail}"
+        return f"{'.'.join(steps) or self.field}: {problem['type']}"
 
 
 @lru_cache(maxsize=512)
