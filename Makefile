@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint extras
 
 demo: $(VENV)/.installed
 	$(BIN)/coquina classify samples/tickets.csv --labels samples/labels.yaml --model local
@@ -10,7 +10,11 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q
 
-lint: $(VENV)/.installed-dev
+# Tests of an extra are skipped until it is installed.
+extras: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet -e '.[all]'
+
+lint: extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict

@@ -101,6 +101,13 @@ def test_a_wrong_call_exits_2_before_sending(classify, tickets, provider, argume
     assert tickets.read_text() == TICKETS
 
 
+def test_the_examples_file_is_not_overwritten(classify, tickets):
+    examples = tickets.with_name("examples.csv")
+    examples.write_text("text,label\nrefund,billing\n")
+    assert classify(tickets, "--examples", examples, "-o", examples).returncode == 2
+    assert "refund" in examples.read_text()
+
+
 def test_the_sample_is_labelled_with_no_key():
     ran = coquina(
         "classify", SAMPLES / "tickets.csv", "--labels", SAMPLES / "labels.yaml", "-o", "-"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coquina.cli import classify
+from coquina.cli import classify, mask
 from coquina.cli.terminal import complain
 from coquina.errors import ConfigurationError
 from coquina.tables import TableError
@@ -19,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(classify.classify)
+app.command()(mask.mask)
 
 
 def _print_version(asked: bool) -> None:

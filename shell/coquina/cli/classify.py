@@ -1,6 +1,6 @@
 """`coquina classify`: a table in, the same table with labels out."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from coquina.cli import options
 from coquina.cli.dry_run import dry_run as show_requests
 from coquina.cli.summary import Summary
 from coquina.cli.terminal import progress_bar, say
+from coquina.errors import ConfigurationError
 from coquina.models import LocalModel
 from coquina.tables import Table, added_names, read_examples, read_labels, read_table, write_table
 
@@ -38,6 +39,7 @@ def classify(
     ] = None,
     keep: options.Keep = None,
     allow: options.Allow = None,
+    ner: options.Ner = False,
     pack_size: Annotated[int | None, Option(min=1, help="Most rows in a call.")] = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
@@ -51,7 +53,7 @@ def classify(
         model,
         instructions=instructions,
         examples=read_examples(examples) if examples else None,
-        masker=options.make_masker(keep, allow),
+        masker=options.make_masker(keep, allow, ner),
         pack_size=pack_size,
     )
     with read_table(source, columns=column or (), encoding=encoding, separator=separator) as table:
@@ -65,6 +67,7 @@ def classify(
             show_requests(classifier, options.texts(table, columns), client)
             return
         output = output or _default_output(source)
+        _refuse_to_overwrite(output, labels, examples)
         summary = _label(classifier, table, columns, client, output)
     summary.show()
     if output != "-":
@@ -78,6 +81,13 @@ def _default_output(source: str) -> str:
         return "-"
     path = Path(source)
     return str(path.with_suffix(".labelled.tsv" if path.suffix == ".tsv" else ".labelled.csv"))
+
+
+def _refuse_to_overwrite(output: str, *inputs: str | Path | None) -> None:
+    for path in inputs:
+        with suppress(OSError):
+            if path and Path(output).samefile(path):
+                raise ConfigurationError(f"{output} is an input of this job. Choose another -o.")
 
 
 def _label(

@@ -20,13 +20,17 @@ class _Printer:
         self.name: str = model.name
         self.context_window = model.context_window
         self.requests = self.tokens = 0
+        self.output_error: OSError | None = None
         self._model = model
 
     async def complete(self, request: Request) -> Reply:
         body = json.dumps(self._model.body(request), ensure_ascii=False)
         self.requests += 1
         self.tokens += estimate_tokens(body)
-        print(printable(body))
+        try:
+            print(printable(body))
+        except OSError as error:
+            self.output_error = error
         raise ModelError(FailureKind.NOT_SENT, "This is a dry run.")
 
 
@@ -38,6 +42,8 @@ def dry_run(classifier: Classifier, items: Iterable[Any], client: str | None) ->
     printer = _Printer(model)
     outcomes = classifier.iterate_sync(items, client=client, model=printer)
     failures = Counter(outcome.failure for outcome in outcomes)
+    if printer.output_error:
+        raise printer.output_error
     for failure, count in failures.items():
         if failure and failure.kind is not FailureKind.NOT_SENT:
             say(f"{counted(count, 'row')} would not be sent: {failure.message}")

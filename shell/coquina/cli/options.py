@@ -9,6 +9,7 @@ from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
 from coquina.tables import Table
 from coquina_privacy import Masker
+from coquina_privacy.ner import TransformerNames
 
 Input = Annotated[str, Argument(metavar="IN", help="A CSV file, or - for standard input.")]
 Columns = Annotated[
@@ -27,10 +28,19 @@ Allow = Annotated[
 ]
 
 
-def make_masker(keep: list[str] | None, allow: list[str] | None) -> Masker:
+Ner = Annotated[
+    bool, Option("--ner", help="Also find names with a transformer: slower, with fewer leaks.")
+]
+
+
+def make_masker(keep: list[str] | None, allow: list[str] | None, ner: bool) -> Masker:
     try:
-        return Masker(keep=_comma_separated(keep), allow=_comma_separated(allow))
-    except ValueError as error:
+        return Masker(
+            keep=_comma_separated(keep),
+            allow=_comma_separated(allow),
+            detectors=[TransformerNames()] if ner else [],
+        )
+    except (ValueError, ImportError) as error:
         raise ConfigurationError(str(error)) from None
 
 

@@ -3,7 +3,7 @@
 from coquina.tables.columns import added_names
 from coquina.tables.errors import TableError, printable
 from coquina.tables.labels import read_examples, read_labels
-from coquina.tables.reading import read_table
+from coquina.tables.reading import read_table, read_text
 from coquina.tables.table import Table
 from coquina.tables.writing import TableWriter, write_table
 
@@ -16,5 +16,6 @@ __all__ = [
     "read_examples",
     "read_labels",
     "read_table",
+    "read_text",
     "write_table",
 ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coquina.tables.delimited import read_delimited
 from coquina.tables.errors import TableError
-from coquina.tables.source import open_source
+from coquina.tables.source import open_source, open_text
 from coquina.tables.table import Table
 
 # Some of these are text, and would otherwise pass for a table with odd columns.
@@ -32,3 +32,9 @@ def read_table(
             raise TableError(f"{source.name}: cannot read {source.suffix} files. Save it as CSV.")
         with read_delimited(source, columns, encoding, separator) as contents:
             return Table(source, contents)
+
+
+def read_text(path: str | Path, *, encoding: str | None = None) -> str:
+    """Read a whole file, or standard input for "-", as one text."""
+    with open_source(path) as source, open_text(source, encoding) as text:
+        return text.stream.read().removeprefix("\ufeff")

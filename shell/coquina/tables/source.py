@@ -19,6 +19,8 @@ from coquina.tables.errors import TableError
 
 _BLOCK_BYTES = 1024
 _SAMPLE_BLOCKS = 256
+# Pasted terminal output brings these, and chardet would take a short file with them for binary.
+_PASTED_CONTROLS = b"\a\b\x1b"
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _detect_encoding(stream: BinaryIO) -> str | None:
     sample = next(blocks, b"")
     sample += b"".join(islice((block for block in blocks if not block.isascii()), _SAMPLE_BLOCKS))
     return chardet.detect(
-        sample,
+        sample if b"\0" in sample else sample.translate(None, _PASTED_CONTROLS),
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
         exclude_encodings=["utf-7"],
         prefer_superset=not sample.isascii(),

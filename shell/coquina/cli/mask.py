@@ -1,0 +1,72 @@
+"""`coquina mask`: what masking hides in a file."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+from zlib import crc32
+
+import typer
+
+from coquina.cli import options
+from coquina.cli.terminal import counted, say
+from coquina.tables import printable, read_table, read_text
+from coquina_privacy import Span
+
+_COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
+_TEXT_SUFFIXES = ("", ".txt", ".md", ".log")
+
+
+def mask(
+    source: Annotated[
+        str, typer.Argument(metavar="FILE", help="A table, a text file, or - for standard input.")
+    ],
+    column: options.Columns = None,
+    keep: options.Keep = None,
+    allow: options.Allow = None,
+    ner: options.Ner = False,
+    encoding: options.Encoding = None,
+    show: Annotated[
+        bool, typer.Option("--show", help="Show the real values even when the output is piped.")
+    ] = False,
+) -> None:
+    """Show what would be hidden from a model."""
+    masker = options.make_masker(keep, allow, ner)
+    kinds: Counter[str] = Counter()
+    for text in _texts(source, column or [], encoding):
+        spans = masker.find(text)
+        kinds.update(span.kind for span in spans)
+        # Whoever redirects `mask` to a file expects that file to be masked.
+        if show or sys.stdout.isatty():
+            print(_highlighted(text, spans))
+        else:
+            print(_harmless(masker.session().mask(text)))
+    say(f"\n{counted(kinds.total(), 'value')} hidden.")
+    for kind, count in kinds.most_common():
+        say(f"  {kind:<12}{count:>9,}")
+
+
+def _texts(source: str, names: list[str], encoding: str | None) -> Iterator[str]:
+    if not names and Path(source).suffix.lower() in _TEXT_SUFFIXES:
+        yield read_text(source, encoding=encoding).rstrip("\r\n")
+        return
+    with read_table(source, columns=names, encoding=encoding) as table:
+        if names:
+            yield from options.texts(table, options.choose_columns(table, names))
+        else:
+            yield from (" | ".join(row) for row in table.rows())
+
+
+def _highlighted(text: str, spans: list[Span]) -> str:
+    pieces, position = [], 0
+    for start, end, kind in spans:
+        colour = _COLOURS[crc32(kind.encode()) % len(_COLOURS)]
+        value = typer.style(_harmless(text[start:end]), fg=colour, reverse=True)
+        pieces += [_harmless(text[position:start]), value, typer.style(f"[{kind}]", fg=colour)]
+        position = end
+    return "".join(pieces) + _harmless(text[position:])
+
+
+def _harmless(text: str) -> str:
+    return "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
