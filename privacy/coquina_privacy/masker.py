@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import DETECTORS
@@ -65,7 +65,7 @@ class Masker:
         for phrase in _strings(keep, "keep"):
             kept_phrases.add(phrase, "KEEP")
         # Users' own come first, so that they name the kind of a span that others find too.
-        own = (*by_pattern, *by_function)
+        own: tuple[Callable[[str], Iterable[Span]], ...] = (*by_pattern, *by_function)
         self._finder = Finder((*own, *DETECTORS), known_phrases, kept_phrases, allowed, kinds)
         self._enabled = True
 

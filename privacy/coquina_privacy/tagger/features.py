@@ -1,0 +1,112 @@
+"""Describe a token as rows of the embedding table. Training and tagging share this."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+from operator import add
+
+from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_hash, word_list
+from coquina_privacy.tagger.tokens import LONGEST_WORD, key_of
+
+VOCABULARY_SIZE = 9000
+_AFFIXES = 2048
+
+# How many values each feature has, in the order in which `describe` gives them.
+_SPELLING = {
+    "shape": 32,
+    "length": 32,
+    "script": 64,
+    "prefix": _AFFIXES,
+    "short_suffix": _AFFIXES // 2,
+    "suffix": _AFFIXES,
+    "long_suffix": _AFFIXES,
+    "word": VOCABULARY_SIZE,
+    "product": 2,
+    "compound": 8,
+}
+FEATURES = _SPELLING | {name: 256 if "cluster" in name else 32 for name in Entry._fields}
+*OFFSETS, TABLE_ROWS = accumulate(FEATURES.values(), initial=0)
+
+# Stands before and after every text.
+EDGE = ""
+
+
+def describe(token: str, vocabulary: Mapping[int, int]) -> list[int]:
+    """One table row for each of `FEATURES`. The vocabulary numbers words by their hash."""
+    word = token.lstrip()[:LONGEST_WORD]
+    key = token_key(token)
+    is_word = word[:1].isalpha()
+    entry = shipped_lexicon()[key] if is_word else UNLISTED
+    values = (
+        _shape(word) * 2 + token[:1].isspace(),
+        min(len(word), 16) + 15 * word.isdigit(),
+        _script(key),
+        word_hash(key[:3]) % _AFFIXES,
+        word_hash(key[-2:]) % (_AFFIXES // 2),
+        word_hash(key[-3:]) % _AFFIXES,
+        word_hash(key[-4:]) % _AFFIXES,
+        vocabulary.get(word_hash(key), 0),
+        key in word_list("products"),
+        _compound(key) if is_word and entry.english < 4 and entry.foreign < 6 else 0,
+        *entry,
+    )
+    return list(map(add, values, OFFSETS))
+
+
+def token_key(token: str) -> str:
+    """The token's key, with all numbers of one length alike, and line breaks in two kinds."""
+    word = token.lstrip()[:LONGEST_WORD]
+    if not word:
+        return "\n" * min(token.count("\n"), 2)
+    if word.isdigit():
+        return "2000" if len(word) == 4 and "1900" < word < "2050" else "0" * len(word)
+    return key_of(word)
+
+
+def text_casing(text: str) -> int:
+    """1 if all is in lower case and 2 if in capitals, where letter case is no evidence."""
+    return 1 if text.islower() else 2 if text.isupper() else 0
+
+
+def _shape(word: str) -> int:
+    if not word[:1].isalpha():
+        return 0 if not word else 1 if word.isdigit() else 2 if word.isascii() else 3
+    if word.islower():
+        return 4
+    if word.isupper():
+        return 5 if len(word) > 1 else 6
+    if word[0].isupper():
+        return 7 if word[1:].islower() else 8 if word[1].islower() else 9
+    return 10 if word[0].islower() else 11
+
+
+def _script(key: str) -> int:
+    if key.isascii():
+        return 0
+    block = ord(max(key)) >> 7
+    return min(block, 63) if block >= 6 and block not in (60, 61) else 1
+
+
+def _compound(key: str) -> int:
+    """What a rare word is made of: two names, a name and an initial, or two common words."""
+    if not 5 <= len(key) <= 24:
+        return 0
+    lexicon = shipped_lexicon()
+    found = 0
+    for cut in range(3, len(key) - 2):
+        head = lexicon[key[:cut]]
+        if not head.first_name and head.english < 7 and head.foreign < 8:
+            continue
+        tail = lexicon[key[cut:]]
+        if head.first_name > 1 and tail.surname > 1 and len(key) - cut > 3:
+            if not (head.is_everyday_word and tail.is_everyday_word):
+                return 1
+        elif head.first_name > 2 and not head.is_everyday_word:
+            found = found or 2
+        elif cut > 3 and len(key) - cut > 3 and max(tail.english, tail.foreign) >= 7:
+            found = 3 if tail.english >= 7 and head.english >= 7 else 4
+    rest, start = lexicon[key[1:]], lexicon[key[:-1]]
+    if rest.surname > 1 and not rest.is_everyday_word:
+        return 5
+    if start.first_name > 1 and not start.is_everyday_word:
+        return 6
+    return found or (7 if start.english >= 7 or rest.english >= 7 else 0)

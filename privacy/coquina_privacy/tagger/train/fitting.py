@@ -1,0 +1,150 @@
+"""Fit the network's weights by Adam, in numpy."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy.sparse import csr_array  # type: ignore[import-untyped]
+
+from coquina_privacy.tagger.features import FEATURES, OFFSETS, TABLE_ROWS
+from coquina_privacy.tagger.network import REACH, WINDOW, Floats
+from coquina_privacy.tagger.train.dataset import Dataset
+from coquina_privacy.tagger.train.examples import Label
+
+Weights = dict[str, Floats]
+
+_EMBEDDING, _WORD, _HIDDEN = 64, 48, 64
+_RUN, _RUNS_PER_STEP = 128, 32
+_PEAK_RATE = 0.005
+_DECAY = 0.05
+# By label: the class to learn, and how much a mistake counts.
+_CLASSES = np.array([0, 1, 2, 0, 0])
+_COSTS = np.array([1, 1, 1, 0.2, 0], dtype=np.float32)
+
+_NAMES = list(FEATURES)
+_DROPOUT = np.array(
+    [0 if n in ("shape", "script", "product") else 0.25 if "fix" in n else 0.1 for n in _NAMES],
+    dtype=np.float32,
+)
+_NAME_LISTS = [_NAMES.index("first_name"), _NAMES.index("surname")]
+_UNKNOWN = np.array(OFFSETS, dtype=np.int32)
+
+
+def fit(data: Dataset, *, epochs: int, seed: int, report: Callable[[str], None]) -> Weights:
+    random = np.random.default_rng(seed)
+    weights = _initial_weights(random)
+    optimiser = _Adam(weights)
+    starts = np.arange(0, len(data.tokens), _RUN - 2 * REACH)
+    steps = -(-len(starts) // _RUNS_PER_STEP)
+    for epoch in range(epochs):
+        losses = []
+        for step, batch in enumerate(np.array_split(random.permutation(starts), steps)):
+            places = (batch[:, None] + np.arange(_RUN)).ravel() % len(data.tokens)
+            loss, gradients = _gradients(weights, data, places, random)
+            progress = (epoch * steps + step + 1) / (epochs * steps + 1)
+            optimiser.step(gradients, _PEAK_RATE * min(progress * 30, 1 - progress))
+            losses.append(loss)
+        report(f"Epoch {epoch + 1} of {epochs}: loss {np.mean(losses):.4f}")
+    return weights
+
+
+def _initial_weights(random: np.random.Generator) -> Weights:
+    def matrix(rows: int, columns: int) -> Floats:
+        return (random.standard_normal((rows, columns)) / np.sqrt(rows)).astype(np.float32)
+
+    table = np.zeros((TABLE_ROWS, _EMBEDDING), dtype=np.float32)
+    for offset, size in zip(OFFSETS, FEATURES.values(), strict=True):
+        # Rows of words and affixes start at zero, so that those never seen say nothing.
+        if size <= 256:
+            table[offset : offset + size] = random.standard_normal((size, _EMBEDDING)) * 0.1
+    return {
+        "table": table,
+        "projection": matrix(_EMBEDDING, _WORD),
+        "first": matrix(WINDOW * _WORD, _HIDDEN),
+        "first_biases": np.zeros((3, _HIDDEN), dtype=np.float32),
+        "second": matrix(WINDOW * _HIDDEN, _HIDDEN),
+        "second_bias": np.zeros(_HIDDEN, dtype=np.float32),
+        "output": matrix(_HIDDEN, 2),
+        "output_bias": np.full(2, -3, dtype=np.float32),
+    }
+
+
+def _inputs(data: Dataset, places: NDArray[np.intp], random: np.random.Generator) -> csr_array:
+    rows = data.descriptions[data.tokens[places]]
+    # Generated names come from the lists, whereas real ones are often missing from them.
+    draws = np.where(data.labels[places] == Label.PERSON, random.random(len(places)), 1)
+    for column in _NAME_LISTS:
+        rows[draws < 0.15, column] = _UNKNOWN[column]
+    kept = random.random(rows.shape, dtype=np.float32) >= _DROPOUT
+    values = kept / (1 - _DROPOUT)
+    row_starts = np.arange(0, rows.size + 1, rows.shape[1], dtype=np.int32)
+    return csr_array((values.ravel(), rows.ravel(), row_starts), shape=(len(rows), TABLE_ROWS))
+
+
+def _gradients(
+    weights: Weights, data: Dataset, places: NDArray[np.intp], random: np.random.Generator
+) -> tuple[float, Weights]:
+    inputs = _inputs(data, places, random)
+    casings = np.eye(3, dtype=np.float32)[data.casings[places[REACH // 2 : -REACH // 2]]]
+    embedded = np.maximum(inputs @ weights["table"], 0)
+    word_windows = _windows(embedded @ weights["projection"])
+    first = np.maximum(word_windows @ weights["first"] + casings @ weights["first_biases"], 0)
+    first_windows = _windows(first)
+    second = np.maximum(first_windows @ weights["second"] + weights["second_bias"], 0)
+    odds = second @ weights["output"] + weights["output_bias"]
+
+    labels = data.labels[places[REACH:-REACH]]
+    within_run = np.arange(len(labels)) % _RUN < _RUN - 2 * REACH
+    costs = _COSTS[labels] * within_run / np.float32(len(labels))
+    chances = np.exp(np.pad(odds, ((0, 0), (1, 0))).clip(-30, 30))
+    chances /= chances.sum(axis=1, keepdims=True)
+    truth = np.arange(len(labels)), _CLASSES[labels]
+    loss = float(-np.log(chances[truth]) @ costs)
+    chances[truth] -= 1
+
+    d_odds = chances[:, 1:] * costs[:, None]
+    d_second = (d_odds @ weights["output"].T) * (second > 0)
+    d_first = _unwindow(d_second, weights["second"]) * (first > 0)
+    d_words = _unwindow(d_first, weights["first"])
+    return loss, {
+        "table": inputs.T @ ((d_words @ weights["projection"].T) * (embedded > 0)),
+        "projection": embedded.T @ d_words,
+        "first": word_windows.T @ d_first,
+        "first_biases": casings.T @ d_first,
+        "second": first_windows.T @ d_second,
+        "second_bias": d_second.sum(axis=0),
+        "output": second.T @ d_odds,
+        "output_bias": d_odds.sum(axis=0),
+    }
+
+
+def _windows(vectors: Floats) -> Floats:
+    width = vectors.shape[1]
+    return sliding_window_view(vectors.ravel(), WINDOW * width)[::width].copy()
+
+
+def _unwindow(gradient: Floats, matrix: Floats) -> Floats:
+    """Carry a convolution's gradient back to its input, which is itself a convolution."""
+    flipped = matrix.reshape(WINDOW, -1, matrix.shape[1])[::-1].transpose(0, 2, 1)
+    padded = np.pad(gradient, ((REACH, REACH), (0, 0)))
+    return _windows(padded) @ flipped.reshape(-1, flipped.shape[2])
+
+
+class _Adam:
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+        self._means = {name: np.zeros_like(array) for name, array in weights.items()}
+        self._squares = {name: np.zeros_like(array) for name, array in weights.items()}
+        self._steps = 0
+
+    def step(self, gradients: Weights, rate: float) -> None:
+        self._steps += 1
+        corrected = rate * (1 - 0.995**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        for name, gradient in gradients.items():
+            mean, square = self._means[name], self._squares[name]
+            # The tiny terms keep idle rows from decaying to denormal numbers, which are slow.
+            mean += 0.1 * (gradient - mean) + 1e-20
+            square += 0.005 * (gradient * gradient - square) + 1e-20
+            self._weights[name] *= 1 - rate * _DECAY
+            self._weights[name] -= corrected * mean / (np.sqrt(square) + 1e-6)

@@ -1,0 +1,133 @@
+"""Make up people's names and user names, in the forms that they take in text."""
+
+import unicodedata
+from random import Random
+
+from coquina_privacy.tagger.lexicon import shipped_lexicon, word_list
+from coquina_privacy.tagger.tokens import key_of
+from coquina_privacy.tagger.train.name_lists import Part, census_names, names_by_language
+
+_PARTS: tuple[Part, ...] = ("first", "last")
+_PARTICLES = ("van ", "van der ", "de ", "von ", "de la ", "da ", "di ", "al-", "bin ", "O'", "Mc")
+_OTHER_SCRIPTS = ("ru", "uk", "bg", "el", "ar", "fa", "he", "hi")
+
+
+class People:
+    """Draws listed names, invented ones, and on request names that are everyday words."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._local: dict[tuple[Part, str], list[str]] = {}
+        self._worldwide: dict[Part, list[list[str]]] = {}
+        self._census: dict[Part, list[str]] = {}
+        self._everyday: dict[Part, list[str]] = {}
+        for part in _PARTS:
+            for language, names in names_by_language(part).items():
+                is_latin = language not in _OTHER_SCRIPTS
+                self._local[part, language] = [n for n in names if _is_latin(n) == is_latin]
+            self._worldwide[part] = [
+                latin
+                for names in names_by_language(part).values()
+                if len(latin := [n for n in names if _is_latin(n) and not _is_word(n)]) > 60
+            ]
+            census = list(census_names(part))
+            self._census[part] = [name for name in census if not _is_word(name)]
+            common = census[: 2500 if part == "first" else 12_000]
+            self._everyday[part] = [
+                name for name in common if _is_word(name) and not _is_function_word(name)
+            ]
+
+    def part(self, part: Part, language: str, everyday: float = 0.02) -> str:
+        """One first name or surname; `everyday` is the chance that it is also a word."""
+        random = self._random
+        local = self._local.get((part, language))
+        if language != "en" and local and (language in _OTHER_SCRIPTS or random.random() < 0.6):
+            name = random.choice(local)
+            return self._blend(name, random.choice(local)) if random.random() < 0.2 else name
+        if random.random() < everyday:
+            return self._by_rank(self._everyday[part], 2)
+        draw = random.random()
+        if draw < 0.5:
+            return self._by_rank(self._census[part], 3)
+        names = random.choice(self._worldwide[part])
+        name = random.choice(names)
+        if draw > 0.84:
+            return self._blend(name, random.choice(names))
+        return _unaccented(name) if draw > 0.7 else name
+
+    def full(self, language: str, everyday: float = 0.04) -> str:
+        random = self._random
+        first = self.part("first", language, everyday)
+        last = self.part("last", language, max(everyday, 0.1))
+        draw = random.random()
+        if draw < 0.72:
+            return f"{first} {last}"
+        other = self.part(random.choice(_PARTS), language)
+        if language in _OTHER_SCRIPTS:
+            return random.choice((f"{last} {first}", f"{first} {other} {last}"))
+        return random.choice(
+            (
+                f"{first} {other} {last}",
+                f"{first} {other[0]}. {last}",
+                f"{first} {other[0]} {last}",
+                f"{first[0]}. {last}",
+                f"{first[0]}.{other[0]}. {last}",
+                f"{first} {last[0]}",
+                f"{first}-{other} {last}",
+                f"{first} {other}-{last}",
+                f"{first} {random.choice(_PARTICLES)}{last}",
+                f"{first} {random.choice(_PARTICLES)}{last}",
+                f"{first} {last.upper()}",
+                f"{last} {first}",
+            )
+        )
+
+    def any_form(self, language: str, everyday: float = 0.02) -> str:
+        draw = self._random.random()
+        if draw < 0.5:
+            return self.full(language, everyday)
+        return self.part("first" if draw < 0.92 else "last", language, everyday)
+
+    def handle(self) -> str:
+        random = self._random
+        first, last = (_unaccented(self.part(part, "en")).replace(" ", "") for part in _PARTS)
+        joined = random.choice(
+            (
+                f"{first}.{last}",
+                f"{first}_{last}",
+                f"{first}-{last}",
+                f"{first}{last}",
+                f"{first}{last}",
+                f"{first[0]}{last}",
+                f"{first[0]}.{last}",
+                f"{first}{last[0]}",
+                first,
+            )
+        )
+        return joined.lower() if random.random() < 0.75 else joined
+
+    def _by_rank(self, names: list[str], skew: int) -> str:
+        return names[int(len(names) * self._random.random() ** skew)]
+
+    def _blend(self, one: str, other: str) -> str:
+        """A name that no list has, as most of the world's names are."""
+        blend = one[: len(one) // 2 + 1] + other[len(other) // 2 :]
+        return one if _is_word(blend) else blend
+
+
+def _is_latin(name: str) -> bool:
+    return all(letter < "\u0370" or "\u1e00" <= letter < "\u1f00" for letter in name)
+
+
+def _is_word(name: str) -> bool:
+    entry = shipped_lexicon()[key := key_of(name)]
+    return (entry.english >= 7 and entry.english_casing <= 5) or key in word_list("products")
+
+
+def _is_function_word(name: str) -> bool:
+    entry = shipped_lexicon()[key_of(name)]
+    return entry.english >= 11 and max(entry.first_name, entry.surname) < 3
+
+
+def _unaccented(name: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
