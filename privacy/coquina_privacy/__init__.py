@@ -2,9 +2,9 @@
 
 from coquina_privacy.detectors.custom import Detector
 from coquina_privacy.kinds import BUILT_IN_KINDS
+from coquina_privacy.marker import Private
 from coquina_privacy.masker import Masker
 from coquina_privacy.placeholders import PlaceholderError
-from coquina_privacy.private import Private
 from coquina_privacy.restorer import Restorer
 from coquina_privacy.session import Masked, Session
 from coquina_privacy.spans import Span

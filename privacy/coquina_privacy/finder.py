@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import Detector
+from coquina_privacy.detectors.keys import cue_of
 from coquina_privacy.kinds import INDIVISIBLE_KINDS
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.spans import Span, outermost, unite
@@ -27,9 +28,27 @@ class Finder:
         for detector in self.detectors:
             spans += detector(decoded.text)
         if self.allow:
-            # An allowed email address passes whole, even with a phone number as its first half.
-            spans = [span for span in outermost(spans) if span.kind not in self.allow]
+            spans = self._without_allowed(spans)
         return self.without_kept(decoded.to_original(spans), decoded)
+
+    def detect_by_key(self, decoded: Decoded, key: str, parent: str) -> list[Span]:
+        """The whole of a field's value, if the field's name says that it is personal."""
+        cue, text = cue_of(key, parent), decoded.text
+        if cue is None or cue[0] in self.allow or not (value := text.strip()) or not cue[1](value):
+            return []
+        start = len(text) - len(text.lstrip())
+        spans = [Span(start, start + len(value), cue[0])]
+        return self.without_kept(decoded.to_original(spans), decoded)
+
+    def _without_allowed(self, spans: list[Span]) -> list[Span]:
+        # An allowed email address passes whole, even with a phone number as its first half.
+        outer = list(outermost(spans))
+        # But no secret passes inside something else, nor a phone number inside a postal address.
+        outer += (span for span in spans if span.kind == "SECRET")
+        if "ADDRESS" in self.allow:
+            others = outermost(span for span in spans if span.kind != "ADDRESS")
+            outer += (span for span in others if span.kind in INDIVISIBLE_KINDS)
+        return [span for span in outer if span.kind not in self.allow]
 
     def look_up(self, decoded: Decoded) -> list[Span]:
         """Where the known values are."""

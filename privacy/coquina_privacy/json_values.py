@@ -31,6 +31,18 @@ def scalars(data: object) -> Iterator[Scalar]:
         _refuse(data)
 
 
+def fields(data: object, key: str = "", parent: str = "") -> Iterator[tuple[str, str, Scalar]]:
+    """Every string and number that has a key, after that key and the one that encloses it."""
+    if isinstance(data, Mapping):
+        for name, value in data.items():
+            yield from fields(value, str(name), key)
+    elif isinstance(data, list | tuple):
+        for value in data:
+            yield from fields(value, key, parent)
+    elif key and isinstance(data, Scalar) and not isinstance(data, bool):
+        yield key, parent, data
+
+
 def map_scalars(
     data: object,
     *,

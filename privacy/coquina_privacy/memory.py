@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from coquina_privacy.dates import Day, find_days, spellings_to_watch
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.finder import Finder
+from coquina_privacy.name_words import is_ordinary_use, words_of
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.spans import Span, gaps, unite
 
@@ -13,26 +15,39 @@ _FEW_VALUES = 8
 class Memory:
     """Declared values, which nothing lets pass, and detected ones, which yield to `keep`."""
 
-    __slots__ = ("_declared", "_detected", "_finder", "_shared", "_unlisted")
+    __slots__ = ("_days", "_declared", "_detected", "_finder", "_shared", "_unlisted")
 
     def __init__(self, finder: Finder, shared: Memory | None = None) -> None:
         self._finder = finder
         self._shared = shared
         self._declared: Phrases | None = None
         self._detected: Phrases | None = None
+        self._days: dict[Day, str] = {}
         # Most values never recur, so the first few are listed only when they might.
         self._unlisted: dict[str, str] = {}
 
     def declare(self, value: str, kind: str) -> None:
         if self._declared is None:
             self._declared = Phrases()
-        self._declared.add(value, kind)
+        for spelling in (value, *(words_of(value) if kind == "PERSON" else ())):
+            self._declared.add(spelling, kind)
+        self._days.update(dict.fromkeys(spellings_to_watch(value), kind))
 
     def learn(self, decoded: Decoded) -> list[Span]:
         """Detect the values in a text, and remember them."""
-        spans = self._finder.detect(decoded)
+        return self.remember(decoded, self._finder.detect(decoded))
+
+    def remember(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
         for start, end, kind in spans:
-            self._unlisted.setdefault(decoded.original[start:end], kind)
+            value = decoded.original[start:end]
+            if value in self._unlisted:
+                continue
+            self._unlisted[value] = kind
+            if kind == "PERSON":
+                for word in words_of(Decoded(value).text):
+                    self._unlisted.setdefault(word, kind)
+            elif kind == "BIRTH_DATE":
+                self._days.update(dict.fromkeys(spellings_to_watch(value), kind))
         if len(self._unlisted) > _FEW_VALUES:
             self._detected = _listed(self._unlisted, self._detected or Phrases())
             self._unlisted = {}
@@ -40,13 +55,17 @@ class Memory:
 
     def complete(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
         """Add the known and remembered values to a text's spans, sorted and made disjoint."""
-        spans = unite(self._finder.look_up(decoded) + spans)
+        if known := self._finder.look_up(decoded):
+            self.remember(decoded, [span for span in known if span.kind == "PERSON"])
+        spans = unite(known + spans)
         declared: list[Span] = []
         recurring: list[Span] = []
         memory: Memory | None = self
         while memory is not None:
             if memory._declared:
                 declared += memory._declared.find(decoded)
+            if memory._days:
+                declared += decoded.to_original(list(find_days(decoded.text, memory._days)))
             if memory._detected:
                 recurring += memory._detected.find(decoded)
             if memory._unlisted and _may_recur(memory._unlisted, decoded, spans):
@@ -54,6 +73,9 @@ class Memory:
             memory = memory._shared
         if not declared and not recurring:
             return spans
+        text = decoded.original
+        declared = [span for span in declared if not is_ordinary_use(text, span)]
+        recurring = [span for span in recurring if not is_ordinary_use(text, span)]
         return unite(declared + spans + self._finder.without_kept(recurring, decoded))
 
 

@@ -1,6 +1,7 @@
 """Regular expressions that cost nothing at import, and character classes that they share."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 # Scripts in which a word can touch the next: Thai, Lao, Myanmar, Khmer, kana, Han, Hangul.
@@ -27,3 +28,13 @@ class LazyPattern:
     def precedes(self, text: str, position: int, *, within: int = 40) -> bool:
         """Whether the pattern occurs shortly before `position`, where `\\Z` then matches."""
         return self.regex.search(text, max(0, position - within), position) is not None
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+def any_of(words: str | Iterable[str]) -> str:
+    """A pattern for any of the words, which tries the longest first."""
+    listed = words.split() if isinstance(words, str) else words
+    return f"(?:{'|'.join(map(re.escape, sorted(listed, key=lambda word: (-len(word), word))))})"

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.finder import Finder
-from coquina_privacy.json_values import Scalar, map_scalars, scalars
+from coquina_privacy.json_values import Scalar, fields, map_scalars, scalars
 from coquina_privacy.kinds import LITERAL, PREFIXES
 from coquina_privacy.memory import Memory
 from coquina_privacy.placeholders import PlaceholderError, may_hold_placeholder, mentions
@@ -40,13 +40,14 @@ class Session:
             finder.kinds, prefix, shared._pseudonyms if shared else None
         )
 
-    def declare(self, item: object) -> None:
+    def declare(self, item: object, annotation: object = None) -> None:
         """Hide the item's `Private` values in all that is masked from now on.
 
-        They are hidden even where `keep` or `allow` would let them pass.
+        They are hidden even where `keep` or `allow` would let them pass. Give the item's type
+        as `annotation` where the item does not know it, as a `TypedDict` does not.
         """
-        if type(item) is not str:
-            for value, kind in private_values(item):
+        if type(item) is not str or annotation not in (None, str):
+            for value, kind in private_values(item, annotation):
                 self._memory.declare(value, kind)
 
     def mask(self, text: str) -> Masked:
@@ -60,6 +61,7 @@ class Session:
     def mask_data(self, data: Any) -> Any:
         """Mask every string and key of a JSON value, and numbers that are personal data.
 
+        A key such as "phone" or "password" marks its value as personal.
         A masked number becomes a placeholder string, which restores to the number as text.
         """
         if isinstance(data, str):
@@ -68,6 +70,15 @@ class Session:
         found = list(scalars(data))
         texts = {scalar: Decoded(scalar) for scalar in found if isinstance(scalar, str)}
         spans = {text: self._memory.learn(decoded) for text, decoded in texts.items()}
+        for key, parent, scalar in fields(data):
+            decoded = texts[scalar] if isinstance(scalar, str) else Decoded(_digits(scalar))
+            by_key = self._memory.remember(
+                decoded, self._finder.detect_by_key(decoded, key, parent)
+            )
+            if isinstance(scalar, str):
+                # The key names the kind, unless a name or a street has proved to be an email or IP.
+                is_vague = any(span.kind in ("PERSON", "ADDRESS") for span in by_key)
+                spans[scalar] = spans[scalar] + by_key if is_vague else by_key + spans[scalar]
         numbers = {_digits(scalar) for scalar in found if not isinstance(scalar, str)}
         number_kinds = {digits: self._number_kind(digits) for digits in numbers}
         for text, decoded in texts.items():
@@ -176,7 +187,7 @@ class OffSession(Session):
 
     __slots__ = ()
 
-    def declare(self, item: object) -> None:
+    def declare(self, item: object, annotation: object = None) -> None:
         pass
 
     def mask(self, text: str) -> Masked:

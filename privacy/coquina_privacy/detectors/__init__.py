@@ -6,6 +6,7 @@ To add one, write the function, list it here and name its kind in `kinds.py`. Es
 
 from collections.abc import Callable, Iterable
 
+from coquina_privacy.detectors.cued import find_by_cue
 from coquina_privacy.detectors.emails import find_emails
 from coquina_privacy.detectors.ibans import find_ibans
 from coquina_privacy.detectors.ips import find_ips
@@ -15,4 +16,10 @@ from coquina_privacy.spans import Span
 Detector = Callable[[str], Iterable[Span]]
 
 # Of two that find the same span, the earlier names its kind.
-DETECTORS: tuple[Detector, ...] = (find_emails, find_ibans, find_ips, find_cards_and_phones)
+DETECTORS: tuple[Detector, ...] = (
+    find_emails,
+    find_ibans,
+    find_ips,
+    find_by_cue,
+    find_cards_and_phones,
+)

@@ -9,6 +9,7 @@ from coquina_privacy.spans import Span
 _DOT = r"(?:\.|\ ?[\[(]dot[\])]\ ?)"
 _BACKWARD_DOT = r" ?[\])]tod[\[(] ?"
 _PROVIDER = r"(?:gmail|hotmail|yahoo|outlook|icloud)"
+_URL_USER = LazyPattern(r"://[^\s:/]{0,128}:(?!\d{1,5}[/?#])[^\s/\"]*\Z")
 
 
 class _Address:
@@ -50,5 +51,7 @@ def find_emails(text: str) -> Iterator[Span]:
             continue
         if mailbox[0][0] == " " and text[at] == "@" and text[at + 1] != " ":
             continue  # "ask @team.lead" is a mention.
+        if _URL_USER.precedes(text, at - len(mailbox[0]), within=140):
+            continue  # A password and a host.
         if length := len(mailbox[0].rstrip(".'*#$&~-")):
             yield Span(at - length, domain.end(), "EMAIL")

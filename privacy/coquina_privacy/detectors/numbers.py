@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from coquina_privacy.detectors.national_ids import has_id_checksum
 from coquina_privacy.patterns import LazyPattern
 from coquina_privacy.spans import Span
 
@@ -47,7 +48,7 @@ _EXTENSION = LazyPattern(r",? ?(?:x|ext\.?|extension) ?[0-9]{1,6}(?![0-9])", re.
 _PHONE_TALK = LazyPattern(
     r"(?:phone|\b(?:tel|tlf|tél|tele?f|teléf|mobil|móvil|cell|fax|call|ring|dial|whatsapp|sms"
     r"|handy|portable|rückruf|text me|reach me|my number)"
-    r"|телефон|电话|手机|電話|전화)[^0-9\n]{0,24}\Z",
+    r"|телефон|电话|手机|電話|전화)[^0-9\n]{0,24}(?:(?<=:)\s{1,4})?\Z",
     re.IGNORECASE,
 )
 _CARD_TALK = LazyPattern(r"card|visa|amex|karte|carte|tarjeta", re.IGNORECASE)
@@ -136,6 +137,8 @@ def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> st
         return None
     if _is_dotted_version(text[start:end], groups):
         return None
+    if text[start] == "(" and len(groups) > 2 and not _is_year(groups[0]):
+        return "PHONE"
     if _PHONE_TALK.precedes(text, start):
         return "PHONE"
     if text[start - 1 : start + 3] == "-214" and len(groups) == 1:
@@ -144,6 +147,8 @@ def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> st
         _is_personal_run(digits) if len(groups) == 1 else _is_personal_grouping(groups, digits)
     ):
         return None
+    if len(groups) == 1 and len(digits) == 11 and has_id_checksum(digits):
+        return "NATIONAL_ID"
     return "CARD" if len(digits) >= 13 and len(groups[0]) >= 4 and digits[0] != "0" else "PHONE"
 
 
@@ -202,8 +207,3 @@ def _is_in_hash(text: str, start: int, end: int) -> bool:
 def _passes_luhn(digits: str) -> bool:
     doubled = sum(sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
     return (doubled + sum(map(int, digits[-1::-2]))) % 10 == 0
-
-
-def _with_extension(text: str, span: Span) -> Span:
-    extension = span.kind == "PHONE" and _EXTENSION.regex.match(text, span.end)
-    return span._replace(end=extension.end()) if extension else span

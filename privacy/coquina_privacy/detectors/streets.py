@@ -1,0 +1,181 @@
+"""Streets with a house number, flats and post boxes: the sure parts of an address."""
+
+import re
+from collections.abc import Iterator
+
+from coquina_privacy.detectors.reading import Reading
+from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS
+from coquina_privacy.patterns import LazyPattern, any_of, word_set
+
+# "12 Mill Road". The second set holds ordinary words, so those need capitals or a "live at".
+_SURE_TYPES = word_set("street road avenue ave boulevard blvd crescent terrace parkway rd st ln")
+_OTHER_TYPES = word_set("""
+    lane drive dr way place pl court ct close square sq gardens grove hill park row walk mews
+    circle trail highway hwy pkwy plaza alley parade quay wharf loop ridge heights esplanade str
+""")
+_ENGLISH_TYPES = _SURE_TYPES | _OTHER_TYPES
+# "12 rue de Lyon", "Via Roma 5".
+_SURE_LEADS = word_set("""
+    rue avenue boulevard impasse allée chemin quai calle avenida avda paseo carrer carretera rúa
+    rua travessa viale piazza piazzale vicolo ul ulica aleja trg strada
+""")
+_OTHER_LEADS = word_set("via corso largo place route cours bd av plaza camino ronda praça c")
+_LEADS = _SURE_LEADS | _OTHER_LEADS
+# "Hauptstraße 5", "Berliner Str. 5".
+_ENDINGS = tuple(
+    word_set("""
+    straße strasse str gasse weg allee platz damm ufer chaussee graben steig straat laan plein
+    gracht kade dijk singel dreef vej gade stræde vænget allé torv plads veien vegen vei gata
+    gaten stien bakken vägen väg gatan gränd torget stigen katu tie kuja polku braut stræti straeti
+    vegur utca út útja tér körút cesta ulica ulice iela tänav
+    """)
+)
+_LAST_LETTERS = {ending[-2:] for ending in (*_ENDINGS, " u")}  # Spares most numbers the full list.
+_NOT_STREETS = word_set("""
+    substr brigade renegade sweetie cookie arbeitsplatz speicherplatz sitzplatz parkplatz hinweg
+    rückweg vorweg stellplatz steckplatz bahnsteig startplatz ladeplatz partie sortie garantie
+    katie hattie christie auntie versie optie locatie applicatie transactie actie notificatie
+""")
+_UNIT_WORDS = word_set("apt apartment suite ste flat unit")
+_BOX_WORDS = word_set("""
+    box postfach postbus postboks postale apartado bp apo fpo dpo psc
+""")
+_ANY_WORD = _ENGLISH_TYPES | _LEADS | _UNIT_WORDS | _BOX_WORDS
+
+_WORD = r"[^\W\d_][\w'.-]{0,30}+"
+_HOUSE = r"\d{1,5}+(?:[a-z]|\ [a-h](?=,|\ \d{4})|[-/]\d{1,4}[a-z]?)?(?![\w%]|[.:]\d)"
+_START = r"(?<![\w$€£.:/-])(?<!\d,)"
+_ENGLISH = LazyPattern(
+    rf"""{_START}{_HOUSE},?\ (?=(?P<name>(?:(?:{_WORD}|\d{{1,3}}(?:st|nd|rd|th))\ ){{1,4}})
+    (?P<type>{any_of(_ENGLISH_TYPES)})(?![\w'-]))""",
+    re.VERBOSE,
+)
+_PARTICLE = any_of("de du des del della delle dei degli di da do dos das la las le les los el y")
+_ROMANCE = LazyPattern(
+    rf"""(?:{_START}(?P<before>{_HOUSE})(?:\ (?:bis|ter))?,?\ )?\b(?P<type>{any_of(_LEADS)})
+    (?:[./]\ ?|\ )(?:{_PARTICLE}\ ){{0,2}}(?:[dl]')?
+    (?P<name>(?:\d\d?\ (?=[a-z]))?{_WORD})
+    (?:(?P<more>(?:\ {_WORD}){{0,4}}?),?\ (?:n[.º°o]{{1,2}}\ ?)?(?P<after>{_HOUSE}))?""",
+    re.VERBOSE,
+)
+_WORD_AND_NUMBER = LazyPattern(r"9(?:(?<=[Aa] 9)|(?<=[Aa]\. 9)|(?<=a\.9))")
+_HOUSE_NUMBER = LazyPattern(_HOUSE, re.VERBOSE)
+_LAST_WORDS = LazyPattern(r"(?<![\w-])(?:([^\W\d_][\w-]{1,30}) )?([^\W\d_][\w-]{0,40})\.? ?\Z")
+_GERMAN = LazyPattern(
+    r"\b(?:Am|An der|An den|Auf dem|Auf der|Im|In der|Unter den|Zum|Zur) [A-ZÄÖÜ][a-zäöüß]{2,20}"
+    r"(?: [A-ZÄÖÜ][a-zäöüß]{2,20})? \d{1,3}[a-z]?(?=,?\s\d{4,5} [A-ZÄÖÜ])"
+)
+_UNIT = LazyPattern(
+    rf"\b(?P<type>{any_of(_UNIT_WORDS)})\.? ?#? ?\d{{1,4}}[a-z]?(?![\w%]|[.,:]\d)(?P<box>,? box)?"
+)
+_BOX = LazyPattern(
+    r"""\b(?: (?:p\.?\ ?o\.?\ ?box|post\ office\ box|gpo\ box|postfach|postbus|postboks|b\.?p\.?
+               |bo[iî]te\ postale|casella\ postale|apartado(?:\ de\ correos|\ postal)?)
+              \ ?\#?\d{1,6}(?:\ \d\d\b){0,2}
+            | (?:psc|unit)\ \d{3,5},?\ box\ \d{1,5}
+            | (?:(?:uss|usns|usnv|uscgc)\ [^\n\d]{2,30}?[\s,]{1,4})?[adf]po\ a[aep]\ \d{5} )""",
+    re.VERBOSE,
+)
+_RESIDENCE = LazyPattern(r"\b(?:at|to|address(?: is)?:?) \Z")
+_NOT_A_NAME = word_set("""
+    minute minutes min mins mile miles km hour hours day days year years month months week weeks
+    gb tb mb hard usb flash test external times star
+""")
+_NEVER_IN_NAME = (FUNCTION_WORDS - {"may", "well", "up", "down", "under", "via"}) | _NOT_A_NAME
+
+
+def find_streets(reading: Reading) -> Iterator[tuple[int, int]]:
+    if present := _ANY_WORD & reading.words:
+        if not present.isdisjoint(_ENGLISH_TYPES):
+            yield from _english(reading)
+        if not present.isdisjoint(_LEADS):
+            yield from _romance(reading)
+        if not present.isdisjoint(_BOX_WORDS):
+            yield from (match.span() for match in _BOX.regex.finditer(reading.lower))
+    yield from _compounds(reading)
+    if "9, 9999" in reading.shape or "9\n9999" in reading.shape:
+        yield from (match.span() for match in _GERMAN.regex.finditer(reading.text))
+
+
+def find_units(reading: Reading) -> Iterator[tuple[int, int, bool]]:
+    """Flats and suites, and whether each is an address even with no street before it."""
+    if not _UNIT_WORDS.isdisjoint(reading.words):
+        for match in _UNIT.regex.finditer(reading.lower):
+            is_suite = match["type"] == "suite" and match[0][-3:].isdigit()
+            yield match.start(), match.end(), is_suite or match["type"] in ("apt", "apartment")
+
+
+def _english(reading: Reading) -> Iterator[tuple[int, int]]:
+    text, lower = reading.text, reading.lower
+    for match in _ENGLISH.regex.finditer(lower):
+        words = [*match["name"].split(), match["type"]]
+        # The longest reading may run on: "1 Mill Road in the park".
+        count = next((i for i, word in enumerate(words) if word in _NEVER_IN_NAME), len(words))
+        last = next(
+            (i for i in range(count - 1, 0, -1) if words[i].strip(".") in _ENGLISH_TYPES), 0
+        )
+        if not last or any(len(word) > 4 and word[-1] == "." for word in words[:last]):
+            continue
+        street_type = words[last].strip(".")
+        end = match.end() + len(" ".join((*words[:last], street_type)))
+        has_capitals = not any(word[0].islower() for word in text[match.end() : end].split())
+        is_year = len(match[0]) == 5 and "1900" <= match[0] < "2040"
+        is_home = _RESIDENCE.precedes(lower, match.start(), within=14)
+        if street_type in _SURE_TYPES or is_home or (has_capitals and not is_year):
+            yield match.start(), end
+
+
+def _romance(reading: Reading) -> Iterator[tuple[int, int]]:
+    text = reading.text
+    position = 0
+    while match := _ROMANCE.regex.search(reading.lower, position):
+        position = match.end("type")
+        name = match["name"].rstrip(".")
+        more = (match["more"] or "").split()
+        has_number_after = bool(match["after"]) and not any(
+            word in FUNCTION_WORDS or word.endswith(".") for word in (match["name"], *more)
+        )
+        if name in FUNCTION_WORDS or not (match["before"] or has_number_after):
+            continue
+        if match["type"] not in _SURE_LEADS:
+            has_particle = match.start("name") - position > 2
+            is_proper = text[match.start("name")].isupper() and name not in EVERYDAY_WORDS
+            is_titled = text[match.start("type")].isupper() or match["type"] != "via"
+            has_postcode = text[match.end() : match.end() + 7].strip(", ")[:5].isdigit()
+            if not (has_postcode or (is_proper and is_titled) or (has_particle and is_proper)):
+                continue
+            if match["type"] == "c" and text[position] != "/":
+                continue
+            is_placed = has_number_after if match["type"] == "via" else match["before"]
+            if match["type"] in ("route", "place", "via") and not (has_particle or is_placed):
+                continue
+        yield match.start(), match.end() if has_number_after else match.start("name") + len(name)
+
+
+def _compounds(reading: Reading) -> Iterator[tuple[int, int]]:
+    text, lower = reading.text, reading.lower
+    for hint in _WORD_AND_NUMBER.regex.finditer(reading.shape):
+        position = hint.start()
+        before = lower[max(0, position - 12) : position].rstrip(". ")
+        if before[-2:] not in _LAST_LETTERS:
+            continue
+        if not before.endswith(_ENDINGS) and not text.endswith(" u. ", 0, position):
+            continue
+        words = _LAST_WORDS.regex.search(text, max(0, position - 74), position)
+        house = _HOUSE_NUMBER.regex.match(lower, position)
+        if not words or not house or (word := words[2].lower()) in _NOT_STREETS:
+            continue
+        if word.endswith(("atie", "ctie", "ntie", "itie")) and not words[2].istitle():
+            continue  # Dutch nouns.
+        if text[position - 2] == "." and not word.endswith("str") and word != "u":
+            continue
+        if word not in _ENDINGS and word != "u":
+            yield words.start(2), house.end()
+        elif words[1] and _names_a_street(words[1], word):
+            yield words.start(), house.end()
+
+
+def _names_a_street(name: str, street_type: str) -> bool:
+    if name.lower() in EVERYDAY_WORDS or street_type == "tie":
+        return False
+    return name[0].isupper() or street_type not in ("weg", "platz", "str", "vej", "väg", "vei", "u")

@@ -1,0 +1,181 @@
+"""Values found by their shape or by the words beside them. «Marks» show what must be hidden."""
+
+import re
+
+import pytest
+
+from coquina_privacy import Masker
+
+# Names have their own tests, and a guess at one must not decide these.
+MASKER = Masker(allow=["PERSON"])
+FAKE = "FAKE0000fake1111FAKE2222"
+
+CASES = {
+    "ADDRESS": [
+        "Deliver to «7 Quarry Bank Lane, Little Orsett, Essex CM16 4QT» and ring twice",
+        "i moved to «221 north alder st apt 4b, tacoma, wa 98403» last week",
+        "«Flat 3, 18 Tern Road\nWhitby\nYO21 3EN»\nThe parcel never came",
+        "It went to «1450 W 23rd Street, Suite 210, Eugene, OR 97405-1122». Why?",
+        "Write to «PO Box 4410, Darwin NT 0801» instead",
+        "Neue Anschrift: «Lindenstraße 14a, 04109 Leipzig». Bitte ändern",
+        "Ich wohne jetzt «Am Alten Markt 3, 39104 Magdeburg» und warte",
+        "an «Kieler Str. 88, 24768 Rendsburg» geschickt",
+        "J'habite au «12 bis rue des Tanneurs, 37000 Tours» depuis mai",
+        "Vivo en «Calle de la Luna 27, 28004 Madrid» desde enero",
+        "Spedire in «Via Garibaldi 9, 10122 Torino» per favore",
+        "Graag naar «Prinsengracht 263, 1016 GV Amsterdam» sturen",
+        "Jeg bor på «Søndergade 41, 8000 Aarhus C» nu",
+        "Skicka till «Storgatan 5, 114 55 Stockholm» tack",
+        "Osoite on «Kauppakatu 12»",
+        "my postcode is «ls6 2ab», my zip code is «30301», PLZ «50667»",
+        "the depot at «EH8 9YL» or «K1A 0B1»",
+        "we are in «80331 München» now",
+        "Wyślij na «00-950 Warszawa»",
+        "My address is «Keskus 7, Tartu».",
+    ],
+    "ACCOUNT": [
+        "account number «31926819», sort code «60-16-13»",
+        "routing number is «021000021» and acct # «4455667»",
+        "My customer number is «C-48213» and the policy no. «HX/220/9915»",
+        "Kundennummer: «7741 2209», BLZ «370 400 44»",
+        "numéro de client «AB99120»",
+        "my account «88120457» was charged 50 EUR",
+        "the savings account ending in «7731»",
+    ],
+    "NATIONAL_ID": [
+        "it says «078-05-1120» is taken",
+        "my ssn is «078051120»",
+        "NI number «QQ 12 34 56 C» or «QQ123456C»",
+        "mit cpr er «010190-1234»",
+        "BSN «111222333», DNI «12345678Z», NIE «X1234567L»",
+        "codice «RSSMRA85T10A562S»",
+        "Steuer-ID «86 095 742 719»",
+        "PESEL «02070803628», or just «44051401359»",
+        "personnummer «19811218-9876»",
+        "my passport, which expires soon, is «K4471902»",
+        "Driver's license no: «D123-4567-8901»",
+        "我的身份证号是«11010519491231002X»",
+    ],
+    "BIRTH_DATE": [
+        "DOB: «03/02/1990», ordered 04/05/2026",
+        "I was born on the «3rd of February 1990»",
+        "date of birth is «Feb 3, 1990»",
+        "d.o.b. «3.2.90»",
+        "my date of birth is wrong, it should be «1990-02-03»",
+        "Ich bin am «3. März 1985» geboren",
+        "née le «1er août 1979»",
+        "fecha de nacimiento: «14 de julio de 1982»",
+        "nato a Roma il «5 maggio 1970»",
+        "生日是«1990年2月3日»",
+    ],
+    "SECRET": [
+        f"«ghp_{FAKE}» and «xoxb-{FAKE}» and «sk_live_{FAKE}»",
+        "«AKIAFAKEFAKEFAKE0000» is refused",
+        "got «eyJmYWtlIjoxfQ.eyJmYWtlIjoyfQ.ZmFrZQ».",
+        "it printed «fAkE7qZx2LmN9pRt4VbW8yKc3HdJ6sGu» once",
+        "Authorization: Bearer «fake-token»\nAccept: text/html",
+        "with Basic «ZmFrZTpmYWtl» it fails",
+        "«-----BEGIN RSA PRIVATE KEY-----\nFAKE\nFAKE\n-----END RSA PRIVATE KEY-----» is rejected",
+        "«-----BEGIN PRIVATE KEY-----\nFAKEFAKEFAKEFAKEFAKE»\nwhy is it cut off?",
+        "Cookie: «sid=fake1; theme=dark»\nHost: x",
+        "DB_PASSWORD=«fakeword» DEBUG=1",
+        '{"clientSecret": "«fake word»", "retries": 3}',
+        r'{"password":"«fa\"ke»"}',
+        "<password>«fakeword»</password>",
+        "my password is «Fake!2027», but it says wrong",
+        "my password is «fakeword» and it fails",
+        "I changed my password to «fakeword».",
+        "The password for the admin account is «fake-w0rd»",
+        "logged in with password '«fakeword»' today",
+        "passphrase: «fake pelican marble teapot»",
+        "Mein Passwort lautet «Falsch123»",
+        "PIN «0000», CVV: «123», the verification code is «123 456»",
+        "my pin for the new card is «1111»",
+        "redis://:«f@ke»@cache.example.com:6379/0",
+        f"https://example.com/cb?access_token=«{FAKE}»&lang=en",
+        "curl -u bot:«fakeword» --token «fake123» example.com",
+        "my api key is «fa4e0000fa4e1111fa4e2222fa4e3333»",
+    ],
+    "EMAIL": [
+        "write to «kim at example dot com» please",
+        "«kim dot lau AT mail dot example dot org»",
+        "«kim{at}example{dot}com» or «kim @ example.com»",
+        "my email is «k.lau at example.com»",
+    ],
+    "CARD": [
+        "my Visa ending in «4242» was charged 1200 USD",
+        "the last four digits are «0005»",
+        "paid with **** **** **** «1881» and xxxx-«4444»",
+        "Karte endet auf «9031»",
+    ],
+    "PERSON": [
+        '{"first_name": "«will»", "product_name": "Widget"}',
+        "?lastName=«young»&page=2",
+        "Customer name: «hope green»\nIssue: late",
+    ],
+    "PHONE": ["phone=«5550143»&page=2", "Phone:\n«434 14 557»"],
+}
+
+
+@pytest.mark.parametrize(("kind", "marked"), [(k, c) for k, cases in CASES.items() for c in cases])
+def test_the_marked_values_are_hidden_and_nothing_else(kind: str, marked: str) -> None:
+    text = re.sub("[«»]", "", marked)
+
+    spans = (Masker() if kind == "PERSON" else MASKER).find(text)
+
+    assert [(text[start:end], found) for start, end, found in spans] == [
+        (value, kind) for value in re.findall("«([^»]*)»", marked)
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "my password is wrong, my password was rejected and the password is case-sensitive",
+        "My PIN is blocked. I typed the PIN 3 times. PIN error 4012",
+        "Password: reset link is broken",
+        "the password is too short, password must be 12 characters, password reset e-mail",
+        "I forgot my password to Netflix. The password is unusable.",
+        "Mein Passwort ist abgelaufen. Mon mot de passe est incorrect.",
+        "401 invalid_api_key: Incorrect API key provided. token=null max_tokens=4096",
+        "the token is expired, password=****, api_key=${API_KEY}, token is invalid_grant",
+        "Basic plan, basic authentication and bearer token errors; cookies are disabled",
+        "commit 9f3a44d0c1b2e3f4a5968778695a4b3c2d1e0f9a, request id Zx8Kq2Lm9Pw4Rt7Vb3Nc6Hd1",
+        "req_9fKq2LmZx8Pw4Rt7Vb3Nc6Hd1 in AbstractSingletonProxyFactoryBean2Impl",
+        "error code 500123, status code 404, promo code 2027, postcode lookup fails",
+        "my account was charged 1,250.00 on 2027-01-02; account balance 250000",
+        "my passport expires in 2029 and the passport upload gives error 500123",
+        "the birthday gift I ordered on 3 May 2099 is late",
+        "the plan ending in 2027, my card expires 2029, card 1200 EUR, the last 4 weeks cost 1500",
+        "a 2 hour drive, 3 times, 1 TB hard drive, the 2 way sync, sent via DHL 3 days ago",
+        "PS4 1TB, order 55120 Payment failed, ID 12345, 30000 Euro, test suite 3, unit 4",
+        "I shop at example.com and looked at example.org, see http://example.com:8080/a",
+        "the zip is 2048 MB and my address is wrong since 3 weeks",
+    ],
+)
+def test_talk_about_such_values_is_left(text: str) -> None:
+    assert MASKER.find(text) == []
+
+
+def test_a_password_in_a_url_does_not_pass_as_an_allowed_email() -> None:
+    masked = Masker(allow=["EMAIL"]).session().mask("ftp://bot:fakeword@example.com/x")
+    assert masked == "ftp://bot:[SECRET_1]@example.com/x"
+
+
+HOSTILE = [
+    *("password=", "password is ", 'pwd:"a', "token a", "pin 1 ", "ssn ", "born 1 ", "zip 1"),
+    *("://a:", "a://@", "cookie:a=", "bearer ", "-----BEGIN PRIVATE KEY-----", "eyJaaaaaaaaA"),
+    *("sk-", "aB1", "a at a dot ", "1 A Road ", "rue 1 ", "Apt 1 ", "weg 1 ", "address 1 "),
+    *("card 1234 ", "a:", "<a>", "A, TX 12345 ", "corner of ", "account no 1-", " -u a:", "é1 "),
+]
+
+
+@pytest.mark.parametrize("unit", HOSTILE)
+def test_a_repeated_cue_neither_hangs_nor_hides_a_value(unit: str) -> None:
+    session = MASKER.session()
+    text = unit * (20_000 // len(unit)) + "\n\nthen my ssn is 078051120"
+
+    masked = session.mask(text)
+
+    assert "078051120" not in masked
+    assert session.restore(masked) == text
