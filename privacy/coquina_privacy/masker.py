@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from os import PathLike
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import DETECTORS
@@ -18,6 +19,7 @@ from coquina_privacy.memory import Memory
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.session import OffSession, Session
 from coquina_privacy.spans import Span
+from coquina_privacy.tagger import Tagger
 
 
 class Masker:
@@ -31,6 +33,7 @@ class Masker:
         patterns: Regular expressions to hide, by kind, in addition to the built-in detectors.
         detectors: More functions that take a text and give its `(start, end, kind)` spans.
             Like patterns, they read the text with its escapes undone.
+        tagger: A retrained tagger file, to find names and addresses in place of the shipped one.
     """
 
     __slots__ = ("_enabled", "_finder")
@@ -43,6 +46,7 @@ class Masker:
         allow: Iterable[str] = (),
         patterns: Patterns | None = None,
         detectors: Iterable[Detector] = (),
+        tagger: str | PathLike[str] | None = None,
     ) -> None:
         if known is not None and not isinstance(known, Mapping):
             raise TypeError('known maps kinds to values, for example {"ACCOUNT": ["Initech"]}.')
@@ -66,7 +70,8 @@ class Masker:
             kept_phrases.add(phrase, "KEEP")
         # Users' own come first, so that they name the kind of a span that others find too.
         own: tuple[Callable[[str], Iterable[Span]], ...] = (*by_pattern, *by_function)
-        self._finder = Finder((*own, *DETECTORS), known_phrases, kept_phrases, allowed, kinds)
+        every = (*own, *DETECTORS, Tagger(tagger))
+        self._finder = Finder(every, known_phrases, kept_phrases, allowed, kinds)
         self._enabled = True
 
     @classmethod

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from coquina_privacy.detectors.emails import find_emails
 from coquina_privacy.detectors.names_east_asian import find_east_asian_names
-from coquina_privacy.detectors.names_recurring import distinctive_words, recurrences
+from coquina_privacy.detectors.names_recurring import recurrences
 from coquina_privacy.patterns import UNSPACED, LazyPattern
 from coquina_privacy.spans import Span
 from coquina_privacy.tagger.features import text_casing
@@ -84,10 +84,7 @@ def _spans(text: str, tokens: list[str], scored: list[tuple[int, float, float]])
             spans.append(span(run.first, run.last, "ADDRESS"))
         elif run.person >= _NAME and any(len(word) > 1 and word[0].isalpha() for word in words):
             spans.append(span(*_whole_name(tokens, run), "PERSON"))
-    # Alone as well, so that the session hides them in an item's other fields.
-    whole = set(spans)
-    parts = (span(index, index, "PERSON") for index in distinctive_words(tokens, sure))
-    return spans + [part for part in parts if part not in whole]
+    return spans
 
 
 def _passes(word: str, person: float, address: float) -> bool:

@@ -51,7 +51,7 @@ def fit(data: Dataset, *, epochs: int, seed: int, report: Callable[[str], None])
 
 def _initial_weights(random: np.random.Generator) -> Weights:
     def matrix(rows: int, columns: int) -> Floats:
-        return (random.standard_normal((rows, columns)) / np.sqrt(rows)).astype(np.float32)
+        return random.normal(0, rows**-0.5, (rows, columns)).astype(np.float32)
 
     table = np.zeros((TABLE_ROWS, _EMBEDDING), dtype=np.float32)
     for offset, size in zip(OFFSETS, FEATURES.values(), strict=True):
