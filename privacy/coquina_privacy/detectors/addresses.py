@@ -103,7 +103,7 @@ def _grown(text: str, position: int, *, from_start: bool = False) -> int:
     doubtful = 0  # Words without a capital since `sure`.
     previous = text[max(0, position - 8) : position].lower().rpartition(" ")[2]
     on_new_line = False
-    for _ in range(_MOST_PARTS):
+    for step in range(_MOST_PARTS):
         is_shortened = previous in _ABBREVIATIONS or previous.isdigit()
         dot = is_shortened and _continues_after_dot(text, position, previous)
         part = _PART.regex.match(text, position + dot)
@@ -125,9 +125,10 @@ def _grown(text: str, position: int, *, from_start: bool = False) -> int:
             previous, sure, doubtful = part["number"], part.end(), 0
         else:
             word = part["word"]
+            follows_house_number = step == 1 and previous.isdigit() and word.lower() == "the"
             previous = word.lower()
             is_region = len(word) == 2 and _is_region(text, part)
-            is_particle = previous in _PARTICLES or previous in _UNITS
+            is_particle = previous in _PARTICLES or previous in _UNITS or follows_house_number
             if _is_everyday(previous.partition("'")[0]) and not (is_region or is_particle):
                 break
             # An address joined from a data frame has "nan" for each part that was missing.

@@ -9,7 +9,7 @@ from coquina_privacy.spans import Span
 _DOT = r"(?:\.|\ ?[\[(]dot[\])]\ ?)"
 _BACKWARD_DOT = r" ?[\])]tod[\[(] ?"
 _PROVIDER = r"(?:gmail|hotmail|yahoo|outlook|icloud)"
-_URL_USER = LazyPattern(r"://[^\s:/]{0,128}:(?!\d{1,5}[/?#])[^\s/\"]*\Z")
+_URL_USER = LazyPattern(r"://[^\s:/]{0,128}:(?!\d{1,5}[/?#])[^\s\"]*\Z")
 
 
 class _Address:

@@ -97,6 +97,11 @@ def _read_code(text: str, start: int, end: int) -> tuple[int, int] | None:
     return None if is_year else code.span()
 
 
+def _read_long_code(text: str, start: int, end: int) -> tuple[int, int] | None:
+    found = _read_code(text, start, end)
+    return found if found and found[1] - found[0] >= 6 else None
+
+
 def _read_birth_date(text: str, start: int, end: int) -> tuple[int, int] | None:
     position = _after_links(text, end)
     if match := DATE.regex.match(text, position):
@@ -132,8 +137,9 @@ class _Label(NamedTuple):
 # Of two that find the same value, the earlier names its kind.
 _READERS: tuple[tuple[tuple[str, ...], str, Reader], ...] = (
     (labels.PASSWORD, "SECRET", read_password),
-    (labels.KEY, "SECRET", read_key),
+    ((*labels.KEY, "key"), "SECRET", read_key),
     (labels.CODE, "SECRET", _read_code),
+    (labels.CODE_IF_LONG, "SECRET", _read_long_code),
     (labels.BIRTH_DATE, "BIRTH_DATE", _read_birth_date),
     (labels.POSTCODE, "ADDRESS", _read_postcode),
     (labels.ACCOUNT, "ACCOUNT", _read_identifier),

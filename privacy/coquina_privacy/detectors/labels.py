@@ -15,7 +15,8 @@ NATIONAL_ID = _phrases("""
     national id, national identity, identity number, identity card, id card, id number,
     personal id, personal number, government id, passport, driving licence, driving license,
     driver s license, driver s licence, drivers license, drivers licence, driver license,
-    dl number, tax id, tax number, tax identification, tax file number, tax reference, tax code,
+    my social, dl number, tax id, tax number, tax identification,
+    tax file number, tax reference, tax code,
     taxpayer id, tfn, itin, tin number, utr, vat number, vat id, nhs number, medicare, pps number,
     ppsn, aadhaar, aadhar, pan card, nric, residence permit, green card,
     steuer id, steuerid, steuernummer, steueridentifikationsnummer, identifikationsnummer, idnr,
@@ -30,7 +31,7 @@ NATIONAL_ID = _phrases("""
     rodné číslo, паспорт, снилс, инн, 身份证, 护照, マイナンバー
 """)
 # These are ordinary words too, so the number must follow at once.
-NATIONAL_ID_IF_ADJACENT = _phrases("sin, tin, ein, nie, nip, nir, ni")
+NATIONAL_ID_IF_ADJACENT = _phrases("sin, tin, ein, nie, nip, nir, ni, dl")
 
 ACCOUNT = _numbers_of(
     "account acct acc customer client member membership policy patient subscriber contract "
@@ -47,7 +48,8 @@ ACCOUNT = _numbers_of(
     numer konta, номер счета, номер счёта, 账号, 口座番号
 """)
 ACCOUNT_IF_ADJACENT = _phrases("""
-    account, acct, a c, routing, policy, customer, member, checking, savings, iban, konto, compte,
+    account, acct, a c, routing, sort, policy, customer, member,
+    checking, savings, iban, konto, compte,
     cuenta, conto, rekening, póliza, polizza
 """)
 
@@ -87,6 +89,10 @@ CODE = _phrases("""
     code de vérification, code de sécurité, cryptogramme, código de verificación,
     código de seguridad, codice di verifica, codice di sicurezza, verificatiecode,
     beveiligingscode, engangskode, engångskod, 验证码
+""")
+
+CODE_IF_LONG = _phrases("""
+    your code, code you texted, code you sent, code i received, code i got, code from the sms
 """)
 
 POSTCODE = _phrases("""

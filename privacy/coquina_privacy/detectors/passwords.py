@@ -18,7 +18,7 @@ _QUOTED = LazyPattern(r"""["'`“„«‘] ?([^\n]{1,128}?) ?["'`”“»](?!\w)
 _TOKEN = LazyPattern(rf"[^\s{UNSPACED}。]+")
 _NEXT_FIELD = LazyPattern(r"""[&;,]["']?[A-Za-z_][\w.-]{0,40}["']?[=:]|</""")
 _CLAUSE_END = LazyPattern(
-    r"[.,;!)]{0,3}(?:[ \t\r]{0,8}(?:\n|\Z)|(?<=[.,;!)]) | (?:and|but|if|so|und|aber|et|y)\b)",
+    r"[.,;!)]{0,3}(?:[ \t\r]{0,8}(?:\n|\Z)|(?<=[.,;!)]) | (?:and|but|if|so|which|und|aber|et|y)\b)",
     re.IGNORECASE,
 )
 _PHRASE = LazyPattern(r"[a-z]{2,12}+(?: [a-z]{2,12}+){2,23}+")
@@ -41,6 +41,10 @@ _TALK = LazyPattern(
     re.VERBOSE | re.IGNORECASE,
 )
 _CHANGE = LazyPattern(r"\b(?:changed?|set|reset|updated)\b", re.IGNORECASE)
+_BEFORE_LABEL = LazyPattern(r"(?<!\S)[\"']?(\S{4,60}?)[\"']? (?:as|is) (?:my|the|a)(?: new)? \Z")
+_NEARBY = LazyPattern(
+    r"[^.\n]{0,48}? (?=\S{0,30}[A-Za-z]{2})(?=\S{0,30}\d)(?=\w{2,30}[!#$%^*])(?=\S{6})"
+)
 _JOINER = LazyPattern(r"[-_]")
 _PEEK = 200
 
@@ -88,6 +92,19 @@ def peek(text: str, start: int) -> str:
 
 
 def read_password(text: str, start: int, end: int) -> tuple[int, int] | None:
+    if stated := _stated_password(text, start, end):
+        return stated
+    before = _BEFORE_LABEL.regex.search(text, max(0, start - 80), start)
+    if before and looks_secret(before[1]):
+        return before.span(1)
+    # Further away, it takes the mix of characters that only a password has.
+    nearby = _NEARBY.regex.match(text, end)
+    return (
+        token_at(text, nearby.end()) if nearby and looks_secret(peek(text, nearby.end())) else None
+    )
+
+
+def _stated_password(text: str, start: int, end: int) -> tuple[int, int] | None:
     link = _LINK.regex.match(text, end)
     if link is None or (link.end() == end and text[start].isascii()):
         return None
@@ -120,7 +137,12 @@ def read_key(text: str, start: int, end: int) -> tuple[int, int] | None:
     if link is None or link.end() == end:
         return None
     position = link.end() + text.startswith(('"', "'", "`"), link.end())
-    if not looks_like_key(peek(text, position)):
+    token, label = peek(text, position), text[start:end].lower()
+    if not looks_like_key(token):
+        return None
+    # These two words have other meanings: "token gpt-4o-mini", "key PROJ-1234".
+    longest = max(map(len, _JOINER.regex.split(token)))
+    if (label == "token" and longest < 8) or (label == "key" and (longest < 20 or token.isalpha())):
         return None
     _, stop = token_at(text, position)
     return position, stop - text.endswith("`", position, stop)

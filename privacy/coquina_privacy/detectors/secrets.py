@@ -13,7 +13,8 @@ _TOKEN_CHARACTERS = bytes(120 if chr(byte) in "Aa9_+/.:$-" else 32 for byte in r
 _LONG_RUN = b"x" * 16
 _FAMILY = LazyPattern(
     r"""(?<![A-Za-z0-9_-])(?:
-      (?:sk|pk|rk)_(?:live|test|prod)_\w{8,} | sk-(?=[\w-]{0,40}[0-9A-Z])[\w-]{16,}
+      (?:sk|pk|rk)_(?:live|test|prod)_\w{8,} | (?:gh[pousr]|hf)_[a-z]{20}\w*
+    | sk-(?=[\w-]{0,40}(?:[0-9A-Z]|[a-z]{16}))[\w-]{16,}
     | (?:gh[pousr]|github_pat|whsec|hf|gsk|r8|npm|shp(?:at|ss|ca|pa)|do[opr]_v1|lin_api|ntn|sbp
          |glsa|dckr_pat|sntry[su]|secret|pcsk|lsv2|figd|hvs|nfp|sk)
       _(?=\w{0,40}[0-9A-Z])\w{16,}

@@ -101,7 +101,8 @@ def find_units(reading: Reading) -> Iterator[tuple[int, int, bool]]:
     """Flats and suites, and whether each is an address even with no street before it."""
     if not _UNIT_WORDS.isdisjoint(reading.words):
         for match in _UNIT.regex.finditer(reading.lower):
-            is_suite = match["type"] == "suite" and match[0][-3:].isdigit()
+            is_suite = match["type"] == "suite" and match[0][-4:].strip().isdigit()
+            is_suite = is_suite and not "1990" <= match[0][-4:] < "2040"
             yield match.start(), match.end(), is_suite or match["type"] in ("apt", "apartment")
 
 
