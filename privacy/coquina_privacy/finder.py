@@ -29,7 +29,21 @@ class Finder:
             spans += detector(decoded.text)
         if self.allow:
             spans = self._without_allowed(spans)
-        return self.without_kept(decoded.to_original(spans), decoded)
+        spans = decoded.to_original(spans)
+        if self.known and any(span.kind == "PERSON" for span in spans):
+            spans = self._names_without_known(spans, decoded)
+        return self.without_kept(spans, decoded)
+
+    def _names_without_known(self, spans: list[Span], decoded: Decoded) -> list[Span]:
+        """A guess at a name yields to a listed value, which so keeps its own kind."""
+        known = unite([span for span in self.known.find(decoded) if span.kind != "PERSON"])
+        return [
+            part
+            for span in spans
+            for part in (
+                _unkept(span, known, decoded.original) if span.kind == "PERSON" else [span]
+            )
+        ]
 
     def detect_by_key(self, decoded: Decoded, key: str, parent: str) -> list[Span]:
         """The whole of a field's value, if the field's name says that it is personal."""
@@ -43,10 +57,10 @@ class Finder:
     def _without_allowed(self, spans: list[Span]) -> list[Span]:
         # An allowed email address passes whole, even with a phone number as its first half.
         outer = list(outermost(spans))
-        # But no secret passes inside something else, nor a phone number inside a postal address.
+        # But no secret passes inside something else, nor a phone number inside a name or an address.
         outer += (span for span in spans if span.kind == "SECRET")
-        if "ADDRESS" in self.allow:
-            others = outermost(span for span in spans if span.kind != "ADDRESS")
+        if loose := self.allow & {"ADDRESS", "PERSON"}:
+            others = outermost(span for span in spans if span.kind not in loose)
             outer += (span for span in others if span.kind in INDIVISIBLE_KINDS)
         return [span for span in outer if span.kind not in self.allow]
 

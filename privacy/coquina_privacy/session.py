@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.finder import Finder
 from coquina_privacy.json_values import Scalar, fields, map_scalars, scalars
-from coquina_privacy.kinds import LITERAL, PREFIXES
+from coquina_privacy.kinds import INDIVISIBLE_KINDS, LITERAL, PREFIXES
 from coquina_privacy.memory import Memory
 from coquina_privacy.placeholders import PlaceholderError, may_hold_placeholder, mentions
 from coquina_privacy.private import private_values
@@ -70,14 +70,16 @@ class Session:
         found = list(scalars(data))
         texts = {scalar: Decoded(scalar) for scalar in found if isinstance(scalar, str)}
         spans = {text: self._memory.learn(decoded) for text, decoded in texts.items()}
-        for key, parent, scalar in fields(data):
+        for key, parent, scalar in dict.fromkeys(fields(data)):
             decoded = texts[scalar] if isinstance(scalar, str) else Decoded(_digits(scalar))
             by_key = self._memory.remember(
                 decoded, self._finder.detect_by_key(decoded, key, parent)
             )
             if isinstance(scalar, str):
                 # The key names the kind, unless a name or a street has proved to be an email or IP.
-                is_vague = any(span.kind in ("PERSON", "ADDRESS") for span in by_key)
+                is_vague = any(span.kind in ("PERSON", "ADDRESS") for span in by_key) and any(
+                    span.kind in INDIVISIBLE_KINDS for span in spans[scalar][:8]
+                )
                 spans[scalar] = spans[scalar] + by_key if is_vague else by_key + spans[scalar]
         numbers = {_digits(scalar) for scalar in found if not isinstance(scalar, str)}
         number_kinds = {digits: self._number_kind(digits) for digits in numbers}

@@ -6,8 +6,9 @@ import pytest
 
 from coquina_privacy import Masker
 
-# Names have their own tests, and a guess at one must not decide these.
-MASKER = Masker(allow=["PERSON"])
+pytestmark = pytest.mark.usefixtures("without_tagger")
+
+MASKER = Masker()
 FAKE = "FAKE0000fake1111FAKE2222"
 
 CASES = {
@@ -127,7 +128,7 @@ CASES = {
 def test_the_marked_values_are_hidden_and_nothing_else(kind: str, marked: str) -> None:
     text = re.sub("[«»]", "", marked)
 
-    spans = (Masker() if kind == "PERSON" else MASKER).find(text)
+    spans = MASKER.find(text)
 
     assert [(text[start:end], found) for start, end, found in spans] == [
         (value, kind) for value in re.findall("«([^»]*)»", marked)

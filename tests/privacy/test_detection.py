@@ -4,6 +4,8 @@ import pytest
 
 from coquina_privacy import Masker
 
+pytestmark = pytest.mark.usefixtures("without_tagger")
+
 VALUES = {
     "EMAIL": [
         "r.okafor+shop@lists.example.co.uk",

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     Hidden = Annotated[str, Private("CODE")]
 
+pytestmark = pytest.mark.usefixtures("without_tagger")
+
 T = TypeVar("T")
 Code = Annotated[str, Private("CODE")]
 

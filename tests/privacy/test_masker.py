@@ -11,6 +11,8 @@ import pytest
 
 from coquina_privacy import Masked, Masker, Span
 
+pytestmark = pytest.mark.usefixtures("without_tagger")
+
 
 def mask(text: str, **settings: Any) -> str:
     return Masker(**settings).session().mask(text)

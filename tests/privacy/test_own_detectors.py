@@ -8,6 +8,8 @@ import pytest
 
 from coquina_privacy import Masker, PlaceholderError, Span
 
+pytestmark = pytest.mark.usefixtures("without_tagger")
+
 
 def badges(text: str) -> list[tuple[int, int, str]]:
     return [(*match.span(), "badge") for match in re.finditer(r"B#\d+", text)]

@@ -102,6 +102,7 @@ def test_a_shared_session_is_read_and_never_altered() -> None:
     ("text", "expected"),
     [("Ilse, <a@example.com>", True), ("Ilse 2", False), ("?!", False), ("[PERSON_1]", False)],
 )
+@pytest.mark.usefixtures("without_tagger")
 def test_only_placeholders(text: str, expected: bool) -> None:
     session = MASKER.session()
     assert session.only_placeholders(session.mask(text)) is expected

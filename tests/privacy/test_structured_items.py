@@ -6,6 +6,8 @@ import pytest
 
 from coquina_privacy import Masker
 
+pytestmark = pytest.mark.usefixtures("without_tagger")
+
 
 @pytest.mark.parametrize(
     ("key", "value", "kind"),
