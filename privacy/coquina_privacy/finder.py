@@ -37,13 +37,10 @@ class Finder:
     def _names_without_known(self, spans: list[Span], decoded: Decoded) -> list[Span]:
         """A guess at a name yields to a listed value, which so keeps its own kind."""
         known = unite([span for span in self.known.find(decoded) if span.kind != "PERSON"])
-        return [
-            part
-            for span in spans
-            for part in (
-                _unkept(span, known, decoded.original) if span.kind == "PERSON" else [span]
-            )
-        ]
+        parts: list[Span] = []
+        for span in spans:
+            parts += _unkept(span, known, decoded.original) if span.kind == "PERSON" else [span]
+        return parts
 
     def detect_by_key(self, decoded: Decoded, key: str, parent: str) -> list[Span]:
         """The whole of a field's value, if the field's name says that it is personal."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import DETECTORS
+from coquina_privacy.detectors import Detector as SpanDetector
 from coquina_privacy.detectors.custom import (
     Detector,
     Patterns,
@@ -69,8 +70,8 @@ class Masker:
         for phrase in _strings(keep, "keep"):
             kept_phrases.add(phrase, "KEEP")
         # Users' own come first, so that they name the kind of a span that others find too.
-        own: tuple[Callable[[str], Iterable[Span]], ...] = (*by_pattern, *by_function)
-        every = (*own, *DETECTORS, Tagger(tagger))
+        own: tuple[SpanDetector, ...] = (*by_pattern, *by_function)
+        every: tuple[SpanDetector, ...] = (*own, *DETECTORS, Tagger(tagger))
         self._finder = Finder(every, known_phrases, kept_phrases, allowed, kinds)
         self._enabled = True
 
