@@ -54,7 +54,7 @@ class Finder:
     def _without_allowed(self, spans: list[Span]) -> list[Span]:
         # An allowed email address passes whole, even with a phone number as its first half.
         outer = list(outermost(spans))
-        # But no secret passes inside something else, nor a phone number inside a name or an address.
+        # But no secret passes inside anything else, nor a number inside a name or an address.
         outer += (span for span in spans if span.kind == "SECRET")
         if loose := self.allow & {"ADDRESS", "PERSON"}:
             others = outermost(span for span in spans if span.kind not in loose)
