@@ -120,3 +120,8 @@ def test_a_long_hostile_text_neither_hangs_nor_hides_a_value(unit: str) -> None:
 
     assert "ines" not in masked
     assert session.restore(masked) == text
+
+
+def test_a_card_on_the_next_line_takes_no_digits_from_a_phone_number():
+    masked = Masker().session().mask("+44 20 7946 0958\n4111 1111 1111 1111")
+    assert masked == "[PHONE_1]\n[CARD_1]"

@@ -1,7 +1,7 @@
 import logging
 import pickle
 from datetime import date
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, TypedDict, TypeVar
 
 import pytest
 from pydantic import BaseModel, EmailStr, Field, field_validator
@@ -95,6 +95,21 @@ def test_private_fields_are_masked_in_whatever_shape_input_returns():
     outcome = agent(model).run_sync(Form(name='Zed "Q" Blorp', note="ask Blorp"))
     assert outcome.value == 'Dear Zed "Q" Blorp'
     assert "Blorp" not in sent(model)
+
+
+def test_private_fields_are_found_through_the_agents_item_type():
+    class Row(TypedDict):
+        plan: Annotated[str, Private("PLAN")]
+
+    class Reader(Agent[Row, str]):
+        fallback_prompt = "Read."
+
+        def on_failure(self, item):
+            return ""
+
+    model = ScriptedModel("ok")
+    Reader(model).run_sync({"plan": "gold"})
+    assert '{"plan":"[PLAN_1]"}' in sent(model)
 
 
 def test_an_invented_placeholder_is_never_an_answer():

@@ -263,8 +263,8 @@ def test_a_classifier_sends_neither_blanks_nor_bare_placeholders():
 
 def test_examples_are_masked_under_their_own_placeholders():
     model = ScriptedModel.for_items(lambda item: "other")
-    Classifier(LABELS, model, examples=[("bill kim@example.com", "Billing")]).run_sync(["hello"])
-    assert '"bill [EXAMPLE_EMAIL_1]" -> billing' in model.requests[0].messages[0].text
+    Classifier(LABELS, model, examples=[("refund kim@example.com", "Billing")]).run_sync(["hello"])
+    assert '"refund [EXAMPLE_EMAIL_1]" -> billing' in model.requests[0].messages[0].text
 
 
 @pytest.mark.parametrize("items", ["text", {"a": 1}, 5])

@@ -26,7 +26,8 @@ _GAP = r"(?:\s{1,2}|[-./]|\ -\ )"
 _CARD = rf"\d{{4}}{_GAP}(?:\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{4}}|\d{{6}}{_GAP}\d{{4,5}})(?!\d)"
 _AMERICAN = r"(?:\(\d{3}\)[-. ]{0,2}\d{3}[-. ]?|[2-9]\d\d(?!\ 0)[-./ ]\d{3}[-. ])\d{4}(?![-.]?\d)"
 # After a space, these start a number of their own.
-_OWN_NUMBER = rf"{_HARMLESS}|{_CARD}|\d{{12}}|\d{{3}}[-.]\d{{3}}[-.]\d{{4}}\b"
+_CARD_ON_ONE_LINE = _CARD.replace(r"\s", r"[\ \t]")
+_OWN_NUMBER = rf"{_HARMLESS}|{_CARD_ON_ONE_LINE}|\d{{12}}|\d{{3}}[-.]\d{{3}}[-.]\d{{4}}\b"
 _AFTER_COUNTRY_CODE = r"(?:(?<=\+\d)|(?<=\+\d\d)|(?<=\+\d\d\d))"
 _NEXT_GROUP = rf"""(?: \ (?!{_OWN_NUMBER}) | {_AFTER_COUNTRY_CODE}\ (?=\d) | [-./] | \ [-/]\ (?=\d)
                      | \)[-. ]? | [-. ]?\((?=\d{{1,5}}\)) )\d++"""

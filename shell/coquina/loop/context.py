@@ -20,6 +20,7 @@ class RunContext:
     instructions: Masked = field(repr=False)
     model: AnyModel
     masker: Masker
+    item_type: Any
     result: ResultType
     shape_input: Callable[[Any], object]
     parse: Callable[[str], Any] | None

@@ -35,7 +35,7 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
     step = FailureKind.MASKING, "Masking"
     try:
         session = context.masker.session()
-        session.declare(item)
+        session.declare(item, context.item_type)
         step = FailureKind.INPUT_ERROR, "shape_input"
         if (shaped := context.shape_input(item)) is None:
             return Failure(FailureKind.INPUT_ERROR, "shape_input returned None.")

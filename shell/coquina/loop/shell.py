@@ -10,7 +10,7 @@ from typing import Any, Generic, TypedDict, TypeVar
 
 from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext
-from coquina.loop.generics import result_annotation
+from coquina.loop.generics import item_annotation, result_annotation
 from coquina.loop.items import as_text
 from coquina.models import LocalModel
 from coquina.models.specs import CHOICES, AnyModel, resolve_model, spec_from_environment
@@ -177,6 +177,7 @@ class Shell(ABC, Generic[Item, Result]):
         if check := getattr(chosen, "check", None):
             check()
         instructions, result = self._read_prompt(prompt)
+        cls: type = type(self)
         return RunContext(
             client=client,
             prompt=prompt,
@@ -184,6 +185,7 @@ class Shell(ABC, Generic[Item, Result]):
             instructions=instructions,
             model=chosen,
             masker=self._masker,
+            item_type=item_annotation(cls, Shell),
             result=result,
             shape_input=self.shape_input,
             parse=self._checked_parse if self._overrides_parse() else None,
