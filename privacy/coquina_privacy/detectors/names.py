@@ -1,32 +1,37 @@
 """Names and street addresses: turn the tagger's scores for tokens into whole spans."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
 from coquina_privacy.detectors.emails import find_emails
 from coquina_privacy.detectors.names_east_asian import find_east_asian_names
-from coquina_privacy.detectors.names_recurring import recurrences
-from coquina_privacy.patterns import UNSPACED, LazyPattern
+from coquina_privacy.detectors.names_in_handles import find_in_handles
+from coquina_privacy.detectors.names_thresholds import FAINT, completes_name, is_name
 from coquina_privacy.spans import Span
 from coquina_privacy.tagger.features import text_casing
-from coquina_privacy.tagger.lexicon import shipped_lexicon, word_list
+from coquina_privacy.tagger.lexicon import word_list
 from coquina_privacy.tagger.network import Network
-from coquina_privacy.tagger.tokens import key_of, tokenise
+from coquina_privacy.tagger.tokens import tokenise
 
-# Log-odds. A miss is a leak and a false alarm only a placeholder, so most lie far below even.
-_NAME = -5.0
-_EVERYDAY_NAME = -3.0
-_PRODUCT_NAME = -0.5
+# Log-odds.
 _SURE = 0.5
 _ADDRESS_PART = -2.0
 _ADDRESS = 0.5
+_CLEAR_LEAD = 3.0
+
+# Long texts are read in sections, with context on both sides, which bounds the memory.
+_SECTION = 20_000
+_MARGIN = 300
 
 _GLUE = frozenset("-‐'’._")
 _ADDRESS_MARKS = frozenset(",.-/#'’º°")
 _LONGEST_GAP = 3
-# A token of these scripts is a whole clause.
-_UNSPACED = LazyPattern(f"[{UNSPACED}]")
+_FIRST_EAST_ASIAN = "\u3040"
+
+# By token index: the log-odds of a name and of an address.
+_Scores = dict[int, tuple[float, float]]
 
 
 @dataclass(slots=True)
@@ -50,65 +55,80 @@ class NameFinder:
         self._network = network
 
     def __call__(self, text: str) -> list[Span]:
+        casing = text_casing(text)
+        if len(text) <= _SECTION:
+            return self._find(text, casing)
+        spans: dict[Span, None] = {}
+        for section in range(0, len(text), _SECTION):
+            offset, stop = max(0, section - _MARGIN), section + _SECTION
+            for start, end, kind in self._find(text[offset : stop + _MARGIN], casing):
+                if start + offset < stop and end + offset > section:
+                    spans[Span(start + offset, end + offset, kind)] = None
+        return list(spans)
+
+    def _find(self, text: str, casing: int) -> list[Span]:
         tokens = tokenise(text)
-        scored = list(self._network.candidates(tokens, text_casing(text), _NAME))
-        spans = _spans(text, tokens, scored) if scored else []
+        scored = self._network.candidates(tokens, casing, FAINT)
+        hits = _hits(tokens, scored, is_cased=not casing)
+        spans = _spans(text, tokens, hits, scored) if hits else []
         if not text.isascii():
             spans += find_east_asian_names(text)
         return spans
 
 
-def _spans(text: str, tokens: list[str], scored: list[tuple[int, float, float]]) -> list[Span]:
+def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list[Span]:
     ends = list(accumulate(map(len, tokens)))
-    # A name that ran into an email address would make one placeholder of the two.
-    in_email = bytearray(len(text) + 1)
-    for start, end, _ in find_emails(text):
-        in_email[start + 1 : end + 1] = b"\1" * (end - start)
-    hits = {
-        index: (person, address)
-        for index, person, address in scored
-        if not in_email[ends[index]] and _passes(tokens[index].lstrip(), person, address)
-    }
     sure = [index for index, (person, _) in hits.items() if person > _SURE]
-    for index in recurrences(tokens, sure):
-        if not in_email[ends[index]]:
-            hits.setdefault(index, (_NAME, _NAME))
+    for index in sure:
+        for beside in (index - 1, index + 1):
+            if beside in hits or beside not in scored:
+                continue
+            if completes_name(tokens[beside], scored[beside][0], beside=tokens[index]):
+                hits[beside] = scored[beside]
+    for index in find_in_handles(tokens, sure):
+        hits.setdefault(index, (FAINT, FAINT))
+    # A name that ran into an email address would make one placeholder of the two.
+    for start, end, _ in find_emails(text):
+        for index in range(bisect_right(ends, start), bisect_right(ends, end)):
+            hits.pop(index, None)
 
     def span(first: int, last: int, kind: str) -> Span:
         return Span(ends[first] - len(tokens[first].lstrip()), ends[last], kind)
 
     spans = []
-    for run in _runs(tokens, hits):
+    for run in _runs(tokens, hits, scored):
         words = [token.lstrip() for token in tokens[run.first : run.last + 1]]
         if run.is_address and run.address > _ADDRESS and _could_be_address(words):
             spans.append(span(run.first, run.last, "ADDRESS"))
-        elif run.person >= _NAME and any(len(word) > 1 and word[0].isalpha() for word in words):
-            spans.append(span(*_whole_name(tokens, run), "PERSON"))
+            continue
+        # What was too doubtful as an address may still hold a name.
+        named = [
+            index
+            for index, word in enumerate(words, run.first)
+            if word[:1].isalpha() and (not run.is_address or _names(tokens, index, scored))
+        ]
+        if any(len(words[index - run.first]) > 1 for index in named):
+            spans.append(span(*_whole_name(tokens, named[0], named[-1]), "PERSON"))
     return spans
 
 
-def _passes(word: str, person: float, address: float) -> bool:
-    if not word.isascii() and _UNSPACED.regex.match(word):
-        return False
-    if address > _ADDRESS_PART and address > person:
-        return word[:1].isalnum()
-    if person <= _NAME or not word[:1].isalpha():
-        return False
-    key = key_of(word)
-    if key in word_list("titles"):
-        return False
-    if key in word_list("products"):
-        return person > _PRODUCT_NAME
-    if person > _EVERYDAY_NAME:
-        return True
-    return len(word) > 1 and not (word.islower() and shipped_lexicon()[key].is_everyday_word)
+def _hits(tokens: list[str], scored: _Scores, *, is_cased: bool) -> _Scores:
+    hits = {}
+    for index, (person, address) in scored.items():
+        word = tokens[index].lstrip()
+        if address > _ADDRESS_PART and address > person:
+            if word[:1].isalnum() and word < _FIRST_EAST_ASIAN:
+                hits[index] = person, address
+        elif is_name(tokens, index, person, is_cased=is_cased):
+            hits[index] = person, address
+    return hits
 
 
-def _runs(tokens: list[str], hits: dict[int, tuple[float, float]]) -> Iterator[_Run]:
+def _runs(tokens: list[str], hits: _Scores, scored: _Scores) -> Iterator[_Run]:
     run: _Run | None = None
     for index in sorted(hits):
         following = _Run(index, index, *hits[index])
-        if run is not None and _continues(run, following, tokens):
+        if run is not None and _continues(run, following, tokens, scored):
             run.last = index
             run.person = max(run.person, following.person)
             run.address = max(run.address, following.address)
@@ -120,7 +140,7 @@ def _runs(tokens: list[str], hits: dict[int, tuple[float, float]]) -> Iterator[_
         yield run
 
 
-def _continues(run: _Run, following: _Run, tokens: list[str]) -> bool:
+def _continues(run: _Run, following: _Run, tokens: list[str], scored: _Scores) -> bool:
     if following.first - run.last > _LONGEST_GAP + 1:
         return False
     gap = tokens[run.last + 1 : following.first]
@@ -131,9 +151,11 @@ def _continues(run: _Run, following: _Run, tokens: list[str]) -> bool:
     before, after = tokens[run.last], tokens[following.first]
     if run.is_address != following.is_address:
         name = following if run.is_address else run
-        return not gap and name.person - name.address < 3
+        return not gap and name.person - name.address < _CLEAR_LEAD
     if not gap:
         return "\t" not in after and not after.startswith("   ")
+    if gap == [","]:  # Whitlock, Dana
+        return run.last + 1 in scored and scored[run.last + 1][0] > _SURE
     if len(gap) == 1 and gap[0] in _GLUE:
         return not after[0].isspace() or (gap[0] == "." and len(before.strip()) == 1)
     return all(_joins_names(token.strip()) for token in gap) and gap[0] not in _GLUE
@@ -144,13 +166,16 @@ def _joins_names(word: str) -> bool:
     return is_initial or word in _GLUE or (len(word) > 1 and word in word_list("particles"))
 
 
+def _names(tokens: list[str], index: int, scored: _Scores) -> bool:
+    return index in scored and is_name(tokens, index, scored[index][0], is_cased=True)
+
+
 def _could_be_address(words: list[str]) -> bool:
     return len(words) > 1 and any(len(word) > 1 and word[0].isalpha() for word in words)
 
 
-def _whole_name(tokens: list[str], run: _Run) -> tuple[int, int]:
+def _whole_name(tokens: list[str], first: int, last: int) -> tuple[int, int]:
     """Take in the O of O'Neill, and the digits that end a user name."""
-    first, last = run.first, run.last
     is_glued = first > 1 and tokens[first - 1] in ("'", "’") and not tokens[first][0].isspace()
     if is_glued and tokens[first - 2].strip() in ("O", "o", "D"):
         first -= 2

@@ -1,4 +1,4 @@
-"""Chinese, Japanese and Korean names, which have no capitals and often no spaces around them.
+"""Chinese, Japanese, Korean and Thai names, which have no capitals and often no spaces around.
 
 A name is a listed surname and a given name, borne out by a cue or by its characters.
 """
@@ -15,6 +15,7 @@ _HAN = r"[\u3400-\u9fff々]"
 _KATAKANA = r"[\u30a1-\u30fc]"
 _HANGUL = r"[\uac00-\ud7a3]"
 _HAS_HAN_OR_KANA = LazyPattern(r"[\u3040-\u30ff\u3400-\u9fff]")
+_HAS_EAST_ASIAN = LazyPattern(r"[\u0e01-\u0e4e\u3040-\ud7a3]")
 _HAS_KANA = LazyPattern(r"[\u3040-\u30ff]")
 
 _CHINESE_NAMING = LazyPattern(
@@ -24,6 +25,10 @@ _CHINESE_HINT = LazyPattern(
     r"(?:我是|本人|客[户戶服]|用[户戶]|同事|[经經]理|[联聯][系繫]|[找给給：])\Z"
 )
 _CHINESE_TITLE = LazyPattern(r"先生|女士|小姐|太太|[经經]理|老[师師]|[医醫]生|[师師]傅|教授|主任")
+# Surnames that seldom mean anything else.
+_ONLY_SURNAMES = frozenset(
+    "王李张張刘劉陈陳杨楊赵趙吴吳郑鄭郭邓鄧冯馮曹彭袁蔡蒋蔣魏吕呂卢盧姚崔谭譚廖"
+)
 _CHINESE_FUNCTION_WORDS = frozenset(
     "的了是在和与與我你您他她们們说說请請想要有不这這那吗嗎呢就也都已把被给給"
 )
@@ -43,15 +48,21 @@ _KOREAN_ENDING = LazyPattern(
 )
 _KOREAN_NAMING = LazyPattern(r"(?:저는|이름은?|성함은?|성명|담당자|예금주)[:\s]+\Z")
 
+_THAI = r"(?:(?!ครับ|ค่ะ|คะ)[\u0e01-\u0e4e])"
+_THAI_NAMING = LazyPattern(
+    rf"(?:(?:ผม|ฉัน|หนู|เรา)ชื่อ|ชื่อ(?:-นามสกุล)?:) ?({_THAI}{{2,16}}(?: {_THAI}{{2,20}}+)?)"
+)
+
 
 def find_east_asian_names(text: str) -> Iterator[Span]:
-    if max(text, default="") < "\u3040":
+    if not _HAS_EAST_ASIAN.regex.search(text):
         return
     if _HAS_HAN_OR_KANA.regex.search(text):
         yield from _japanese(text)
         if not _HAS_KANA.regex.search(text):
             yield from _chinese(text)
     yield from _korean(text)
+    yield from (Span(*match.span(1), "PERSON") for match in _THAI_NAMING.regex.finditer(text))
 
 
 def _is_word(characters: str) -> bool:
@@ -100,6 +111,9 @@ def _chinese_end(text: str, match: re.Match[str]) -> int | None:
     starts_word = _is_word(text[start : middle + 1])
     if _CHINESE_HINT.precedes(text, start, within=2) and not starts_word and not _is_word(given):
         return end
+    is_whole = not text[end : end + 1].isalpha() or text[end] in _CHINESE_FUNCTION_WORDS
+    if match[1] in _ONLY_SURNAMES and is_whole and not starts_word and not _is_word(given):
+        return end
     if len(given) == 2 and usual.issuperset(given):
         return None if starts_word and _is_word(text[end - 1 : end + 1]) else end
     if given[0] in usual and not starts_word and not _is_word(text[middle : middle + 2]):
@@ -124,13 +138,14 @@ def _japanese(text: str) -> Iterator[Span]:
             end = end if is_cued or given[0][0] in "のはがをに" else given.end()
         is_word = _is_word(name) or _is_word(name[:2]) or _is_word(match[0])
         rest = name[len(surname) :].strip()
-        if (surname and (is_cued or not _is_word(rest[:2]))) or (is_cued and not is_word):
+        is_given_name = not _is_word(rest[:2]) or shipped_lexicon()[rest].first_name
+        if (surname and (is_cued or is_given_name)) or (is_cued and not is_word):
             yield Span(start, end, "PERSON")
 
 
 def _japanese_surname(name: str) -> str:
     for head in (name[:3], name[:2]):
-        if head[0] > "\u3400" and (entry := shipped_lexicon()[head]).surname and entry.foreign < 10:
+        if head[0] > "\u3400" and (entry := shipped_lexicon()[head]).surname and entry.foreign < 11:
             return head
     return ""
 
@@ -147,5 +162,6 @@ def _korean(text: str) -> Iterator[Span]:
         is_usual = _given_name_characters().issuperset(name[1:])
         is_cued = has_title or _KOREAN_NAMING.precedes(text, start, within=8)
         is_plain = _is_word(name[:2]) or name[2] in "을를는가의에도고서다요"
-        if (is_usual and (is_cued or not is_plain)) or (is_cued and not is_plain):
+        is_word_and_ending = _is_word(name[:2]) and name[2] in "은도인한해자성기선상일"
+        if (is_usual and (is_cued or not is_word_and_ending)) or (is_cued and not is_plain):
             yield Span(start, end, "PERSON")

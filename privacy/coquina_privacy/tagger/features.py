@@ -1,8 +1,8 @@
-"""Describe a token as rows of the embedding table. Training and tagging share this."""
+"""Describe a token by small numbers. Training and tagging share this."""
 
 from collections.abc import Mapping
 from itertools import accumulate
-from operator import add
+from zlib import crc32
 
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_hash, word_list
 from coquina_privacy.tagger.tokens import LONGEST_WORD, key_of
@@ -24,32 +24,39 @@ _SPELLING = {
     "compound": 8,
 }
 FEATURES = _SPELLING | {name: 256 if "cluster" in name else 32 for name in Entry._fields}
+# Where each feature's rows start in the embedding table.
 *OFFSETS, TABLE_ROWS = accumulate(FEATURES.values(), initial=0)
 
 # Stands before and after every text.
 EDGE = ""
 
 
-def describe(token: str, vocabulary: Mapping[int, int]) -> list[int]:
-    """One table row for each of `FEATURES`. The vocabulary numbers words by their hash."""
+def describe(token: str, vocabulary: Mapping[int, int]) -> tuple[int, ...]:
+    """The value of each of `FEATURES`. The vocabulary numbers words by their hash."""
     word = token.lstrip()[:LONGEST_WORD]
-    key = token_key(token)
     is_word = word[:1].isalpha()
-    entry = shipped_lexicon()[key] if is_word else UNLISTED
-    values = (
+    key = key_of(word) if is_word else token_key(token)
+    if key.isascii():
+        # The same hashes as below, for a fifth of the encoding.
+        raw = key.encode()
+        script, hashes = 0, map(crc32, (raw, raw[:3], raw[-2:], raw[-3:], raw[-4:]))
+    else:
+        script, hashes = _script(key), map(word_hash, (key, key[:3], key[-2:], key[-3:], key[-4:]))
+    whole, prefix, short_suffix, suffix, long_suffix = hashes
+    entry = shipped_lexicon().by_hash(whole) if is_word else UNLISTED
+    return (
         _shape(word) * 2 + token[:1].isspace(),
         min(len(word), 16) + 15 * word.isdigit(),
-        _script(key),
-        word_hash(key[:3]) % _AFFIXES,
-        word_hash(key[-2:]) % (_AFFIXES // 2),
-        word_hash(key[-3:]) % _AFFIXES,
-        word_hash(key[-4:]) % _AFFIXES,
-        vocabulary.get(word_hash(key), 0),
+        script,
+        prefix % _AFFIXES,
+        short_suffix % (_AFFIXES // 2),
+        suffix % _AFFIXES,
+        long_suffix % _AFFIXES,
+        vocabulary.get(whole, 0),
         key in word_list("products"),
         _compound(key) if is_word and entry.english < 4 and entry.foreign < 6 else 0,
         *entry,
     )
-    return list(map(add, values, OFFSETS))
 
 
 def token_key(token: str) -> str:
@@ -80,8 +87,6 @@ def _shape(word: str) -> int:
 
 
 def _script(key: str) -> int:
-    if key.isascii():
-        return 0
     block = ord(max(key)) >> 7
     return min(block, 63) if block >= 6 and block not in (60, 61) else 1
 

@@ -43,10 +43,11 @@ class Entry(NamedTuple):
 
 
 UNLISTED = Entry()
+_WIDTH = len(UNLISTED)
 
 
 def word_hash(key: str) -> int:
-    return crc32(key.encode(errors="replace"))
+    return crc32(key.encode("utf-8", "replace"))
 
 
 class Lexicon:
@@ -55,16 +56,23 @@ class Lexicon:
     def __init__(self, path: Path) -> None:
         with np.load(path) as file:
             steps = np.ascontiguousarray(file["hash_steps"].T).view("<u4").ravel()
-            self._hashes = np.cumsum(steps, dtype=np.uint32).data
+            hashes = np.cumsum(steps, dtype=np.uint32)
             self._entries = file["columns"].T.tobytes()
-        self._width = len(Entry._fields)
+        self._hashes = hashes.data
+        # Where the hashes with each top half start, which leaves a search of a few rows.
+        tops = np.arange(1 << 16, dtype=np.uint32) << 16
+        self._starts = np.append(hashes.searchsorted(tops), len(hashes)).astype(np.uint32).data
 
     def __getitem__(self, key: str) -> Entry:
-        hashed = word_hash(key)
-        row = bisect_left(self._hashes, hashed)
-        if row == len(self._hashes) or self._hashes[row] != hashed:
+        return self.by_hash(crc32(key.encode("utf-8", "replace")))
+
+    def by_hash(self, hashed: int) -> Entry:
+        top = hashed >> 16
+        end = self._starts[top + 1]
+        row = bisect_left(self._hashes, hashed, self._starts[top], end)
+        if row == end or self._hashes[row] != hashed:
             return UNLISTED
-        return Entry._make(self._entries[row * self._width : (row + 1) * self._width])
+        return tuple.__new__(Entry, self._entries[row * _WIDTH : (row + 1) * _WIDTH])
 
     @staticmethod
     def save(entries: dict[str, Entry], path: Path) -> None:

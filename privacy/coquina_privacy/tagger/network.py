@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from array import array
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coquina_privacy.tagger.features import EDGE, TABLE_ROWS, describe
+from coquina_privacy.tagger.features import EDGE, OFFSETS, TABLE_ROWS, describe
 
 Floats = NDArray[np.float32]
 
@@ -23,27 +23,41 @@ _PIECE = 40 * _BLOCK
 _CACHED_TOKENS = 60_000
 _LONGEST_CACHED = 48
 _ZERO = np.float32(0)
+_OFFSETS = np.array(OFFSETS)
+_ONES = np.ones((1, len(OFFSETS)), dtype=np.float32)
 
 
-class _WordVectors(dict[str, bytes]):
-    """A bounded cache. Its values are bytes, since joining is the quickest way to stack them."""
+class _WordVectors:
+    """Tokens' vectors, in a bounded cache. They are bytes, since joining stacks them quickest."""
 
     def __init__(self, table: Floats, projection: Floats, vocabulary: dict[int, int]) -> None:
         self._table = table
         self._projection = projection
         self._vocabulary = vocabulary
+        self._cache: dict[str, bytes] = {}
 
-    def __missing__(self, token: str) -> bytes:
-        rows = self._table.take(describe(token, self._vocabulary), axis=0)
-        vector: bytes = np.maximum(np.add.reduce(rows), _ZERO).dot(self._projection).tobytes()
-        if len(token) <= _LONGEST_CACHED:
-            if len(self) >= _CACHED_TOKENS:
-                self.clear()
-            self[token] = vector
-        return vector
+    def of(self, tokens: list[str]) -> bytes:
+        # Other threads only add to this dict, or replace it, so nothing vanishes from it.
+        cache = self._cache
+        if new := [token for token in tokens if token not in cache]:
+            vectors = self._compute(list(dict.fromkeys(new)))
+            if max(map(len, vectors)) > _LONGEST_CACHED:
+                return b"".join([vectors.get(token) or cache[token] for token in tokens])
+            cache.update(vectors)
+            if len(cache) > _CACHED_TOKENS:
+                self._cache = {}
+        return b"".join(map(cache.__getitem__, tokens))
 
-    def __repr__(self) -> str:
-        return f"<{len(self)} word vectors>"
+    def _compute(self, tokens: list[str]) -> dict[str, bytes]:
+        values = array("H")
+        for token in tokens:
+            values.extend(describe(token, self._vocabulary))
+        rows = np.ndarray((len(tokens), len(_OFFSETS)), np.uint16, values) + _OFFSETS
+        # One product for each token, so that its vector does not depend on its company.
+        summed = _ONES @ self._table.take(rows, axis=0)
+        vectors = np.maximum(summed, _ZERO, out=summed) @ self._projection
+        joined, size = vectors.tobytes(), vectors[0].nbytes
+        return {token: joined[n * size : (n + 1) * size] for n, token in enumerate(tokens)}
 
 
 class Network:
@@ -55,7 +69,7 @@ class Network:
         self._first, self._first_biases = weights["first"], list(weights["first_biases"])
         self._second, self._second_bias = weights["second"], weights["second_bias"]
         self._output, self._output_bias = weights["output"], weights["output_bias"]
-        self._edge = self._vectors[EDGE]
+        self._edge = self._vectors.of([EDGE])
 
     @classmethod
     def load(cls, path: Path) -> Network:
@@ -65,7 +79,7 @@ class Network:
             if arrays.pop("format") != FORMAT or len(arrays["table"]) != TABLE_ROWS:
                 raise ValueError
             vocabulary = {hashed: n for n, hashed in enumerate(arrays["vocabulary"].tolist(), 1)}
-            weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+            weights = {name: values.astype(np.float32) for name, values in arrays.items()}
             weights["table"] *= weights["table_step"]
             return cls(weights, vocabulary)
         except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
@@ -88,14 +102,15 @@ class Network:
 
     def candidates(
         self, tokens: list[str], casing: int, floor: float
-    ) -> Iterator[tuple[int, float, float]]:
-        """Index, and log-odds of person and of address, where either is above `floor`."""
+    ) -> dict[int, tuple[float, float]]:
+        """By token index, the log-odds of person and of address, where either is above `floor`."""
+        found = {}
         for start in range(0, len(tokens), _PIECE):
-            odds = self._log_odds(tokens, start, casing)
-            if np.maximum.reduce(odds, axis=None) > floor:
-                (rows,) = (np.maximum(odds[:, 0], odds[:, 1]) > floor).nonzero()
-                for row, (person, address) in zip(rows.tolist(), odds[rows].tolist(), strict=True):
-                    yield start + row, person, address
+            odds = self._log_odds(tokens, start, casing).ravel()
+            for place in (odds > floor).nonzero()[0].tolist():
+                row = place // 2
+                found[start + row] = odds.item(2 * row), odds.item(2 * row + 1)
+        return found
 
     def _log_odds(self, tokens: list[str], start: int, casing: int) -> Floats:
         count = min(_PIECE, len(tokens) - start)
@@ -103,8 +118,7 @@ class Network:
         near = tokens[max(0, start - REACH) : start + count + REACH]
         before = 0 if start else REACH
         after = blocks * _BLOCK + REACH - before - len(near)
-        vectors = b"".join(map(self._vectors.__getitem__, near))
-        padded = self._edge * before + vectors + self._edge * after
+        padded = self._edge * before + self._vectors.of(near) + self._edge * after
         hidden = _windows(padded, blocks, self._width) @ self._first
         hidden += self._first_biases[casing]
         np.maximum(hidden, _ZERO, out=hidden)

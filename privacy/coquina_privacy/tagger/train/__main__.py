@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--copies", type=int, default=5, help="varied copies of each labelled text")
-    parser.add_argument("--generated", type=int, default=140_000, help="texts to generate")
+    parser.add_argument("--generated", type=int, default=180_000, help="texts to generate")
     options = parser.parse_args()
     if min(options.epochs, options.copies) < 1 or min(options.generated, options.seed) < 0:
         parser.error("--epochs and --copies are at least 1, and --generated and --seed at least 0.")

@@ -28,10 +28,11 @@ Column = dict[str, int]
 
 # How many of each language's commonest words are listed.
 _LISTED = (
-    {"en": 170_000, "de": 90_000}
+    {"en": 170_000, "de": 120_000}
     | dict.fromkeys(("fr", "es", "it", "nl", "pt", "da", "sv", "nb", "pl", "ru"), 22_000)
     | dict.fromkeys(("fi", "cs", "tr", "ro", "hu", "id", "vi", "uk", "el", "bg"), 8_000)
-    | dict.fromkeys(("ar", "he", "hi", "fa", "zh", "ja", "ko"), 12_000)
+    | dict.fromkeys(("hi", "fa", "zh", "ja", "ko"), 16_000)
+    | dict.fromkeys(("ar", "he"), 35_000)
 )
 _CLUSTERS = 255
 

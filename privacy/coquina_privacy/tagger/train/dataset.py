@@ -46,6 +46,7 @@ def encode(examples: Iterable[Example]) -> Dataset:
     plain_counts = np.bincount(token_array[label_array != Label.PERSON], minlength=len(keys))
     vocabulary = _vocabulary(keys, plain_counts.tolist())
     descriptions = np.array([features.describe(token, vocabulary) for token in numbers], np.int32)
+    descriptions += np.array(features.OFFSETS, np.int32)
     casing_array = np.roll(np.array(casings, np.uint8), REACH // 2)
     return Dataset(token_array, label_array, casing_array, descriptions, vocabulary)
 

@@ -59,6 +59,10 @@ class Fillers:
         initial = self._random.choice(("", "", "", f" {self.acronym()[0]}."))
         return _person(f"{self.cued_last().text}, {self.first().text}{initial}")
 
+    def initials(self) -> Piece:
+        letters = self.first().text[0] + self.last().text[0]
+        return _person(self._random.choice((letters, letters, letters.lower())))
+
     def cued(self) -> Piece:
         return self._random.choice((self.cued_first, self.cued_full))()
 
@@ -112,6 +116,9 @@ class Fillers:
         )
         return product if self._random.random() < 0.15 else product.title()
 
+    def brand(self) -> str:
+        return (self.word()[:4] + self.word()[-4:]).title()
+
     def word(self) -> str:
         return self._words.content_word()
 
@@ -127,7 +134,7 @@ class Fillers:
     def identifier(self) -> str:
         one, two = self.word(), self.word()
         shout = (self._random.choice((self.acronym(), one[:4])) + two).upper()
-        forms = (f"{one}_{two}", one + two.title(), one.title() + two.title(), f"{one}-{two}")
+        forms = (f"{one}_{two}", one + two.title(), self._class_name(), f"{one}-{two}")
         return self._random.choice((*forms, f"{one}_{two}".upper(), one[:3] + two[:3], shout))
 
     def acronym(self) -> str:
@@ -156,6 +163,10 @@ class Fillers:
 
     def phone(self) -> str:
         return self._faker(abroad=0.2).phone_number()
+
+    def _class_name(self) -> str:
+        name = "".join(self.word().title() for _ in range(self._random.randint(2, 4)))
+        return self._random.choice(("", "", "get", "on", self.acronym())) + name
 
     def _international_address(self) -> str:
         """A street of any country, laid out as an English-language form asks for it."""

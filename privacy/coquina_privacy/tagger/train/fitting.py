@@ -17,16 +17,18 @@ Weights = dict[str, Floats]
 _EMBEDDING, _WORD, _HIDDEN = 64, 48, 64
 _RUN, _RUNS_PER_STEP = 128, 32
 _PEAK_RATE = 0.005
-_DECAY = 0.05
+_DECAY = 0.1
+_VECTOR_DROPOUT = 0.15
 # By label: the class to learn, and how much a mistake counts.
 _CLASSES = np.array([0, 1, 2, 0, 0])
 _COSTS = np.array([1, 1, 1, 0.2, 0], dtype=np.float32)
 
 _NAMES = list(FEATURES)
-_DROPOUT = np.array(
-    [0 if n in ("shape", "script", "product") else 0.25 if "fix" in n else 0.1 for n in _NAMES],
-    dtype=np.float32,
-)
+# Spelling is dropped most, since it lets the network learn the training names by heart.
+_RATES = {"shape": 0, "script": 0, "product": 0, "word": 0.4} | {
+    n: 0.5 for n in _NAMES if "fix" in n
+}
+_DROPOUT = np.array([_RATES.get(name, 0.15) for name in _NAMES], dtype=np.float32)
 _NAME_LISTS = [_NAMES.index("first_name"), _NAMES.index("surname")]
 _UNKNOWN = np.array(OFFSETS, dtype=np.int32)
 
@@ -88,7 +90,9 @@ def _gradients(
     inputs = _inputs(data, places, random)
     casings = np.eye(3, dtype=np.float32)[data.casings[places[REACH // 2 : -REACH // 2]]]
     embedded = np.maximum(inputs @ weights["table"], 0)
-    word_windows = _windows(embedded @ weights["projection"])
+    kept = random.random((len(places), _WORD), dtype=np.float32) >= _VECTOR_DROPOUT
+    thinning = kept / np.float32(1 - _VECTOR_DROPOUT)
+    word_windows = _windows((embedded @ weights["projection"]) * thinning)
     first = np.maximum(word_windows @ weights["first"] + casings @ weights["first_biases"], 0)
     first_windows = _windows(first)
     second = np.maximum(first_windows @ weights["second"] + weights["second_bias"], 0)
@@ -106,7 +110,7 @@ def _gradients(
     d_odds = chances[:, 1:] * costs[:, None]
     d_second = (d_odds @ weights["output"].T) * (second > 0)
     d_first = _unwindow(d_second, weights["second"]) * (first > 0)
-    d_words = _unwindow(d_first, weights["first"])
+    d_words = _unwindow(d_first, weights["first"]) * thinning
     return loss, {
         "table": inputs.T @ ((d_words @ weights["projection"].T) * (embedded > 0)),
         "projection": embedded.T @ d_words,

@@ -121,7 +121,10 @@ def _is_latin(name: str) -> bool:
 
 def _is_word(name: str) -> bool:
     entry = shipped_lexicon()[key := key_of(name)]
-    return (entry.english >= 7 and entry.english_casing <= 5) or key in word_list("products")
+    # Words that open sentences, such as Hello, are mostly capitalised too.
+    is_common = entry.english >= 9 and entry.first_name < 3 and entry.surname < 4
+    is_lower_case = entry.english >= 7 and entry.english_casing <= 5
+    return is_common or is_lower_case or key in word_list("products")
 
 
 def _is_function_word(name: str) -> bool:

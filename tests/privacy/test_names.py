@@ -1,0 +1,103 @@
+"""Names and street addresses: what the default masker hides, and what it leaves."""
+
+import pytest
+
+from coquina_privacy import Masker
+
+
+def masked(text: str) -> str:
+    return Masker().session().mask(text)
+
+
+@pytest.mark.parametrize(
+    ("template", "name"),
+    [
+        ("{}", "Dana Whitlock"),
+        ("{}", "tobias"),
+        ("hi this is {}", "rose baker"),
+        ("thanks, {}", "will"),
+        ("{} here, my card is broken.", "Will"),
+        ("CARDHOLDER: {}. PAYMENT REFUSED.", "IMOGEN STRAKER"),
+        ("Please ask Dr. {} about the invoice.", "Okonkwo-Reyes"),
+        ("{}'s parcel is late.", "Bhavesh Ramaswamy"),
+        ("I spoke to {} yesterday.", "Joost van der Linden"),
+        ("I spoke to {} yesterday.", "Niamh O'Rourke"),
+        ("Signed by {} on Monday.", "J. R. Pemberton"),
+        ("To: {}\nSubject: Late delivery", "Whitlock, Dana"),
+        ("It broke again.\n\nBest regards,\n{}\nSent from my iPad", "Chidi Okafor"),
+        ("See https://example.com/users/{}/files", "dana.whitlock"),
+        ("cc @{} for the refund", "DanaWhitlock"),
+        ("It is in /home/{}/notes.txt", "dwhitlock88"),
+        ("Die Rechnung ist falsch. Bitte rufen Sie Frau {} an.", "Özdemir"),
+        ("Заказ оформлен на {}, но курьер не приехал.", "Петра Кузнецова"),
+        ("Η παραγγελία της {} δεν έφτασε ακόμα.", "Μαρίας Παπαδοπούλου"),
+        ("اسمي {} ولم يصل الطلب حتى الآن", "ليلى الحسيني"),
+        ("שלום, שמי {} וההזמנה לא הגיעה", "נועה ברקוביץ"),
+        ("मेरा नाम {} है और मेरा ऑर्डर नहीं आया", "अंजलि देशपांडे"),
+        ("请转告{}，订单已经取消。", "王建国"),
+        ("{}と申します。請求書の金額が間違っています。", "山田太郎"),
+        ("저는 {}입니다. 주문한 상품이 아직 도착하지 않았어요.", "김민준"),
+    ],
+)
+def test_a_name_becomes_one_placeholder_and_the_rest_stays(template: str, name: str) -> None:
+    assert masked(template.format(name)) == template.format("[PERSON_1]")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "418 Alder Court, Springfield, OR 97477",
+        "14 Elm Grove, Leeds LS6 2AB",
+        "Lindenstraße 12a, 50674 Köln",
+        "12 rue des Lilas, 75011 Paris",
+        "27 weaver road",
+    ],
+)
+def test_an_address_becomes_one_placeholder(address: str) -> None:
+    assert masked(f"Please ship it to {address} instead.") == (
+        "Please ship it to [ADDRESS_1] instead."
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "a",
+        "Refund",
+        "customer",
+        "body",
+        "Hello, I lost my card.",
+        "billing question about error E12",
+        "The Jenkins build is red, Cassandra timed out and Alexa ignores me.",
+        "Stripe, Slack and Jira stopped syncing after version 4.2.",
+        "Will you refund me? Bill me monthly from June.",
+        "NullPointerException in getUserById, code PLS-00201",
+        "Ich habe am Montag die Waschmaschine bestellt, aber die Lieferung fehlt.",
+        "Верните деньги, заказ не пришёл.",
+        "أريد استرداد المبلغ لأن المنتج وصل مكسورا",
+        "高级会员的费用周五退还，请马上处理。",
+        "お客様番号を忘れました。仕様を教えてください。",
+    ],
+)
+def test_text_without_a_name_passes_untouched(text: str) -> None:
+    assert masked(text) == text
+
+
+def test_tickets_that_differ_only_in_a_name_mask_alike() -> None:
+    names = ["Ann Lee", "Oluwatobi Adeyemi", "María José Núñez", "Sven-Erik Lund", "Wei Zhang"]
+
+    texts = {masked(f"Hello, this is {name}. My card was charged twice.") for name in names}
+
+    assert texts == {"Hello, this is [PERSON_1]. My card was charged twice."}
+
+
+def test_a_sure_name_is_hidden_wherever_its_words_recur() -> None:
+    text = masked("My name is Dana Quillfeather. Folder quillfeather, build dquillfeather-2 fails.")
+
+    assert "quillfeather" not in text.lower()
+    assert text.endswith("fails.")
+
+
+def test_a_name_and_the_email_address_after_it_stay_apart() -> None:
+    assert masked("Dana Whitlock dana@example.com") == "[PERSON_1] [EMAIL_1]"
