@@ -128,10 +128,13 @@ def main() -> None:
     parser.add_argument("--plain", type=Path, help="a CSV whose `text` holds no personal data")
     parser.add_argument("--cases", type=Path, help="JSON Lines with `text`, `hidden` and `kept`")
     parser.add_argument("--tagger", type=Path, help="a retrained tagger file")
+    parser.add_argument("--ner", action="store_true", help="also measure with the transformer")
     options = parser.parse_args()
     if not any(options.folder.glob(options.files)):
         parser.error(f"{options.folder} holds no {options.files} file.")
     columns = {"Coquina": measure(sys.executable, "coquina", options)}
+    if options.ner:
+        columns["With the transformer"] = measure(sys.executable, "ner", options)
     if options.peer_python:
         columns["Presidio"] = measure(options.peer_python, "presidio", options)
     print("| |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")

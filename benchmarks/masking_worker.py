@@ -21,8 +21,10 @@ PRESIDIO_KINDS = (
 
 def coquina() -> Find:
     from coquina_privacy import Masker
+    from coquina_privacy.ner import TransformerNames
 
-    masker = Masker(tagger=sys.argv[2] if len(sys.argv) > 2 else None)
+    detectors = [TransformerNames()] if sys.argv[1] == "ner" else []
+    masker = Masker(tagger=sys.argv[2] if len(sys.argv) > 2 else None, detectors=detectors)
     return lambda text: [(span.start, span.end) for span in masker.find(text)]
 
 
@@ -35,7 +37,7 @@ def presidio() -> Find:
 def main() -> None:
     texts = json.load(sys.stdin)
     launched = time.perf_counter()
-    find = {"coquina": coquina, "presidio": presidio}[sys.argv[1]]()
+    find = {"coquina": coquina, "ner": coquina, "presidio": presidio}[sys.argv[1]]()
     find("Hello, this is Dana Whitlock.")
     start_seconds = time.perf_counter() - launched
     started = time.process_time()
