@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import Detector
+from coquina_privacy.detectors.address_edges import parted_from_addresses
 from coquina_privacy.detectors.keys import cue_of
 from coquina_privacy.kinds import INDIVISIBLE_KINDS
 from coquina_privacy.phrases import Phrases
@@ -29,7 +30,7 @@ class Finder:
             spans += detector(decoded.text)
         if self.allow:
             spans = self._without_allowed(spans)
-        spans = decoded.to_original(spans)
+        spans = decoded.to_original(parted_from_addresses(decoded.text, spans))
         if self.known and any(span.kind == "PERSON" for span in spans):
             spans = self._names_without_known(spans, decoded)
         return self.without_kept(spans, decoded)

@@ -73,7 +73,8 @@ class Memory:
             memory = memory._shared
         if not declared and not recurring:
             return spans
-        text = decoded.original
+        text, found = decoded.original, set(spans)
+        recurring = [span for span in recurring if span not in found]
         declared = [span for span in declared if not is_ordinary_use(text, span)]
         recurring = [span for span in recurring if not is_ordinary_use(text, span)]
         return unite(declared + spans + self._finder.without_kept(recurring, decoded))

@@ -1,16 +1,16 @@
 """Find listed words and phrases, in a time that does not depend on how many are listed."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import accumulate, compress, count
 
 from coquina_privacy.decoding import Decoded, plain_characters
 from coquina_privacy.patterns import LETTER, LazyPattern
 from coquina_privacy.spans import Span
 
 # Spaces, hyphens, underscores and backslashes only separate tokens: "Acme Corp" is "acme-corp".
-_TOKEN = LazyPattern(rf"{LETTER}++|\d++|[^\s\\_-]")
-_ASCII_TOKEN = LazyPattern(r"[a-z]++|[0-9]++|[^\s\\_-]")
+_TOKEN = LazyPattern(rf"((?:[A-Za-z]++|{LETTER})++|\d++|[^\s\\_-])")
+_ASCII_TOKEN = LazyPattern(r"([a-z]++|[0-9]++|[^\s\\_-])")
 _TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
 _ACCENT = LazyPattern(r"[\u0300-\u036f]")
 
@@ -37,7 +37,8 @@ class Phrases:
 
     def add(self, value: str, kind: str) -> None:
         """List a value. One that is listed already keeps its first kind."""
-        tokens = _tokens(Decoded(value).text)
+        is_word = value.isascii() and value.isalpha()
+        tokens = [value.lower()] if is_word else _split(Decoded(value).text)[1]
         if not tokens:
             return
         last = max(0, len(tokens) - _LONGEST_PHRASE)
@@ -59,39 +60,34 @@ class Phrases:
         return spans
 
     def _scan(self, text: str) -> Iterator[Span]:
-        tokens = _tokens(text)
-        if self._lengths.keys().isdisjoint(tokens):
+        pieces, tokens = _split(text)
+        lengths = self._lengths
+        if lengths.keys().isdisjoint(tokens):
             return
-        places: list[re.Match[str]] = []
-        for first, token in enumerate(tokens):
-            for length in self._lengths.get(token, ()):
+        ends = list(accumulate(map(len, pieces)))
+        for first in compress(count(), map(lengths.__contains__, tokens)):
+            for length in lengths[tokens[first]]:
                 if first + length > len(tokens):
                     continue
                 kind = self._kinds.get(" ".join(tokens[first : first + length]))
                 if kind is None:
                     continue
-                places = places or _places(text)
-                start, end = places[first].start(), places[first + length - 1].end()
+                start, end = ends[2 * first], ends[2 * (first + length) - 1]
                 if not (self._whole_words and (_in_word(text, start) or _in_word(text, end))):
                     yield Span(start, end, kind)
                     break
 
 
-def _tokens(text: str) -> list[str]:
+def _split(text: str) -> tuple[list[str], list[str]]:
+    """The text as gaps and tokens in turn, and the tokens alone in their listed spelling."""
     if text.isascii():
-        return _ASCII_TOKEN.regex.findall(text.lower())
-    return [_fold(token) for token in _TOKEN.regex.findall(text)]
-
-
-def _places(text: str) -> list[re.Match[str]]:
-    if text.isascii():
-        return list(_ASCII_TOKEN.regex.finditer(text.lower()))
-    return list(_TOKEN.regex.finditer(text))
+        pieces = _ASCII_TOKEN.regex.split(text.lower())
+        return pieces, pieces[1::2]
+    pieces = _TOKEN.regex.split(text)
+    return pieces, [token.lower() if token.isascii() else _fold(token) for token in pieces[1::2]]
 
 
 def _fold(token: str) -> str:
-    if token.isascii():
-        return token.lower()
     if len(token) < 200:  # Normalising a long run of accents takes quadratic time.
         token = unicodedata.normalize("NFKD", token)
     return _ACCENT.regex.sub("", token.casefold()).replace("ı", "i")

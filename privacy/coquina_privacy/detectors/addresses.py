@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from coquina_privacy.detectors.address_edges import before_trailing_words
 from coquina_privacy.detectors.postcodes import find_postcodes
 from coquina_privacy.detectors.reading import Reading
 from coquina_privacy.detectors.streets import find_streets, find_units
@@ -20,6 +21,7 @@ _PART = LazyPattern(
 )
 _ABBREVIATIONS = word_set("st rd ave dr blvd ln apt ste str nr no n s e w u ul av th tv mf λ")
 _UNITS = word_set("apt apartment suite ste flat unit floor room building box nr")
+_DANISH_DOORS = word_set("th tv mf sal")
 _PARTICLES = word_set("de del la le les di da do du am an der den im op aan upon sur en na nad")
 # Ordinary words that are common in the names of places.
 _PLACE_WORDS = word_set("""
@@ -84,7 +86,7 @@ def find_addresses(reading: Reading) -> Iterator[Span]:
     for start, end in sorted(cores):
         if end >= reach:
             reach = _grown(text, end)
-        yield Span(start, max(end, reach), "ADDRESS")
+        yield Span(start, before_trailing_words(text, start, max(end, reach)), "ADDRESS")
 
 
 def _is_uncased(text: str, position: int) -> bool:
@@ -132,7 +134,8 @@ def _grown(text: str, position: int, *, from_start: bool = False) -> int:
             if _is_everyday(previous.partition("'")[0]) and not (is_region or is_particle):
                 break
             # An address joined from a data frame has "nan" for each part that was missing.
-            if (word[0].isupper() or word == "nan") and (is_uncased or doubtful < 3):
+            is_part = word[0].isupper() or word == "nan" or (dot and word in _DANISH_DOORS)
+            if is_part and (is_uncased or doubtful < 3):
                 sure, doubtful = part.end(), 0
             elif (doubtful := doubtful + 1) > 5:
                 break

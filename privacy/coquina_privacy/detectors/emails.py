@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from coquina_privacy.patterns import MARKS, UNSPACED, LazyPattern
+from coquina_privacy.patterns import LETTER, UNSPACED, LazyPattern
 from coquina_privacy.spans import Span
 
 _DOT = r"(?:\.|\ ?[\[(]dot[\])]\ ?)"
@@ -35,7 +35,7 @@ class _Address:
 
 # The wide character classes are slow to compile, and most text does not need them.
 _ASCII = _Address("[a-z]", "[a-z]")
-_ANY_SCRIPT = _Address(rf"(?:[^\W\d_{UNSPACED}]|[{MARKS}])", f"[{UNSPACED}]")
+_ANY_SCRIPT = _Address(f"(?-i:{LETTER})", f"(?-i:[{UNSPACED}])")
 
 
 def find_emails(text: str) -> Iterator[Span]:

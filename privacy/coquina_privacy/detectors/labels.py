@@ -69,7 +69,8 @@ BIRTH_DATE = _phrases("""
 
 PASSWORD = _phrases("""
     password, passwd, pwd, pw, passphrase, pass phrase, passcode, seed phrase, recovery phrase,
-    security answer, secret answer, memorable word, passwort, kennwort, mot de passe, mdp,
+    security answer, secret answer, memorable word, wifi key, wi fi key, wpa key, network key,
+    wlan schlüssel, passwort, kennwort, mot de passe, mdp,
     contraseña, contrasena, senha, parola d ordine, wachtwoord, adgangskode, kodeord, passord,
     lösenord, lösenordet, salasana, hasło, пароль, 密码, パスワード
 """)

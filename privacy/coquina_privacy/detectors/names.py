@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+from coquina_privacy.detectors.address_edges import before_trailing_words
 from coquina_privacy.detectors.emails import find_emails
 from coquina_privacy.detectors.names_east_asian import find_east_asian_names
 from coquina_privacy.detectors.names_in_handles import find_in_handles
@@ -99,7 +100,8 @@ def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list
     for run in _runs(tokens, hits, scored):
         words = [token.lstrip() for token in tokens[run.first : run.last + 1]]
         if run.is_address and run.address > _ADDRESS and _could_be_address(words):
-            spans.append(span(run.first, run.last, "ADDRESS"))
+            start, end, kind = span(run.first, run.last, "ADDRESS")
+            spans.append(Span(start, before_trailing_words(text, start, end), kind))
             continue
         # What was too doubtful as an address may still hold a name.
         named = [

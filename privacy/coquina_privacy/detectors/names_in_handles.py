@@ -19,10 +19,15 @@ def find_in_handles(tokens: list[str], sure: list[int]) -> Iterator[int]:
     if not stems:
         return
     heads, tails = {stem[:_SHORTEST] for stem in stems}, {stem[-_SHORTEST:] for stem in stems}
-    for index in [index for index, token in enumerate(tokens) if len(token) > _SHORTEST + 1]:
-        word = tokens[index].lstrip().lower()
-        if (word[:_SHORTEST] in heads or word[-_SHORTEST:] in tails) and _holds(word, stems):
-            yield index
+    handles = {
+        token
+        for token in set(tokens)
+        if len(token) > _SHORTEST + 1
+        and ((word := token.lstrip().lower())[:_SHORTEST] in heads or word[-_SHORTEST:] in tails)
+        and _holds(word, stems)
+    }
+    if handles:
+        yield from (index for index, token in enumerate(tokens) if token in handles)
 
 
 def _holds(word: str, stems: set[str]) -> bool:

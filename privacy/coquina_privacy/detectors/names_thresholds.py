@@ -6,7 +6,18 @@ that a classification may depend on.
 
 from functools import lru_cache
 
-from coquina_privacy.patterns import UNSPACED, LazyPattern
+from coquina_privacy.detectors.word_kinds import (
+    follows_german_article,
+    is_compound_noun,
+    is_exclamation,
+    is_german_noun,
+    is_identifier,
+    is_in_error_code,
+    is_ordinary,
+    is_typing_slip,
+)
+from coquina_privacy.everyday import FUNCTION_WORDS
+from coquina_privacy.patterns import UNSPACED, LazyPattern, word_set
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
 from coquina_privacy.tagger.tokens import LONGEST_WORD, key_of
 
@@ -22,31 +33,70 @@ _NEVER = float("inf")
 
 # A token of these scripts is a whole clause.
 _UNSPACED = LazyPattern(f"[{UNSPACED}]")
-_HUMP = LazyPattern(r"[A-Z]?[a-z]+|[A-Z]{3,}(?![a-z])")
 _SENTENCE_ENDS = ("", ".", "!", "?", ":")
 _OBJECTS = frozenset(
     ("i", "you", "we", "it", "they", "me", "us", "them", "this", "that", "the", "my", "your", "our")
 )
+_RELATIONS = word_set("""
+    wife husband partner boyfriend girlfriend fiance fiancee son daughter brother sister cousin
+    aunt uncle niece nephew grandson granddaughter friend colleague coworker roommate neighbour
+    neighbor boss
+""")
 
 
 def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bool:
     """Whether the token is a word of a name. `is_cased` says that the text uses both cases."""
     word = tokens[index].lstrip()
-    opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
-    if len(word) > LONGEST_WORD or odds <= _bar(word, is_cased, opens_sentence):
+    if len(word) > LONGEST_WORD or not word[:1].isalpha():
         return False
-    if odds < _GOOD and word.islower() and _is_typing_slip(word):
+    opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
+    # Only a capital brings the bar lower than this, which spares most look-ups.
+    if (odds <= _WEAK and word.islower()) or odds <= _bar(word, is_cased, opens_sentence):
+        return index > 1 and _is_introduced(tokens, index, word)
+    if odds < _GOOD and _is_rare_word(word):
+        return False
+    if odds < _EVEN and word.istitle() and follows_german_article(tokens, index):
         return False
     following = tokens[index + 1 : index + 3]
-    if odds < _EVEN and "_" in tokens[max(0, index - 1) : index + 2]:
-        return not _is_ordinary(shipped_lexicon()[key_of(word)])  # Part of an identifier.
+    if odds < _STRONG and "_" in tokens[max(0, index - 1) : index + 2]:
+        if is_in_error_code(tokens, index) and (word.isupper() or odds < _GOOD):
+            return False
+        if odds < _EVEN:
+            return not is_ordinary(shipped_lexicon()[key_of(word)])  # Part of an identifier.
     if odds > _STRONG or not following:
         return True
     if word.isupper() and "".join(following).lstrip("-_")[:1].isdigit():
         return False  # An error code or a part number.
     if opens_sentence and following[0].strip().lower() in _OBJECTS:
-        return not shipped_lexicon()[key_of(word)].is_everyday_word  # "Mark it urgent."
+        entry = shipped_lexicon()[key_of(word)]
+        is_verb = entry.is_everyday_word and (entry.english_casing <= 6 or odds < _EVEN)
+        return not is_verb  # "Mark it urgent."
     return True
+
+
+def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
+    """Whether a first name stands where one is due: "my wife april", "this is will from"."""
+    before = tokens[index - 1].lstrip().lower()
+    if before in _RELATIONS:
+        is_due = word.lower() not in FUNCTION_WORDS
+        is_due = is_due and tokens[index - 2].lstrip().lower() in ("my", "our", "his", "her")
+    elif before == "is":
+        following = "".join(tokens[index + 1 : index + 2]).lower()
+        is_due = tokens[index - 2].lstrip().lower() == "this" and following == " from"
+    else:
+        return False
+    return is_due and shipped_lexicon()[key_of(word)].first_name > 1
+
+
+def _is_rare_word(word: str) -> bool:
+    """Whether it is likelier a compound, a cry or a slip of the finger than a name."""
+    key = key_of(word)
+    entry = shipped_lexicon()[key]
+    if entry.is_listed_name:
+        return False
+    if is_exclamation(key) or (word.islower() and is_typing_slip(word)):
+        return True
+    return entry.english < 3 and is_compound_noun(key)
 
 
 def completes_name(token: str, odds: float, *, beside: str) -> bool:
@@ -68,69 +118,39 @@ def _bar(word: str, is_cased: bool, opens_sentence: bool) -> float:
     key = key_of(word)
     if key in word_list("titles"):
         return _NEVER
-    if key in word_list("products") or _is_identifier(word):
+    if key in word_list("products") or is_identifier(word):
         return _EVEN
     entry = shipped_lexicon()[key]
     if key in word_list("seldom_names"):
         return _GOOD if entry.first_name > 2 else _EVEN
     if word.lower() == word.title():  # A script without capitals.
         return _EVEN if not entry.is_listed_name else _GOOD if entry.foreign >= 8 else _FAIR
-    is_common = entry.english >= 9 and entry.first_name < 2 and entry.surname < 3
+    is_frequent = entry.english >= 9 or (opens_sentence and entry.foreign >= 11)
+    is_common = is_frequent and entry.first_name < 2 and entry.surname < 3
     if len(word) == 1 or (is_common and (opens_sentence or not word.istitle())):
         return _GOOD
     if is_cased:
         return _bar_by_case(word, entry, opens_sentence)
     # Without capitals to go by, far more words come near the bar.
     return _UNCASED_EXTRA + (
-        _FAIR if _is_ordinary(entry) else _WEAK if entry != UNLISTED else _SLIGHT
+        _FAIR if is_ordinary(entry) else _WEAK if entry != UNLISTED else _SLIGHT
     )
 
 
 def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
-    is_ordinary, is_first_name = _is_ordinary(entry), entry.first_name > 1
+    is_word, is_first_name = is_ordinary(entry), entry.first_name > 1
     if word.isupper() and not entry.is_listed_name:
         return _FAIR if len(word) <= 3 and word.isascii() else _GOOD
     if word.islower() or (word.isupper() and len(word) <= 4):
-        if is_ordinary:
+        if is_word:
             return _FAIR if is_first_name and max(entry.english, entry.foreign) < 11 else _GOOD
         return _WEAK if is_first_name else _SLIGHT if entry != UNLISTED else _FAIR
     is_foreign = entry.foreign - entry.english >= 4 and not entry.is_listed_name
     if is_foreign and len(word) > 5:
-        return _FAIR
-    if opens_sentence and is_ordinary:
+        # Only German gives its nouns a capital within a sentence.
+        return _FAIR if opens_sentence or is_german_noun(entry) else _WEAK
+    if opens_sentence and is_word:
         return _SLIGHT if entry.is_listed_name else _FAIR
     if opens_sentence and entry == UNLISTED:
         return _WEAK
-    return _WEAK if is_ordinary else FAINT
-
-
-def _is_typing_slip(word: str) -> bool:
-    """Whether an unlisted word is one letter away from a common English word."""
-    lexicon = shipped_lexicon()
-    if not 6 <= len(word) <= 12 or not word.isascii() or lexicon[word].is_listed_name:
-        return False
-    if lexicon[word].english > 3:
-        return False
-    for at in range(1, len(word)):
-        head, tail = word[:at], word[at:]
-        endings = (tail[1:], tail[1::-1] + tail[2:], *(add + tail for add in f"aeir{tail[0]}"))
-        for ending in endings:
-            entry = lexicon[head + ending]
-            if entry.english >= 6 and entry.english_casing <= 5:
-                return True
-    return False
-
-
-def _is_identifier(word: str) -> bool:
-    """Whether it is like getUserById: words run together, none of them plainly a name."""
-    parts = _HUMP.regex.findall(word)
-    entries = (shipped_lexicon()[part.lower()] for part in parts if part[2:].islower())
-    return len(parts) > 1 and word.isascii() and all(map(_is_ordinary, entries))
-
-
-def _is_ordinary(entry: Entry) -> bool:
-    """Whether it is a dictionary word of English or of another language."""
-    if entry.english >= 4 and 0 < entry.english_casing <= 4:
-        return True
-    is_native = entry.foreign - entry.english >= 4 and entry.foreign >= 6
-    return entry.is_everyday_word or (is_native and not entry.is_listed_name)
+    return _WEAK if is_word else FAINT

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from importlib import import_module
 
-from coquina_privacy.detectors.reading import Reading, spans_of
+from coquina_privacy.detectors.reading import Reading
 from coquina_privacy.patterns import LazyPattern
 from coquina_privacy.spans import Span
 
@@ -35,10 +35,9 @@ _ELEVEN_DIGIT_IDS = ("pl.pesel", "de.idnr", "no.fodselsnummer")
 
 
 def find_national_ids(reading: Reading) -> Iterator[Span]:
-    if _HINT.regex.search(reading.shape):
-        for span in spans_of(_SHAPES, reading.text, "NATIONAL_ID"):
-            if not _OTHER_LABEL.precedes(reading.text, span.start, within=20):
-                yield span
+    for match in reading.matches(_SHAPES, _HINT, 30):
+        if not _OTHER_LABEL.precedes(reading.text, match.start(), within=20):
+            yield Span(*match.span(), "NATIONAL_ID")
 
 
 def has_id_checksum(digits: str) -> bool:

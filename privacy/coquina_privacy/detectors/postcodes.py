@@ -47,6 +47,7 @@ _AFTER_STATE = LazyPattern(
     (?![\w-]|[.,]\d)""",
     re.VERBOSE,
 )
+_AFTER_STATE_HINT = LazyPattern(r"AA,? 9999")
 _DIGITS_AND_WORD = LazyPattern(
     r"9(?<![Aa9$#.]9)(?:999?9?|9-999|999-999|99 99|9999-999)(?: ?AA)? [Aa]"
 )
@@ -77,23 +78,19 @@ def read_postcode(text: str, position: int) -> tuple[int, int] | None:
 
 def find_postcodes(reading: Reading) -> Iterator[tuple[int, int]]:
     text, shape = reading.text, reading.shape
-    if _LETTERED_HINT.regex.search(shape):
-        yield from (match.span() for match in _LETTERED.regex.finditer(text))
+    yield from (match.span() for match in reading.matches(_LETTERED, _LETTERED_HINT, 12))
     if "999" not in shape:
         return
-    if "AA 9999" in shape or "AA, 9999" in shape:
-        for match in _AFTER_STATE.regex.finditer(text):
-            town = (match["town"] or "").lower().strip(", ").split()
-            is_town = bool(town) and town[-1] not in EVERYDAY_WORDS
-            if match["state"] in _WORDLIKE_STATES and not (is_town and match["comma"]):
-                continue
-            skipped = next(
-                (i for i, w in enumerate(town) if w == "new" or w not in EVERYDAY_WORDS), 0
-            )
-            if is_town:
-                yield match.start() + sum(len(word) + 1 for word in town[:skipped]), match.end()
-            elif not _OTHER_LABEL.precedes(text, match.end("town") if town else match.start()):
-                yield max(match.start(), match.end("town")), match.end()
+    for match in reading.matches(_AFTER_STATE, _AFTER_STATE_HINT, 80):
+        town = (match["town"] or "").lower().strip(", ").split()
+        is_town = bool(town) and town[-1] not in EVERYDAY_WORDS
+        if match["state"] in _WORDLIKE_STATES and not (is_town and match["comma"]):
+            continue
+        skipped = next((i for i, w in enumerate(town) if w == "new" or w not in EVERYDAY_WORDS), 0)
+        if is_town:
+            yield match.start() + sum(len(word) + 1 for word in town[:skipped]), match.end()
+        elif not _OTHER_LABEL.precedes(text, match.end("town") if town else match.start()):
+            yield max(match.start(), match.end("town")), match.end()
     for hint in _DIGITS_AND_WORD.regex.finditer(shape):
         if (found := _BEFORE_TOWN.regex.match(text, hint.start())) and _is_postcode(text, found):
             yield found.span()

@@ -1,7 +1,9 @@
 """Cheap views of a text, which tell detectors when their patterns need not run at all."""
 
+import re
 from collections.abc import Iterator
 from string import ascii_lowercase, ascii_uppercase, digits
+from sys import maxsize
 
 from coquina_privacy.patterns import UNSPACED, LazyPattern
 from coquina_privacy.spans import Span
@@ -26,6 +28,23 @@ class Reading:
         self.has_digit = "9" in self.shape
         self.words = set(split_words(self.lower))
 
+    def near(self, hint: LazyPattern, reach: int) -> Iterator[tuple[int, int]]:
+        """The stretches within `reach` of a hint in the shape. A slow pattern reads only these."""
+        start = end = 0
+        for found in hint.regex.finditer(self.shape):
+            if found.start() - reach > end:
+                if end:
+                    yield start, end
+                start = found.start() - reach
+            end = found.end() + reach
+        if end:
+            yield start, end
+
+    def matches(self, pattern: LazyPattern, hint: LazyPattern, reach: int) -> list[re.Match[str]]:
+        """The matches of a pattern that never extends `reach` characters beyond its hint."""
+        find = pattern.regex.finditer
+        return [match for bounds in self.near(hint, reach) for match in find(self.text, *bounds)]
+
 
 def split_words(lower: str) -> list[str]:
     if lower.isascii():
@@ -33,7 +52,9 @@ def split_words(lower: str) -> list[str]:
     return _WORD.regex.findall(lower)
 
 
-def spans_of(pattern: LazyPattern, text: str, kind: str) -> Iterator[Span]:
+def spans_of(
+    pattern: LazyPattern, text: str, kind: str, start: int = 0, end: int = maxsize
+) -> Iterator[Span]:
     """A span for each match: the last group that took part, or else all of it."""
-    for match in pattern.regex.finditer(text):
+    for match in pattern.regex.finditer(text, start, end):
         yield Span(*match.span(match.lastindex or 0), kind)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from coquina_privacy.detectors.passwords import is_stand_in, looks_like_key
+from coquina_privacy.detectors.passwords import is_stand_in, looks_like_key, looks_secret
 from coquina_privacy.detectors.reading import Reading, spans_of
-from coquina_privacy.patterns import LazyPattern
+from coquina_privacy.patterns import LazyPattern, any_of, word_set
 from coquina_privacy.spans import Span
 
 _TOKEN_CHARACTERS = bytes(120 if chr(byte) in "Aa9_+/.:$-" else 32 for byte in range(256))
@@ -67,13 +67,22 @@ _COMMAND = LazyPattern(
     | \b(?:mysql\w{0,5}\ [^\n]{0,80}?\ -p|sshpass\ -p\ ?)["']?([^\s"']{3,}+)""",
     re.VERBOSE,
 )
+_LOGIN_WORDS = word_set("login logon credentials creds zugangsdaten")
+_LOGIN_PAIR = LazyPattern(
+    rf"\b{any_of(_LOGIN_WORDS)}(?: is| are)?[ :=]{{1,3}}[\w.@+-]{{2,64}}+"
+    r"(?: / |:(?=\S*[a-z]))(\S{6,128}?)[.,;]?(?!\S)",
+    re.IGNORECASE,
+)
 
 
 def find_secrets(reading: Reading) -> Iterator[Span]:
     text, words = reading.text, reading.words
-    if _LONG_RUN in reading.shape.encode().translate(_TOKEN_CHARACTERS):
-        yield from spans_of(_FAMILY, text, "SECRET")
-        yield from _random_strings(reading)
+    for start, end in _long_words(reading):
+        yield from spans_of(_FAMILY, text, "SECRET", start, end)
+        yield from _random_strings(reading, start, end)
+    if not _LOGIN_WORDS.isdisjoint(words):
+        pairs = spans_of(_LOGIN_PAIR, text, "SECRET")
+        yield from (span for span in pairs if _is_password(text[span.start : span.end]))
     if "begin" in words and "PRIVATE KEY" in text:
         yield from spans_of(_PRIVATE_KEY, text, "SECRET")
     if "bearer" in words or "basic" in words or "authorization" in words:
@@ -84,6 +93,20 @@ def find_secrets(reading: Reading) -> Iterator[Span]:
         yield from _given(_URL_PASSWORD, text)
     if "-" in text and (" --" in text or " -u" in text or " -p" in text):
         yield from _given(_COMMAND, text)
+
+
+def _long_words(reading: Reading) -> Iterator[tuple[int, int]]:
+    """The stretches between spaces that are long enough to hold a key."""
+    runs, text = reading.shape.encode().translate(_TOKEN_CHARACTERS), reading.text
+    end = 0
+    while (run := runs.find(_LONG_RUN, end)) >= 0:
+        start, end = max(end, text.rfind(" ", end, run)), text.find(" ", run)
+        end = len(text) if end < 0 else end
+        yield start, end
+
+
+def _is_password(value: str) -> bool:
+    return looks_secret(value) and not value.startswith("/") and not value.isupper()
 
 
 def _given(pattern: LazyPattern, text: str) -> Iterator[Span]:
@@ -109,8 +132,8 @@ def _is_one_case(word: str) -> bool:
     return word[1:].islower() or word.isupper() or word.isdigit()
 
 
-def _random_strings(reading: Reading) -> Iterator[Span]:
-    for match in _RANDOM.regex.finditer(reading.text):
+def _random_strings(reading: Reading, start: int, end: int) -> Iterator[Span]:
+    for match in _RANDOM.regex.finditer(reading.text, start, end):
         shape = reading.shape[match.start() : match.end()]
         if not ("A" in shape and "a" in shape and ("9" in shape or len(shape) >= 32)):
             continue

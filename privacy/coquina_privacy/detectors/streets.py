@@ -51,13 +51,16 @@ _ENGLISH = LazyPattern(
     re.VERBOSE,
 )
 _PARTICLE = any_of("de du des del della delle dei degli di da do dos das la las le les los el y")
+_LEADING_HOUSE = rf"{_START}(?P<before>{_HOUSE})(?:\ (?:bis|ter))?,?\ "
+_HOUSE_BEFORE = LazyPattern(rf"{_LEADING_HOUSE}\Z", re.VERBOSE)
 _ROMANCE = LazyPattern(
-    rf"""(?:{_START}(?P<before>{_HOUSE})(?:\ (?:bis|ter))?,?\ )?\b(?P<type>{any_of(_LEADS)})
+    rf"""(?:{_LEADING_HOUSE})?\b(?P<type>{any_of(_LEADS)})
     (?:[./]\ ?|\ )(?:{_PARTICLE}\ ){{0,2}}(?:[dl]')?
     (?P<name>(?:\d\d?\ (?=[a-z]))?{_WORD})
     (?:(?P<more>(?:\ {_WORD}){{0,4}}?),?\ (?:n[.º°o]{{1,2}}\ ?)?(?P<after>{_HOUSE}))?""",
     re.VERBOSE,
 )
+_DIGITS = LazyPattern("99*")
 _WORD_AND_NUMBER = LazyPattern(r"9(?:(?<=[Aa] 9)|(?<=[Aa]\. 9)|(?<=a\.9))")
 _HOUSE_NUMBER = LazyPattern(_HOUSE, re.VERBOSE)
 _LAST_WORDS = LazyPattern(r"(?<![\w-])(?:([^\W\d_][\w-]{1,30}) )?([^\W\d_][\w-]{0,40})\.? ?\Z")
@@ -89,7 +92,7 @@ def find_streets(reading: Reading) -> Iterator[tuple[int, int]]:
         if not present.isdisjoint(_ENGLISH_TYPES):
             yield from _english(reading)
         if not present.isdisjoint(_LEADS):
-            yield from _romance(reading)
+            yield from _romance(reading, present & _LEADS)
         if not present.isdisjoint(_BOX_WORDS):
             yield from (match.span() for match in _BOX.regex.finditer(reading.lower))
     yield from _compounds(reading)
@@ -108,7 +111,9 @@ def find_units(reading: Reading) -> Iterator[tuple[int, int, bool]]:
 
 def _english(reading: Reading) -> Iterator[tuple[int, int]]:
     text, lower = reading.text, reading.lower
-    for match in _ENGLISH.regex.finditer(lower):
+    for digits in _DIGITS.regex.finditer(reading.shape):
+        if (match := _ENGLISH.regex.match(lower, digits.start())) is None:
+            continue
         words = [*match["name"].split(), match["type"]]
         # The longest reading may run on: "1 Mill Road in the park".
         count = next((i for i, word in enumerate(words) if word in _NEVER_IN_NAME), len(words))
@@ -126,10 +131,20 @@ def _english(reading: Reading) -> Iterator[tuple[int, int]]:
             yield match.start(), end
 
 
-def _romance(reading: Reading) -> Iterator[tuple[int, int]]:
+def _romance_matches(lower: str, leads: frozenset[str]) -> Iterator[re.Match[str]]:
+    """The pattern is slow to search for, so it is tried only at each word for a street."""
+    for lead in leads:
+        at = -1
+        while (at := lower.find(lead, at + 1)) >= 0:
+            if lower.startswith((" ", ".", "/"), at + len(lead)):
+                house = _HOUSE_BEFORE.regex.search(lower, max(0, at - 18), at)
+                if match := _ROMANCE.regex.match(lower, house.start() if house else at):
+                    yield match
+
+
+def _romance(reading: Reading, leads: frozenset[str]) -> Iterator[tuple[int, int]]:
     text = reading.text
-    position = 0
-    while match := _ROMANCE.regex.search(reading.lower, position):
+    for match in _romance_matches(reading.lower, leads):
         position = match.end("type")
         name = match["name"].rstrip(".")
         more = (match["more"] or "").split()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from array import array
 from pathlib import Path
+from struct import Struct
 from zipfile import BadZipFile
 
 import numpy as np
@@ -24,6 +24,7 @@ _CACHED_TOKENS = 60_000
 _LONGEST_CACHED = 48
 _ZERO = np.float32(0)
 _OFFSETS = np.array(OFFSETS)
+_PACK = Struct(f"{len(OFFSETS)}H").pack
 _ONES = np.ones((1, len(OFFSETS)), dtype=np.float32)
 
 
@@ -39,8 +40,8 @@ class _WordVectors:
     def of(self, tokens: list[str]) -> bytes:
         # Other threads only add to this dict, or replace it, so nothing vanishes from it.
         cache = self._cache
-        if new := [token for token in tokens if token not in cache]:
-            vectors = self._compute(list(dict.fromkeys(new)))
+        if new := set(tokens).difference(cache):
+            vectors = self._compute(list(new))
             if max(map(len, vectors)) > _LONGEST_CACHED:
                 return b"".join([vectors.get(token) or cache[token] for token in tokens])
             cache.update(vectors)
@@ -49,9 +50,7 @@ class _WordVectors:
         return b"".join(map(cache.__getitem__, tokens))
 
     def _compute(self, tokens: list[str]) -> dict[str, bytes]:
-        values = array("H")
-        for token in tokens:
-            values.extend(describe(token, self._vocabulary))
+        values = b"".join([_PACK(*describe(token, self._vocabulary)) for token in tokens])
         rows = np.ndarray((len(tokens), len(_OFFSETS)), np.uint16, values) + _OFFSETS
         # One product for each token, so that its vector does not depend on its company.
         summed = _ONES @ self._table.take(rows, axis=0)

@@ -1,0 +1,153 @@
+"""Kinds of word that the tagger takes for names because they are rare."""
+
+from functools import cache
+
+from coquina_privacy.patterns import LazyPattern, word_set
+from coquina_privacy.tagger.lexicon import Entry, shipped_lexicon
+from coquina_privacy.tagger.tokens import key_of
+
+_HUMP = LazyPattern(r"[A-Z]?[a-z]+|[A-Z]{3,}(?![a-z])")
+_EXCLAMATION = LazyPattern(
+    r"([aeiou])\1\1|([a-wyz])\2\2\Z|(?:h+[aei]+){3}|\A(?:aw+|w[oa]+h+o*|na+h+|hm+)\Z"
+)
+_REPEATS = LazyPattern(r"(.)\1\1+")
+_SYSTEM_ERROR = LazyPattern(
+    r"(?:WSA)?E(?:CONN|ADDR|HOST|NET|NO[DEMST]|TIMED|ACCES|PERM|PIPE|EXIST|INVAL|BUSY|AGAIN|MFILE"
+    r"|PROTO|RESOLVE)[A-Z]*|SIG(?:SEGV|KILL|TERM|ABRT|PIPE|BUS|HUP|INT)"
+)
+_FAULT_WORDS = word_set("""
+    err error errno exception warn warning fatal fail failed failure fault invalid illegal denied
+    refused rejected declined timeout expired exceeded unavailable unsupported unauthorized
+    mismatch missing overflow violation aborted status not too
+""")
+# The lexicon numbers its languages. These words give German, Dutch and the Scandinavian ones.
+_COMPOUNDING = ("und", "het", "af", "och", "ikke", "noe")
+_SHORT_NOUNS = word_set("kod kode code chef plan zeit tid tijd nota fejl fout amt rat zahl stil")
+_SURNAME_ENDINGS = ("sen", "sens", "son", "sons", "rup", "rups", "iger", "inger", "zoon", "ski")
+_GERMAN_ARTICLES = word_set("""
+    der die das dem den des ein eine einem einen einer eines im am zum zur vom beim ins diese
+    dieser diesem dieses kein keine
+""")
+_GERMAN_WORDS = (_GERMAN_ARTICLES - {"am", "im", "den", "ins"}) | word_set(
+    "und ist sind nicht von mit für auf wurde wird sich ich zu bei nach aus als auch"
+)
+_DEFINITE_ENDINGS = ("", "et", "en", "er", "s")
+
+
+def is_ordinary(entry: Entry) -> bool:
+    """Whether it is a dictionary word of English or of another language."""
+    if entry.english >= 4 and 0 < entry.english_casing <= 4:
+        return True
+    is_native = entry.foreign - entry.english >= 4 and entry.foreign >= 6
+    return entry.is_everyday_word or (is_native and not entry.is_listed_name)
+
+
+def is_plain_word(key: str) -> bool:
+    """Whether it is an English word or a German noun that is seldom part of a place's name."""
+    entry = shipped_lexicon()[key]
+    if entry.english >= 5:
+        return 0 < entry.english_casing <= 4 and entry.surname < 3
+    return is_compound_noun(key) or key.endswith(("ung", "ungen", "heit", "keit"))
+
+
+def is_german_noun(entry: Entry) -> bool:
+    """Whether its capital says nothing: it is German, and not used as surnames are."""
+    lexicon = shipped_lexicon()
+    is_german = entry.language == lexicon["und"].language
+    return is_german and entry.german_cluster != lexicon["müller"].german_cluster
+
+
+def follows_german_article(tokens: list[str], index: int) -> bool:
+    """Whether a word that is no plain name stands where a German noun does: "im Exil"."""
+    if index == 0 or tokens[index - 1].lstrip().lower() not in _GERMAN_ARTICLES:
+        return False
+    lexicon = shipped_lexicon()
+    entry = lexicon[key_of(tokens[index].lstrip())]
+    if entry.german_cluster == lexicon["müller"].german_cluster:
+        return False
+    if (entry.first_name > 1 or entry.surname > 2) and entry.foreign < 9:
+        return False
+    near = [token.lstrip().lower() for token in tokens[max(0, index - 8) : index + 8]]
+    # English has "am", "im" and "die" too, and "van der" is part of a name.
+    is_particle = index > 1 and tokens[index - 2].lstrip().lower() in ("van", "von", ",")
+    return not is_particle and len(_GERMAN_WORDS.intersection(near)) > 1
+
+
+def is_compound_noun(key: str) -> bool:
+    """Whether it is like Mahngebühr or fejlkode, whose last part, unlike -berg, is no surname."""
+    if len(key) < 6 or key.endswith(_SURNAME_ENDINGS):
+        return False
+    lexicon, languages = shipped_lexicon(), _compounding_languages()
+    if lexicon[key.removesuffix("s")].is_listed_name:
+        return False
+    endings = [ending for ending in _DEFINITE_ENDINGS if key.endswith(ending)]
+    for cut in range(3, len(key) - 2):
+        for ending in endings:
+            last = key[cut:].removesuffix(ending)
+            if len(last) < 5 and last not in _SHORT_NOUNS:
+                continue
+            tail = lexicon[last]
+            if tail.foreign < 7 or tail.surname > 1 or tail.first_name or tail.like_surname > 7:
+                continue
+            head = lexicon[key[:cut]]
+            if head.foreign < 7 and cut > 4 and key[cut - 1] in "sen":
+                head = max(head, lexicon[key[: cut - 1]], key=lambda entry: entry.foreign)
+            if head.first_name > 2 or (head.foreign < 5 and cut < 8):
+                continue
+            if head.foreign >= 7 and (head.language in languages or last in _SHORT_NOUNS):
+                return True
+            if tail.language in languages and len(last) > 5:
+                return True
+    return False
+
+
+@cache
+def _compounding_languages() -> frozenset[int]:
+    return frozenset(shipped_lexicon()[word].language for word in _COMPOUNDING)
+
+
+def is_exclamation(key: str) -> bool:
+    """Whether it is laughter, a cry or a drawn-out word: hahaha, pleaseee."""
+    if not _EXCLAMATION.regex.search(key):
+        return False
+    spellings = (_REPEATS.regex.sub(once, key) for once in (r"\1", r"\1\1"))
+    return all(shipped_lexicon()[word].like_first_name < 8 for word in spellings)  # Not saaam.
+
+
+def is_typing_slip(word: str) -> bool:
+    """Whether an unlisted word is one letter away from a common English word."""
+    if not 6 <= len(word) <= 12 or not word.isascii():
+        return False
+    lexicon = shipped_lexicon()
+    if (entry := lexicon[word]).is_listed_name or entry.english > 3:
+        return False
+    for at in range(1, len(word)):
+        head, tail = word[:at], word[at:]
+        endings = (tail[1:], tail[1::-1] + tail[2:], *(add + tail for add in f"aeir{tail[0]}"))
+        for ending in endings:
+            entry = lexicon[head + ending]
+            if entry.english >= 6 and entry.english_casing <= 5:
+                return True
+    return False
+
+
+def is_identifier(word: str) -> bool:
+    """Whether it is like getUserById or ENOENT: words run together, none plainly a name."""
+    if word[1:].islower() or not word.isascii():
+        return False
+    if word.isupper():
+        return _SYSTEM_ERROR.regex.fullmatch(word) is not None
+    parts = _HUMP.regex.findall(word)
+    entries = [shipped_lexicon()[part.lower()] for part in parts if part[2:].islower()]
+    return len(parts) > 1 and bool(entries) and all(map(is_ordinary, entries))
+
+
+def is_in_error_code(tokens: list[str], index: int) -> bool:
+    """Whether underscores join the token to a word for a fault, as in ERR_CONN_RESET."""
+    for step in (-1, 1):
+        for at in range(index + 2 * step, index + 12 * step, 2 * step):
+            if not 0 <= at < len(tokens) or tokens[at - step] != "_":
+                break
+            if tokens[at].lstrip().lower() in _FAULT_WORDS:
+                return True
+    return False
