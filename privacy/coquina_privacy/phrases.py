@@ -9,7 +9,7 @@ from coquina_privacy.patterns import LETTER, LazyPattern
 from coquina_privacy.spans import Span
 
 # Spaces, hyphens, underscores and backslashes only separate tokens: "Acme Corp" is "acme-corp".
-_TOKEN = LazyPattern(rf"((?:[A-Za-z]++|{LETTER})++|\d++|[^\s\\_-])")
+_TOKEN = LazyPattern(rf"([A-Za-z]++(?=[ ,.])|{LETTER}++|\d++|[^\s\\_-])")
 _ASCII_TOKEN = LazyPattern(r"([a-z]++|[0-9]++|[^\s\\_-])")
 _TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
 _ACCENT = LazyPattern(r"[\u0300-\u036f]")

@@ -8,8 +8,8 @@ from coquina_privacy.spans import Span, unite
 
 # A postcode that closes an address, or one with its town; then words on the same line.
 _AFTER_POSTCODE = LazyPattern(
-    r"""(?: \b[a-z]{1,2}\d[a-z\d]?\ \d[a-z]{2} | (?<=[a-z,]\ )[a-z]{2}\ \d{5}(?:-\d{4})?
-          | \b\d{4,5}(?:\ ?[a-z]{2})?\ [^\W\d_]{4,30} )
+    r"""(?: \b[a-z]{1,2}\d[a-z\d]?\ \d[a-z]{2} | (?<=[a-z,]\ )(?!no|at|to)[a-z]{2}\ \d{5}(?:-\d{4})?
+          | \b\d{4,5}(?:\ ?[a-z]{2})?\ (?P<town>[^\W\d_]{4,30}) )
     (?P<words>(?:,?\ [^\W\d_]{3,40}){1,6})\Z""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -22,11 +22,13 @@ def before_trailing_words(text: str, start: int, end: int) -> int:
     if match is None:
         return end
     # Imported late, since they load numpy.
-    from coquina_privacy.detectors.word_kinds import is_plain_word
+    from coquina_privacy.detectors.word_kinds import is_plain_english, is_plain_german
     from coquina_privacy.tagger.tokens import key_of
 
+    # In English, a number and a word may as well start a street: "Unit 3, 1200 Harbor View".
+    is_plain = is_plain_german if match["town"] else is_plain_english
     words = match["words"].replace(",", "").split()
-    return match.start("words") if all(is_plain_word(key_of(word)) for word in words) else end
+    return match.start("words") if all(is_plain(key_of(word)) for word in words) else end
 
 
 def parted_from_addresses(text: str, spans: list[Span]) -> list[Span]:

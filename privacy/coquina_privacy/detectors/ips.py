@@ -8,6 +8,7 @@ from coquina_privacy.spans import Span
 
 _V4_HINT = LazyPattern(r"\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]")
 _V4 = LazyPattern(r"(?<![0-9])(?<![0-9]\.)[0-9]{1,3}(?:\.[0-9]{1,3}){3}(?!\.?[0-9])")
+_V6_HINT = LazyPattern(r":(?:[0-9A-Fa-f]{1,4}:){6}")
 _GROUP = r"[0-9a-f]{1,4}"
 _GROUPS = rf"{_GROUP}(?::{_GROUP}){{0,6}}"
 _V6 = LazyPattern(
@@ -36,7 +37,7 @@ def find_ips(text: str) -> Iterator[Span]:
             octets = [int(octet) for octet in match[0].split(".")]
             if max(octets) < 256 and not _is_version(text, match.start(), octets):
                 yield Span(*match.span(), "IP")
-    if "::" in text or text.count(":") >= 7:
+    if "::" in text or (":" in text and _V6_HINT.regex.search(text)):
         for match in _V6.regex.finditer(text):
             # Without a digit it is more likely code, such as Face::add.
             if len(match[0]) > 2 and any(map(str.isdigit, match[0])):

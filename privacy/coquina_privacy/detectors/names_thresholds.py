@@ -22,6 +22,7 @@ from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, wor
 from coquina_privacy.tagger.tokens import LONGEST_WORD, key_of
 
 FAINT = -7.8
+_DIM = -7.0
 _WEAK = -6.3
 _SLIGHT = -5.3
 _FAIR = -4.3
@@ -36,6 +37,13 @@ _UNSPACED = LazyPattern(f"[{UNSPACED}]")
 _SENTENCE_ENDS = ("", ".", "!", "?", ":")
 _OBJECTS = frozenset(
     ("i", "you", "we", "it", "they", "me", "us", "them", "this", "that", "the", "my", "your", "our")
+)
+_SPEECH = frozenset(
+    f" {verb}"
+    for verb in word_set("""
+    sagte sagt erklärte betonte meinte forderte kritisierte warnte widersprach schrieb nannte
+    kündigte verwies ergänzte berichtete bestätigte
+    """)
 )
 _RELATIONS = word_set("""
     wife husband partner boyfriend girlfriend fiance fiancee son daughter brother sister cousin
@@ -52,14 +60,14 @@ def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bo
     opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
     # Only a capital brings the bar lower than this, which spares most look-ups.
     if (odds <= _WEAK and word.islower()) or odds <= _bar(word, is_cased, opens_sentence):
-        return index > 1 and _is_introduced(tokens, index, word)
-    if odds < _GOOD and _is_rare_word(word):
+        return _is_introduced(tokens, index, word) or _speaks(tokens, index, word)
+    if odds < _GOOD and _is_rare_word(word) and not _speaks(tokens, index, word):
         return False
     if odds < _EVEN and word.istitle() and follows_german_article(tokens, index):
         return False
     following = tokens[index + 1 : index + 3]
     if odds < _STRONG and "_" in tokens[max(0, index - 1) : index + 2]:
-        if is_in_error_code(tokens, index) and (word.isupper() or odds < _GOOD):
+        if is_in_error_code(tokens, index):
             return False
         if odds < _EVEN:
             return not is_ordinary(shipped_lexicon()[key_of(word)])  # Part of an identifier.
@@ -76,7 +84,7 @@ def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bo
 
 def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
     """Whether a first name stands where one is due: "my wife april", "this is will from"."""
-    before = tokens[index - 1].lstrip().lower()
+    before = tokens[index - 1].lstrip().lower() if index > 1 else ""
     if before in _RELATIONS:
         is_due = word.lower() not in FUNCTION_WORDS
         is_due = is_due and tokens[index - 2].lstrip().lower() in ("my", "our", "his", "her")
@@ -86,6 +94,14 @@ def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
     else:
         return False
     return is_due and shipped_lexicon()[key_of(word)].first_name > 1
+
+
+def _speaks(tokens: list[str], index: int, word: str) -> bool:
+    """Whether a rare word with no article is quoted in German, where nouns hide the names."""
+    if not word.istitle() or _SPEECH.isdisjoint(tokens[index + 1 : index + 2]):
+        return False
+    opens_clause = index == 0 or not tokens[index - 1].strip().isalpha()
+    return opens_clause and shipped_lexicon()[key_of(word)].foreign < 8
 
 
 def _is_rare_word(word: str) -> bool:
@@ -144,7 +160,7 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
     if word.islower() or (word.isupper() and len(word) <= 4):
         if is_word:
             return _FAIR if is_first_name and max(entry.english, entry.foreign) < 11 else _GOOD
-        return _WEAK if is_first_name else _SLIGHT if entry != UNLISTED else _FAIR
+        return _WEAK if is_first_name else _SLIGHT
     is_foreign = entry.foreign - entry.english >= 4 and not entry.is_listed_name
     if is_foreign and len(word) > 5:
         # Only German gives its nouns a capital within a sentence.
@@ -153,4 +169,4 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
         return _SLIGHT if entry.is_listed_name else _FAIR
     if opens_sentence and entry == UNLISTED:
         return _WEAK
-    return _WEAK if is_word else FAINT
+    return _WEAK if is_word else FAINT if word.istitle() or word.isupper() else _DIM

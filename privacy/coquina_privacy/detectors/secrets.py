@@ -69,8 +69,8 @@ _COMMAND = LazyPattern(
 )
 _LOGIN_WORDS = word_set("login logon credentials creds zugangsdaten")
 _LOGIN_PAIR = LazyPattern(
-    rf"\b{any_of(_LOGIN_WORDS)}(?: is| are)?[ :=]{{1,3}}[\w.@+-]{{2,64}}+"
-    r"(?: / |:(?=\S*[a-z]))(\S{6,128}?)[.,;]?(?!\S)",
+    rf"\b{any_of(_LOGIN_WORDS)}(?: is| are)?[ :=]{{1,3}}(?!err)[\w.@+-]{{2,64}}+"
+    r"(?: / |:)(\S{6,128}?)[.,;]?(?!\S)",
     re.IGNORECASE,
 )
 

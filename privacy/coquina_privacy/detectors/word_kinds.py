@@ -42,12 +42,15 @@ def is_ordinary(entry: Entry) -> bool:
     return entry.is_everyday_word or (is_native and not entry.is_listed_name)
 
 
-def is_plain_word(key: str) -> bool:
-    """Whether it is an English word or a German noun that is seldom part of a place's name."""
+def is_plain_english(key: str) -> bool:
+    """Whether it is an English word that is seldom part of a place's name."""
     entry = shipped_lexicon()[key]
-    if entry.english >= 5:
-        return 0 < entry.english_casing <= 4 and entry.surname < 3
-    return is_compound_noun(key) or key.endswith(("ung", "ungen", "heit", "keit"))
+    return entry.english >= 5 and 0 < entry.english_casing <= 4 and entry.surname < 3
+
+
+def is_plain_german(key: str) -> bool:
+    """Whether it is a German noun that is seldom part of a place's name."""
+    return key.endswith(("ung", "heit", "keit")) or is_compound_noun(key)
 
 
 def is_german_noun(entry: Entry) -> bool:
@@ -65,7 +68,9 @@ def follows_german_article(tokens: list[str], index: int) -> bool:
     entry = lexicon[key_of(tokens[index].lstrip())]
     if entry.german_cluster == lexicon["müller"].german_cluster:
         return False
-    if (entry.first_name > 1 or entry.surname > 2) and entry.foreign < 9:
+    is_like_name = entry.first_name > 1 or entry.surname > 2 or entry.like_surname > 7
+    is_borrowed = entry.language not in (0, lexicon["und"].language)
+    if (is_like_name or is_borrowed) and entry.foreign < 9:
         return False
     near = [token.lstrip().lower() for token in tokens[max(0, index - 8) : index + 8]]
     # English has "am", "im" and "die" too, and "van der" is part of a name.
@@ -144,6 +149,11 @@ def is_identifier(word: str) -> bool:
 
 def is_in_error_code(tokens: list[str], index: int) -> bool:
     """Whether underscores join the token to a word for a fault, as in ERR_CONN_RESET."""
+    word = tokens[index].lstrip()
+    entry = shipped_lexicon()[key_of(word)]
+    is_shortened = len(word) <= 4 and entry.first_name < 4 and entry.surname < 5
+    if not is_shortened and (entry.is_listed_name or not word.isupper()):
+        return False
     for step in (-1, 1):
         for at in range(index + 2 * step, index + 12 * step, 2 * step):
             if not 0 <= at < len(tokens) or tokens[at - step] != "_":

@@ -44,6 +44,7 @@ class Entry(NamedTuple):
 
 UNLISTED = Entry()
 _WIDTH = len(UNLISTED)
+_LOW_BITS = 13
 
 
 def word_hash(key: str) -> int:
@@ -59,15 +60,15 @@ class Lexicon:
             hashes = np.cumsum(steps, dtype=np.uint32)
             self._entries = file["columns"].T.tobytes()
         self._hashes = hashes.data
-        # Where the hashes with each top half start, which leaves a search of a few rows.
-        tops = np.arange(1 << 16, dtype=np.uint32) << 16
-        self._starts = np.append(hashes.searchsorted(tops), len(hashes)).astype(np.uint32).data
+        # Where the hashes with the same top bits start, which leaves a search of a row or two.
+        counts = np.bincount(hashes >> _LOW_BITS, minlength=1 << (32 - _LOW_BITS))
+        self._starts = np.append(0, counts).cumsum(dtype=np.uint32).data
 
     def __getitem__(self, key: str) -> Entry:
         return self.by_hash(crc32(key.encode("utf-8", "replace")))
 
     def by_hash(self, hashed: int) -> Entry:
-        top = hashed >> 16
+        top = hashed >> _LOW_BITS
         end = self._starts[top + 1]
         row = bisect_left(self._hashes, hashed, self._starts[top], end)
         if row == end or self._hashes[row] != hashed:

@@ -13,7 +13,8 @@ def _pattern(word: str) -> LazyPattern:
 
 
 _ASCII_TOKEN = _pattern(r"[A-Za-z]++(?:'[tT]\b)?")
-_TOKEN = _pattern(rf"(?:[A-Za-z]++|{LETTER})++(?:['’][tT]\b)?|[{UNSPACED}]++")
+# The first branch is only a short cut, for the words that are all ASCII.
+_TOKEN = _pattern(rf"[A-Za-z]++(?=[ ,.])|(?:[A-Za-z]++|{LETTER})++(?:['’][tT]\b)?|[{UNSPACED}]++")
 _STRESS_AND_VOWEL_POINTS = re.compile(r"[\u0307\u0591-\u05bd\u064b-\u065f]")
 
 LONGEST_WORD = 40
