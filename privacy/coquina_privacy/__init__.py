@@ -1,5 +1,7 @@
 """Find personal data in text, replace it by placeholders, and put it back."""
 
+from typing import TYPE_CHECKING, Any
+
 from coquina_privacy.detectors.custom import Detector
 from coquina_privacy.kinds import BUILT_IN_KINDS
 from coquina_privacy.marker import Private
@@ -8,6 +10,10 @@ from coquina_privacy.placeholders import PlaceholderError
 from coquina_privacy.restorer import Restorer
 from coquina_privacy.session import Masked, Session
 from coquina_privacy.spans import Span
+from coquina_privacy.vault.errors import VaultError, VaultKeyError
+
+if TYPE_CHECKING:
+    from coquina_privacy.vault.vault import Vault
 
 __all__ = [
     "BUILT_IN_KINDS",
@@ -19,4 +25,17 @@ __all__ = [
     "Restorer",
     "Session",
     "Span",
+    "Vault",
+    "VaultError",
+    "VaultKeyError",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        # SQLAlchemy takes longer to import than all the rest.
+        if name != "Vault":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from coquina_privacy.vault.vault import Vault
+
+        return Vault

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
 from os import PathLike
 
 from coquina_privacy.decoding import Decoded
@@ -54,7 +56,7 @@ class Masker:
         by_kind = [(kind_name(kind), values) for kind, values in (known or {}).items()]
         by_pattern, by_function = pattern_detectors(patterns), checked_detectors(detectors)
         kinds = BUILT_IN_KINDS.union((kind for kind, _ in by_kind), (p.kind for p in by_pattern))
-        allowed = frozenset(kind_name(kind) for kind in _strings(allow, "allow"))
+        allowed = frozenset(kind_name(kind) for kind in checked_strings(allow, "allow"))
         if by_function:
             kinds |= {ANY_KIND}
         elif unknown := allowed - kinds:
@@ -64,10 +66,10 @@ class Masker:
             )
         known_phrases, kept_phrases = Phrases(whole_words=True), Phrases(whole_words=True)
         for kind, values in by_kind:
-            for value in _strings(values, f'known["{kind}"]'):
+            for value in checked_strings(values, f'known["{kind}"]'):
                 if kind not in allowed:
                     known_phrases.add(value, kind)
-        for phrase in _strings(keep, "keep"):
+        for phrase in checked_strings(keep, "keep"):
             kept_phrases.add(phrase, "KEEP")
         # Users' own come first, so that they name the kind of a span that others find too.
         own: tuple[SpanDetector, ...] = (*by_pattern, *by_function)
@@ -78,13 +80,25 @@ class Masker:
     @classmethod
     def off(cls) -> Masker:
         """A masker that hides nothing, not even `Private` fields."""
-        masker = cls()
+        return cls().switched_off()
+
+    def switched_off(self) -> Masker:
+        """A masker that hides nothing, but keeps these rules for `without_exceptions`."""
+        masker = copy(self)
         masker._enabled = False
         return masker
 
     @property
     def enabled(self) -> bool:
         return self._enabled
+
+    def without_exceptions(self) -> Masker:
+        """This masker, switched on and allowing no kind. It is `self` if that is so already."""
+        if self._enabled and not self._finder.allow:
+            return self
+        masker = copy(self)
+        masker._enabled, masker._finder = True, replace(self._finder, allow=frozenset())
+        return masker
 
     def find(self, text: str) -> list[Span]:
         """What a new session would hide in the text, in order and without overlaps."""
@@ -112,7 +126,7 @@ class Masker:
         return f"<Masker hiding {', '.join(sorted(hidden))}>"
 
 
-def _strings(values: Iterable[str], argument: str) -> Iterator[str]:
+def checked_strings(values: Iterable[str], argument: str) -> Iterator[str]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise TypeError(
             f"{argument} takes a list of strings, not a single {type(values).__name__}. "

@@ -1,0 +1,1 @@
+"""Personal data at rest: tokens in place of values, and sealed records."""

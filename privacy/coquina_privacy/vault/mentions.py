@@ -1,0 +1,44 @@
+"""The index from a personal value to whatever holds it, which lets `forget` reach them all."""
+
+import unicodedata
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from coquina_privacy.decoding import Decoded
+from coquina_privacy.vault.database import Database, insert_rows, select_in
+from coquina_privacy.vault.keyring import Drawer
+from coquina_privacy.vault.schema import mentions, records, tokens
+from coquina_privacy.vault.sealing import utf8
+
+
+def _digest(drawer: Drawer, value: str) -> bytes:
+    """Hash a value so that its kind, escapes, spacing and number formatting do not matter."""
+    text = unicodedata.normalize("NFKC", Decoded(value).text).casefold()
+    is_number = not any(map(str.isalpha, text))
+    return drawer.keys.mention_digest(
+        utf8("".join(filter(str.isdigit, text) if is_number else text.split()))
+    )
+
+
+def add_mentions(
+    database: Database, drawer: Drawer, holders: Iterable[tuple[bytes, Iterable[str]]]
+) -> None:
+    pairs = {(_digest(drawer, value), holder) for holder, values in holders for value in values}
+    rows = [(drawer.client, *pair) for pair in sorted(pairs)]
+    insert_rows(drawer.connection, database.insert(mentions).on_conflict_do_nothing(), rows)
+
+
+def holders_of(drawer: Drawer, values: Iterable[str]) -> list[bytes]:
+    query = sa.select(mentions.c.holder).where(mentions.c.client == drawer.client)
+    digests = [_digest(drawer, value) for value in values if any(map(str.isalnum, value))]
+    return [row.holder for row in select_in(drawer.connection, query, mentions.c.digest, digests)]
+
+
+def drop_stale_mentions(connection: sa.Connection, client: str) -> None:
+    """Delete the mentions whose holder is gone, since each could confirm a guessed value."""
+    gone = [
+        ~sa.exists().where(table.c.client == client, table.c.digest == mentions.c.holder)
+        for table in (records, tokens)
+    ]
+    connection.execute(sa.delete(mentions).where(mentions.c.client == client, *gone))

@@ -1,0 +1,90 @@
+"""Sealed records: the one way in which anything but a token is stored."""
+
+import json
+import time
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from coquina_privacy.vault.database import insert_rows, select_in
+from coquina_privacy.vault.keyring import Drawer, Keyring, client_name
+from coquina_privacy.vault.mentions import add_mentions, drop_stale_mentions
+from coquina_privacy.vault.record import Record
+from coquina_privacy.vault.schema import records
+from coquina_privacy.vault.sealing import utf8
+
+
+class Store:
+    """A named set of records, from `Vault.store`. Keys are stored only as keyed hashes."""
+
+    def __init__(self, keyring: Keyring, name: str) -> None:
+        self._keyring, self._name = keyring, name
+
+    def _digests(self, drawer: Drawer, keys: Iterable[bytes]) -> list[bytes]:
+        prefix = utf8(f"{self._name}\0")
+        return [drawer.keys.record_id(prefix + key) for key in keys]
+
+    def get(
+        self, keys: Sequence[bytes], *, client: str | None, max_age: timedelta | None = None
+    ) -> list[Any]:
+        """Return each key's data, or None."""
+        with self._keyring.reading(client) as drawer:
+            if drawer is None:
+                return [None] * len(keys)
+            digests, place = self._digests(drawer, keys), drawer.place(self._name)
+            query = sa.select(records.c.digest, records.c.sealed)
+            query = query.where(records.c.client == drawer.client)
+            if max_age is not None:
+                query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
+            found = {
+                digest: json.loads(drawer.keys.cipher.open(sealed, place + digest))
+                for digest, sealed in select_in(drawer.connection, query, records.c.digest, digests)
+            }
+        return [found.get(digest) for digest in digests]
+
+    def put(self, entries: Sequence[Record], *, client: str | None) -> None:
+        """Save all of them or none, replacing those with the same keys."""
+        if not entries:
+            return
+        database = self._keyring.database
+        with self._keyring.writing(client) as drawer:
+            digests = self._digests(drawer, (entry.key for entry in entries))
+            place, now = drawer.place(self._name), _milliseconds_ago()
+            sealed = drawer.keys.cipher.seal_all(
+                [json.dumps(entry.data).encode() for entry in entries],
+                [place + digest for digest in digests],
+            )
+            latest = sorted(dict(zip(digests, sealed, strict=True)).items())
+            rows = [(drawer.client, digest, self._name, now, blob) for digest, blob in latest]
+            insert = database.insert(records)
+            newer = {"sealed": insert.excluded.sealed, "saved_at": insert.excluded.saved_at}
+            upsert = insert.on_conflict_do_update(index_elements=["client", "digest"], set_=newer)
+            insert_rows(drawer.connection, upsert, rows)
+            add_mentions(database, drawer, zip(digests, (e.mentions for e in entries), strict=True))
+
+    def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
+        """Delete the older records of one client, or of all, and return how many."""
+        old = (records.c.store == self._name) & (
+            records.c.saved_at <= _milliseconds_ago(older_than)
+        )
+        if client is not None:
+            old &= records.c.client == client_name(client)
+        count = 0
+        with self._keyring.database.transaction() as connection:
+            names = connection.scalars(sa.select(records.c.client).where(old).distinct()).all()
+        for name in names:
+            with self._keyring.database.transaction() as connection:
+                self._keyring.lock(connection, name)
+                count += connection.execute(
+                    sa.delete(records).where(old, records.c.client == name)
+                ).rowcount
+                drop_stale_mentions(connection, name)
+        if count:
+            self._keyring.database.scrub()
+        return count
+
+
+def _milliseconds_ago(age: timedelta = timedelta()) -> int:
+    return int((time.time() - age.total_seconds()) * 1000)

@@ -1,0 +1,73 @@
+"""Values to tokens and back."""
+
+import time
+import unicodedata
+from collections.abc import Sequence
+from itertools import repeat
+
+import sqlalchemy as sa
+
+from coquina_privacy.vault.database import insert_rows, select_in
+from coquina_privacy.vault.errors import VaultKeyError
+from coquina_privacy.vault.keyring import Drawer
+from coquina_privacy.vault.schema import reveals, tokens
+from coquina_privacy.vault.sealing import utf8
+
+# Kinds cannot end with an underscore or hold lower-case letters, so a token reads one way.
+TOKEN = r"[A-Z][A-Z0-9_]{0,31}_[0-9a-f]{24}"
+
+
+def digests_of(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
+    digest, normalise = drawer.keys.value_digest, unicodedata.normalize
+    return [digest(utf8(f"{kind}\0{normalise('NFC', v.strip().casefold())}")) for v in values]
+
+
+def _opened(drawer: Drawer, row: sa.Row[bytes, str, bytes]) -> str:
+    digest, token, sealed = row
+    if not isinstance(digest, bytes) or not isinstance(token, str):
+        raise VaultKeyError
+    plain = drawer.keys.cipher.open(sealed, drawer.place(token) + digest)
+    return plain.decode(errors="surrogatepass")
+
+
+def _rows_of(drawer: Drawer) -> sa.Select[bytes, str, bytes]:
+    query = sa.select(tokens.c.digest, tokens.c.token, tokens.c.sealed)
+    return query.where(tokens.c.client == drawer.client)
+
+
+def issue(drawer: Drawer, values: Sequence[str], digests: list[bytes], kind: str) -> list[str]:
+    """Return each value's token, storing the first spelling of those that are new."""
+    value_of = dict(zip(reversed(digests), reversed(values), strict=True))
+    # In index order, which keeps a large batch from scattering over the file.
+    ordered = sorted(value_of)
+    token_of: dict[bytes, str] = {}
+    for row in select_in(drawer.connection, _rows_of(drawer), tokens.c.digest, ordered):
+        _opened(drawer, row)
+        token_of[row.digest] = row.token
+    client, token_hash, place = drawer.client, drawer.token_hash(), drawer.place("")
+    new = [digest for digest in ordered if digest not in token_of]
+    issued = [f"{kind}_{token_hash(digest).hex()}" for digest in new]
+    sealed = drawer.keys.cipher.seal_all(
+        [utf8(value_of[digest].strip()) for digest in new],
+        [place + token.encode() + digest for token, digest in zip(issued, new, strict=True)],
+    )
+    token_of.update(zip(new, issued, strict=True))
+    try:
+        rows = list(zip(repeat(client), new, repeat(kind), issued, sealed))
+        insert_rows(drawer.connection, sa.insert(tokens), rows)
+    except sa.exc.IntegrityError:
+        # The token exists but its value's digest was not found, so that row was altered.
+        raise VaultKeyError from None
+    return [token_of[digest] for digest in digests]
+
+
+def look_up(drawer: Drawer, wanted: Sequence[str]) -> dict[str, str]:
+    query = sa.select(tokens.c.digest, tokens.c.token, tokens.c.sealed, tokens.c.client)
+    # Filtered here: given the client, SQLite would scan its rows instead of using the index.
+    rows = select_in(drawer.connection, query, tokens.c.token, wanted)
+    return {row.token: _opened(drawer, row[:3]) for row in rows if row.client == drawer.client}
+
+
+def record_reveal(connection: sa.Connection, client: str, count: int) -> None:
+    row = {"client": client, "revealed_at": int(time.time()), "count": count}
+    connection.execute(sa.insert(reveals), row)

@@ -1,0 +1,236 @@
+"""The vault's public face."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any, NamedTuple, Self, TypeVar
+
+import sqlalchemy as sa
+
+from coquina_privacy.json_values import Scalar, map_scalars, scalars
+from coquina_privacy.kinds import kind_name
+from coquina_privacy.masker import Masker, checked_strings
+from coquina_privacy.session import Session
+from coquina_privacy.vault import tokens as token_rows
+from coquina_privacy.vault.database import Database
+from coquina_privacy.vault.erasure import erase_rows, forget_values
+from coquina_privacy.vault.keyring import Keyring, client_name
+from coquina_privacy.vault.mentions import add_mentions
+from coquina_privacy.vault.schema import header, reveals
+from coquina_privacy.vault.sealing import KEY_BYTES
+from coquina_privacy.vault.store import Store
+from coquina_privacy.vault.tokens import TOKEN
+
+T = TypeVar("T")
+
+_WHOLE_TOKEN = re.compile(TOKEN)
+_TOKEN_IN_TEXT = re.compile(rf"\[({TOKEN})\]|\b({TOKEN})\b")
+
+
+class Reveal(NamedTuple):
+    at: datetime
+    client: str | None
+    values: int
+
+
+class Vault:
+    """Swaps personal values for tokens, and keeps the values encrypted under a key per client.
+
+    `url` is sqlite:///FILE or postgresql://USER@HOST/NAME. Without `key` nothing can be read,
+    so back it up, and keep it away from the database. Threads can share one vault.
+    """
+
+    def __init__(self, url: str, *, key: bytes) -> None:
+        self._database = Database(url)
+        self._keyring = Keyring(self._database, key)
+
+    @staticmethod
+    def new_key() -> bytes:
+        return os.urandom(KEY_BYTES)
+
+    @staticmethod
+    def exists(url: str) -> bool:
+        """Say whether a vault was created there. It creates nothing."""
+        return Database(url).has_table(header)
+
+    def __repr__(self) -> str:
+        return f"<Vault at {self._database.name}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._database.close()
+
+    def tokenise(
+        self,
+        values: Iterable[str],
+        *,
+        kind: str,
+        client: str | None = None,
+        containing: Sequence[Iterable[str]] | None = None,
+    ) -> list[str]:
+        """Return a token for each value. Letter case and outer spaces make no difference.
+
+        `containing` lists, for each value, personal values inside it: forgetting one erases it.
+        """
+        listed, kind = list(checked_strings(values, "values")), kind_name(kind)
+        if not listed:
+            return []
+        with self._keyring.writing(client) as drawer:
+            digests = token_rows.digests_of(drawer, listed, kind)
+            if containing is not None:
+                add_mentions(self._database, drawer, zip(digests, containing, strict=True))
+            return token_rows.issue(drawer, listed, digests, kind)
+
+    def reveal(self, tokens: Iterable[str], *, client: str | None = None) -> list[str | None]:
+        """Return each token's value as first spelt, or None if this client has no such token."""
+        listed = list(checked_strings(tokens, "tokens"))
+        wanted = [token for token in set(listed) if _WHOLE_TOKEN.fullmatch(token)]
+        with self._keyring.reading(client) as drawer:
+            found = token_rows.look_up(drawer, wanted) if drawer else {}
+        values = [found.get(token) for token in listed]
+        if listed:
+            with self._database.transaction() as connection:
+                count = len(values) - values.count(None)
+                token_rows.record_reveal(connection, client_name(client), count)
+        return values
+
+    def reveal_log(self, *, client: str | None = None) -> list[Reveal]:
+        """List the reveals of one client, or of all, oldest first."""
+        query = sa.select(reveals).order_by(reveals.c.id)
+        if client is not None:
+            query = query.where(reveals.c.client == client_name(client))
+        with self._database.transaction() as connection:
+            rows = connection.execute(query).all()
+        return [Reveal(datetime.fromtimestamp(at, UTC), name or None, n) for _, name, at, n in rows]
+
+    def tokenise_text(
+        self, text: str, *, client: str | None = None, masker: Masker | None = None
+    ) -> str:
+        """Replace what `masker` finds by tokens in square brackets."""
+        return self.tokenise_texts([text], client=client, masker=masker)[0]
+
+    def tokenise_texts(
+        self, texts: Iterable[str], *, client: str | None = None, masker: Masker | None = None
+    ) -> list[str]:
+        """`tokenise_text` for many, with far fewer transactions."""
+        masker, listed = masker or Masker(), list(checked_strings(texts, "texts"))
+        sessions = [masker.session() for _ in listed]
+        masked = [session.mask(text) for session, text in zip(sessions, listed, strict=True)]
+        swap = self._swapper(sessions, client)
+        return [s.restore(text, escape=swap(s)) for s, text in zip(sessions, masked, strict=True)]
+
+    def tokenise_model(
+        self, model: object, *, client: str | None = None, masker: Masker | None = None
+    ) -> Any:
+        """Return the model as JSON data, with tokens for `Private` fields and detected spans.
+
+        Not as a model, because a token is no valid email, date or number.
+        """
+        from pydantic_core import to_jsonable_python
+
+        session = (masker or Masker()).session()
+        session.declare(model)
+        masked = session.mask_data(to_jsonable_python(model, round_trip=True))
+        escape = self._swapper([session], client)(session)
+        return _map_strings(masked, lambda text: session.restore(text, escape=escape))
+
+    def _swapper(
+        self, sessions: list[Session], client: str | None
+    ) -> Callable[[Session], Callable[[str], str]]:
+        """Tokenise the sessions' values, and give each session a function from value to token."""
+        token_of: dict[tuple[str, str], str] = {}
+        found = sorted(dict.fromkeys(v for s in sessions for v in s.values()), key=lambda v: v[0])
+        for kind, group in groupby(found, key=lambda pair: pair[0]):
+            pairs = list(group)
+            values = [value for _, value in pairs]
+            # Indexed by its loose spelling too, so that `forget` finds an escaped or respaced one.
+            issued = self.tokenise(
+                values, kind=kind, client=client, containing=[[v] for v in values]
+            )
+            token_of.update(zip(pairs, issued, strict=True))
+
+        def swap_for(session: Session) -> Callable[[str], str]:
+            own = {value: f"[{token_of[kind, value]}]" for kind, value in session.values()}
+            return lambda value: own.get(value, value)
+
+        return swap_for
+
+    def reveal_text(self, text: str, *, client: str | None = None) -> str:
+        """Put the values back. Tokens that this client does not have stay as they are."""
+        revealed: str = self.reveal_data(text, client=client)
+        return revealed
+
+    def reveal_data(self, data: Any, *, client: str | None = None) -> Any:
+        """`reveal_text` for every string of a JSON value, as one recorded reveal."""
+        tokens = self.tokens_in(data)
+        values = dict(zip(tokens, self.reveal(tokens, client=client), strict=True))
+
+        def value_or_token(match: re.Match[str]) -> str:
+            value = values[match[1] or match[2]]
+            return match[0] if value is None else value
+
+        return _map_strings(data, lambda text: _TOKEN_IN_TEXT.sub(value_or_token, text))
+
+    @staticmethod
+    def tokens_in(data: Any) -> list[str]:
+        """List the tokens in a text or a JSON value."""
+        texts = [scalar for scalar in scalars(data) if isinstance(scalar, str)]
+        return [m[1] or m[2] for text in texts for m in _TOKEN_IN_TEXT.finditer(text)]
+
+    def reveal_model(self, data: Any, model: type[T], *, client: str | None = None) -> T:
+        """Rebuild a model from what `tokenise_model` returned."""
+        from pydantic import TypeAdapter
+
+        revealed = json.dumps(self.reveal_data(data, client=client))
+        # Not strict, since a number that was tokenised comes back as text.
+        return TypeAdapter(model).validate_json(revealed, strict=False, by_name=True)
+
+    def store(self, name: str) -> Store:
+        """Return a set of sealed records that `forget` and `erase` reach."""
+        return Store(self._keyring, name)
+
+    def forget(
+        self, values: Iterable[str], *, kind: str | None = None, client: str | None = None
+    ) -> dict[str, int]:
+        """Erase these values' tokens, and every record that holds them. Returns counts by store.
+
+        With no `kind`, tokens of every kind go. Tokenised again, a value gets a new token.
+        """
+        listed = list(checked_strings(values, "values"))
+        with self._database.transaction() as connection:
+            drawer = self._keyring.lock(connection, client_name(client))
+            counts = forget_values(drawer, listed, kind and kind_name(kind)) if drawer else {}
+        self._database.scrub()
+        return {"tokens": 0, **counts}
+
+    def erase(self, *, client: str | None) -> dict[str, int]:
+        """Destroy the client's key and all that it stored. Returns counts by store.
+
+        Erasing twice is harmless. Backups still hold the key: expire those separately.
+        """
+        name = client_name(client)
+        with self._database.transaction() as connection:
+            self._keyring.destroy_key(connection, name)
+            counts = erase_rows(connection, name)
+        self._database.scrub()
+        return dict(counts)
+
+    def rotate(self, new_key: bytes) -> None:
+        """Change the master key, keeping every token. Save `new_key` before you call this."""
+        self._keyring.rotate(new_key)
+        self._database.scrub()
+
+
+def _map_strings(data: Any, convert: Callable[[str], str]) -> Any:
+    def scalar(value: Scalar) -> Scalar:
+        return convert(value) if isinstance(value, str) else value
+
+    def refuse(key: Scalar) -> Scalar:
+        raise ValueError("Two keys differ only in letter case or spaces, and would share a token.")
+
+    return map_scalars(data, value=scalar, key=scalar, clashing_key=refuse)
