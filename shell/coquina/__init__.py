@@ -3,6 +3,7 @@
 from coquina.agent import Agent
 from coquina.batch.agent import BatchAgent
 from coquina.batch.classifier import Classifier
+from coquina.batch.journal import Journal
 from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
 from coquina.outcome import Interrupted, Outcome
 from coquina.usage import Usage
@@ -15,6 +16,7 @@ __all__ = [
     "Failure",
     "FailureKind",
     "Interrupted",
+    "Journal",
     "Outcome",
     "RunFailed",
     "Usage",

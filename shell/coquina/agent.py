@@ -4,13 +4,11 @@ from typing import Unpack, cast
 
 from coquina.background import run_blocking
 from coquina.errors import Failure
-from coquina.loop.exchange import Exchange
 from coquina.loop.items import to_outcome, to_question
 from coquina.loop.questions import Answer, Answered
 from coquina.loop.shell import Item, Result, RunOptions, Shell
-from coquina.loop.single import SingleLayout
+from coquina.loop.single import SingleAsker
 from coquina.models import Model
-from coquina.models.breaker import Breaker
 from coquina.outcome import Outcome
 
 
@@ -30,11 +28,9 @@ class Agent(Shell[Item, Result]):
         async def keep(answered: Answered) -> None:
             answers.extend(answer for _, answer in answered)
 
-        model = Breaker(cast(Model, context.model))
-        exchange = Exchange(context, model, SingleLayout(context), [question], keep)
-        await exchange.run()
-        answer = answers[0] if answers else exchange.open[question]
-        return to_outcome(context, item, answer, question.usage)
+        asker = SingleAsker(context, cast(Model, context.model))
+        await self._remembering(context, asker).answer([question], keep)
+        return to_outcome(context, item, answers[0], question.usage)
 
     def run_sync(self, item: Item, **options: Unpack[RunOptions]) -> Outcome[Result]:
         """`run`, from any thread, inside a running event loop or not."""

@@ -1,5 +1,7 @@
 """Everything that Coquina reads from the environment."""
 
+from pathlib import Path
+
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -9,6 +11,9 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
+    coquina_home: Path | None = None
+    coquina_database_url: SecretStr | None = None
+    coquina_key: SecretStr | None = None
     coquina_model: str | None = None
     openai_model: str | None = None
     openai_base_url: str | None = None

@@ -111,7 +111,8 @@ class BatchAgent(Shell[Item, Result]):
     ) -> Job:
         context, meter = await self._start(**options), Progress(progress)
         answerer, feed = self._answerer(context, meter)
-        return Job(context, self._prepare, Deduplicator(context, answerer, memory), feed, meter)
+        answerer = Deduplicator(context, self._remembering(context, answerer), memory)
+        return Job(context, self._prepare, answerer, feed, meter)
 
     def _prepare(self, context: RunContext, item: Item) -> Question | Failure:
         return to_question(context, item)

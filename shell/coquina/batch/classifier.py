@@ -21,7 +21,7 @@ from coquina.loop.questions import Answerer, Question
 from coquina.models import LocalModel
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType, result_type_for
-from coquina_privacy import Masked, Masker
+from coquina_privacy import Masked
 from coquina_prompts import Prompt
 
 _TASK = "Give each item the one label that fits it best."
@@ -85,7 +85,7 @@ class Classifier(BatchAgent[Any, str | None]):
         context = await super()._start(**options)
         if isinstance(context.model, LocalModel):
             # Nothing leaves the process, so the embedded model reads the real text.
-            return replace(context, masker=Masker.off())
+            return replace(context, masker=context.masker.switched_off())
         return context
 
     def _prepare(self, context: RunContext, item: Any) -> Question | Failure:

@@ -4,7 +4,6 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
-from hashlib import blake2b
 
 from coquina.errors import FailureKind
 from coquina.loop.context import RunContext
@@ -27,13 +26,15 @@ class Deduplicator:
         self._known: OrderedDict[bytes, Answer] = OrderedDict()
         self._asked: dict[bytes, list[tuple[Question, Deliver, _Countdown]]] = {}
 
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._inner.basis(questions)
+
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         new: dict[Question, bytes] = {}
         repeats: list[tuple[Question, Answer]] = []
         waiting = _Countdown()
         for question in questions:
-            text = question.masked.encode(errors="surrogatepass")
-            key = blake2b(text, digest_size=16, person=bytes([question.is_json])).digest()
+            key = question.digest()
             if key in self._known:
                 self._known.move_to_end(key)
                 repeats.append((question, self._known[key]))

@@ -4,13 +4,14 @@ import asyncio
 import math
 import threading
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 
 from coquina.batch.job import Feed, Progress
 from coquina.errors import Failure, FailureKind
 from coquina.loop.questions import Answer, Deliver, Question
 from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnavailable
 
-# It learns from the rows that it labels together, so blocks must not depend on timing.
+# Labels depend on the rows of their block, so blocks must not depend on timing.
 LOCAL_FEED = Feed(block=20_000, ahead=1, patience=math.inf)
 
 
@@ -31,6 +32,11 @@ class LocalAnswerer:
         self._labeller: Labeller | None = None
         self._failure: Failure | None = None
         self._cancelled = threading.Event()
+
+    def basis(self, questions: Sequence[Question]) -> object:
+        # It learns from the rows that it labels together, so each answer depends on them all.
+        rows = blake2b(b"".join(sorted(question.digest() for question in questions))).hexdigest()
+        return [self._model.endpoint, self._labels, self._examples, rows]
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if questions and not self._failure:

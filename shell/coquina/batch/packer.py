@@ -52,6 +52,9 @@ class Packer:
         self._failed: Counter[FailureKind] = Counter()
         self._hopeless: Failure | None = None
 
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._context.request_basis(self._layout.system)
+
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         together: deque[Question] = deque()
         alone: deque[Question] = deque()

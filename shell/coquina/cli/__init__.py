@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from coquina.cli import classify, mask
+from coquina.cli import classify, mask, vault
 from coquina.cli.terminal import complain
 from coquina.errors import ConfigurationError
 from coquina.tables import TableError
+from coquina_privacy import VaultError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(classify.classify)
 app.command()(mask.mask)
+app.add_typer(vault.app, name="vault")
 
 
 def _print_version(asked: bool) -> None:
@@ -43,7 +45,7 @@ def coquina(
 def main() -> None:
     try:
         app(prog_name="coquina")
-    except (ConfigurationError, TableError) as error:
+    except (ConfigurationError, TableError, VaultError) as error:
         complain(str(error))
         sys.exit(2)
     except BrokenPipeError:

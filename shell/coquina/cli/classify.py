@@ -1,6 +1,8 @@
 """`coquina classify`: a table in, the same table with labels out."""
 
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +10,14 @@ import typer
 from typer import Option
 
 from coquina.batch.classifier import Classifier
+from coquina.batch.journal import Journal
 from coquina.batch.result_columns import RESULT_COLUMNS, result_cells
 from coquina.cli import options
 from coquina.cli.dry_run import dry_run as show_requests
+from coquina.cli.state import State
 from coquina.cli.summary import Summary
 from coquina.cli.terminal import progress_bar, say
+from coquina.cli.token_columns import TokenColumns
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel
 from coquina.tables import Table, added_names, read_examples, read_labels, read_table, write_table
@@ -40,6 +45,13 @@ def classify(
     keep: options.Keep = None,
     allow: options.Allow = None,
     ner: options.Ner = False,
+    tokenise: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Write tokens in place of this column's personal data."),
+    ] = None,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Ask again, whatever the journal holds.")
+    ] = False,
     pack_size: Annotated[int | None, Option(min=1, help="Most rows in a call.")] = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
@@ -48,27 +60,40 @@ def classify(
     ] = False,
 ) -> None:
     """Give each row of a table a label."""
-    classifier = Classifier(
+    state, masker = State(), options.make_masker(keep, allow, ner)
+    build = partial(
+        Classifier,
         read_labels(labels),
         model,
         instructions=instructions,
         examples=read_examples(examples) if examples else None,
-        masker=options.make_masker(keep, allow, ner),
+        masker=masker,
         pack_size=pack_size,
     )
+    chosen = build().model_for(client)
     with read_table(source, columns=column or (), encoding=encoding, separator=separator) as table:
         columns = options.choose_columns(table, column or ())
-        chosen = classifier.model_for(client)
+        private = [table.column(name) for name in tokenise or ()]
         if isinstance(chosen, LocalModel):
             say("Model: local (embedded; no text leaves this machine).")
         else:
             say(f"Model: {chosen!r} (personal data is masked first).")
+        items = options.texts(table, columns)
         if dry_run:
-            show_requests(classifier, options.texts(table, columns), client)
+            journal = Journal(state.vault(), fresh=fresh) if state.has_vault() else None
+            show_requests(build(journal=journal), items, client)
             return
         output = output or _default_output(source)
         _refuse_to_overwrite(output, labels, examples)
-        summary = _label(classifier, table, columns, client, output)
+        vault = state.vault()
+        tokens = TokenColumns(vault, masker.without_exceptions(), table.header, private, columns)
+        rows = tokens.apply(table.rows(), client) if private else table.rows()
+        classifier = build(journal=Journal(vault, fresh=fresh))
+        try:
+            summary = _label(classifier, table, rows, items, client, output)
+        except KeyboardInterrupt:
+            say("Interrupted. The answers so far are in the journal: run it again to go on.")
+            raise
     summary.show()
     if output != "-":
         say(f"Wrote {output}")
@@ -91,17 +116,21 @@ def _refuse_to_overwrite(output: str, *inputs: str | Path | None) -> None:
 
 
 def _label(
-    classifier: Classifier, table: Table, columns: list[int], client: str | None, output: str
+    classifier: Classifier,
+    table: Table,
+    rows: Iterable[list[str]],
+    items: Iterable[str],
+    client: str | None,
+    output: str,
 ) -> Summary:
     summary = Summary()
     header = [*table.header, *added_names(table.header, RESULT_COLUMNS)]
-    items = options.texts(table, columns)
     with (
         write_table(output, header, like=table) as writer,
         progress_bar("Labelling", len(table)) as report,
         closing(classifier.iterate_sync(items, client=client, progress=report)) as outcomes,
     ):
-        for row, outcome in zip(table.rows(), outcomes, strict=True):
+        for row, outcome in zip(rows, outcomes, strict=True):
             writer.write(row, result_cells(outcome))
             summary.add(outcome)
     return summary

@@ -19,6 +19,7 @@ class _Printer:
     def __init__(self, model: Any) -> None:
         self.name: str = model.name
         self.context_window = model.context_window
+        self.endpoint = model.endpoint
         self.requests = self.tokens = 0
         self.output_error: OSError | None = None
         self._model = model

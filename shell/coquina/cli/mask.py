@@ -10,8 +10,8 @@ from zlib import crc32
 import typer
 
 from coquina.cli import options
-from coquina.cli.terminal import counted, say
-from coquina.tables import printable, read_table, read_text
+from coquina.cli.terminal import counted, harmless, say
+from coquina.tables import read_table, read_text
 from coquina_privacy import Span
 
 _COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
@@ -41,7 +41,7 @@ def mask(
         if show or sys.stdout.isatty():
             print(_highlighted(text, spans))
         else:
-            print(_harmless(masker.session().mask(text)))
+            print(harmless(masker.session().mask(text)))
     say(f"\n{counted(kinds.total(), 'value')} hidden.")
     for kind, count in kinds.most_common():
         say(f"  {kind:<12}{count:>9,}")
@@ -62,11 +62,7 @@ def _highlighted(text: str, spans: list[Span]) -> str:
     pieces, position = [], 0
     for start, end, kind in spans:
         colour = _COLOURS[crc32(kind.encode()) % len(_COLOURS)]
-        value = typer.style(_harmless(text[start:end]), fg=colour, reverse=True)
-        pieces += [_harmless(text[position:start]), value, typer.style(f"[{kind}]", fg=colour)]
+        value = typer.style(harmless(text[start:end]), fg=colour, reverse=True)
+        pieces += [harmless(text[position:start]), value, typer.style(f"[{kind}]", fg=colour)]
         position = end
-    return "".join(pieces) + _harmless(text[position:])
-
-
-def _harmless(text: str) -> str:
-    return "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
+    return "".join(pieces) + harmless(text[position:])

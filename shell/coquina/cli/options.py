@@ -7,8 +7,10 @@ from typer import Argument, Option
 
 from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
+from coquina.loop.shell import checked_client
 from coquina.tables import Table
 from coquina_privacy import Masker
+from coquina_privacy.kinds import kind_name
 from coquina_privacy.ner import TransformerNames
 
 Input = Annotated[str, Argument(metavar="IN", help="A CSV file, or - for standard input.")]
@@ -18,7 +20,9 @@ Columns = Annotated[
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's text encoding.")]
 Separator = Annotated[str | None, Option(metavar="NAME", help="comma, semicolon, tab or pipe.")]
-Client = Annotated[str | None, Option(metavar="NAME", help="Whose rows these are.")]
+Client = Annotated[
+    str | None, Option(metavar="NAME", help="Whose data this is.", callback=checked_client)
+]
 Model = Annotated[str | None, Option(metavar="SPEC", help="openai:NAME, local or local:FOLDER.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="A,B", help="Words and phrases that are never masked.")
@@ -33,6 +37,9 @@ Ner = Annotated[
 ]
 
 
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+
+
 def make_masker(keep: list[str] | None, allow: list[str] | None, ner: bool) -> Masker:
     try:
         return Masker(
@@ -41,6 +48,13 @@ def make_masker(keep: list[str] | None, allow: list[str] | None, ner: bool) -> M
             detectors=[TransformerNames()] if ner else [],
         )
     except (ValueError, ImportError) as error:
+        raise ConfigurationError(str(error)) from None
+
+
+def checked_kind(kind: str | None) -> str | None:
+    try:
+        return None if kind is None else kind_name(kind)
+    except ValueError as error:
         raise ConfigurationError(str(error)) from None
 
 

@@ -19,6 +19,7 @@ class Summary:
         self.statuses: Counter[str] = Counter()
         self._cells: Counter[tuple[str, str]] = Counter()
         self._reasons: Counter[str] = Counter()
+        self._from_journal = 0
         self._usage = NO_USAGE
         self._started = monotonic()
 
@@ -26,6 +27,7 @@ class Summary:
         status = status_of(outcome)
         self.statuses[status] += 1
         self._cells[outcome.value or "(no label)", status] += 1
+        self._from_journal += outcome.source == "cache"
         self._usage += outcome.usage
         if status == "failed":
             self._reasons[str(outcome.failure)] += 1
@@ -37,6 +39,8 @@ class Summary:
         statuses = ", ".join(f"{self.statuses[status]:,} {status}" for status in STATUSES)
         tokens = f"{self._usage.input_tokens:,} in, {self._usage.output_tokens:,} out"
         say(f"{counted(self.statuses.total(), 'row')}: {statuses}.")
+        if self._from_journal:
+            say(f"{counted(self._from_journal, 'answer')} came from the journal, at no cost.")
         say(f"Tokens: {tokens}. Time: {monotonic() - self._started:.1f} s.")
 
     def _show_labels(self) -> None:

@@ -1,14 +1,34 @@
-"""What commands tell the person at the terminal. All of it goes to standard error."""
+"""What commands tell the person at the terminal. Only results go to standard output."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from coquina.errors import ConfigurationError
 from coquina.tables import printable
 
 
+def harmless(text: str) -> str:
+    """Spell out control characters, but keep the lines."""
+    return "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
+
+
 def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    print(harmless(message), file=sys.stderr)
+
+
+def show(result: str) -> None:
+    """Print a result to standard output, exactly as it is unless that is a terminal."""
+    print(harmless(result) if sys.stdout.isatty() else result)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    print(f"{harmless(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        say("")
+        raise ConfigurationError("Not confirmed, so nothing was changed. --yes skips the question.")
 
 
 def complain(message: str) -> None:

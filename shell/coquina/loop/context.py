@@ -28,3 +28,9 @@ class RunContext:
     temperature: float | None
     max_output_tokens: int | None
     retries: int
+
+    def request_basis(self, system: str) -> object:
+        """Return what bears on a chat model's answer. The output limit only bears on failures."""
+        endpoint = getattr(self.model, "endpoint", type(self.model).__qualname__)
+        schema = self.result.schema, self.result.definitions
+        return [endpoint, self.model.name, system, schema, self.parse is None, self.temperature]

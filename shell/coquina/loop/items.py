@@ -44,10 +44,10 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
             return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
         step = FailureKind.MASKING, "Masking"
         if not isinstance(plain, JsonText):
-            return Question(plain, session.mask(plain), False, session)
+            return Question(item, plain, session.mask(plain), False, session)
         data = session.mask_data(json.loads(plain))
         masked = Masked(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
-        return Question(plain, masked, True, session)
+        return Question(item, plain, masked, True, session)
     except Exception as error:
         return Failure(step[0], f"{step[1]} raised {type(error).__name__}; nothing was sent.")
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, Protocol
 
 from coquina.errors import Failure
+from coquina.loop.context import RunContext
 from coquina.outcome import Source
 from coquina.usage import NO_USAGE, Usage
 from coquina_privacy import Masked, Session
@@ -26,6 +28,7 @@ class Answer:
 class Question:
     """One item, ready to ask. `plain` is unmasked and never leaves this process."""
 
+    item: Any
     plain: str
     masked: Masked
     is_json: bool
@@ -33,12 +36,27 @@ class Question:
     usage: Usage = NO_USAGE
     answer: Answer | None = None
 
+    def digest(self) -> bytes:
+        """Equal for questions that a model cannot tell apart."""
+        text = self.masked.encode(errors="surrogatepass")
+        return blake2b(text, digest_size=16, person=bytes([self.is_json])).digest()
+
 
 Answered = Sequence[tuple[Question, Answer]]
 Deliver = Callable[[Answered], Awaitable[None]]
 
 
 class Answerer(Protocol):
+    def basis(self, questions: Sequence[Question]) -> object:
+        """Return, as JSON data, all that an answer depends on beside its own question."""
+        ...
+
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         """Deliver one answer to each question, as soon as it is known. Calls may overlap."""
         ...
+
+
+class Layer(Protocol):
+    """Something that can stand in front of an answerer, as the journal does."""
+
+    def around(self, context: RunContext, inner: Answerer) -> Answerer: ...

@@ -12,6 +12,7 @@ from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext
 from coquina.loop.generics import item_annotation, result_annotation
 from coquina.loop.items import as_text
+from coquina.loop.questions import Answerer, Layer
 from coquina.models import LocalModel
 from coquina.models.specs import CHOICES, AnyModel, resolve_model, spec_from_environment
 from coquina.results.choosing import choose_answer
@@ -28,6 +29,7 @@ class AgentOptions(TypedDict, total=False):
 
     prompts: PromptSource | None
     masker: Masker | None
+    journal: Layer | None
     temperature: float | None
     max_output_tokens: int | None
     retries: int | None
@@ -49,6 +51,7 @@ class Shell(ABC, Generic[Item, Result]):
     model: AnyModel | str | None = None
     prompts: PromptSource | None = None
     masker: Masker | None = None
+    journal: Layer | None = None
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class Shell(ABC, Generic[Item, Result]):
         *,
         prompts: PromptSource | None = None,
         masker: Masker | None = None,
+        journal: Layer | None = None,
         temperature: float | None = None,
         max_output_tokens: int | None = None,
         retries: int | None = None,
@@ -63,6 +67,7 @@ class Shell(ABC, Generic[Item, Result]):
         model = self.model if model is None else model
         masker = self.masker if masker is None else masker
         self._prompts = self.prompts if prompts is None else prompts
+        self._journal = self.journal if journal is None else journal
         self._masker = Masker() if masker is None else masker
         self._set_number("temperature", temperature, least=0, kind=int | float)
         self._set_number("max_output_tokens", max_output_tokens, least=1)
@@ -106,6 +111,8 @@ class Shell(ABC, Generic[Item, Result]):
         name = type(self).__name__
         if not isinstance(self._masker, Masker):
             raise ConfigurationError("`masker` must be a Masker. For none, pass Masker.off().")
+        if self._journal is not None and not hasattr(self._journal, "around"):
+            raise ConfigurationError("`journal` must be a Journal, as in Journal(vault).")
         if self._prompts is not None and not self.key:
             raise ConfigurationError(f"{name} needs a `key` to look up in `prompts`.")
         if self._prompts is None:
@@ -194,6 +201,9 @@ class Shell(ABC, Generic[Item, Result]):
             max_output_tokens=self.max_output_tokens,
             retries=self.retries,
         )
+
+    def _remembering(self, context: RunContext, answerer: Answerer) -> Answerer:
+        return self._journal.around(context, answerer) if self._journal else answerer
 
     def _checked_parse(self, raw: str) -> Any:
         cls: type = type(self)

@@ -1,4 +1,4 @@
-"""The layout of a call about one item."""
+"""Asking about one item in a call of its own."""
 
 import json
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from coquina.loop.context import RunContext
-from coquina.loop.exchange import Correction
-from coquina.loop.questions import Question
-from coquina.models import Message, Reply, ReplySchema
+from coquina.loop.exchange import Correction, Exchange
+from coquina.loop.questions import Deliver, Question
+from coquina.models import Message, Model, Reply, ReplySchema
+from coquina.models.breaker import Breaker
 from coquina.results.choosing import choose_answer
 from coquina.results.replies import InvalidReply, prose
 from coquina.results.result_type import ResultType
@@ -35,6 +36,23 @@ def schema_reminder(schema: ReplySchema) -> str:
     # Some servers accept a schema and never show it to the model.
     written = json.dumps(schema.schema, ensure_ascii=False, separators=(",", ":"))
     return f"Reply with JSON alone that fits this schema: {written}"
+
+
+class SingleAsker:
+    """The `Answerer` behind `Agent`."""
+
+    def __init__(self, context: RunContext, model: Model) -> None:
+        self._context, self._model = context, Breaker(model)
+
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._context.request_basis(self._context.instructions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        layout = SingleLayout(self._context)
+        for question in questions:
+            exchange = Exchange(self._context, self._model, layout, [question], deliver)
+            await exchange.run()
+            await deliver(list(exchange.open.items()))
 
 
 class SingleLayout:

@@ -71,6 +71,10 @@ class OpenAIModel:
         return urlsplit(self.base_url).netloc.rpartition("@")[2]
 
     @property
+    def endpoint(self) -> str:
+        return self.base_url
+
+    @property
     def account(self) -> Hashable:
         return self.base_url, self._api_key, self._headers
 

@@ -92,9 +92,12 @@ class ModelError(Exception):
 class Model(Protocol):
     """A chat model.
 
-    Three members are optional: `context_window`, in tokens, which sizes packs; `account`, equal
-    for models that a rejected key stops together; and `check()`, which raises
-    `ConfigurationError` before a run if the model cannot work.
+    These members are optional:
+
+    - `context_window`, in tokens, sizes packs.
+    - `endpoint` tells the journal two models of one name apart.
+    - `account` is equal for models that a rejected key stops together.
+    - `check()` raises `ConfigurationError` before a run if the model cannot work.
     """
 
     @property

@@ -45,6 +45,13 @@ class LocalModel:
     def __repr__(self) -> str:
         return "LocalModel()" if self.folder is None else f"LocalModel({str(self.folder)!r})"
 
+    @property
+    def endpoint(self) -> str:
+        """What tells this model's saved answers from another's."""
+        from importlib.metadata import version
+
+        return f"{self.folder or ''} {version('coquina')}"
+
     def learn(
         self,
         labels: Mapping[str, str],

@@ -1,0 +1,131 @@
+"""Saves each answer as it arrives, so that nothing is paid for twice."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any
+
+from coquina.errors import ConfigurationError
+from coquina.loop.context import RunContext
+from coquina.loop.items import to_answer
+from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
+from coquina.results.replies import InvalidReply
+from coquina_privacy.vault.record import Record
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+
+class Journal:
+    """Answers, sealed in a vault. Pass it to an agent as `journal=`.
+
+    Entries older than `max_age` are not used. With `fresh`, none is: all are asked for anew.
+    """
+
+    def __init__(
+        self, vault: Vault, *, max_age: timedelta | None = None, fresh: bool = False
+    ) -> None:
+        if not hasattr(vault, "store"):
+            raise ConfigurationError("A journal needs a Vault, as in Journal(Vault(url, key=key)).")
+        self._store = vault.store("journal")
+        self._max_age, self._fresh = max_age, fresh
+
+    def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
+        """Delete the older entries of one client, or of all, and return how many."""
+        return self._store.expire(older_than, client=client)
+
+    def around(self, context: RunContext, inner: Answerer) -> Answerer:
+        return _Journalled(self, context, inner)
+
+    def _load(self, keys: list[bytes], client: str | None) -> list[Any]:
+        if self._fresh:
+            return [None] * len(keys)
+        return self._store.get(keys, client=client, max_age=self._max_age)
+
+
+class _Journalled:
+    def __init__(self, journal: Journal, context: RunContext, inner: Answerer) -> None:
+        self._journal, self._context, self._inner = journal, context, inner
+        self._indexer = context.masker.without_exceptions()
+        self._loading, self._saving = asyncio.Lock(), asyncio.Lock()
+        self._unsaved: list[tuple[bytes, Question, Answer]] = []
+
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._inner.basis(questions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        if not questions:
+            return
+        basis = blake2b(json.dumps(self.basis(questions)).encode(), digest_size=32).digest()
+        keys = {question: basis + question.digest() for question in questions}
+        # One at a time, so that blocks reach the model in order.
+        async with self._loading:
+            load, client = self._journal._load, self._context.client
+            entries = await asyncio.to_thread(load, list(keys.values()), client)
+        known: dict[Question, Answer] = {}
+        for question, entry in zip(questions, entries, strict=True):
+            if entry is not None:
+                # A validator may have changed since, or reject this row's real values.
+                with suppress(InvalidReply):
+                    known[question] = self._revived(question, entry)
+        await deliver(list(known.items()))
+
+        async def save_and_deliver(answered: Answered) -> None:
+            self._unsaved += [(keys[q], q, answer) for q, answer in answered if not answer.failure]
+            try:
+                await self._save()
+            finally:
+                await deliver(answered)
+
+        await self._inner.answer([q for q in questions if q not in known], save_and_deliver)
+
+    def _revived(self, question: Question, entry: dict[str, Any]) -> Answer:
+        return replace(
+            to_answer(self._context, question, entry["data"]),
+            source="cache" if entry["origin"] == "model" else entry["origin"],
+            confidence=entry["confidence"],
+            needs_review=entry["review"],
+        )
+
+    async def _save(self) -> None:
+        """Return once all that has arrived is on disk. Packs that wait share one commit."""
+        try:
+            async with self._saving:
+                await self._flush()
+        except asyncio.CancelledError:
+            # These are paid for, and a cancelled job comes no other way to save them.
+            await self._flush()
+            raise
+
+    async def _flush(self) -> None:
+        unsaved, self._unsaved = self._unsaved, []
+        if unsaved:
+            await asyncio.shield(asyncio.to_thread(self._write, unsaved))
+
+    def _write(self, unsaved: list[tuple[bytes, Question, Answer]]) -> None:
+        records = [Record(key, _entry(answer), self._mentions(q)) for key, q, answer in unsaved]
+        self._journal._store.put(records, client=self._context.client)
+
+    def _mentions(self, question: Question) -> list[str]:
+        session = question.session
+        if self._indexer is not self._context.masker:
+            # What went unmasked is part of the entry's key, so `forget` must know of it too.
+            session = self._indexer.session()
+            session.declare(question.item, self._context.item_type)
+            session.mask(question.plain)
+        return [value for _, value in session.values()]
+
+
+def _entry(answer: Answer) -> dict[str, Any]:
+    return {
+        "data": answer.data,
+        "origin": answer.source,
+        "confidence": answer.confidence,
+        "review": answer.needs_review,
+    }
