@@ -141,3 +141,13 @@ def test_rotation_keeps_tokens_even_if_killed_before_the_key_file_changed(home):
 def test_erasing_from_a_vault_that_does_not_exist_is_an_error(home):
     ran = coquina("vault", "forget", "kim@example.com", "--yes")
     assert (ran.returncode, list(home.iterdir())) == (2, [])
+
+
+def test_tokenised_output_can_be_tokenised_again(job):
+    columns = ("--tokenise", "email", "--tokenise", "text", "--column", "text")
+    arguments = [*job(3), *columns]
+    coquina(*arguments)
+    first = [(row["email"], row["text"]) for row in read()]
+    Path("in.labelled.csv").replace("in.csv")
+    coquina(*arguments)
+    assert [(row["email"], row["text"]) for row in read()] == first

@@ -7,7 +7,7 @@ import pytest
 
 from coquina import BatchAgent, Classifier, Journal
 from coquina.testing import ScriptedModel
-from coquina_privacy import Masker, Vault
+from coquina_privacy import Masker, Vault, VaultError
 from simulator import Provider
 from support import LABELS, Writer, agent_for, model_at, tickets, true_labels, values
 
@@ -121,3 +121,37 @@ def test_a_journal_written_in_format_1_answers(tmp_path):
     journal = Journal(Vault(f"sqlite:///{tmp_path / 'old.db'}", key=KEY))
     outcomes = Classifier(LABELS, ScriptedModel("?"), journal=journal).run_sync(["refund"])
     assert (values(outcomes), sources(outcomes)) == (["billing"], ["cache"])
+
+
+@pytest.mark.parametrize("value", ["kim@example.com", "lee@example.org", "4471"])
+def test_forget_reaches_unmasked_examples_answers_and_fields(vault, value):
+    agent = agent_for(str, BatchAgent, fallback_prompt="As for kim@example.com.")(
+        ScriptedModel.for_items(lambda item: "ask lee@example.org"),
+        journal=Journal(vault),
+        masker=Masker.off(),
+    )
+    assert agent.run_sync([{"password": 4471}])[0]
+    assert vault.forget([value]) == {"tokens": 0, "journal": 1}
+
+
+def test_twins_that_need_different_answers_are_each_paid_for_once(vault):
+    def parse(self, raw):
+        if raw not in ("A kim@example.com", "B lee@example.com"):
+            raise ValueError
+        return raw
+
+    model = ScriptedModel("A [EMAIL_1]", "B [EMAIL_1]")
+    agent = agent_for(str, parse=parse)(model, journal=Journal(vault))
+    outcomes = [agent.run_sync(f"from {name}@example.com") for name in ("kim", "lee") * 2]
+    assert sources(outcomes) == ["model", "model", "cache", "cache"]
+    assert all(outcomes)
+
+
+def test_a_read_only_journal_answers_and_pays_for_nothing(vault, tmp_path, provider):
+    Classifier(LABELS, model_at(provider), journal=Journal(vault)).run_sync(["billing x"])
+    read_only = Vault(f"sqlite:///file:{tmp_path / 'vault.db'}?mode=ro&uri=true", key=KEY)
+    classifier = Classifier(LABELS, model_at(provider), journal=Journal(read_only))
+    assert sources(classifier.run_sync(["billing x"])) == ["cache"]
+    with pytest.raises(VaultError, match="readonly"):
+        classifier.run_sync(["billing y"])
+    assert len(provider.calls) == 1

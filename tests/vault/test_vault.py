@@ -1,9 +1,12 @@
 import json
+import os
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date, timedelta
@@ -11,9 +14,10 @@ from pathlib import Path
 from typing import Annotated
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, EmailStr
+from pydantic import BaseModel, EmailStr, Field
 
 from coquina_privacy import Private, Vault, VaultError, VaultKeyError
 from coquina_privacy.vault.record import Record
@@ -279,3 +283,90 @@ def test_an_unusable_database_is_named(path):
         at(path)
     with pytest.raises(VaultError, match="sqlite:///"):
         Vault("vault.db", key=KEY)
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "erased"),
+    [
+        ("+61 491 570 156", "+61491570156", 1),
+        ("Dana  Whitlock", "dana whitlock", 1),
+        ("GB82 WEST 1234", "GB82WEST1234", 1),
+        ("1/2/1990", "01.02.1990", 1),
+        ("Anna Li", "Ann Ali", 0),
+        ("81.2.69.142", "81.26.9.142", 0),
+        ("1/11/1990", "11/1/1990", 0),
+    ],
+)
+def test_forget_ignores_formatting_but_spares_other_people(vault, stored, given, erased):
+    vault.tokenise([stored], kind="X")
+    vault.store("notes").put([Record(b"1", "a", [stored])], client=None)
+    counts = vault.forget([given])
+    assert (counts["tokens"], counts.get("notes", 0)) == (erased, erased)
+
+
+def test_an_altered_row_does_not_block_forget(path):
+    emails(at(path), KIM, LEE)
+    sql(path, "UPDATE coquina_tokens SET sealed = 'text'")
+    assert at(path).forget([KIM], client="acme") == {"tokens": 1}
+
+
+def test_a_bare_string_is_not_a_list_of_mentions(vault):
+    with pytest.raises(TypeError, match="list"):
+        vault.store("notes").put([Record(b"1", "a", KIM)], client=None)
+
+
+def test_tokenising_twice_changes_nothing(vault):
+    once = vault.tokenise_text(f"Dear Dana Whitlock, mail {KIM}, password: hunter22 now")
+    assert vault.tokenise_text(once) == once
+    lookalike = "API_3f9c1b7e5a2d4c6e8f0a1b2c"
+    assert lookalike not in vault.tokenise_text(f"password: {lookalike}")
+
+
+def test_a_model_that_does_not_fit_is_reported_without_its_values(vault):
+    with pytest.raises(ValueError, match=r"email \(missing\)") as raised:
+        vault.reveal_model({"name": emails(vault, KIM)[0]}, Customer, client="acme")
+    assert (KIM in str(raised.value), raised.value.__context__) == (False, None)
+
+
+def test_a_field_with_an_alias_for_writing_round_trips(vault):
+    class Contact(BaseModel):
+        email: str = Field("", serialization_alias="to")
+
+    assert vault.reveal_model(vault.tokenise_model(Contact(email=KIM)), Contact).email == KIM
+
+
+def test_a_failed_rewrite_does_not_hide_that_the_key_changed(path):
+    vault = at(path)
+
+    @sa.event.listens_for(vault._database._engine, "before_cursor_execute", retval=True)
+    def break_vacuum(connection, cursor, statement, parameters, *rest):
+        return statement.replace("VACUUM", "VACUUM nothing"), parameters
+
+    with pytest.raises(VaultError, match="keep the new one"):
+        vault.rotate(bytes(32))
+    at(path, bytes(32))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_during_a_write_can_use_the_vault(path):
+    vault, writing, forking = at(path), threading.Event(), threading.Event()
+
+    def mentions():
+        writing.set()
+        forking.wait()
+        yield KIM
+
+    records = [Record(b"1", "a", mentions())]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(vault.store("notes").put, records, client="acme")
+        writing.wait()
+        forking.set()
+        if (child := os.fork()) == 0:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            try:
+                emails(vault, LEE)
+            finally:
+                os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    assert vault.forget([LEE], client="acme") == {"tokens": 1}

@@ -4,9 +4,10 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 from more_itertools import sliced
@@ -31,10 +32,13 @@ class Database:
         # SQLite has one writer, and threads queue better on a lock than on its polling.
         self._turn = threading.RLock() if self.is_sqlite else nullcontext()
         self.close = weakref.finalize(self, _dispose, self._engine, self._process)
+        _FORK_GUARD.watch(self)
 
     @property
     def file(self) -> Path | None:
         path = self._url.database
+        if path and path.startswith("file:") and "uri" in self._url.query:
+            path = unquote(urlsplit(path).path)
         return Path(path) if self.is_sqlite and path and path != ":memory:" else None
 
     def _sqlite_engine(self) -> sa.Engine:
@@ -100,12 +104,50 @@ class Database:
         """Return an INSERT that can say what to do on a conflict."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
-    def scrub(self) -> None:
-        """Rewrite SQLite's file, since deleted rows can linger in the slack of its pages."""
-        if self.is_sqlite:
+    def scrub(self, done: str) -> None:
+        """Rewrite SQLite's file, since deleted rows can linger in the slack of its pages.
+
+        `done` says what is already committed, which a failure here must not seem to undo.
+        """
+        if not self.is_sqlite:
+            return
+        try:
             with self.transaction() as connection:
                 connection.exec_driver_sql("VACUUM")
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        except VaultError as error:
+            raise VaultError(
+                f"{done} But the file could not be rewritten, and may hold encrypted remnants "
+                f"until the next forget, erase or rotate. {error}"
+            ) from None
+
+
+class _ForkGuard:
+    """Makes a fork wait for SQLite transactions, whose locks no thread of the child would free."""
+
+    def __init__(self) -> None:
+        self._databases: weakref.WeakSet[Database] = weakref.WeakSet()
+        self._changing, self._held = threading.RLock(), ExitStack()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._hold, after_in_parent=self._release, after_in_child=self._release
+            )
+
+    def watch(self, database: Database) -> None:
+        with self._changing:
+            self._databases.add(database)
+
+    def _hold(self) -> None:
+        self._changing.acquire()
+        for database in list(self._databases):
+            self._held.enter_context(database._turn)
+
+    def _release(self) -> None:
+        self._held.close()
+        self._changing.release()
+
+
+_FORK_GUARD = _ForkGuard()
 
 
 # SQLAlchemy's handling of each parameter costs more than the database's, so bulk statements are

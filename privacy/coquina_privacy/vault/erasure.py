@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from coquina_privacy.vault.database import delete_in, select_in
 from coquina_privacy.vault.keyring import Drawer
-from coquina_privacy.vault.mentions import drop_stale_mentions, holders_of
+from coquina_privacy.vault.mentions import drop_stale_mentions, holders_of, loose_spelling
 from coquina_privacy.vault.schema import mentions, records, tokens
-from coquina_privacy.vault.tokens import digests_of
+from coquina_privacy.vault.tokens import digests_of, stored_values
 
 _STORE_NAMES = {tokens: sa.literal("tokens"), records: records.c.store}
 
@@ -20,6 +20,13 @@ def forget_values(drawer: Drawer, values: Sequence[str], kind: str | None) -> Co
     doomed = set(holders_of(drawer, values))
     for each in [kind] if kind else connection.scalars(its_kinds).all():
         doomed.update(digests_of(drawer, values, each))
+    # Indexing every token's loose spelling would slow tokenising, so they are read through here.
+    spellings = set(map(loose_spelling, values))
+    doomed.update(
+        digest
+        for digest, value in stored_values(drawer, kind)
+        if loose_spelling(value) in spellings
+    )
     digests, counts = sorted(doomed), Counter[str]()
     for table, store in _STORE_NAMES.items():
         its_own = table.c.client == drawer.client

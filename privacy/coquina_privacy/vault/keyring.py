@@ -151,6 +151,8 @@ class Keyring:
         connection.execute(self.database.insert(clients).on_conflict_do_nothing(), row)
 
     def destroy_key(self, connection: sa.Connection, name: str) -> None:
+        # Waits for a first write of this client, whose key would otherwise outlive its rows.
+        self._locked_master(connection)
         connection.execute(sa.delete(clients).where(clients.c.client == name))
         self._unwrapped.pop(name, None)
 

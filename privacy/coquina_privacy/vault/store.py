@@ -64,6 +64,11 @@ class Store:
             insert_rows(drawer.connection, upsert, rows)
             add_mentions(database, drawer, zip(digests, (e.mentions for e in entries), strict=True))
 
+    def check_writable(self) -> None:
+        """Raise now if the database is read-only or stays locked. It changes nothing."""
+        with self._keyring.database.transaction() as connection:
+            connection.execute(sa.delete(records).where(sa.false()))
+
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the older records of one client, or of all, and return how many."""
         old = (records.c.store == self._name) & (
@@ -82,7 +87,7 @@ class Store:
                 ).rowcount
                 drop_stale_mentions(connection, name)
         if count:
-            self._keyring.database.scrub()
+            self._keyring.database.scrub(f"Records expired: {count}.")
         return count
 
 

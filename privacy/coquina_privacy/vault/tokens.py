@@ -2,7 +2,8 @@
 
 import time
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import repeat
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from coquina_privacy.vault.sealing import utf8
 
 # Kinds cannot end with an underscore or hold lower-case letters, so a token reads one way.
 TOKEN = r"[A-Z][A-Z0-9_]{0,31}_[0-9a-f]{24}"
+_ROWS_IN_A_PAGE = 5000
 
 
 def digests_of(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
@@ -66,6 +68,14 @@ def look_up(drawer: Drawer, wanted: Sequence[str]) -> dict[str, str]:
     # Filtered here: given the client, SQLite would scan its rows instead of using the index.
     rows = select_in(drawer.connection, query, tokens.c.token, wanted)
     return {row.token: _opened(drawer, row[:3]) for row in rows if row.client == drawer.client}
+
+
+def stored_values(drawer: Drawer, kind: str | None) -> Iterator[tuple[bytes, str]]:
+    """Yield each digest and value. An altered row is skipped, so that it cannot block erasure."""
+    query = _rows_of(drawer).execution_options(yield_per=_ROWS_IN_A_PAGE)
+    for row in drawer.connection.execute(query.where(tokens.c.kind == kind) if kind else query):
+        with suppress(VaultKeyError):
+            yield row[0], _opened(drawer, row)
 
 
 def record_reveal(connection: sa.Connection, client: str, count: int) -> None:

@@ -99,6 +99,15 @@ class Vault:
                 token_rows.record_reveal(connection, client_name(client), count)
         return values
 
+    def own_tokens(self, values: Iterable[str], *, client: str | None = None) -> set[str]:
+        """Return the values that are this client's tokens already, in brackets or not."""
+        bare = {value: value.strip().strip("[]") for value in checked_strings(values, "values")}
+        if not (wanted := list(filter(_WHOLE_TOKEN.fullmatch, set(bare.values())))):
+            return set()
+        with self._keyring.reading(client) as drawer:
+            found = token_rows.look_up(drawer, wanted) if drawer else {}
+        return {value for value, token in bare.items() if token in found}
+
     def reveal_log(self, *, client: str | None = None) -> list[Reveal]:
         """List the reveals of one client, or of all, oldest first."""
         query = sa.select(reveals).order_by(reveals.c.id)
@@ -135,7 +144,8 @@ class Vault:
 
         session = (masker or Masker()).session()
         session.declare(model)
-        masked = session.mask_data(to_jsonable_python(model, round_trip=True))
+        # By name, since an alias for writing may not be one for reading.
+        masked = session.mask_data(to_jsonable_python(model, by_alias=False, round_trip=True))
         escape = self._swapper([session], client)(session)
         return _map_strings(masked, lambda text: session.restore(text, escape=escape))
 
@@ -145,7 +155,9 @@ class Vault:
         """Tokenise the sessions' values, and give each session a function from value to token."""
         token_of: dict[tuple[str, str], str] = {}
         found = sorted(dict.fromkeys(v for s in sessions for v in s.values()), key=lambda v: v[0])
-        for kind, group in groupby(found, key=lambda pair: pair[0]):
+        # A token looks like a secret to the detectors, but must not get a token of its own.
+        done = self.own_tokens((value for _, value in found), client=client)
+        for kind, group in groupby((v for v in found if v[1] not in done), key=lambda v: v[0]):
             pairs = list(group)
             values = [value for _, value in pairs]
             # Indexed by its loose spelling too, so that `forget` finds an escaped or respaced one.
@@ -155,7 +167,7 @@ class Vault:
             token_of.update(zip(pairs, issued, strict=True))
 
         def swap_for(session: Session) -> Callable[[str], str]:
-            own = {value: f"[{token_of[kind, value]}]" for kind, value in session.values()}
+            own = {v: f"[{token_of[kind, v]}]" for kind, v in session.values() if v not in done}
             return lambda value: own.get(value, value)
 
         return swap_for
@@ -183,12 +195,25 @@ class Vault:
         return [m[1] or m[2] for text in texts for m in _TOKEN_IN_TEXT.finditer(text)]
 
     def reveal_model(self, data: Any, model: type[T], *, client: str | None = None) -> T:
-        """Rebuild a model from what `tokenise_model` returned."""
-        from pydantic import TypeAdapter
+        """Rebuild a model from what `tokenise_model` returned.
+
+        Data that does not fit raises `ValueError`, which names the fields and no value.
+        """
+        from pydantic import TypeAdapter, ValidationError
 
         revealed = json.dumps(self.reveal_data(data, client=client))
-        # Not strict, since a number that was tokenised comes back as text.
-        return TypeAdapter(model).validate_json(revealed, strict=False, by_name=True)
+        try:
+            # Not strict, since a number that was tokenised comes back as text.
+            return TypeAdapter(model).validate_json(revealed, strict=False, by_name=True)
+        except ValidationError as error:
+            problems = [(next(iter(each["loc"]), ""), each["type"]) for each in error.errors()]
+        # Raised out here, so that pydantic's error, which quotes real values, is not attached.
+        fields = getattr(model, "model_fields", ())
+        listed = ", ".join(f"{at} ({why})" if at in fields else why for at, why in problems)
+        raise ValueError(
+            f"The revealed data does not fit the model: {listed}. A token that was erased, or is "
+            "another client's, stays a token; `reveal_data` returns the data unchecked."
+        )
 
     def store(self, name: str) -> Store:
         """Return a set of sealed records that `forget` and `erase` reach."""
@@ -205,7 +230,7 @@ class Vault:
         with self._database.transaction() as connection:
             drawer = self._keyring.lock(connection, client_name(client))
             counts = forget_values(drawer, listed, kind and kind_name(kind)) if drawer else {}
-        self._database.scrub()
+        self._database.scrub("The values are erased.")
         return {"tokens": 0, **counts}
 
     def erase(self, *, client: str | None) -> dict[str, int]:
@@ -217,13 +242,13 @@ class Vault:
         with self._database.transaction() as connection:
             self._keyring.destroy_key(connection, name)
             counts = erase_rows(connection, name)
-        self._database.scrub()
+        self._database.scrub("The client is erased.")
         return dict(counts)
 
     def rotate(self, new_key: bytes) -> None:
         """Change the master key, keeping every token. Save `new_key` before you call this."""
         self._keyring.rotate(new_key)
-        self._database.scrub()
+        self._database.scrub("The key is changed: keep the new one.")
 
 
 def _map_strings(data: Any, convert: Callable[[str], str]) -> Any:

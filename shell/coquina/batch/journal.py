@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +55,7 @@ class _Journalled:
         self._indexer = context.masker.without_exceptions()
         self._loading, self._saving = asyncio.Lock(), asyncio.Lock()
         self._unsaved: list[tuple[bytes, Question, Answer]] = []
+        self._is_writable = False
 
     def basis(self, questions: Sequence[Question]) -> object:
         return self._inner.basis(questions)
@@ -66,14 +67,17 @@ class _Journalled:
         keys = {question: basis + question.digest() for question in questions}
         # One at a time, so that blocks reach the model in order.
         async with self._loading:
-            load, client = self._journal._load, self._context.client
-            entries = await asyncio.to_thread(load, list(keys.values()), client)
-        known: dict[Question, Answer] = {}
-        for question, entry in zip(questions, entries, strict=True):
-            if entry is not None:
-                # A validator may have changed since, or reject this row's real values.
-                with suppress(InvalidReply):
-                    known[question] = self._revived(question, entry)
+            known, misfits = await self._recall(keys)
+            # A validator rejects the shared answer for these rows' real values. Each gets an
+            # entry of its own, or it and its twins would overwrite each other's on every run.
+            own_keys = {q: keys[q] + q.plain.encode(errors="surrogatepass") for q in misfits}
+            keys |= own_keys
+            if own_keys:
+                known |= (await self._recall(own_keys))[0]
+            if len(known) < len(keys) and not self._is_writable:
+                # Found out before paying for answers that could not be saved.
+                await asyncio.to_thread(self._journal._store.check_writable)
+                self._is_writable = True
         await deliver(list(known.items()))
 
         async def save_and_deliver(answered: Answered) -> None:
@@ -84,6 +88,22 @@ class _Journalled:
                 await deliver(answered)
 
         await self._inner.answer([q for q in questions if q not in known], save_and_deliver)
+
+    async def _recall(
+        self, keys: dict[Question, bytes]
+    ) -> tuple[dict[Question, Answer], list[Question]]:
+        """Return the saved answers, and the questions whose saved answer is not valid."""
+        load, client = self._journal._load, self._context.client
+        entries = await asyncio.to_thread(load, list(keys.values()), client)
+        known: dict[Question, Answer] = {}
+        misfits: list[Question] = []
+        for question, entry in zip(keys, entries, strict=True):
+            if entry is not None:
+                try:
+                    known[question] = self._revived(question, entry)
+                except InvalidReply:
+                    misfits.append(question)
+        return known, misfits
 
     def _revived(self, question: Question, entry: dict[str, Any]) -> Answer:
         return replace(
@@ -109,16 +129,23 @@ class _Journalled:
             await asyncio.shield(asyncio.to_thread(self._write, unsaved))
 
     def _write(self, unsaved: list[tuple[bytes, Question, Answer]]) -> None:
-        records = [Record(key, _entry(answer), self._mentions(q)) for key, q, answer in unsaved]
+        records = [Record(key, _entry(a), self._mentions(q, a)) for key, q, a in unsaved]
         self._journal._store.put(records, client=self._context.client)
 
-    def _mentions(self, question: Question) -> list[str]:
-        session = question.session
-        if self._indexer is not self._context.masker:
-            # What went unmasked is part of the entry's key, so `forget` must know of it too.
-            session = self._indexer.session()
-            session.declare(question.item, self._context.item_type)
-            session.mask(question.plain)
+    def _mentions(self, question: Question, answer: Answer) -> list[str]:
+        if self._indexer is self._context.masker:
+            return [value for _, value in question.session.values()]
+        # What went unmasked is in the entry or its key, so `forget` must know of it too.
+        session = self._indexer.session()
+        session.declare(question.item, self._context.item_type)
+        session.mask_data(json.loads(question.plain) if question.is_json else question.plain)
+        session.mask_data(answer.data)
+        return [value for _, value in session.values()] + self._in_instructions
+
+    @cached_property
+    def _in_instructions(self) -> list[str]:
+        session = self._indexer.session()
+        session.mask(self._context.instructions)
         return [value for _, value in session.values()]
 
 

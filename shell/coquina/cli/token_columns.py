@@ -41,8 +41,9 @@ class TokenColumns:
             yield from some
 
     def _whole(self, cells: list[str], name: str, client: str | None) -> list[str]:
-        found = {cell: self._values_in(cell, name) for cell in cells}
-        token_of: dict[str, str] = {}
+        token_of = {cell: cell for cell in self.vault.own_tokens(cells, client=client)}
+        new = [cell for cell in dict.fromkeys(cells) if cell not in token_of]
+        found = {cell: self._values_in(cell, name) for cell in new}
         for kind, same in map_reduce(found, lambda cell: _kind(cell, name, found[cell])).items():
             inside = [[cell, *(value for _, value in found[cell])] for cell in same]
             tokens = self.vault.tokenise(same, kind=kind, client=client, containing=inside)
