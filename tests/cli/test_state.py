@@ -138,6 +138,14 @@ def test_rotation_keeps_tokens_even_if_killed_before_the_key_file_changed(home):
     assert (home / "key").read_text() == new_key != old_key
 
 
+def test_rotating_one_database_does_not_lock_another(tmp_path):
+    token = coquina("vault", "tokenise", "kim@example.com", "--kind", "email").stdout.strip()
+    other = {"COQUINA_DATABASE_URL": f"sqlite:///{tmp_path / 'other.db'}"}
+    coquina("vault", "tokenise", "x", "--kind", "x", env=other)
+    assert coquina("vault", "rotate", "--yes", env=other).returncode == 0
+    assert coquina("vault", "reveal", token).stdout == "kim@example.com\n"
+
+
 def test_erasing_from_a_vault_that_does_not_exist_is_an_error(home):
     ran = coquina("vault", "forget", "kim@example.com", "--yes")
     assert (ran.returncode, list(home.iterdir())) == (2, [])

@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,10 +43,13 @@ class State:
             return self._url.get_secret_value()
         from sqlalchemy import URL
 
+        file = self.folder / "coquina.db"
         if create:
             with _file_errors():
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return URL.create("sqlite", database=str(self.folder / "coquina.db")).render_as_string()
+                if not file.exists():
+                    file.touch(mode=0o600)
+        return URL.create("sqlite", database=str(file)).render_as_string()
 
     def has_vault(self) -> bool:
         from coquina_privacy import Vault
@@ -74,15 +78,15 @@ class State:
                     f"The vault exists, but its key {self.key_file} does not. Restore the key from "
                     "your backup, or set COQUINA_KEY. A new key could read nothing that is stored."
                 )
-            try:
-                return Vault(url, key=_read_key(self.key_file))
-            except VaultKeyError:
-                if not self._next_key_file.exists():
-                    raise
-            # A rotation was killed between changing the database and the key file.
-            vault = Vault(url, key=_read_key(self._next_key_file))
-            self._adopt_next_key()
-            return vault
+            # The next key fits if a rotation was killed between the database and the key file;
+            # a retired one, if the key file served another database when it was rotated.
+            for file in (self.key_file, self._next_key_file, *self._retired_key_files()):
+                with suppress(VaultKeyError, FileNotFoundError):
+                    vault = Vault(url, key=_read_key(file))
+                    if file == self._next_key_file:
+                        self._adopt_next_key()
+                    return vault
+            raise VaultKeyError
 
     def rotate_key_file(self, vault: Vault) -> None:
         """Keep the key that opens the vault on disk at every moment."""
@@ -92,7 +96,13 @@ class State:
             vault.rotate(_read_key(self._next_key_file))
             self._adopt_next_key()
 
+    def _retired_key_files(self) -> list[Path]:
+        return list(self.key_file.parent.glob("key.retired-*"))
+
     def _adopt_next_key(self) -> None:
+        # No key is ever destroyed here, since we cannot know what else it opens.
+        retired = _read_key(self.key_file)
+        _publish(self.key_file.with_name(f"key.retired-{sha256(retired).hexdigest()[:8]}"), retired)
         with suppress(FileNotFoundError):
             self._next_key_file.replace(self.key_file)
 

@@ -133,6 +133,7 @@ def rotate(
     if new_key is None:
         state.rotate_key_file(vault)
         say(f"The new key is in {state.key_file}. Back it up.")
+        say("The old one is beside it, as key.retired-*. Delete that when nothing else needs it.")
     else:
         vault.rotate(decode_key(new_key, "COQUINA_NEW_KEY"))
         say("The key is changed. Set COQUINA_KEY to the new one.")

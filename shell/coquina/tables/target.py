@@ -2,12 +2,15 @@
 
 import os
 import secrets
+import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from coquina.tables.errors import TableError
 from coquina.tables.source import regular_file_status
@@ -89,17 +92,18 @@ def _replacement(path: Path, mode: int) -> Iterator[BinaryIO]:
     target = path.resolve()
     temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
     with _reporting(path):
-        stream = open(  # noqa: SIM115 - closed below, before the rename
-            temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)
-        )
+        # Nameless until it is whole, so that a killed job leaves no copy of people's data.
+        draft = tempfile.TemporaryFile(dir=target.parent)  # noqa: SIM115 - closed below
     try:
-        yield stream
+        yield cast(BinaryIO, draft)
         with _reporting(path):
-            stream.flush()
-            os.fsync(stream.fileno())
-            stream.close()
+            draft.seek(0)
+            with open(temporary, "xb", opener=partial(os.open, mode=mode)) as stream:
+                shutil.copyfileobj(draft, stream)
+                stream.flush()
+                os.fsync(stream.fileno())
             temporary.replace(target)
     finally:
         with suppress(OSError):
-            stream.close()
+            draft.close()
         temporary.unlink(missing_ok=True)
