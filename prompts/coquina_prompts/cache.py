@@ -1,0 +1,156 @@
+"""What every store shares: look-ups from memory, and the last good copy during an outage."""
+
+import logging
+import math
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from time import monotonic
+from typing import NamedTuple, Protocol
+
+from coquina_prompts.errors import PromptError, PromptsUnavailable
+from coquina_prompts.prompt import Prompt, client_name
+
+log = logging.getLogger("coquina.prompts")
+
+_PATIENCE = 1.8
+_SLOW_FAILURE = 0.25
+_RETRY_AFTER = 1.0
+_GIVE_UP_ON_A_FETCH = 15.0
+_MOST_ENTRIES = 100_000
+
+_Name = tuple[str, str | None]
+
+# Replaced by each save in this process, which outdates what any store object holds.
+_era = object()
+
+
+def outdate_all() -> None:
+    global _era
+    _era = object()
+
+
+class Found(NamedTuple):
+    """What the store said. That it has no such prompt is an answer too."""
+
+    prompt: Prompt | None
+
+
+class Copies(Protocol):
+    """Somewhere to keep the last good answers between processes."""
+
+    def load(self, source: str, key: str, client: str | None) -> Found | None: ...
+
+    def save(self, source: str, key: str, client: str | None, found: Found) -> None: ...
+
+
+class _Entry(NamedTuple):
+    found: Found
+    fresh_until: float
+    era: object
+
+
+class CachedSource(ABC):
+    def __init__(self, name: str, cache_seconds: float, copies: Copies | None) -> None:
+        self.name = name
+        self._cache_seconds, self._copies = cache_seconds, copies
+        self._entries: dict[_Name, _Entry] = {}
+        self._fetches: dict[_Name, tuple[Future[Found], float, object]] = {}
+        self._lock = threading.Lock()
+        self._outage: str | None = None
+        self._hanging = False
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @abstractmethod
+    def _fetch(self, key: str, client: str | None) -> Prompt | None:
+        """Ask the store. Raise `PromptError` for a mistake; anything else is an outage."""
+
+    def cached(self, key: str, *, client: str | None = None) -> Found | None:
+        """Return what `get` would, if that takes no I/O."""
+        entry = self._entries.get((key, client_name(client)))
+        if entry and entry.era is _era and monotonic() < entry.fresh_until:
+            return entry.found
+        return None
+
+    def get(self, key: str, *, client: str | None = None) -> Prompt | None:
+        """Return the client's prompt, else the shared one, else None.
+
+        During an outage, return the last good copy, or raise `PromptsUnavailable`.
+        """
+        if found := self.cached(key, client=client):
+            return found.prompt
+        name = key, client_name(client)
+        fetch, started = self._start_fetch(name)
+        try:
+            # A store that has hung once is only tried in the background, until it answers.
+            found = fetch.result(0 if self._hanging else started + _PATIENCE - monotonic())
+        except TimeoutError:
+            if not fetch.done():
+                self._hanging = True
+            self._report("it does not answer")
+        except PromptsUnavailable as outage:
+            self._report(str(outage))
+        else:
+            if self._copies:
+                self._copies.save(self.name, *name, found)
+            return found.prompt
+        return self._last_good(name).prompt
+
+    def _start_fetch(self, name: _Name) -> tuple[Future[Found], float]:
+        with self._lock:
+            fetch, started, era = self._fetches.get(name, (None, -math.inf, None))
+            age = monotonic() - started
+            if fetch and era is _era:
+                is_resting = self._hanging and age < _RETRY_AFTER
+                if is_resting or (not fetch.done() and age < _GIVE_UP_ON_A_FETCH):
+                    return fetch, started
+            if len(self._fetches) >= _MOST_ENTRIES:
+                oldest = next(iter(self._fetches))
+                del self._fetches[oldest]
+                self._entries.pop(oldest, None)
+            fetch, started, era = self._fetches[name] = Future(), monotonic(), _era
+        # A daemon, so that a fetch that never returns cannot keep the process from ending.
+        threading.Thread(target=self._run_fetch, args=(name, fetch, era), daemon=True).start()
+        return fetch, started
+
+    def _run_fetch(self, name: _Name, fetch: Future[Found], era: object) -> None:
+        started = monotonic()
+        try:
+            found = Found(self._fetch(*name))
+        except PromptError as mistake:
+            self._hanging = False
+            fetch.set_exception(mistake)
+        except Exception as error:
+            self._hanging |= monotonic() - started > _SLOW_FAILURE
+            cause = str(error) if isinstance(error, PromptsUnavailable) else type(error).__name__
+            fetch.set_exception(PromptsUnavailable(cause))
+        else:
+            with self._lock:
+                # A fetch that was overtaken may hold an older version.
+                if self._fetches.get(name, (None,))[0] is fetch:
+                    self._entries[name] = _Entry(found, started + self._cache_seconds, era)
+            if monotonic() - started < _PATIENCE:
+                self._hanging, self._outage = False, None
+            fetch.set_result(found)
+
+    def _report(self, cause: str) -> None:
+        with self._lock:
+            is_news, self._outage = self._outage is None, cause
+        if is_news:
+            log.warning(
+                "The prompt store %s is unavailable (%s). Using any last good copies.",
+                self.name,
+                cause,
+            )
+
+    def _last_good(self, name: _Name) -> Found:
+        entry = self._entries.get(name)
+        found = entry.found if entry else self._copies and self._copies.load(self.name, *name)
+        if not found:
+            raise PromptsUnavailable(f"The prompt store {self.name} is unavailable.")
+        with self._lock:
+            if self._entries.get(name) is entry:
+                self._entries[name] = _Entry(found, monotonic() + _RETRY_AFTER, _era)
+        return found

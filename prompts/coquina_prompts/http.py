@@ -1,0 +1,63 @@
+"""Prompts from `coquina prompts serve`."""
+
+from urllib.parse import urlsplit
+
+import httpx2
+
+from coquina_prompts.cache import CachedSource, Copies
+from coquina_prompts.errors import PromptError, PromptsUnavailable
+from coquina_prompts.prompt import Prompt
+
+_TIMEOUT = 10.0
+
+
+class HttpPrompts(CachedSource):
+    """A change on the server shows within `cache_seconds`, plus the server's own second."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        cache_seconds: float = 10,
+        copies: Copies | None = None,
+    ) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            raise PromptError("The URL must look like https://HOST:PORT, with the token apart.")
+        token = (token or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise PromptError("A token holds only printable ASCII characters.")
+        super().__init__(url.rstrip("/"), cache_seconds, copies)
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._client = httpx2.Client(headers=headers, timeout=_TIMEOUT)
+        self._tagged: dict[tuple[str, str | None], tuple[str, Prompt]] = {}
+
+    def _fetch(self, key: str, client: str | None) -> Prompt | None:
+        known = self._tagged.get((key, client))
+        response = self._client.get(
+            f"{self.name}/prompt",
+            params={"key": key, **({"client": client} if client else {})},
+            headers={"If-None-Match": known[0]} if known else {},
+        )
+        status = response.status_code
+        if status in (401, 403):
+            whose = f" for client {client}" if client else ""
+            raise PromptError(
+                f"{self.name} refused the token{whose} (HTTP {status}). "
+                "Pass the right `token`, or set COQUINA_PROMPTS_TOKEN."
+            )
+        if status == 304 and known:
+            return known[1]
+        # Only our server's own 404 means "no such prompt"; a proxy's means the server is gone.
+        if status == 404 and response.headers.get("coquina-prompt") == "none":
+            self._tagged.pop((key, client), None)
+            return None
+        if status != 200:
+            raise PromptsUnavailable(f"HTTP {status}")
+        prompt = Prompt.from_json(response.json())
+        if prompt.key != key or prompt.client not in (None, client):
+            raise PromptsUnavailable("it answered with another prompt")
+        if etag := response.headers.get("etag"):
+            self._tagged[key, client] = etag, prompt
+        return prompt
