@@ -4,6 +4,7 @@ from coquina.agent import Agent
 from coquina.batch.agent import BatchAgent
 from coquina.batch.classifier import Classifier
 from coquina.batch.journal import Journal
+from coquina.declared import load_agent, load_agents
 from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
 from coquina.outcome import Interrupted, Outcome
 from coquina.usage import Usage
@@ -20,4 +21,6 @@ __all__ = [
     "Outcome",
     "RunFailed",
     "Usage",
+    "load_agent",
+    "load_agents",
 ]

@@ -23,6 +23,7 @@ class Outcome(Generic[Result_co]):
     prompt_version: str = "fallback"
     model: str = ""
     usage: Usage = NO_USAGE
+    review_reason: str = ""
 
     @property
     def ok(self) -> bool:

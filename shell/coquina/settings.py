@@ -14,6 +14,7 @@ class Settings(BaseSettings):
     coquina_home: Path | None = None
     coquina_database_url: SecretStr | None = None
     coquina_key: SecretStr | None = None
+    coquina_prompts_token: SecretStr | None = None
     coquina_model: str | None = None
     openai_model: str | None = None
     openai_base_url: str | None = None

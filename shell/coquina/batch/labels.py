@@ -1,4 +1,4 @@
-"""A classifier's labels and examples, checked, and written out for a chat model."""
+"""A classifier's examples, checked, and written out with its labels for a chat model."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -11,29 +11,9 @@ from coquina.results.conform import Choices
 from coquina.usage import estimate_tokens
 from coquina_privacy import Masker
 
-Labels = Iterable[str] | Mapping[str, str | None]
 Examples = Iterable[tuple[str, str] | Mapping[str, str]] | Mapping[str, str | Iterable[str]]
 
 MOST_EXAMPLE_TOKENS = 8000
-
-
-def checked_labels(labels: Labels) -> dict[str, str]:
-    """Return label -> description."""
-    if isinstance(labels, str) or not isinstance(labels, Iterable):
-        raise ConfigurationError('Give the labels as a list, such as ["billing", "technical"].')
-    described = labels.items() if isinstance(labels, Mapping) else [(name, "") for name in labels]
-    checked: dict[str, str] = {}
-    seen: set[str] = set()
-    for name, description in described:
-        if not isinstance(name, str) or not name.strip():
-            raise ConfigurationError(f"A label must be text, and not blank; got {name!r}.")
-        if name.strip().casefold() in seen:
-            raise ConfigurationError(f"The label {name!r} is given twice.")
-        seen.add(name.strip().casefold())
-        checked[name] = str(description or "").strip()
-    if len(checked) < 2:
-        raise ConfigurationError("A classifier needs at least two labels.")
-    return checked
 
 
 def example_pairs(examples: Examples) -> list[tuple[str, str]]:
@@ -56,18 +36,19 @@ def example_pairs(examples: Examples) -> list[tuple[str, str]]:
 
 
 def matched_examples(
-    examples: list[tuple[str, str]], labels: Mapping[str, str]
+    examples: list[tuple[str, str]], labels: Mapping[str, str], *, skip_others: bool = False
 ) -> list[tuple[str, str]]:
-    """Spell each example's label as in `labels`."""
+    """Spell each example's label as in `labels`. Any other label is skipped, or an error."""
     choices = Choices(list(labels))
     matched = []
     for number, (text, written) in enumerate(examples, 1):
-        if (label := choices.match(written)) is None:
+        if (label := choices.match(written)) is not None:
+            matched.append((text, label))
+        elif not skip_others:
             # Not quoted: with the pair the wrong way round, it would be someone's text.
             raise ConfigurationError(
                 f"The label of example {number} is not one of the labels: {', '.join(labels)}."
             )
-        matched.append((text, label))
     return matched
 
 

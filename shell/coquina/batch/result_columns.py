@@ -25,5 +25,5 @@ def result_cells(outcome: Outcome[Any]) -> list[str]:
         "" if outcome.confidence is None else f"{outcome.confidence:.2f}",
         outcome.source,
         outcome.prompt_version,
-        "The model is not sure." if outcome.needs_review else "",
+        outcome.review_reason,
     ]

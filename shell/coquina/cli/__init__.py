@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from coquina.cli import classify, mask, vault
+from coquina.cli import classify, mask, prompts, run, vault
 from coquina.cli.terminal import complain
 from coquina.errors import ConfigurationError
 from coquina.tables import TableError
 from coquina_privacy import VaultError
+from coquina_prompts import PromptError, PromptsUnavailable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,6 +22,8 @@ app = typer.Typer(
 )
 app.command()(classify.classify)
 app.command()(mask.mask)
+app.command()(run.run)
+app.add_typer(prompts.app, name="prompts")
 app.add_typer(vault.app, name="vault")
 
 
@@ -45,7 +48,7 @@ def coquina(
 def main() -> None:
     try:
         app(prog_name="coquina")
-    except (ConfigurationError, TableError, VaultError) as error:
+    except (ConfigurationError, TableError, VaultError, PromptError, PromptsUnavailable) as error:
         complain(str(error))
         sys.exit(2)
     except BrokenPipeError:

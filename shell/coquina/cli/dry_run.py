@@ -2,15 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
-from coquina.batch.classifier import Classifier
+from coquina.cli.labelling import Labelling
 from coquina.cli.terminal import counted, say
-from coquina.errors import FailureKind
+from coquina.errors import Failure, FailureKind
 from coquina.models import LocalModel, ModelError, Reply, Request
+from coquina.models.specs import AnyModel
 from coquina.tables import printable
 from coquina.usage import estimate_tokens
+
+_DRY = Failure(FailureKind.NOT_SENT, "This is a dry run.")
+_STAYS_HERE = Failure(FailureKind.NOT_SENT, "The embedded model runs on this machine.")
 
 
 class _Printer:
@@ -32,23 +35,30 @@ class _Printer:
             print(printable(body))
         except OSError as error:
             self.output_error = error
-        raise ModelError(FailureKind.NOT_SENT, "This is a dry run.")
+        raise ModelError(_DRY.kind, _DRY.message)
 
 
-def dry_run(classifier: Classifier, items: Iterable[Any], client: str | None) -> None:
-    model = classifier.model_for(client)
-    if isinstance(model, LocalModel):
-        say("Dry run: nothing would be sent, because this model runs on this machine.")
+def stand_in(model: AnyModel) -> AnyModel:
+    return model if isinstance(model, LocalModel) else _Printer(model)
+
+
+def dry_run(job: Labelling) -> None:
+    printers = [model for model in job.stand_ins.values() if isinstance(model, _Printer)]
+    for client, model in job.stand_ins.items():
+        if isinstance(model, LocalModel):
+            job.refused[client] = _STAYS_HERE
+    if job.stand_ins and not printers:
+        say(f"Dry run: nothing would be sent. {_STAYS_HERE.message}")
         return
-    printer = _Printer(model)
-    outcomes = classifier.iterate_sync(items, client=client, model=printer)
-    failures = Counter(outcome.failure for outcome in outcomes)
-    if printer.output_error:
-        raise printer.output_error
+    failures = Counter(outcome.failure for _, outcome in job.rows(lambda done: None))
+    for printer in printers:
+        if printer.output_error:
+            raise printer.output_error
     for failure, count in failures.items():
-        if failure and failure.kind is not FailureKind.NOT_SENT:
+        if failure and failure != _DRY:
             say(f"{counted(count, 'row')} would not be sent: {failure.message}")
+    requests, tokens = sum(p.requests for p in printers), sum(p.tokens for p in printers)
     say(
-        f"Dry run: {counted(printer.requests, 'request')} for {counted(failures.total(), 'row')}, "
-        f"about {printer.tokens:,} input tokens. Nothing was sent."
+        f"Dry run: {counted(requests, 'request')} for {counted(failures.total(), 'row')}, "
+        f"about {tokens:,} input tokens. Nothing was sent."
     )

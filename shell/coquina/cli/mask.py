@@ -53,7 +53,8 @@ def _texts(source: str, names: list[str], encoding: str | None) -> Iterator[str]
         return
     with read_table(source, columns=names, encoding=encoding) as table:
         if names:
-            yield from options.texts(table, options.choose_columns(table, names))
+            columns = options.choose_columns(table, names)
+            yield from (options.text_of(row, columns) for row in table.rows())
         else:
             yield from (" | ".join(row) for row in table.rows())
 

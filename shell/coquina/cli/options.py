@@ -1,13 +1,13 @@
 """Options that several commands share, and the objects that they describe."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 from typer import Argument, Option
 
 from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
-from coquina.loop.shell import checked_client
+from coquina.loop.prompting import checked_client
 from coquina.tables import Table
 from coquina_privacy import Masker
 from coquina_privacy.kinds import kind_name
@@ -38,6 +38,24 @@ Ner = Annotated[
 
 
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+
+
+Fresh = Annotated[bool, Option("--fresh", help="Ask again, whatever the journal holds.")]
+Prompts = Annotated[
+    str | None,
+    Option(metavar="FOLDER|URL", help="Where prompts are. Default: Coquina's own database."),
+]
+Variables = Annotated[
+    list[str] | None,
+    Option("--var", metavar="NAME=VALUE", help="A value for {{NAME}} in the prompt."),
+]
+
+
+def assignments(written: list[str] | None, option: str) -> dict[str, str]:
+    pairs = [text.partition("=") for text in written or ()]
+    if not all(name.strip() and equals for name, equals, _ in pairs):
+        raise ConfigurationError(f"{option} takes NAME=VALUE.")
+    return {name.strip(): value for name, _, value in pairs}
 
 
 def make_masker(keep: list[str] | None, allow: list[str] | None, ner: bool) -> Masker:
@@ -74,6 +92,5 @@ def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
     return columns
 
 
-def texts(table: Table, columns: list[int]) -> Iterator[str]:
-    for row in table.rows():
-        yield "\n\n".join(row[column] for column in columns if row[column].strip())
+def text_of(row: list[str], columns: Sequence[int]) -> str:
+    return "\n\n".join(row[column] for column in columns if row[column].strip())

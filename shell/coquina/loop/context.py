@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from coquina.errors import Failure
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType
-from coquina_privacy import Masked, Masker
+from coquina_privacy import Masked, Masker, Session
 from coquina_prompts import Prompt
 
 
@@ -15,19 +16,24 @@ class RunContext:
     """Agents hold no run state; this does, so one agent can serve many clients at once."""
 
     client: str | None
-    prompt: Prompt
-    prompt_version: str
-    instructions: Masked = field(repr=False)
     model: AnyModel
     masker: Masker
-    item_type: Any
     result: ResultType
     shape_input: Callable[[Any], object]
-    parse: Callable[[str], Any] | None
     on_failure: Callable[[Any], Any]
-    temperature: float | None
-    max_output_tokens: int | None
-    retries: int
+    prompt: Prompt = field(default_factory=lambda: Prompt("", ""))
+    prompt_version: str = ""
+    instructions: Masked = field(default_factory=Masked, repr=False)
+    item_type: Any = None
+    parse: Callable[[str], Any] | None = None
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    retries: int = 0
+    # The pseudonyms of the prompt's variables, which every item's session can restore.
+    variables: Session | None = None
+    # Why every answer needs review, or why nothing may be sent at all.
+    doubt: str = ""
+    blocked: Failure | None = None
 
     def request_basis(self, system: str) -> object:
         """Return what bears on a chat model's answer. The output limit only bears on failures."""

@@ -15,6 +15,7 @@ from coquina_privacy import Masked, PlaceholderError, Session
 
 MAX_ITEM_CHARACTERS = 10_000_000
 
+_UNSURE = "The model is not sure."
 _QUOTED = re.compile(r'("(?:[^"\\]|\\.)*+"?)', re.DOTALL)
 
 
@@ -32,9 +33,11 @@ def as_text(item: object) -> str:
 
 def to_question(context: RunContext, item: Any) -> Question | Failure:
     """Shape and mask one item. Messages name only an exception's type, as its text may leak."""
+    if context.blocked:
+        return context.blocked
     step = FailureKind.MASKING, "Masking"
     try:
-        session = context.masker.session()
+        session = context.masker.session(shared=context.variables)
         session.declare(item, context.item_type)
         step = FailureKind.INPUT_ERROR, "shape_input"
         if (shaped := context.shape_input(item)) is None:
@@ -99,14 +102,16 @@ def to_outcome(
     context: RunContext, item: Any, answer: Answer, usage: Usage = NO_USAGE
 ) -> Outcome[Any]:
     failed = answer.failure is not None
+    reason = "" if failed else context.doubt or (_UNSURE if answer.needs_review else "")
     return Outcome(
         value=context.on_failure(item) if failed else answer.value,
         item=item,
         failure=answer.failure,
-        needs_review=failed or answer.needs_review,
+        needs_review=failed or bool(reason),
         confidence=answer.confidence,
         source=answer.source,
         prompt_version=context.prompt_version,
         model=context.model.name,
         usage=usage,
+        review_reason=reason,
     )

@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
-import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Generic, TypedDict, TypeVar
 
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.context import RunContext
 from coquina.loop.generics import item_annotation, result_annotation
 from coquina.loop.items import as_text
+from coquina.loop.prompting import (
+    STORE_DOWN,
+    STORE_NEEDED,
+    NoModel,
+    checked_client,
+    filled_text,
+    look_up,
+)
 from coquina.loop.questions import Answerer, Layer
 from coquina.models import LocalModel
-from coquina.models.specs import CHOICES, AnyModel, resolve_model, spec_from_environment
+from coquina.models.specs import (
+    CHOICES,
+    AnyModel,
+    refuse_settings,
+    resolve_model,
+    spec_from_environment,
+)
 from coquina.results.choosing import choose_answer
 from coquina.results.result_type import ResultType, result_type_for
 from coquina_privacy import Masked, Masker
-from coquina_prompts import Prompt, PromptSource, client_name
+from coquina_prompts import Prompt, PromptSource, PromptsUnavailable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,10 +54,12 @@ class RunOptions(TypedDict, total=False):
 
     client: str | None
     model: AnyModel | str | None
+    variables: Mapping[str, object] | None
 
 
 class Shell(ABC, Generic[Item, Result]):
     key: str = ""
+    description: str = ""
     fallback_prompt: str = ""
     temperature: float | None = None
     max_output_tokens: int | None = None
@@ -72,6 +88,8 @@ class Shell(ABC, Generic[Item, Result]):
         self._set_number("temperature", temperature, least=0, kind=int | float)
         self._set_number("max_output_tokens", max_output_tokens, least=1)
         self._set_number("retries", retries, least=0)
+        given = {"temperature": temperature, "max_output_tokens": max_output_tokens}
+        self._given_sampling = {name: v for name, v in given.items() if v is not None}
         self._models: dict[str, AnyModel] = {}
         self._model = None if model is None else self._usable(model)
         self._check_definition()
@@ -98,7 +116,9 @@ class Shell(ABC, Generic[Item, Result]):
 
     def model_for(self, client: str | None = None) -> AnyModel:
         """Return the model that a run for this client would use."""
-        return self._choose_model(self._find_prompt(checked_client(client)))
+        if self._model is not None or self._prompts is None:
+            return self._choose_model(None)
+        return self._choose_model(self._prompts.get(self.key, client=checked_client(client)))
 
     def _set_number(self, name: str, given: object, least: int, kind: Any = int) -> None:
         value: Any = getattr(self, name) if given is None else given
@@ -116,7 +136,7 @@ class Shell(ABC, Generic[Item, Result]):
         if self._prompts is not None and not self.key:
             raise ConfigurationError(f"{name} needs a `key` to look up in `prompts`.")
         if self._prompts is None:
-            self._read_prompt(self._fallback())
+            self._result_type(self._complete(None))
 
     def _annotation(self) -> Any:
         cls: type = type(self)
@@ -128,16 +148,28 @@ class Shell(ABC, Generic[Item, Result]):
     def _fallback(self) -> Prompt:
         return Prompt(self.key, self.fallback_prompt)
 
-    def _read_prompt(self, prompt: Prompt) -> tuple[Masked, ResultType]:
-        """Return the instructions and the result type that go with a prompt."""
-        if not prompt.text.strip():
-            raise ConfigurationError(f"{type(self).__name__} needs a `fallback_prompt`.")
-        annotation = self._annotation()
-        # Stored and built-in prompt text is the one thing that is sent as written.
-        return Masked(prompt.text), result_type_for(str if self._overrides_parse() else annotation)
+    def _complete(self, stored: Prompt | None) -> Prompt:
+        """Fill in from the agent what the stored prompt leaves out."""
+        fallback = self._fallback()
+        if stored is None:
+            return fallback
+        text, labels = stored.text or fallback.text, stored.labels or fallback.labels
+        return replace(stored, text=text, labels=labels)
 
-    def _find_prompt(self, client: str | None) -> Prompt | None:
-        return None if self._prompts is None else self._prompts.get(self.key, client=client)
+    def _result_type(self, prompt: Prompt) -> ResultType:
+        """Check that the prompt is enough to work with, and return the type of its answers."""
+        if not prompt.text.strip():
+            stored = f", or a stored prompt for {self.key}" if self._prompts else ""
+            raise ConfigurationError(f"{type(self).__name__} needs a `fallback_prompt`{stored}.")
+        annotation = self._annotation()
+        return result_type_for(str if self._overrides_parse() else annotation)
+
+    def _instructions(self, prompt: Prompt, text: str) -> str:
+        """Return the system message, given the prompt's text with its variables filled in."""
+        return text
+
+    def _can_do_without_store(self) -> bool:
+        return bool(self.fallback_prompt.strip())
 
     def _usable(self, model: AnyModel | str) -> AnyModel:
         # One object for each spec, because a model remembers what its server accepts.
@@ -173,34 +205,65 @@ class Shell(ABC, Generic[Item, Result]):
         )
 
     async def _start(
-        self, *, client: str | None = None, model: AnyModel | str | None = None
+        self,
+        *,
+        client: str | None = None,
+        model: AnyModel | str | None = None,
+        variables: Mapping[str, object] | None = None,
     ) -> RunContext:
         client = checked_client(client)
-        stored = None
-        if self._prompts is not None:
-            stored = await asyncio.to_thread(self._find_prompt, client)
-        prompt = stored or self._fallback()
+        stored, doubt = None, ""
+        try:
+            if self._prompts is not None:
+                stored = await look_up(self._prompts, self.key, client)
+        except PromptsUnavailable:
+            # The store may name a model for this client, and no other may see its data.
+            if (model is None and self._model is None) or not self._can_do_without_store():
+                return self._blocked(client, STORE_NEEDED)
+            doubt = STORE_DOWN
+        prompt = self._complete(stored)
+        result = self._result_type(prompt)
         chosen = self._choose_model(stored) if model is None else self._usable(model)
+        sampling: dict[str, Any] = {
+            name: self._given_sampling.get(name, prompt.settings.get(name, getattr(self, name)))
+            for name in ("temperature", "max_output_tokens")
+        }
+        refuse_settings(chosen, (name for name, value in sampling.items() if value is not None))
         if check := getattr(chosen, "check", None):
             check()
-        instructions, result = self._read_prompt(prompt)
+        try:
+            text, session = filled_text(prompt.text, variables or {}, self._masker)
+            # Stored and built-in prompt text is the one thing that is sent as written.
+            instructions = Masked(self._instructions(prompt, text))
+        except ConfigurationError:
+            raise
+        except Exception as error:
+            message = f"Masking raised {type(error).__name__}; nothing was sent."
+            return self._blocked(client, Failure(FailureKind.MASKING, message))
         cls: type = type(self)
         return RunContext(
             client=client,
+            model=chosen,
+            masker=self._masker,
+            result=result,
+            shape_input=self.shape_input,
+            on_failure=self.on_failure,
             prompt=prompt,
             prompt_version=stored.version_label if stored else "fallback",
             instructions=instructions,
-            model=chosen,
-            masker=self._masker,
             item_type=item_annotation(cls, Shell),
-            result=result,
-            shape_input=self.shape_input,
             parse=self._checked_parse if self._overrides_parse() else None,
-            on_failure=self.on_failure,
-            temperature=self.temperature,
-            max_output_tokens=self.max_output_tokens,
             retries=self.retries,
+            variables=session,
+            doubt=doubt,
+            **sampling,
         )
+
+    def _blocked(self, client: str | None, failure: Failure) -> RunContext:
+        """Return a run in which every item fails, unsent."""
+        hooks = self.shape_input, self.on_failure
+        model, result = NoModel(failure), result_type_for(str)
+        return RunContext(client, model, self._masker, result, *hooks, blocked=failure)
 
     def _remembering(self, context: RunContext, answerer: Answerer) -> Answerer:
         return self._journal.around(context, answerer) if self._journal else answerer
@@ -208,13 +271,6 @@ class Shell(ABC, Generic[Item, Result]):
     def _checked_parse(self, raw: str) -> Any:
         cls: type = type(self)
         return _validator(cls)((self.parse(raw),))[0]
-
-
-def checked_client(client: str | None) -> str | None:
-    try:
-        return client_name(client)
-    except ValueError as error:
-        raise ConfigurationError(str(error)) from None
 
 
 @lru_cache(maxsize=512)

@@ -64,7 +64,7 @@ class SingleLayout:
     ) -> tuple[tuple[Message, ...], ReplySchema | None]:
         (question,) = questions
         system, result = self._context.instructions, self._context.result
-        if question.masked != question.plain and question.session.values():
+        if self._context.variables or question.session.values():
             system = Masked(f"{system}\n\n{PLACEHOLDER_NOTE}")
         schema = None if result.is_text else _schema(result, has_masked_numbers(result, questions))
         messages = [Message("system", system), Message("user", question.masked)]

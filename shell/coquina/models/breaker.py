@@ -41,10 +41,10 @@ class Health:
         self.stopped, self.stopped_at = failure, monotonic()
 
     def give_another_chance(self) -> None:
-        """Let a new job test a stopped model, one call at a time."""
+        """Let a new job test a stopped model for a second, one call at a time."""
         if self.stopped:
             self.stopped, self.throttled_since = None, None
-            self.streak, self.failing_since = _SUSPECT_AFTER, monotonic()
+            self.streak, self.failing_since = _SUSPECT_AFTER, monotonic() - _PATIENCE + 1
 
     def record_response(self, sent_at: float) -> None:
         self.streak, self.throttled_since = 0, None

@@ -97,6 +97,7 @@ class Model(Protocol):
     - `context_window`, in tokens, sizes packs.
     - `endpoint` tells the journal two models of one name apart.
     - `account` is equal for models that a rejected key stops together.
+    - `unsupported` names the settings of `Request` that it cannot apply.
     - `check()` raises `ConfigurationError` before a run if the model cannot work.
     """
 

@@ -1,6 +1,6 @@
 """From a spec such as "openai:NAME", or from the environment, to a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from coquina.errors import ConfigurationError
 from coquina.models.embedded import LocalModel
@@ -31,6 +31,13 @@ def resolve_model(model: AnyModel | str) -> AnyModel:
             f"Pass a model object, {CHOICES}."
         )
     return model
+
+
+def refuse_settings(model: AnyModel, settings: Iterable[str]) -> None:
+    """A setting that cannot be applied is an error, so that it is never dropped in silence."""
+    for name in settings:
+        if name in getattr(model, "unsupported", ()):
+            raise ConfigurationError(f"{model.name} cannot apply `{name}`. Leave it out.")
 
 
 def spec_from_environment() -> str | None:

@@ -10,6 +10,7 @@ from coquina.results.wire_schema import Schema
 
 Restore = Callable[[str], str]
 
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,100}")
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
@@ -65,6 +66,8 @@ class Shape:
     def _leaves(self, node: Schema, depth: int) -> list[Schema]:
         if "$ref" in node:
             options = [self._definitions[node["$ref"].rpartition("/")[2]]]
+        elif isinstance(node.get("type"), list):
+            options = [{**node, "type": each} for each in node["type"]]
         else:
             options = node.get("anyOf") or node.get("oneOf") or node.get("allOf") or []
         if not options or depth > 10:
@@ -94,7 +97,9 @@ class Shape:
             if (listed := self._values.match(data)) is not None:
                 return listed
             if isinstance(data := decoded(data), str):
-                return restore(data)
+                data = restore(data)
+                is_whole_number = self._takes_only_numbers and _WHOLE_NUMBER.fullmatch(data)
+                return int(data) if is_whole_number else data
         if depth > MAX_DEPTH:
             raise InvalidReply("it is nested too deeply")
         if isinstance(data, list):

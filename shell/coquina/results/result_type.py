@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import Any
 
 from coquina.errors import ConfigurationError
 from coquina.results.conform import Restore, Shape
 from coquina.results.replies import InvalidReply
 from coquina.results.wire_schema import Schema
-
-if TYPE_CHECKING:
-    from pydantic_core import ErrorDetails
 
 _MOST_PROBLEMS = 5
 
@@ -24,7 +22,6 @@ class ResultType:
     def __init__(self, annotation: Any, field: str = "answer") -> None:
         from pydantic import PydanticUserError, TypeAdapter
 
-        self.field = field
         self.is_text = annotation is str
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
@@ -34,6 +31,10 @@ class ResultType:
                 f"pydantic cannot read {annotation!r} from JSON ({error.code}). "
                 "Use a type that it validates, or override `parse`."
             ) from None
+        self._describe_with(schema, field)
+
+    def _describe_with(self, schema: Schema, field: str) -> None:
+        self.field = field
         self.definitions: Schema = schema.pop("$defs", {})
         if "$ref" in schema:
             schema = self.definitions[schema["$ref"].rpartition("/")[2]]
@@ -54,15 +55,45 @@ class ResultType:
             return self._adapter.validate_json(json.dumps(restored))
         except ValidationError as error:
             problems = error.errors(include_input=False, include_url=False)[:_MOST_PROBLEMS]
-            summary = "; ".join(dict.fromkeys(map(self._describe, problems)))
+            summary = "; ".join(
+                dict.fromkeys(self._describe(p["loc"], p["type"]) for p in problems)
+            )
         except Exception as error:
             summary = f"a validator raised {type(error).__name__}"
         raise InvalidReply(summary)
 
-    def _describe(self, problem: ErrorDetails) -> str:
+    def _describe(self, path: Iterable[str | int], kind: object) -> str:
         # A step that is not one of our field names may be a key that holds a real value.
-        steps = [str(s) for s in problem["loc"] if isinstance(s, int) or s in self._field_names]
-        return f"{'.'.join(steps) or self.field}: {problem['type']}"
+        steps = [str(step) for step in path if isinstance(step, int) or step in self._field_names]
+        return f"{'.'.join(steps) or self.field}: {kind}"
+
+
+class SchemaResultType(ResultType):
+    """A result given as a JSON Schema. Its values are plain JSON data."""
+
+    def __init__(self, schema: Schema) -> None:
+        from jsonschema import Draft202012Validator
+        from referencing import Registry
+
+        self.is_text = False
+        checker = Draft202012Validator.FORMAT_CHECKER
+        # An empty registry, or a remote $ref would be fetched.
+        self._validator = Draft202012Validator(schema, registry=Registry(), format_checker=checker)
+        self._describe_with(
+            {k: v for k, v in schema.items() if k not in ("$schema", "$id")}, "answer"
+        )
+
+    def validate(self, data: Any, restore: Restore) -> Any:
+        restored = self.shape.conform(data, restore)
+        if problems := list(islice(self._validator.iter_errors(restored), _MOST_PROBLEMS)):
+            described = (self._describe(p.absolute_path, p.validator) for p in problems)
+            raise InvalidReply("; ".join(dict.fromkeys(described)))
+        return restored
+
+
+@lru_cache(maxsize=512)
+def result_type_for_schema(schema_json: str) -> ResultType:
+    return SchemaResultType(json.loads(schema_json))
 
 
 @lru_cache(maxsize=512)

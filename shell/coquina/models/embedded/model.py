@@ -37,6 +37,7 @@ class LocalModel:
     """
 
     name = "local"
+    unsupported = ("temperature", "max_output_tokens")
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = None if folder is None else Path(folder).expanduser().resolve()

@@ -1,0 +1,4 @@
+labels:
+  finance: Invoices, charges and refunds
+  access: Passwords, logging in and locked accounts
+  logistics: Shipments, parcels and couriers

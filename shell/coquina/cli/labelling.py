@@ -1,0 +1,113 @@
+"""Labels a table's rows, for one client or for a column of them."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from more_itertools import chunked, map_reduce
+
+from coquina.background import run_blocking
+from coquina.batch.agent import JobOptions
+from coquina.batch.classifier import Classifier
+from coquina.cli.options import text_of
+from coquina.cli.token_columns import TokenColumns
+from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.models.specs import AnyModel
+from coquina.outcome import Outcome
+from coquina.tables import Table
+from coquina_prompts import client_name
+
+Row = list[str]
+Labelled = Generator[tuple[Row, Outcome[Any]], None, None]
+Report = Callable[[int], None]
+
+_ROWS_IN_A_ROUND = 20_000
+_CLIENTS_AT_ONCE = 4
+_NO_CLIENT = Failure(FailureKind.INPUT_ERROR, "The client cell is blank.")
+
+
+@dataclass
+class Labelling:
+    """`stand_ins` replace clients' models, and `refused` clients' rows fail unasked."""
+
+    classifier: Classifier
+    table: Table
+    columns: list[int]
+    client: str | None
+    client_column: int | None
+    variables: Mapping[str, str]
+    tokens: TokenColumns | None = None
+    stand_ins: dict[str | None, AnyModel] = field(default_factory=dict)
+    refused: dict[str | None, Failure] = field(default_factory=dict)
+
+    def clients(self) -> list[str | None]:
+        if self.client_column is None:
+            return [self.client]
+        return [name for name in dict.fromkeys(map(self._client_of, self.table.rows())) if name]
+
+    def check(self, client: str | None) -> None:
+        """Raise what a run for this client would raise, before anything is sent."""
+        self.classifier.run_sync([], **self._options(client))
+
+    def refuse(self, client: str | None, error: ConfigurationError) -> None:
+        self.refused[client] = Failure(FailureKind.BAD_REQUEST, str(error))
+
+    def rows(self, report: Report) -> Labelled:
+        return self._one_client(report) if self.client_column is None else self._mixed(report)
+
+    def _options(self, client: str | None) -> JobOptions:
+        return JobOptions(client=client, variables=self.variables, model=self.stand_ins.get(client))
+
+    def _client_of(self, row: Row) -> str | None:
+        cell = "" if self.client_column is None else row[self.client_column].replace("\0", "")
+        return client_name(cell.strip() or None)
+
+    def _one_client(self, report: Report) -> Labelled:
+        items = (text_of(row, self.columns) for row in self.table.rows())
+        options = self._options(self.client) | JobOptions(progress=report)
+        rows = (
+            self.tokens.apply(self.table.rows(), self.client) if self.tokens else self.table.rows()
+        )
+        with closing(self.classifier.iterate_sync(items, **options)) as outcomes:
+            yield from zip(rows, outcomes, strict=True)
+
+    def _mixed(self, report: Report) -> Labelled:
+        done = 0
+        for rows in chunked(self.table.rows(), _ROWS_IN_A_ROUND):
+            groups = map_reduce(rows, self._client_of)
+            outcomes = run_blocking(self._ask_each(groups, report, done))
+            finished = {}
+            for client, own in groups.items():
+                written = self.tokens.apply(own, client) if self.tokens else own
+                finished[client] = zip(written, outcomes[client], strict=True)
+            yield from (next(finished[self._client_of(row)]) for row in rows)
+            done += len(rows)
+
+    async def _ask_each(
+        self, groups: Mapping[str | None, list[Row]], report: Report, before: int
+    ) -> dict[str | None, list[Outcome[Any]]]:
+        turns, done = asyncio.Semaphore(_CLIENTS_AT_ONCE), Counter[str | None]()
+
+        def note(client: str | None, count: int) -> None:
+            done[client] = count
+            report(before + done.total())
+
+        async def ask(client: str | None) -> list[Outcome[Any]]:
+            if failure := self.refused.get(client) if client else _NO_CLIENT:
+                unasked = Outcome(None, failure=failure, needs_review=True, prompt_version="")
+                return [unasked] * len(groups[client])
+            async with turns:
+                items = [text_of(row, self.columns) for row in groups[client]]
+                options = self._options(client) | JobOptions(progress=partial(note, client))
+                return await self.classifier.run(items, **options)
+
+        tasks = {client: asyncio.create_task(ask(client)) for client in groups}
+        try:
+            return dict(zip(tasks, await asyncio.gather(*tasks.values()), strict=True))
+        finally:
+            for task in tasks.values():
+                task.cancel()

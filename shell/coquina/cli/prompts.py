@@ -1,0 +1,190 @@
+"""`coquina prompts`: see, change and serve stored prompts."""
+
+from __future__ import annotations
+
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import coquina_prompts
+from coquina.cli import options
+from coquina.cli.prompt_stores import open_store
+from coquina.cli.state import State
+from coquina.cli.terminal import say, show
+from coquina.errors import ConfigurationError
+from coquina.loop.prompting import checked_client
+from coquina.models.specs import resolve_model
+from coquina.tables import read_labels, read_text
+from coquina_prompts import Prompt
+
+if TYPE_CHECKING:
+    from coquina_prompts import SqlPrompts
+
+app = typer.Typer(help="See, change and serve stored prompts.")
+
+Key = Annotated[str, Argument(help="The prompt's key, such as ticket.triage.")]
+_FIELDS = ("text", "labels", "model")
+
+
+def _database(place: str | None) -> SqlPrompts:
+    store = open_store(place, State())
+    if not isinstance(store, coquina_prompts.SqlPrompts):
+        raise ConfigurationError(f"Only a database keeps versions. Change {place} at its source.")
+    return store
+
+
+def _line(prompt: Prompt) -> str:
+    saved = f"{prompt.saved_at:%Y-%m-%d %H:%M} UTC" if prompt.saved_at else ""
+    return f"{prompt.key}\t{prompt.version_label}\t{saved}\t{prompt.note}".rstrip()
+
+
+@app.command("list")
+def list_prompts(client: options.Client = None, prompts: options.Prompts = None) -> None:
+    """List the current version for each key and client."""
+    current = getattr(open_store(prompts, State()), "current", None)
+    if current is None:
+        raise ConfigurationError("A prompt server gives prompts by key; it lists none.")
+    listed = [prompt for prompt in current() if not client or prompt.client in (None, client)]
+    if listed:
+        show("\n".join(map(_line, listed)))
+    else:
+        say("There are no prompts. Add one with `coquina prompts set`.")
+
+
+@app.command("show")
+def show_prompt(
+    key: Key,
+    client: options.Client = None,
+    version: Annotated[int | None, Option(help="An earlier version, as it was saved.")] = None,
+    prompts: options.Prompts = None,
+) -> None:
+    """Print the text that a client gets; its version, model and labels go to standard error."""
+    if version is None:
+        prompt = open_store(prompts, State()).get(key, client=client)
+    else:
+        prompt = _database(prompts).version(key, version, client=client)
+    if prompt is None:
+        raise ConfigurationError(f"There is no prompt {key}. `coquina prompts list` has the keys.")
+    say(_line(prompt))
+    if prompt.model:
+        say(f"Model: {prompt.model}")
+    if prompt.labels:
+        say(f"Labels: {', '.join(prompt.labels)}")
+    show(prompt.text)
+
+
+@app.command("set")
+def set_prompt(
+    key: Key,
+    text: Annotated[str | None, Argument(help="The text, or - for standard input.")] = None,
+    file: Annotated[Path | None, Option(help="Read the text from this file.")] = None,
+    client: options.Client = None,
+    labels: Annotated[str | None, Option(metavar="A,B|FILE", help="As for classify.")] = None,
+    model: options.Model = None,
+    inherit: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Drop its own text, labels or model.")
+    ] = None,
+    note: Annotated[str, Option(help="Why it changed.")] = "",
+    prompts: options.Prompts = None,
+) -> None:
+    """Save a new version. What you leave out stays as it was."""
+    if unknown := set(inherit or ()) - set(_FIELDS):
+        raise ConfigurationError(f"--inherit takes text, labels or model, not {unknown.pop()}.")
+    if file and text:
+        raise ConfigurationError("Give the text or --file, not both.")
+    if file or text == "-":
+        text = read_text(file or "-").strip()
+    if text is not None and not text.strip():
+        raise ConfigurationError("The text is empty. To drop it, use --inherit text.")
+    if not (text or labels or model or inherit):
+        raise ConfigurationError("Give the new text, --file, --labels, --model or --inherit.")
+    if model:
+        resolve_model(model)
+    store = _database(prompts)
+    last = (store.history(key, client=client) or [Prompt(key, "")])[-1]
+    kept = {name: getattr(last, name) for name in _FIELDS if name not in (inherit or ())}
+    given = {"text": text, "labels": labels and read_labels(labels), "model": model}
+    fields: dict[str, Any] = kept | {name: value for name, value in given.items() if value}
+    show(_line(store.save(key, client=client, note=note, **fields)))
+
+
+@app.command()
+def history(key: Key, client: options.Client = None, prompts: options.Prompts = None) -> None:
+    """List a prompt's versions, oldest first."""
+    store = _database(prompts)
+    store.version(key, 1, client=client)
+    show("\n".join(map(_line, store.history(key, client=client))))
+
+
+@app.command()
+def diff(
+    key: Key,
+    old: Annotated[int | None, Argument(help="Default: the one before NEW.")] = None,
+    new: Annotated[int | None, Argument(help="Default: the newest.")] = None,
+    client: options.Client = None,
+    prompts: options.Prompts = None,
+) -> None:
+    """Compare two versions."""
+    show(_database(prompts).diff(key, old, new, client=client))
+
+
+@app.command()
+def rollback(
+    key: Key,
+    version: Annotated[int | None, Argument(help="Default: the one before the newest.")] = None,
+    client: options.Client = None,
+    prompts: options.Prompts = None,
+) -> None:
+    """Save an earlier version again, as the newest."""
+    store = _database(prompts)
+    if version is None:
+        version = len(store.history(key, client=client)) - 1
+    show(_line(store.rollback(key, version, client=client)))
+
+
+@app.command()
+def reset(key: Key, client: options.Client = None, prompts: options.Prompts = None) -> None:
+    """Send a client back to the shared prompt. Its history stays."""
+    store = _database(prompts)
+    store.version(key, 1, client=client)
+    show(_line(store.reset(key, client=client)))
+
+
+@app.command()
+def serve(
+    prompts: options.Prompts = None,
+    host: Annotated[str, Option(help="Put TLS in front of any other than loopback.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8765,
+    token: Annotated[
+        str | None, Option(envvar="COQUINA_PROMPTS_TOKEN", help="Reads every client's prompts.")
+    ] = None,
+    client_token: Annotated[
+        list[str] | None,
+        Option(metavar="CLIENT=TOKEN", envvar="COQUINA_CLIENT_TOKENS", help="Reads one client's."),
+    ] = None,
+) -> None:
+    """Serve prompts over HTTP, read-only, to holders of a token."""
+    try:
+        import uvicorn
+
+        from coquina_prompts.server import prompt_app
+    except ImportError:
+        raise ConfigurationError("Serving needs an extra: pip install 'coquina[web]'") from None
+    limited = options.assignments(client_token, "--client-token")
+    grants = {secret: checked_client(name) for name, secret in limited.items()}
+    grants |= {token: None} if token else {}
+    if not grants or len(grants) < len(limited) + bool(token):
+        raise ConfigurationError(
+            "Set COQUINA_PROMPTS_TOKEN or --client-token, each to its own secret."
+        )
+    application = prompt_app(open_store(prompts, State(), cache_seconds=1), grants)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise ConfigurationError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+    say(f"Serving prompts at http://{host}:{listener.getsockname()[1]}")
+    uvicorn.Server(uvicorn.Config(application, log_level="warning")).run([listener])

@@ -1,0 +1,61 @@
+"""`coquina run`: one input through an agent declared in files."""
+
+import json
+import uuid
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from coquina.batch.classifier import Classifier
+from coquina.batch.journal import Journal
+from coquina.batch.result_columns import status_of
+from coquina.cli import options
+from coquina.cli.state import State
+from coquina.cli.terminal import complain, say, show
+from coquina.declared import load_agent
+from coquina.loop.shell import RunOptions
+from coquina.tables import read_text
+
+
+def run(
+    folder: Annotated[Path, Argument(help="A folder with system-prompt.md.")],
+    text: Annotated[str, Argument(help="The input, or - for standard input.")],
+    client: options.Client = None,
+    model: options.Model = None,
+    var: options.Variables = None,
+    keep: options.Keep = None,
+    allow: options.Allow = None,
+    ner: options.Ner = False,
+    fresh: options.Fresh = False,
+    as_json: Annotated[bool, Option("--json", help="Print the whole outcome.")] = False,
+) -> None:
+    """Run an agent that is declared in files."""
+    masker, journal = options.make_masker(keep, allow, ner), Journal(State().vault(), fresh=fresh)
+    agent = load_agent(folder, model, masker=masker, journal=journal)
+    item = read_text("-") if text == "-" else text
+    how = RunOptions(client=client, variables=options.assignments(var, "--var"))
+    if isinstance(agent, Classifier):
+        (outcome,) = agent.run_sync([item], **how)
+    else:
+        outcome = agent.run_sync(item, **how)
+    if as_json:
+        report = {
+            "run_id": uuid.uuid4().hex,
+            "status": status_of(outcome),
+            "output": outcome.value,
+            "note": str(outcome.failure or outcome.review_reason),
+            "source": outcome.source,
+            "prompt_version": outcome.prompt_version,
+            "model": outcome.model,
+        }
+        show(json.dumps(report))
+    elif outcome:
+        value = outcome.value
+        show(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
+    if outcome.review_reason:
+        say(f"Needs review: {outcome.review_reason}")
+    if not outcome:
+        complain(str(outcome.failure))
+        raise typer.Exit(1)
