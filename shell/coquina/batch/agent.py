@@ -7,22 +7,28 @@ from collections.abc import (
     Generator,
     Iterable,
     Mapping,
+    Sequence,
 )
 from contextlib import aclosing, closing
-from typing import Any, Unpack, cast
+from typing import Any, TypeVar, Unpack, cast
 
 from coquina.background import iterate_blocking, run_blocking
 from coquina.batch.duplicates import Deduplicator
+from coquina.batch.frames import frame_items, with_results
 from coquina.batch.job import Feed, Job, Progress, handfuls
 from coquina.batch.packer import Packer
 from coquina.errors import Failure
 from coquina.loop.context import RunContext
+from coquina.loop.generics import item_annotation
 from coquina.loop.items import to_question
 from coquina.loop.questions import Answerer, Question
 from coquina.loop.shell import AgentOptions, Item, Result, RunOptions, Shell
 from coquina.models import Model
 from coquina.models.specs import AnyModel
 from coquina.outcome import Interrupted, Outcome
+from coquina.tables.frames import Frame
+
+FrameType = TypeVar("FrameType")
 
 _QUESTIONS_REMEMBERED = 25_000
 _PACKS_IN_A_BLOCK = 20
@@ -46,6 +52,7 @@ class BatchAgent(Shell[Item, Result]):
     concurrency: int = 16
     # More than for one item: nobody waits on a job, and a failed call costs a whole pack.
     retries: int = 6
+    _value_column = "value"
 
     def __init__(
         self,
@@ -102,6 +109,25 @@ class BatchAgent(Shell[Item, Result]):
         job = run_blocking(self._job(_QUESTIONS_REMEMBERED, **options))
         return _flattened(iterate_blocking(job.outcomes, source))
 
+    def run_frame(
+        self,
+        frame: FrameType,
+        column: str | Sequence[str] | None = None,
+        **options: Unpack[JobOptions],
+    ) -> FrameType:
+        """Return a copy of a pandas or polars frame with the result columns. It blocks.
+
+        Several columns make one text. With none named, the item is the one obvious text column,
+        or the whole row if this agent's items are not text.
+        """
+        rows = Frame(frame)
+        cls: type = type(self)
+        items = frame_items(rows, column, item_annotation(cls, Shell))
+        labelled: FrameType = with_results(
+            rows, self.run_sync(items, **options), self._value_column
+        )
+        return labelled
+
     async def _job(
         self,
         memory: int | None,
@@ -150,7 +176,7 @@ def _checked(items: Iterable[Item]) -> Iterable[Item]:
     """Refuse what iterates over something other than its rows."""
     kind = type(items).__name__
     if hasattr(items, "columns"):
-        raise TypeError(f"Pass one column of the {kind}, or its rows as a list of dicts.")
+        raise TypeError(f"Use run_frame for a {kind}, or pass one of its columns.")
     is_one_item = isinstance(items, str | bytes | Mapping) or hasattr(items, "model_dump")
     if is_one_item or not isinstance(items, Iterable):
         raise TypeError(f"Expected an iterable of items but got one {kind}. Pass [item].")

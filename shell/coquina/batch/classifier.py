@@ -35,6 +35,8 @@ class Classifier(BatchAgent[Any, str | None]):
     `examples` are (text, label) pairs. A failed outcome's value is None.
     """
 
+    _value_column = "label"
+
     def __init__(
         self,
         labels: Labels | None = None,

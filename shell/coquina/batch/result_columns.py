@@ -16,14 +16,21 @@ def status_of(outcome: Outcome[Any]) -> str:
     return "review" if outcome.needs_review else "ok"
 
 
-def result_cells(outcome: Outcome[Any]) -> list[str]:
+def result_values(outcome: Outcome[Any]) -> list[Any]:
+    """A failed row has no value, since a fallback would look like an answer."""
+    status, version = status_of(outcome), outcome.prompt_version
     if outcome.failure:
-        return ["", status_of(outcome), "", "", outcome.prompt_version, str(outcome.failure)]
+        return [None, status, None, "", version, str(outcome.failure)]
     return [
         outcome.value,
-        status_of(outcome),
-        "" if outcome.confidence is None else f"{outcome.confidence:.2f}",
+        status,
+        outcome.confidence,
         outcome.source,
-        outcome.prompt_version,
+        version,
         outcome.review_reason,
     ]
+
+
+def result_cells(outcome: Outcome[Any]) -> list[str]:
+    label, status, confidence, *rest = result_values(outcome)
+    return [label or "", status, "" if confidence is None else f"{confidence:.2f}", *rest]

@@ -1,0 +1,70 @@
+"""pandas and polars frames, handled through what both offer, so that neither is imported."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from coquina.tables.columns import added_names, list_columns, matching_columns, text_candidates
+from coquina.tables.errors import TableError
+
+_PROFILED_ROWS = 500
+
+
+class Frame:
+    def __init__(self, frame: Any) -> None:
+        self._is_polars = hasattr(frame, "with_columns") and hasattr(frame, "to_series")
+        if not self._is_polars and not (hasattr(frame, "iloc") and hasattr(frame, "columns")):
+            raise TypeError(f"Expected a pandas or polars DataFrame, not a {type(frame).__name__}.")
+        self._frame = frame
+        self.header = [str(name) for name in frame.columns]
+
+    def cells(self, index: int, limit: int | None = None) -> list[Any]:
+        """Return a column's values, with None for each that is missing."""
+        if self._is_polars:
+            values = self._frame.to_series(index)[:limit].to_list()
+            return [None if isinstance(v, float) and v != v else v for v in values]
+        series = self._frame.iloc[:limit, index]
+        pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
+        return [None if is_missing else value for value, is_missing in pairs]
+
+    def records(self) -> list[dict[str, Any]]:
+        columns = [self.cells(index) for index in range(len(self.header))]
+        return [dict(zip(self.header, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def texts(self, names: Sequence[object]) -> list[str]:
+        """Join the named columns of each row; with no names, take the one obvious text column."""
+        columns = [self.cells(self._column(str(name))) for name in names]
+        rows = zip(*columns or [self.cells(self._text_column())], strict=True)
+        return [joined_text([_text(cell) for cell in row]) for row in rows]
+
+    def _column(self, name: str) -> int:
+        if len(matches := matching_columns(self.header, name)) != 1:
+            listed = list_columns(self.header, range(len(self.header)))
+            raise TableError(
+                f'The frame has {len(matches)} columns called "{name}". It has {listed}.'
+            )
+        return matches[0]
+
+    def _text_column(self) -> int:
+        columns = [self.cells(index, _PROFILED_ROWS) for index in range(len(self.header))]
+        sample = [[_text(cell) for cell in row] for row in zip(*columns, strict=True)]
+        if len(candidates := text_candidates(self.header, sample)) != 1:
+            listed = list_columns(self.header, candidates or range(len(self.header)))
+            raise TableError(f"Cannot tell which column holds the text. Pass `column`: {listed}.")
+        return candidates[0]
+
+    def extended(self, columns: Mapping[str, list[Any]]) -> Any:
+        """Return a copy with these columns added, renamed where the frame has the name."""
+        added = dict(zip(added_names(self.header, list(columns)), columns.values(), strict=True))
+        if not self._is_polars:
+            return self._frame.assign(**added)
+        series = type(self._frame.to_series(0))
+        return self._frame.with_columns([series(name, cells) for name, cells in added.items()])
+
+
+def joined_text(cells: Sequence[str]) -> str:
+    """Make one item of several cells, such as a subject and a body."""
+    return "\n\n".join(cell for cell in cells if cell.strip())
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell)
