@@ -1,0 +1,79 @@
+"""A document's tables: joining them across pages, and choosing the one that holds the items."""
+
+from collections.abc import Sequence
+
+from coquina.tables.columns import fold, matching_columns, text_candidates
+from coquina.tables.documents.document import Document, Grid, Page
+from coquina.tables.documents.errors import Unreadable
+from coquina.tables.header import find_header, is_blank
+
+Rows = list[list[str]]
+
+
+def join_grids(pages: Sequence[Page]) -> list[Grid]:
+    joined: list[Grid] = []
+    may_continue = False
+    for page in pages:
+        found = False
+        for grid in page.blocks:
+            if not isinstance(grid, Grid):
+                continue
+            if may_continue and not found and (more := _continuation(joined[-1].rows, grid.rows)):
+                joined[-1].rows.extend(more)
+            elif len(grid.rows) > 1:
+                joined.append(Grid(list(grid.rows), grid.box))
+            else:
+                continue  # a running head or foot
+            found = True
+        may_continue = found or (may_continue and not page.blocks)
+    return joined
+
+
+def _continuation(earlier: Rows, later: Rows) -> Rows:
+    """The rows that `later` adds to `earlier`; none if it is another table."""
+    if len(earlier[0]) != len(later[0]):
+        return []
+    header = find_header(earlier, ())
+    names = list(map(fold, earlier[header.index if header else 0]))
+    for index, row in enumerate(later[:5]):
+        if list(map(fold, row)) == names:
+            return later[index + 1 :]
+    own = find_header(later, ())
+    return [] if own and own.recognised else later
+
+
+def choose_table(document: Document, columns: Sequence[str], sheet: str | None) -> Rows | None:
+    """The table of items, from its header down. `None` if the document is itself one item."""
+    tables = [grid.rows for grid in document.tables]
+    if sheet is not None:
+        if not (sheet.strip().isdecimal() and 1 <= int(sheet) <= len(tables)):
+            fix = f"Give --sheet a number from 1 to {len(tables)}." if tables else "Omit --sheet."
+            raise Unreadable(f'it has no table "{sheet}". {fix}')
+        if chosen := _from_header(tables[int(sheet) - 1], columns):
+            return chosen
+        raise Unreadable(f"table {int(sheet)} has no header: its first row looks like data.")
+
+    headed = {
+        n: rows for n, table in enumerate(tables, 1) if (rows := _from_header(table, columns))
+    }
+    candidates = {
+        number: rows
+        for number, rows in headed.items()
+        if columns and all(matching_columns(rows[0], name) for name in columns)
+    }
+    if not candidates:
+        candidates = {n: rows for n, rows in headed.items() if text_candidates(rows[0], rows[1:])}
+        in_tables = sum(len(cell) for rows in candidates.values() for row in rows for cell in row)
+        if in_tables <= sum(len(paragraph.text) for paragraph in document.paragraphs):
+            return None  # a letter that happens to hold a table
+    if len(candidates) > 1:
+        choices = ", ".join(f"{n} ({len(rows) - 1} rows)" for n, rows in candidates.items())
+        raise Unreadable(f"it holds several tables. Choose one with --sheet: {choices}.")
+    return next(iter(candidates.values()))
+
+
+def _from_header(rows: Rows, columns: Sequence[str]) -> Rows | None:
+    header = find_header(rows, columns)
+    if header is None or all(map(is_blank, rows[header.index + 1 :])):
+        return None
+    return rows[header.index :]

@@ -1,0 +1,122 @@
+"""Documents as the rows of a table: one a file, one a message, or those of a table inside."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from coquina.tables.documents.document import Document, Ocr
+from coquina.tables.documents.errors import MAX_NESTING, Unreadable, check_limit, naming, parsing
+from coquina.tables.documents.grids import choose_table
+from coquina.tables.documents.mail import Mail, parse_mail, split_mailbox
+from coquina.tables.documents.reading import check_file, choose_engine, load
+from coquina.tables.documents.scans import IMAGE_SUFFIXES
+from coquina.tables.errors import TableError, printable
+from coquina.tables.table import Contents
+
+_log = logging.getLogger(__name__)
+
+_SUFFIXES = IMAGE_SUFFIXES | {".mbox", ".eml", ".docx", ".pdf"}
+_HIDDEN_PREFIXES = (".", "~$")
+_HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
+_FILE_COLUMNS = ("file", "text", "problem")
+
+
+def is_documents(path: Path) -> bool:
+    """Whether `path` is a folder, a mailbox, a mail message, a Word file, a PDF or an image."""
+    # Unlike Path.is_dir, this never raises.
+    return os.path.isdir(path) or path.suffix.lower() in _SUFFIXES  # noqa: PTH112
+
+
+@contextmanager
+def read_documents(
+    path: Path, *, ocr: Ocr | str | None, columns: Sequence[str], sheet: str | None
+) -> Iterator[Contents]:
+    """The items in `path`. Read the rows inside the block: bad input raises `TableError` there."""
+    engine = choose_engine(ocr)
+    suffix = path.suffix.lower()
+    with naming(path):
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        if sheet is not None and (is_folder or suffix in (".mbox", ".eml")):
+            raise Unreadable("--sheet chooses a table in a single PDF, Word file or scan. Omit it.")
+        if is_folder:
+            yield Contents(list(_FILE_COLUMNS), _counted(path, _file_rows(path, engine), "files"))
+        elif suffix == ".mbox":
+            rows = _counted(path, _message_rows(path), "messages")
+            yield Contents(["number", *Mail._fields, "problem"], rows)
+        elif suffix == ".eml":
+            check_file(path)
+            yield Contents(["file", *Mail._fields], [[path.name, *parse_mail(path.read_bytes())]])
+        else:
+            yield _single(path, load(path, engine), columns, sheet)
+
+
+def _single(path: Path, document: Document, columns: Sequence[str], sheet: str | None) -> Contents:
+    doubts = _doubts(document)
+    if doubts and not document.text:
+        raise Unreadable(doubts)
+    if doubts:
+        _warn(path, doubts)
+    table = choose_table(document, columns, sheet)
+    if table is None:
+        return Contents(list(_FILE_COLUMNS), [[printable(path.name), document.text, doubts]])
+    if outside := sum(len(paragraph.text.split()) for paragraph in document.paragraphs):
+        _warn(path, f"read as a table; {outside:,} words outside it are left out.")
+    return Contents(table[0], table[1:])
+
+
+def _doubts(document: Document) -> str:
+    doubts = []
+    if unread := [str(number) for number, page in enumerate(document.pages, 1) if page.unread]:
+        doubts.append(f"no text was read from the picture on page {', '.join(unread)}")
+    if count := sum(len(page.low_confidence) for page in document.pages):
+        doubts.append(f"OCR is unsure of {count:,} of the words")
+    return f"{'; '.join(doubts)}. Check the original." if doubts else ""
+
+
+def _counted(path: Path, rows: Iterable[list[str]], unit: str) -> Iterator[list[str]]:
+    """Pass the rows on, and say how many have something in their last column, `problem`."""
+    total = troubled = 0
+    with naming(path):
+        for row in rows:
+            total += 1
+            troubled += bool(row[-1])
+            yield row
+    if not total:
+        raise TableError(f"{path} is empty: it holds no {unit}.")
+    if troubled:
+        _warn(path, f'{troubled:,} of {total:,} {unit} were not read in full. See "problem".')
+
+
+def _warn(path: Path, message: str) -> None:
+    _log.warning("%s: %s", printable(str(path)), message)
+
+
+def _message_rows(path: Path) -> Iterator[list[str]]:
+    for number, data in enumerate(split_mailbox(path), 1):
+        try:
+            yield [str(number), *parse_mail(data), ""]
+        except Unreadable as error:
+            yield [str(number), *Mail(), f"Not read: {error}"]
+
+
+def _file_rows(root: Path, engine: Ocr, below: Path = Path()) -> Iterator[list[str]]:
+    check_limit(len(below.parts), MAX_NESTING, "nested folders", "Move its files up.")
+    with parsing("a folder"):
+        names = sorted(entry.name for entry in (root / below).iterdir())
+    for name in names:
+        if name.startswith(_HIDDEN_PREFIXES) or name.lower() in _HIDDEN_NAMES:
+            continue
+        path, shown = root / below / name, printable((below / name).as_posix())
+        try:
+            # A link could bring in a file that the folder's owner never meant to send.
+            if not Path(os.path.realpath(path)).is_relative_to(root.resolve()):
+                raise Unreadable("it is a link that leads out of the folder. Copy the file in.")
+            if os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
+                yield from _file_rows(root, engine, below / name)
+            else:
+                document = load(path, engine)
+                yield [shown, document.text, _doubts(document)]
+        except Unreadable as error:
+            yield [shown, "", f"Not read: {error}"]
