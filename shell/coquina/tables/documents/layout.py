@@ -22,13 +22,19 @@ def lay_out(words: Sequence[Word], rules: Sequence[Box], size: tuple[float, floa
         box = Box.around(cells)
         inside = [word for word in words if any(cell.holds_centre_of(word.box) for cell in cells)]
         grid = _ruled_grid(cells, inside)
-        if grid is None:
+        beside = to_lines([w for w in words if _is_beside(w.box, box)])
+        # A table without an outer frame encloses only its inner columns.
+        if grid is None or 2 * len(beside) > len(grid.rows):
             continue
         taken = set(inside)
         above = [word for word in words if word not in taken and word.box.middle < box.top]
         blocks += [*_flow(to_lines(above)), grid]
         words = [word for word in words if word not in taken and word.box.middle >= box.top]
     return Page([*blocks, *_flow(to_lines(words))], size, doubtful)
+
+
+def _is_beside(word: Box, table: Box) -> bool:
+    return table.top < word.middle < table.bottom and not table.holds_centre_of(word)
 
 
 def _ruled_cells(rules: Sequence[Box], tolerance: float) -> list[list[Box]]:
@@ -57,8 +63,14 @@ def _ruled_grid(cells: Sequence[Box], words: Sequence[Word]) -> Grid | None:
     rows = [[""] * len(lefts) for _ in tops]
     for cell in cells:
         lines = to_lines([word for word in words if cell.holds_centre_of(word.box)])
+        if len(tops) <= 3 and cell.left == lefts[0] and _is_list(lines):
+            return None  # the columns are ruled, but not the rows
         rows[tops.index(cell.top)][lefts.index(cell.left)] = text_of(lines)
     return Grid(rows, Box.around(cells))
+
+
+def _is_list(lines: Sequence[Line]) -> bool:
+    return len(lines) > 2 and len(text_of(lines).split()) <= 2 * len(lines)
 
 
 def _flow(lines: Sequence[Line]) -> Iterator[Paragraph | Grid]:

@@ -64,7 +64,7 @@ def _straighten(image: "Image") -> "Image":
         return image
     # Each stretch of text votes with its long side, so short ones count for little.
     sides = [max(box[1] - box[0], box[3] - box[0], key=lambda s: math.hypot(*s)) for box in boxes]
-    across, down = sum(side * math.hypot(*side) ** 2 for side in sides)
+    across, down = (sum(s[axis] * math.hypot(*s) ** 2 for s in sides) for axis in (0, 1))
     angle = math.degrees(math.atan2(down, across))
     if _is_upside_down(small, boxes, sideways=abs(angle) > 45):
         angle += 180
