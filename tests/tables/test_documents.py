@@ -129,6 +129,24 @@ def test_a_partly_ruled_table_gives_its_rows(saved, across, down):
     assert items(saved("t.pdf", pdf(page))) == [HEADER, *TICKETS]
 
 
+def test_a_full_cell_does_not_end_an_unruled_table(saved):
+    rows = [HEADER, *TICKETS, ["011", "Northwind Trader", "my order is late"], *TICKETS]
+    assert items(saved("t.pdf", pdf(table(rows, ruled=False)))) == rows
+
+
+def test_another_table_is_not_joined_and_is_reported_as_left_out(saved, caplog):
+    totals = [["queue", "open", "closed"], ["mail", "3", "4"], ["phone", "5", "6"]]
+    path = saved("t.pdf", pdf(table([HEADER, *TICKETS], ruled=True), table(totals, ruled=True)))
+    assert items(path) == [HEADER, *TICKETS]
+    assert "9 words outside" in caplog.text
+
+
+def test_a_form_is_one_item(tmp_path):
+    fields = [["Name", "Kim Lee"], ["Product", "Blue mug"], ["What happened", LETTER]]
+    (header, (_, text, _)) = items(word_file(tmp_path / "form.docx", fields))
+    assert header[1] == "text" and "Kim Lee" in text and LETTER in text
+
+
 def test_a_document_has_paragraphs_markdown_and_positions(saved):
     document = read_document(saved("t.pdf", pdf(ticket_page(ruled=True))))
     assert document.text.startswith(

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from coquina.tables.columns import fold, matching_columns, text_candidates
+from coquina.tables.columns import TEXT_NAMES, fold, matching_columns, text_candidates
 from coquina.tables.documents.document import Document, Grid, Page
 from coquina.tables.documents.errors import Unreadable
 from coquina.tables.header import find_header, is_blank
 
 Rows = list[list[str]]
+
+_LONGEST_FIELD_NAME = 3  # words
 
 
 def join_grids(pages: Sequence[Page]) -> list[Grid]:
@@ -39,7 +41,15 @@ def _continuation(earlier: Rows, later: Rows) -> Rows:
         if list(map(fold, row)) == names:
             return later[index + 1 :]
     own = find_header(later, ())
-    return [] if own and own.recognised else later
+    if own is None:
+        return later
+    # Under rows that all carry an id or a date, a row without a digit is a new header.
+    breaks_pattern = all(map(_has_digit, earlier[1:])) and not _has_digit(later[0])
+    return [] if own.recognised or (breaks_pattern and len(later) > 1) else later
+
+
+def _has_digit(cells: Sequence[str]) -> bool:
+    return any(map(str.isdigit, "".join(cells)))
 
 
 def choose_table(document: Document, columns: Sequence[str], sheet: str | None) -> Rows | None:
@@ -62,7 +72,7 @@ def choose_table(document: Document, columns: Sequence[str], sheet: str | None) 
         if columns and all(matching_columns(rows[0], name) for name in columns)
     }
     if not candidates:
-        candidates = {n: rows for n, rows in headed.items() if text_candidates(rows[0], rows[1:])}
+        candidates = {n: rows for n, rows in headed.items() if _holds_items(rows)}
         in_tables = sum(len(cell) for rows in candidates.values() for row in rows for cell in row)
         if in_tables <= sum(len(paragraph.text) for paragraph in document.paragraphs):
             return None  # a letter that happens to hold a table
@@ -70,6 +80,18 @@ def choose_table(document: Document, columns: Sequence[str], sheet: str | None) 
         choices = ", ".join(f"{n} ({len(rows) - 1} rows)" for n, rows in candidates.items())
         raise Unreadable(f"it holds several tables. Choose one with --sheet: {choices}.")
     return next(iter(candidates.values()))
+
+
+def _holds_items(rows: Rows) -> bool:
+    """Whether a table has a text column, and is not a form with field names down its side."""
+    header, *data = rows
+    is_form = (
+        len(header) == 2
+        and fold(header[1]) not in TEXT_NAMES
+        and not _has_digit([row[0] for row in data])
+        and all(len(row[0].split()) <= _LONGEST_FIELD_NAME for row in data)
+    )
+    return bool(text_candidates(header, data)) and not is_form
 
 
 def _from_header(rows: Rows, columns: Sequence[str]) -> Rows | None:

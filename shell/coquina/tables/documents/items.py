@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from coquina.tables.documents.document import Document, Ocr
+from coquina.tables.documents.document import Document, Grid, Ocr
 from coquina.tables.documents.errors import MAX_NESTING, Unreadable, check_limit, naming, parsing
 from coquina.tables.documents.grids import choose_table
 from coquina.tables.documents.mail import Mail, parse_mail, split_mailbox
@@ -61,9 +61,18 @@ def _single(path: Path, document: Document, columns: Sequence[str], sheet: str |
     table = choose_table(document, columns, sheet)
     if table is None:
         return Contents(list(_FILE_COLUMNS), [[printable(path.name), document.text, doubts]])
-    if outside := sum(len(paragraph.text.split()) for paragraph in document.paragraphs):
+    if outside := _words_outside(table, document):
         _warn(path, f"read as a table; {outside:,} words outside it are left out.")
     return Contents(table[0], table[1:])
+
+
+def _words_outside(table: list[list[str]], document: Document) -> int:
+    def count(rows: list[list[str]]) -> int:
+        return sum(len(cell.split()) for row in rows for cell in row if row != table[0])
+
+    blocks = (block for page in document.pages for block in page.blocks)
+    whole = sum(count(b.rows if isinstance(b, Grid) else [[b.text]]) for b in blocks)
+    return whole - count(table)
 
 
 def _doubts(document: Document) -> str:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from coquina.tables.documents.document import Box, Grid, Paragraph, Word
-from coquina.tables.documents.lines import Line
+from coquina.tables.documents.lines import Line, to_line
 
 _WIDEST_ROW_GAP = 3  # line heights
 _PROSE_WORDS = 4
@@ -21,11 +21,12 @@ def aligned_run(lines: Sequence[Line]) -> list[Line]:
     widest_step = 0.0
     for above, line in pairwise(lines):
         step = line.box.middle - above.box.middle
+        if _bridges(line, columns):  # a full cell may come close to the next
+            line = to_line(line.words, stops=[column.left for column in columns])
         boxes = [phrase.box for phrase in line.phrases]
-        bridges = any(sum(_overlap(box, column) for column in columns) > 1 for box in boxes)
         far = line.box.top - above.box.bottom > _WIDEST_ROW_GAP * line.box.height
         footnote = len(boxes) == 1 and len(run) > 2 and step > _CLEARLY_WIDER**2 * widest_step
-        if bridges or far or footnote:
+        if _bridges(line, columns) or far or footnote:
             break
         run.append(line)
         columns = _columns(columns + boxes)
@@ -44,13 +45,12 @@ def unruled_blocks(run: Sequence[Line]) -> list[Paragraph | Grid]:
     # The column with the fewest words is the least likely to wrap, so its cells mark the rows.
     full = [i for i, stack in enumerate(stacks) if 2 * len(stack) >= len(stacks[0])]
     key = columns[0 if lengths[0] < 2 else min(full, key=lengths.__getitem__)]
-    widest = columns[lengths.index(max(lengths))]
-    rows = _split_rows(run, key, widest)
+    rows = _split_rows(run, key)
     cells = [[_join(_within(column, row)) for column in columns] for row in rows]
     return [Grid(cells, Box.around(columns))]
 
 
-def _split_rows(run: Sequence[Line], key: Box, widest: Box) -> list[Sequence[Line]]:
+def _split_rows(run: Sequence[Line], key: Box) -> list[Sequence[Line]]:
     steps = [0.0, *(below.box.middle - above.box.middle for above, below in pairwise(run))]
     marks = [index for index, line in enumerate(run) if _within(key, [line])]
     starts = {0}
@@ -62,12 +62,14 @@ def _split_rows(run: Sequence[Line], key: Box, widest: Box) -> list[Sequence[Lin
     # A row whose key cell is empty still stands as far from its neighbour as other rows do.
     row_step = min((steps[start] for start in starts if start), default=0)
     for index, line in enumerate(run):
-        beside_text = len(line.phrases) > 1 and _within(widest, [line])
-        if beside_text and index not in marks and steps[index] > 0.9 * row_step:
-            is_spaced = row_step > 1.5 * line.box.height
-            if is_spaced and index - 1 in marks:
-                starts.add(index)
+        lacks_key = len(line.phrases) > 1 and index not in marks
+        if lacks_key and steps[index] > 0.9 * row_step > 1.4 * line.box.height:
+            starts.add(index)
     return [run[start:end] for start, end in pairwise([*sorted(starts), len(run)])]
+
+
+def _bridges(line: Line, columns: Sequence[Box]) -> bool:
+    return any(sum(_overlap(part.box, column) for column in columns) > 1 for part in line.phrases)
 
 
 def _columns(boxes: Sequence[Box]) -> list[Box]:
