@@ -30,7 +30,11 @@ def measure(count: int, url: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         write_tickets(source := Path(folder, "tickets.csv"), count)
         command = [sys.executable, "-m", "coquina", "classify", str(source), "--labels", "a,b"]
-        environment = {"COQUINA_HOME": folder, "COQUINA_MODEL": "openai:sim", "OPENAI_BASE_URL": url}
+        environment = {
+            "COQUINA_HOME": folder,
+            "COQUINA_MODEL": "openai:sim",
+            "OPENAI_BASE_URL": url,
+        }
         started = time.perf_counter()
         process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)

@@ -175,7 +175,7 @@ def test_text_in_other_scripts_is_read(load, encoding, text):
         (b"\x89PNG\r\n\x1a\n" + bytes(200), {}, "not a text file"),
         ("id,text\n", {"encoding": "klingon"}, "--encoding klingon is unknown"),
         ("id,text\n", {"separator": "ab"}, "--separator takes"),
-        ('[{"text": "secret"}]', {"name": "in.json"}, "Save it as CSV"),
+        ("<text>secret</text>", {"name": "in.xml"}, "Save it as CSV"),
     ],
 )
 def test_bad_input_names_the_file_and_cause_but_no_cell(load, content, options, message):
@@ -200,10 +200,10 @@ def test_large_cells_are_read_up_to_the_limits(load):
         load("id,text\n1,a\n2,b\n" + "x," * 20_001)
 
 
-def test_a_missing_file_and_a_folder_are_refused(tmp_path):
+def test_a_missing_file_and_an_empty_folder_are_refused(tmp_path):
     with pytest.raises(TableError, match=r"gone\.csv: No such file"):
         read_table(tmp_path / "gone.csv")
-    with pytest.raises(TableError, match="is a folder"):
+    with pytest.raises(TableError, match="holds no files"):
         read_table(tmp_path)
 
 

@@ -94,7 +94,7 @@ def test_an_interrupted_write_leaves_the_old_output_and_nothing_else(source, tmp
         ("hard.csv", "is the input"),
         ("gone/out.csv", "folder does not exist"),
         (".", "is a folder"),
-        ("out.xlsx", r"Name a \.csv"),
+        ("out.xls", r"Name a \.csv"),
     ],
 )
 def test_a_bad_target_is_refused_at_entry(source, tmp_path, name, message):

@@ -23,7 +23,14 @@ from coquina.cli.token_columns import TokenColumns
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel
 from coquina.models.specs import AnyModel
-from coquina.tables import added_names, read_examples, read_labels, read_table, write_table
+from coquina.tables import (
+    added_names,
+    default_output,
+    read_examples,
+    read_labels,
+    read_table,
+    write_table,
+)
 from coquina_prompts import Prompt, PromptsUnavailable
 
 
@@ -35,7 +42,12 @@ def classify(
     ] = None,
     output: Annotated[
         str | None,
-        Option("--output", "-o", metavar="OUT", help="Default: IN.labelled.csv. - is stdout."),
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="Default: IN.labelled, in its format. - is CSV on stdout.",
+        ),
     ] = None,
     column: options.Columns = None,
     model: options.Model = None,
@@ -63,6 +75,8 @@ def classify(
     pack_size: Annotated[int | None, Option(min=1, help="Most rows in a call.")] = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    ocr: options.Ocr = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Print each request, and send nothing.")
     ] = False,
@@ -70,6 +84,10 @@ def classify(
     """Give each row of a table a label."""
     if client and client_column:
         raise ConfigurationError("Give --client or --client-column, not both.")
+    if dry_run and ocr == "azure":
+        raise ConfigurationError(
+            "--ocr azure uploads pages, and --dry-run sends nothing. Drop one."
+        )
     if prompts and not key:
         raise ConfigurationError("--prompts needs --key, the name of the prompt to use.")
     state, masker = State(), options.make_masker(keep, allow, ner)
@@ -86,10 +104,12 @@ def classify(
         pack_size=pack_size,
     )
     build()  # A mistake shows before a large file is read, and before any state is made.
-    output = output or _default_output(source)
+    output = output or default_output(source)
     _refuse_to_overwrite(output, labels, examples)
     expected = [*(column or ()), *([client_column] if client_column else ())]
-    with read_table(source, columns=expected, encoding=encoding, separator=separator) as table:
+    with read_table(
+        source, columns=expected, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr
+    ) as table:
         columns = options.choose_columns(table, column or ())
         private = [table.column(name) for name in tokenise or ()]
         by_column = table.column(client_column) if client_column else None
@@ -114,13 +134,6 @@ def classify(
         say(f"Wrote {output}")
     if summary.statuses["failed"]:
         raise typer.Exit(1)
-
-
-def _default_output(source: str) -> str:
-    if source == "-":
-        return "-"
-    path = Path(source)
-    return str(path.with_suffix(".labelled.tsv" if path.suffix == ".tsv" else ".labelled.csv"))
 
 
 def _refuse_to_overwrite(output: str, *inputs: str | Path | None) -> None:

@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 from zlib import crc32
 
@@ -11,22 +10,25 @@ import typer
 
 from coquina.cli import options
 from coquina.cli.terminal import counted, harmless, say
-from coquina.tables import read_table, read_text
+from coquina.tables import is_plain_text, read_table, read_text
 from coquina_privacy import Span
 
 _COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
-_TEXT_SUFFIXES = ("", ".txt", ".md", ".log")
 
 
 def mask(
     source: Annotated[
-        str, typer.Argument(metavar="FILE", help="A table, a text file, or - for standard input.")
+        str,
+        typer.Argument(metavar="FILE", help="A table, text, documents, or - for standard input."),
     ],
     column: options.Columns = None,
     keep: options.Keep = None,
     allow: options.Allow = None,
     ner: options.Ner = False,
     encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    ocr: options.Ocr = None,
     show: Annotated[
         bool, typer.Option("--show", help="Show the real values even when the output is piped.")
     ] = False,
@@ -34,7 +36,7 @@ def mask(
     """Show what would be hidden from a model."""
     masker = options.make_masker(keep, allow, ner)
     kinds: Counter[str] = Counter()
-    for text in _texts(source, column or [], encoding):
+    for text in _texts(source, column or [], encoding, separator, sheet, ocr):
         spans = masker.find(text)
         kinds.update(span.kind for span in spans)
         # Whoever redirects `mask` to a file expects that file to be masked.
@@ -47,11 +49,20 @@ def mask(
         say(f"  {kind:<12}{count:>9,}")
 
 
-def _texts(source: str, names: list[str], encoding: str | None) -> Iterator[str]:
-    if not names and Path(source).suffix.lower() in _TEXT_SUFFIXES:
+def _texts(
+    source: str,
+    names: list[str],
+    encoding: str | None,
+    separator: str | None,
+    sheet: str | None,
+    ocr: str | None,
+) -> Iterator[str]:
+    if not (names or separator) and is_plain_text(source):
         yield read_text(source, encoding=encoding).rstrip("\r\n")
         return
-    with read_table(source, columns=names, encoding=encoding) as table:
+    with read_table(
+        source, columns=names, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr
+    ) as table:
         if names:
             columns = options.choose_columns(table, names)
             yield from (options.text_of(row, columns) for row in table.rows())

@@ -9,17 +9,30 @@ from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import checked_client
 from coquina.tables import Table
+from coquina.tables.frames import joined_text
+from coquina.tables.workbooks import SheetName
 from coquina_privacy import Masker
 from coquina_privacy.kinds import kind_name
 from coquina_privacy.ner import TransformerNames
 
-Input = Annotated[str, Argument(metavar="IN", help="A CSV file, or - for standard input.")]
+Input = Annotated[
+    str, Argument(metavar="IN", help="A table, a folder of documents, or - for standard input.")
+]
 Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="NAME", help="The column with the text. Repeat it to join several."),
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's text encoding.")]
 Separator = Annotated[str | None, Option(metavar="NAME", help="comma, semicolon, tab or pipe.")]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The sheet to read, if several have data.")
+]
+Ocr = Annotated[
+    str | None,
+    Option(
+        metavar="ENGINE", help="Read scans with local, or with azure, which sees them unmasked."
+    ),
+]
 Client = Annotated[
     str | None, Option(metavar="NAME", help="Whose data this is.", callback=checked_client)
 ]
@@ -85,6 +98,8 @@ def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
     columns = [table.column(name) for name in names] or [table.text_column()]
     if not names:
         say(f'Text column: "{table.header[columns[0]]}" (change it with --column).')
+    if isinstance(table.layout, SheetName):
+        say(f'Sheet: "{table.layout.name}" (change it with --sheet).')
     if table.encoding and table.encoding.lower() not in ("utf-8", "utf-8-sig", "ascii"):
         say(f"Encoding: {table.encoding} (change it with --encoding).")
     if table.overlong_rows:
@@ -93,4 +108,4 @@ def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
 
 
 def text_of(row: list[str], columns: Sequence[int]) -> str:
-    return "\n\n".join(row[column] for column in columns if row[column].strip())
+    return joined_text([row[column] for column in columns])

@@ -60,6 +60,10 @@ def reveal(
     client: options.Client = None,
     table: Annotated[str | None, Option(metavar="FILE", help="Reveal a whole table.")] = None,
     output: Annotated[str, Option("--output", "-o", help="Where that table goes.")] = "-",
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    ocr: options.Ocr = None,
 ) -> None:
     """Print tokens, or texts that hold them, with the real values. Each reveal is recorded."""
     vault = State().existing_vault()
@@ -69,12 +73,15 @@ def reveal(
         unknown = len(vault.tokens_in(revealed))
         show("\n".join(revealed))
     else:
-        with read_table(table) as source, write_table(output, source.header, like=source) as writer:
+        source = read_table(table, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr)
+        with source, write_table(output, source.header, like=source) as writer:
             for rows in chunked(source.rows(), _ROWS_IN_A_REVEAL):
                 revealed = vault.reveal_data(rows, client=client)
                 unknown += len(vault.tokens_in(revealed))
-                for row in revealed:
-                    writer.write(row)
+                for before, after in zip(rows, revealed, strict=True):
+                    # A cell that held no token is written as it was read, with its type.
+                    pairs = zip(before, after, strict=True)
+                    writer.write([old if old == new else new for old, new in pairs])
     if unknown:
         say(f"{counted(unknown, 'token')} not found for {_whose(client)}: erased, or another's.")
         raise typer.Exit(1)

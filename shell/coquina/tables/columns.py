@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import count
 from statistics import fmean
 
 TEXT_NAMES = frozenset(
@@ -70,6 +71,18 @@ def list_columns(header: Sequence[str], indexes: Sequence[int]) -> str:
     ]
     more = len(indexes) - len(shown)
     return ", ".join(name[:120] for name in shown) + (f" and {more} more" if more else "")
+
+
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """The header for a format whose names are keys: a second `note` becomes `note_2`."""
+    taken = set(header)
+    names: dict[str, None] = {}
+    for name in header:
+        if name in names:
+            name = next(new for n in count(2) if (new := f"{name}_{n}") not in taken)
+            taken.add(name)
+        names[name] = None
+    return list(names)
 
 
 def added_names(header: Sequence[str], names: Sequence[str]) -> list[str]:

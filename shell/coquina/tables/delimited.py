@@ -1,16 +1,16 @@
 """Reading delimited text: which separator it has, and where its table starts."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import TextIO
 
 from coquina.tables.errors import TableError
 from coquina.tables.header import Header, find_header, is_blank
-from coquina.tables.records import ONE_COLUMN, Dialect, read_records
-from coquina.tables.source import Source, open_text
+from coquina.tables.records import ONE_COLUMN, Dialect, read_lines, read_records
+from coquina.tables.source import Source, Text
 from coquina.tables.table import Contents
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
@@ -51,43 +51,63 @@ class _Reading:
         return self.fit + self.recognised, len(self.names)
 
 
-@contextmanager
 def read_delimited(
-    source: Source, expected: Sequence[str], encoding: str | None, separator: str | None
-) -> Iterator[Contents]:
-    with open_text(source, encoding) as text:
-        declared = _SEPARATOR_LINE.fullmatch(text.stream.readline(100))
-        if separator is not None:
-            separator = _parse_separator(separator, source.name)
-        elif declared:
-            separator = declared[1]
-        skipped = 1 if declared else 0
+    source: Source, text: Text, expected: Sequence[str], separator: str | None
+) -> Contents:
+    declared = _SEPARATOR_LINE.fullmatch(text.stream.readline(100))
+    if separator is not None:
+        separator = _parse_separator(separator, source.name)
+    elif declared:
+        separator = declared[1]
+    skipped = 1 if declared else 0
 
-        def sample(separator: str) -> _Reading:
-            return _sample(text.stream, Dialect(separator), skipped, expected)
+    def sample(separator: str) -> _Reading:
+        return _sample(text.stream, Dialect(separator), skipped, expected)
 
-        if separator:
-            reading = sample(separator)
-        else:
-            tables = [sample(separator) for separator in _SEPARATORS.values()]
-            reading = _choose(sample(ONE_COLUMN), tables, source)
+    may_be_lines = source.suffix not in (".csv", ".tsv") and separator in (None, ONE_COLUMN)
+    if separator:
+        reading = sample(separator)
+    else:
+        tables = [sample(separator) for separator in _SEPARATORS.values()]
+        if may_be_lines:
+            tables = [table for table in tables if _is_plainly_a_table(table)]
+        reading = _choose(sample(ONE_COLUMN), tables, source)
+    one_column = reading.dialect.separator == ONE_COLUMN
+    if may_be_lines and one_column and not reading.recognised:
+        return Contents(["text"], read_lines(text.stream, source.name), text.encoding)
 
-        rows = islice(read_records(text.stream, reading.dialect, source.name), skipped, None)
-        if reading.header is None:
-            if all(map(is_blank, rows)):
-                raise TableError(f"{source.name} is empty. It needs a header row and data rows.")
-            raise TableError(
-                f"{source.name} seems to have no header: its first row looks like data. Add a "
-                "line of column names, or, if it has one, name a column with --column."
-            )
-        yield Contents(
-            header=next(islice(rows, reading.header.index, None)),
-            rows=rows,
-            encoding=text.encoding,
-            separator=None
-            if reading.dialect.separator == ONE_COLUMN
-            else reading.dialect.separator,
+    rows = islice(read_records(text.stream, reading.dialect, source.name), skipped, None)
+    if reading.header is None:
+        if all(map(is_blank, rows)):
+            raise TableError(f"{source.name} is empty. It needs a header row and data rows.")
+        raise TableError(
+            f"{source.name} seems to have no header: its first row looks like data. Add a "
+            "line of column names, or, if it has one, name a column with --column."
         )
+    return Contents(
+        header=next(islice(rows, reading.header.index, None)),
+        rows=rows,
+        encoding=text.encoding,
+        separator=None if one_column else reading.dialect.separator,
+        keeps_empty_cell=one_column,
+    )
+
+
+def read_grid(text: Text, name: str) -> list[list[str]]:
+    """All rows of a small file that may have no header, split by the separator that fits best."""
+    skipped = 1 if _SEPARATOR_LINE.fullmatch(text.stream.readline(100)) else 0
+    readings = [_sample(text.stream, Dialect(mark), skipped, ()) for mark in _SEPARATORS.values()]
+    best = max(readings, key=lambda one: (one.recognised, sum(len(row) > 1 for row in one.rows)))
+    return list(islice(read_records(text.stream, best.dialect, name), skipped, None))
+
+
+def _is_plainly_a_table(reading: _Reading) -> bool:
+    """Where a file may be one item a line, commas in its sentences must not make it a table."""
+    if reading.header is None or reading.recognised:
+        return reading.recognised
+    return not any(name.startswith(" ") for name in reading.names) and (
+        reading.fit > 0.5 and not _may_be_one_column(reading)
+    )
 
 
 def _parse_separator(value: str, name: str) -> str:

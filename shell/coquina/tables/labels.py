@@ -1,15 +1,22 @@
 """Reading the labels to choose from, and labelled examples."""
 
+import io
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from coquina.tables.columns import fold
+from coquina.tables.delimited import read_grid
 from coquina.tables.errors import TableError
+from coquina.tables.formats import FORMAT_OF_SUFFIX, JSON_LINES_SUFFIXES, Format, binary_format
+from coquina.tables.header import is_blank
 from coquina.tables.reading import read_table
-from coquina.tables.source import open_source, open_text
+from coquina.tables.source import Source, Text, open_source, open_text
+from coquina.tables.workbooks import open_sheet
 
 if TYPE_CHECKING:
     import yaml
@@ -17,7 +24,10 @@ if TYPE_CHECKING:
 MAX_LABELS_CHARACTERS = 1_000_000
 
 _YAML_SUFFIXES = (".yaml", ".yml", ".json")
-_FILE_SUFFIXES = (*_YAML_SUFFIXES, ".txt", ".csv", ".tsv", ".md", ".xlsx")
+_FILE_SUFFIXES = (*_YAML_SUFFIXES, *FORMAT_OF_SUFFIX, ".txt", ".md")
+_LABEL_NAMES = ("label", "labels", "category", "categories")
+_DESCRIPTION_NAMES = ("description", "definition", "meaning", "beschreibung", "descripción")
+_SEARCHED_ROWS = 30
 _YAML_LINE = re.compile(r"\s|-\s|---|[\[\]{}]|.*:(\s|$)")
 _TABLE_HEADER = re.compile(r'"?label"?\s*[,;\t]\s*"?description', re.IGNORECASE)
 _YAML_SHAPE = "Write one `label: description` a line, and quote text that holds a colon."
@@ -47,7 +57,7 @@ def read_examples(path: str | Path) -> list[tuple[str, str]]:
     """The (text, label) pairs of a table with the columns `text` and `label`."""
     with read_table(path, columns=("text", "label")) as table:
         text, label = table.column("text"), table.column("label")
-        examples = [(row[text], _tidy(row[label])) for row in table.rows()]
+        examples = [(str(row[text]), _tidy(row[label])) for row in table.rows()]
     if not examples:
         raise TableError(f"{table.name} has a header but no examples.")
     for number, example in enumerate(examples, 1):
@@ -88,17 +98,23 @@ def _list_entries(text: str) -> list[_Entry]:
 
 
 def _file_entries(path: str) -> list[_Entry]:
-    with open_source(path) as source, open_text(source) as decoded:
-        text = decoded.stream.read(MAX_LABELS_CHARACTERS + 1)
+    with open_source(path) as source:
+        binary = binary_format(source)
+        if binary is Format.WORKBOOK:
+            return _table_entries(list(_sheet_rows(source)), path)
+        if binary or source.suffix in JSON_LINES_SUFFIXES:
+            with read_table(path) as table:
+                header = ["label"] if len(table.header) == 1 else table.header
+                return _table_entries([header, *table.rows()], path)
+        with open_text(source) as decoded:
+            text = decoded.stream.read(MAX_LABELS_CHARACTERS + 1)
     if len(text) > MAX_LABELS_CHARACTERS:
         raise TableError(
             f"{path} is over the limit of {MAX_LABELS_CHARACTERS:,} characters for --labels."
         )
     text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").replace("\xa0", " ")
-    if _TABLE_HEADER.match(text):
-        with read_table(path, columns=("label",)) as table:
-            rows = enumerate(table.rows(), 1)
-            return [_Entry(row[0], row[1], f"data row {number}") for number, row in rows]
+    if _TABLE_HEADER.match(text) or (source.suffix in (".csv", ".tsv") and "\n" in text.strip()):
+        return _table_entries(read_grid(Text(io.StringIO(text), "utf-8"), path), path)
 
     lines = {
         number: line
@@ -115,6 +131,46 @@ def _file_entries(path: str) -> list[_Entry]:
     if len(lines) == 1:
         return _list_entries(*lines.values())
     return [_Entry(line, "", f"line {number}") for number, line in lines.items()]
+
+
+def _sheet_rows(source: Source) -> Iterator[list[str]]:
+    """The sheet called Labels, if there is one, since --sheet belongs to the input."""
+    try:
+        sheet = open_sheet(source, "labels")
+    except TableError:
+        source.stream.seek(0)
+        sheet = open_sheet(source, None, fix='Call the one with the labels "Labels".')
+    return sheet.rows()
+
+
+def _table_entries(rows: list[list[str]], name: str) -> list[_Entry]:
+    """Labels under a header, or with none: then a label, and perhaps its description, a row."""
+    filled = {number: row for number, row in enumerate(rows, 1) if not is_blank(row)}
+    for number, row in islice(filled.items(), _SEARCHED_ROWS):
+        names = [fold(cell) for cell in row]
+        about = [i for i, cell in enumerate(names) if cell in _DESCRIPTION_NAMES]
+        others = [i for i, cell in enumerate(names) if cell and i not in about]
+        label = [i for i in others if names[i] in _LABEL_NAMES] or (others if about else [])
+        is_title = len(others) == 1 and not about and _header_follows(filled, number)
+        if label and not is_title and (about or number == min(filled) or "label" in names):
+            filled = {later: row for later, row in filled.items() if later > number}
+            beside = [i for i in others if i > label[0]] if len(others) == 2 else []
+            columns = [label[0], *(about or beside)[:1]]
+            break
+    else:
+        columns = sorted({i for row in filled.values() for i, c in enumerate(row) if c.strip()})
+        if len(columns) > 2:
+            raise TableError(f"{name} needs a header with the columns label and description.")
+    entries = []
+    for number, row in filled.items():
+        cells = [row[i] if i < len(row) else "" for i in columns]
+        entries.append(_Entry(cells[0], "".join(cells[1:]), f"row {number}"))
+    return entries
+
+
+def _header_follows(rows: dict[int, list[str]], number: int) -> bool:
+    later = islice((row for at, row in rows.items() if at > number), _SEARCHED_ROWS)
+    return any(fold(cell) in ("label", "description") for row in later for cell in row)
 
 
 def _yaml_entries(text: str, name: str) -> list[_Entry]:
@@ -136,13 +192,19 @@ def _yaml_entries(text: str, name: str) -> list[_Entry]:
     if isinstance(root, yaml.ScalarNode):
         raise TableError(f"{name} is neither a YAML mapping nor a list. {_YAML_SHAPE}")
     items = root.value if isinstance(root, yaml.SequenceNode) else [root]
-    return [entry for item in items for entry in _node_entries(item, name)]
+    return [entry for item in items for entry in _node_entries(item, name, item is not root)]
 
 
-def _node_entries(node: "yaml.Node", name: str) -> Iterator[_Entry]:
+def _node_entries(node: "yaml.Node", name: str, in_list: bool) -> Iterator[_Entry]:
     import yaml
 
-    for key, value in node.value if isinstance(node, yaml.MappingNode) else [(node, None)]:
+    pairs = node.value if isinstance(node, yaml.MappingNode) else [(node, None)]
+    fields = {fold(str(key.value)): value for key, value in pairs}
+    if in_list and (
+        label := fields.get("label") or ("description" in fields and fields.get("name"))
+    ):
+        pairs = [(label, fields.get("description"))]
+    for key, value in pairs:
         place = f"line {key.start_mark.line + 1}"
         description = "" if value is None or value.value in ("~", "null") else value.value
         if not isinstance(key.value, str) or not isinstance(description, str):

@@ -66,6 +66,22 @@ def read_records(stream: TextIO, dialect: Dialect, name: str) -> Iterator[list[s
         yield row
 
 
+def read_lines(stream: TextIO, name: str) -> Iterator[list[str]]:
+    """Each line as a row of one cell. Quotes and separators mean nothing."""
+    stream.seek(0)
+    empty = True
+    for number, line in enumerate(iter(partial(stream.readline, MAX_ROW_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise TableError(
+                f"{name}, line {number} is over the limit of {MAX_ROW_CHARACTERS:,} characters."
+            )
+        line = line.lstrip("\ufeff").rstrip("\r\n")
+        empty = empty and not line.strip()
+        yield [line]
+    if empty:
+        raise TableError(f"{name} is empty. It needs a table, or one item a line.")
+
+
 def _split_loosely_quoted(text: str, dialect: Dialect) -> list[str] | None:
     """Split a row with a cell such as `"Express" was slow`, whose quotes are part of its text.
 

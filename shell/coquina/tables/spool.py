@@ -1,11 +1,13 @@
 """Rows kept on disk, so that memory stays flat and every pass sees the same rows."""
 
 import marshal
+import pickle
 import tempfile
 import threading
 from collections.abc import Iterator
 
 _BATCH_CHARACTERS = 100_000
+_PLAIN = b"m"  # No pickle starts so.
 
 
 class RowSpool:
@@ -28,7 +30,11 @@ class RowSpool:
             self.flush()
 
     def flush(self) -> None:
-        self._batch_sizes.append(self._file.write(marshal.dumps(self._pending)))
+        try:
+            batch = _PLAIN + marshal.dumps(self._pending)
+        except ValueError:  # Marshal is the faster, but refuses typed cells.
+            batch = pickle.dumps(self._pending)
+        self._batch_sizes.append(self._file.write(batch))
         self._file.flush()
         self._pending = []
         self._pending_characters = 0
@@ -40,7 +46,7 @@ class RowSpool:
                 self._file.seek(offset)
                 batch = self._file.read(size)
             offset += size
-            yield from marshal.loads(batch)
+            yield from marshal.loads(batch[1:]) if batch[:1] == _PLAIN else pickle.loads(batch)
 
     def close(self) -> None:
         self._file.close()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
+from coquina.tables.cells import ABSENT
 from coquina.tables.columns import added_names, list_columns, matching_columns, text_candidates
 from coquina.tables.errors import TableError
 from coquina.tables.header import is_blank
@@ -17,12 +18,22 @@ _PROFILED_CELLS = 10_000
 
 @dataclass(frozen=True)
 class Contents:
-    """What a format's reader hands over: the header, then the rows, ragged and blank ones too."""
+    """What a format's reader hands over: the header, then the rows, ragged and blank ones too.
+
+    Attributes:
+        keyed: Rows are records of named values. None is blank, no column is left out, and the
+            header may grow while they are read.
+        keeps_empty_cell: A row of one empty cell was written on purpose, as `""`.
+        layout: What the same format's writer needs beyond the cells, such as a schema.
+    """
 
     header: list[str]
     rows: Iterable[list[str]]
     encoding: str | None = None
     separator: str | None = None
+    keyed: bool = False
+    keeps_empty_cell: bool = False
+    layout: object = None
 
 
 class Table:
@@ -34,6 +45,7 @@ class Table:
         encoding: The codec that the file was read with.
         separator: What divided the cells; `None` for a single column.
         overlong_rows: How many rows have text beyond the header's last column.
+        layout: What `write_table` needs to give the format back, such as a Parquet schema.
         file_status: The input's identity and permissions; `None` for a pipe.
     """
 
@@ -42,11 +54,13 @@ class Table:
         self.file_status = source.status
         self.encoding = contents.encoding
         self.separator = contents.separator
+        self.layout = contents.layout
         self.overlong_rows = 0
+        self._filler: str = ABSENT if contents.keyed else ""
         self._length = 0
         self._spool = RowSpool()
         try:
-            self._kept = self._load(contents)
+            self._kept = self._load_records(contents) if contents.keyed else self._load(contents)
         except BaseException:
             self.close()
             raise
@@ -61,7 +75,7 @@ class Table:
         used = {index for index, name in enumerate(contents.header) if name.strip()}
         all_named = len(used) == width
         for row in contents.rows:
-            if is_blank(row):
+            if is_blank(row) and not (contents.keeps_empty_cell and row == [""]):
                 continue
             self._length += 1
             if len(row) > width or not all_named:
@@ -72,11 +86,19 @@ class Table:
         self._spool.flush()
         return sorted(used)
 
+    def _load_records(self, contents: Contents) -> list[int]:
+        for row in contents.rows:
+            self._length += 1
+            self._check_width(len(row), f"record {self._length}")
+            self._spool.append(row)
+        self._spool.flush()
+        return list(range(len(contents.header)))
+
     def _check_width(self, width: int, where: str) -> None:
         if width > MAX_COLUMNS:
             raise TableError(
                 f"{self.name}: {where} is over the limit of {MAX_COLUMNS:,} columns. "
-                "Check --separator."
+                "Check --separator, or export fewer columns."
             )
 
     def __len__(self) -> int:
@@ -88,7 +110,7 @@ class Table:
         has_gaps = span != len(self._kept)
         for row in self._spool:
             if len(row) != span:
-                row = row[:span] + [""] * (span - len(row))
+                row = row[:span] + [self._filler] * (span - len(row))
             yield [row[index] for index in self._kept] if has_gaps else row
 
     def column(self, name: str) -> int:

@@ -26,7 +26,7 @@ def write_error(name: str | Path, error: OSError) -> Exception:
 
 
 @contextmanager
-def _reporting(name: str | Path) -> Iterator[None]:
+def reporting(name: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -41,7 +41,7 @@ def open_target(
         _refuse_input("standard output", regular_file_status(sys.stdout), input_status)
         return _standard_output()
     existing = None
-    with _reporting(path), suppress(FileNotFoundError):
+    with reporting(path), suppress(FileNotFoundError):
         existing = Path(path).stat()
     _refuse_input(path, existing, input_status)
     if str(path).endswith(("/", os.sep)) or (existing and stat.S_ISDIR(existing.st_mode)):
@@ -69,18 +69,18 @@ def _refuse_input(
 def _standard_output() -> Iterator[BinaryIO]:
     sys.stdout.flush()
     yield sys.stdout.buffer
-    with _reporting("standard output"):
+    with reporting("standard output"):
         sys.stdout.buffer.flush()
 
 
 @contextmanager
 def _device(path: Path) -> Iterator[BinaryIO]:
     """A named pipe or /dev/null must be written to, not replaced."""
-    with _reporting(path):
+    with reporting(path):
         stream = path.open("wb")
     try:
         yield stream
-        with _reporting(path):
+        with reporting(path):
             stream.flush()
     finally:
         with suppress(OSError):
@@ -91,12 +91,12 @@ def _device(path: Path) -> Iterator[BinaryIO]:
 def _replacement(path: Path, mode: int) -> Iterator[BinaryIO]:
     target = path.resolve()
     temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
-    with _reporting(path):
+    with reporting(path):
         # Nameless until it is whole, so that a killed job leaves no copy of people's data.
         draft = tempfile.TemporaryFile(dir=target.parent)  # noqa: SIM115 - closed below
     try:
         yield cast(BinaryIO, draft)
-        with _reporting(path):
+        with reporting(path):
             draft.seek(0)
             with open(temporary, "xb", opener=partial(os.open, mode=mode)) as stream:
                 shutil.copyfileobj(draft, stream)

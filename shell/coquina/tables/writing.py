@@ -1,69 +1,83 @@
 """The way out: the input's rows, with our columns after them."""
 
-import csv
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from coquina.tables.errors import TableError, printable
-from coquina.tables.reading import OTHER_FORMATS
+from coquina.tables.delimited_writing import DelimitedSink, without_formulas
+from coquina.tables.errors import TableError
+from coquina.tables.formats import (
+    FOREIGN_SUFFIXES,
+    FORMAT_OF_SUFFIX,
+    JSON_LINES_SUFFIXES,
+    WRITTEN_SUFFIXES,
+)
+from coquina.tables.json_writing import JsonLinesSink, JsonSink
+from coquina.tables.parquet import ParquetSink
+from coquina.tables.sink import Sink
 from coquina.tables.table import Table
-from coquina.tables.target import open_target, write_error
+from coquina.tables.target import open_target, reporting, write_error
+from coquina.tables.xlsx_writing import XlsxSink
 
-# A plain negative number is no formula, and is a common label.
-_FORMULA_START = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:[\t\r\n]|[\s\x00]*[-=+@－＝＋＠])")
-
-
-class _Utf8Sink:
-    """Unlike `io.TextIOWrapper`, this never closes the stream, which may be standard output."""
-
-    def __init__(self, stream: BinaryIO, *, bom: bool) -> None:
-        self._stream = stream
-        self._prefix = "\ufeff" if bom else ""
-
-    def write(self, text: str) -> None:
-        self._stream.write((self._prefix + text).encode(errors="backslashreplace"))
-        self._prefix = ""
+_UNWRITTEN_SUFFIXES = {*FORMAT_OF_SUFFIX, *FOREIGN_SUFFIXES, ".pdf", ".docx", ".eml", ".mbox"} - {
+    *WRITTEN_SUFFIXES
+}
 
 
 class TableWriter:
     """Writes rows under a header. Made by `write_table`."""
 
-    def __init__(self, stream: BinaryIO, name: str, width: int, separator: str, bom: bool) -> None:
+    def __init__(self, sink: Sink, name: str, width: int) -> None:
+        self._sink = sink
         self._name = name
         self._width = width
-        self._to_terminal = stream.isatty()
-        self._csv = csv.writer(_Utf8Sink(stream, bom=bom), delimiter=separator)
+        # Other formats mark a cell as text, so it needs no guard.
+        self._guard = without_formulas if isinstance(sink, DelimitedSink) else list
 
     def write(self, original: Sequence[str], added: Sequence[str] = ()) -> None:
         """Write `original` as it is, and `added` in the last columns, unable to start a formula."""
         missing = self._width - len(original) - len(added)
         if missing < 0:
             raise ValueError(f"The row has {-missing} more cells than the header.")
-        row = [*original, *[""] * missing]
-        row += ["'" + cell if _FORMULA_START.match(cell) else cell for cell in added]
         try:
-            self._csv.writerow(map(printable, row) if self._to_terminal else row)
+            self._sink.write([*original, *[""] * missing, *self._guard(added)])
         except OSError as error:
             raise write_error(self._name, error) from None
 
 
 @contextmanager
 def write_table(path: str | Path, header: Sequence[str], *, like: Table) -> Iterator[TableWriter]:
-    """Write a table that opens wherever `like` did. `header` names every column, added ones too.
+    """Write a table in the format that the suffix names, else as CSV. "-" is standard output.
 
-    A file appears only if the block ends without an exception. "-" is standard output.
+    `header` names every column, added ones too. Cells from `like` keep their types where the
+    format has them. A file appears only if the block ends without an exception.
     """
     suffix = Path(path).suffix.lower()
-    if suffix in OTHER_FORMATS:
-        raise TableError(f"Cannot write {suffix} files such as {path}. Name a .csv with -o.")
-    separator = "\t" if suffix == ".tsv" else ";" if like.separator == ";" else ","
-    # Without the mark, Excel reads UTF-8 as the local code page.
-    bom = like.encoding not in ("utf-8", "ascii")
+    if suffix in _UNWRITTEN_SUFFIXES:
+        raise TableError(
+            f"Cannot write {suffix} files such as {path}. "
+            "Name a .csv, .tsv, .xlsx, .json, .jsonl or .parquet with -o."
+        )
     name = "standard output" if str(path) == "-" else str(path)
     with open_target(path, like.file_status) as stream:
-        writer = TableWriter(stream, name, len(header), separator, bom)
-        writer.write(header)
-        yield writer
+        with reporting(name):
+            sink = _open_sink(stream, name, suffix, header, like)
+        with closing(sink):
+            yield TableWriter(sink, name, len(header))
+            with reporting(name):
+                sink.finish()
+
+
+def _open_sink(
+    stream: BinaryIO, name: str, suffix: str, header: Sequence[str], like: Table
+) -> Sink:
+    if suffix == ".xlsx":
+        return XlsxSink(stream, name, header, like)
+    if suffix == ".parquet":
+        return ParquetSink(stream, name, header, like.layout)
+    if suffix == ".json":
+        return JsonSink(stream, header, like.layout)
+    if suffix in JSON_LINES_SUFFIXES:
+        return JsonLinesSink(stream, header)
+    return DelimitedSink(stream, header, like, suffix)
