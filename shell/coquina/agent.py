@@ -1,6 +1,6 @@
 """An agent for one input at a time."""
 
-from typing import Unpack, cast
+from typing import Unpack
 
 from coquina.background import run_blocking
 from coquina.errors import Failure
@@ -8,7 +8,6 @@ from coquina.loop.items import to_outcome, to_question
 from coquina.loop.questions import Answer, Answered
 from coquina.loop.shell import Item, Result, RunOptions, Shell
 from coquina.loop.single import SingleAsker
-from coquina.models import Model
 from coquina.outcome import Outcome
 
 
@@ -28,8 +27,7 @@ class Agent(Shell[Item, Result]):
         async def keep(answered: Answered) -> None:
             answers.extend(answer for _, answer in answered)
 
-        asker = SingleAsker(context, cast(Model, context.model))
-        await self._remembering(context, asker).answer([question], keep)
+        await self._remembering(context, SingleAsker(context)).answer([question], keep)
         return to_outcome(context, item, answers[0], question.usage)
 
     def run_sync(self, item: Item, **options: Unpack[RunOptions]) -> Outcome[Result]:

@@ -111,6 +111,7 @@ class _Journalled:
             source="cache" if entry["origin"] == "model" else entry["origin"],
             confidence=entry["confidence"],
             needs_review=entry["review"],
+            model=entry["model"],
         )
 
     async def _save(self) -> None:
@@ -155,4 +156,5 @@ def _entry(answer: Answer) -> dict[str, Any]:
         "origin": answer.source,
         "confidence": answer.confidence,
         "review": answer.needs_review,
+        "model": answer.model,
     }

@@ -12,9 +12,10 @@ from coquina.batch.steering import may_steer
 from coquina.errors import Failure, FailureKind
 from coquina.loop.context import RunContext
 from coquina.loop.exchange import Exchange
+from coquina.loop.gateway import line_to
 from coquina.loop.questions import Answer, Answered, Deliver, Question
 from coquina.models import Model
-from coquina.models.breaker import TRANSIENT, Breaker
+from coquina.models.breaker import TRANSIENT
 from coquina.usage import estimate_tokens
 
 _MOST_PACK_TOKENS = 16_000
@@ -38,8 +39,7 @@ class Packer:
     def __init__(self, context: RunContext, model: Model, pack_size: int, concurrency: int) -> None:
         self._context = context
         self._model = model
-        self._breaker = Breaker(model)
-        self._breaker.health.give_another_chance()
+        self._line = line_to(context, for_job=True)
         self._layout = PackLayout(context)
         self._slots = asyncio.Semaphore(concurrency)
         self._in_order = asyncio.Lock()
@@ -93,7 +93,7 @@ class Packer:
             self._last_answered = monotonic()
             await deliver(answered)
 
-        exchange = Exchange(self._context, self._breaker, self._layout, pack, note_and_deliver)
+        exchange = Exchange(self._context, self._line, self._layout, pack, note_and_deliver)
         try:
             if self._hopeless:
                 await deliver([(question, Answer(failure=self._hopeless)) for question in pack])

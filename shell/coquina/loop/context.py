@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from coquina.errors import Failure
+from coquina.models import Model
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType
 from coquina_privacy import Masked, Masker, Session
@@ -31,6 +32,8 @@ class RunContext:
     retries: int = 0
     # The pseudonyms of the prompt's variables, which every item's session can restore.
     variables: Session | None = None
+    # Each wraps the calls of this run, outside pacing, as a budget does.
+    wrappers: tuple[Callable[[Model], Model], ...] = ()
     # Why every answer needs review, or why nothing may be sent at all.
     doubt: str = ""
     blocked: Failure | None = None

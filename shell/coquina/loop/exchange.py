@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from time import monotonic
 from typing import Any, Protocol
 
 from tenacity import AsyncRetrying, RetryCallState
@@ -13,14 +12,13 @@ from coquina.loop.context import RunContext
 from coquina.loop.gateway import send
 from coquina.loop.items import to_answer
 from coquina.loop.questions import Answer, Deliver, Question
-from coquina.models import Message, ModelError, Reply, ReplySchema, Request
-from coquina.models.breaker import LONGEST_WAIT, TRANSIENT, Breaker
+from coquina.models import Message, Model, ModelError, Reply, ReplySchema, Request
+from coquina.models.breaker import LONGEST_WAIT, TRANSIENT
 from coquina.results.replies import InvalidReply, is_apology
 from coquina.usage import NO_USAGE
 
 _FIRST_WAIT = 0.25
 _LONGEST_BACKOFF = 4.0
-_THROTTLED_SECONDS_PER_RETRY = 15.0
 _MOST_CUT_OFFS = 2  # Each is billed in full, and the next will probably be as long.
 
 TRUNCATED = Failure(
@@ -54,7 +52,7 @@ class Exchange:
     def __init__(
         self,
         context: RunContext,
-        model: Breaker,
+        model: Model,
         layout: Layout,
         questions: Sequence[Question],
         deliver: Deliver,
@@ -110,7 +108,9 @@ class Exchange:
             try:
                 if isinstance(part, InvalidReply):
                     raise part.with_traceback(None)
-                answered.append((question, to_answer(self._context, question, part)))
+                answer = to_answer(self._context, question, part)
+                answer.model = reply.model
+                answered.append((question, answer))
             except InvalidReply as invalid:
                 data = None if invalid is part else part
                 self.open[question] = Answer(
@@ -127,7 +127,8 @@ class Exchange:
         if self.error and (self.error.lasting or (self.error.retry_after or 0) > LONGEST_WAIT):
             return False
         if failure.kind is FailureKind.RATE_LIMITED:
-            return self._can_outwait(failure)
+            # It uses up no retry: the breaker ends the wait if nothing gets through.
+            return self._context.retries > 0
         self._failed_attempts += 1
         self._call_failures += failure.kind in TRANSIENT
         self._cut_offs += failure is TRUNCATED
@@ -136,17 +137,6 @@ class Exchange:
         if len(self.open) > 1:
             self.wants_split = failure is TRUNCATED or self._call_failures >= self._split_after()
         return not self.wants_split and (failure.kind in TRANSIENT or self.error is None)
-
-    def _can_outwait(self, failure: Failure) -> bool:
-        """A rate limit uses up no retry while any call is getting through."""
-        health = self._model.health
-        patience = _THROTTLED_SECONDS_PER_RETRY * self._context.retries
-        if not patience or health.throttled_since is None:
-            return bool(patience)
-        if monotonic() - health.throttled_since < patience:
-            return True
-        health.stop(failure)
-        return False
 
     def _wait(self, state: RetryCallState) -> float:
         # The breaker holds every caller back after a rate limit, so that wait is not ours.

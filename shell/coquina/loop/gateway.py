@@ -1,16 +1,33 @@
 """The only way out to a model."""
 
 import logging
+from functools import partial
+from typing import cast
 
 from coquina.errors import FailureKind
-from coquina.models import ModelError, Reply, Request
+from coquina.loop.context import RunContext
+from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.breaker import Breaker
 from coquina_privacy import Masked
 
 log = logging.getLogger("coquina")
 
+_THROTTLED_SECONDS_PER_RETRY = 15.0
 
-async def send(model: Breaker, request: Request) -> Reply:
+
+def line_to(context: RunContext, *, for_job: bool = False) -> Model:
+    """Return the run's model behind its pacing, its breaker and the run's own wrappers."""
+    model = cast(Model, context.model)
+    guard = partial(
+        Breaker, patience=_THROTTLED_SECONDS_PER_RETRY * context.retries, for_job=for_job
+    )
+    line: Model = model.guarded(guard) if hasattr(model, "guarded") else guard(model)
+    for wrap in context.wrappers:
+        line = wrap(line)
+    return line
+
+
+async def send(model: Model, request: Request) -> Reply:
     """Make one call with masked messages. Whatever goes wrong is a `ModelError`."""
     if not all(isinstance(message.text, Masked) for message in request.messages):
         raise ModelError(FailureKind.MASKING, "A message was not masked; nothing was sent.")

@@ -111,7 +111,7 @@ def to_outcome(
         confidence=answer.confidence,
         source=answer.source,
         prompt_version=context.prompt_version,
-        model=context.model.name,
+        model=answer.model or context.model.name,
         usage=usage,
         review_reason=reason,
     )

@@ -22,6 +22,7 @@ class Answer:
     source: Source = "model"
     confidence: float | None = None
     needs_review: bool = False
+    model: str = ""
 
 
 @dataclass(slots=True, repr=False, eq=False)

@@ -7,9 +7,9 @@ from typing import Any
 
 from coquina.loop.context import RunContext
 from coquina.loop.exchange import Correction, Exchange
+from coquina.loop.gateway import line_to
 from coquina.loop.questions import Deliver, Question
-from coquina.models import Message, Model, Reply, ReplySchema
-from coquina.models.breaker import Breaker
+from coquina.models import Message, Reply, ReplySchema
 from coquina.results.choosing import choose_answer
 from coquina.results.replies import InvalidReply, prose
 from coquina.results.result_type import ResultType
@@ -41,8 +41,8 @@ def schema_reminder(schema: ReplySchema) -> str:
 class SingleAsker:
     """The `Answerer` behind `Agent`."""
 
-    def __init__(self, context: RunContext, model: Model) -> None:
-        self._context, self._model = context, Breaker(model)
+    def __init__(self, context: RunContext) -> None:
+        self._context, self._model = context, line_to(context)
 
     def basis(self, questions: Sequence[Question]) -> object:
         return self._context.request_basis(self._context.instructions)

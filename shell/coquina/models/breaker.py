@@ -94,9 +94,13 @@ def _health_of(model: Model) -> Health:
 class Breaker:
     """One run's access to a model, governed by the health that all its users share."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, patience: float, for_job: bool) -> None:
+        """It waits out a rate limit until nothing has got through for `patience` seconds."""
         self.name = model.name
         self.health = _health_of(model)
+        if for_job:
+            self.health.give_another_chance()
+        self._patience = patience
         self._model = model
         self._started = monotonic()
 
@@ -107,6 +111,11 @@ class Breaker:
             reply = await self._typed_call(request)
         except ModelError as error:
             self.health.record_error(error, sent_at, probe)
+            since = self.health.throttled_since
+            if error.kind is FailureKind.RATE_LIMITED and 0 < self._patience < sent_at - (
+                since or sent_at
+            ):
+                self.health.stop(error.failure)
             raise
         finally:
             if probe:

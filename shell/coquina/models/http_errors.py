@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
 from coquina.errors import FailureKind
+from coquina.models.limits import RateLimits, read_limits
 from coquina.models.protocol import ModelError
 
 _MESSAGES = {
@@ -50,6 +51,7 @@ class ErrorResponse:
     status: int
     fields: Mapping[str, object] = field(repr=False)
     retry_after: float | None
+    limits: RateLimits | None
 
     @classmethod
     def read(cls, status: int, body: object, headers: Mapping[str, str]) -> "ErrorResponse":
@@ -62,7 +64,7 @@ class ErrorResponse:
         code = fields.get("code")
         if status == 200 and isinstance(code, int) and 400 <= code < 600:
             status = code
-        return cls(status, fields, _retry_after(headers))
+        return cls(status, fields, _retry_after(headers), read_limits(headers))
 
     def mentions(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(f"{self._codes} {self._prose}"))
@@ -79,7 +81,7 @@ class ErrorResponse:
         codes = [self.fields.get(name) for name in ("code", "type", "param")]
         safe = [code for code in codes if isinstance(code, str) and _IDENTIFIER.fullmatch(code)]
         detail = ", ".join(dict.fromkeys([f"HTTP {self.status}", *safe]))
-        return ModelError(kind, f"{message} ({detail}).", self.retry_after, lasting)
+        return ModelError(kind, f"{message} ({detail}).", self.retry_after, lasting, self.limits)
 
     @property
     def _codes(self) -> str:

@@ -6,6 +6,7 @@ import asyncio
 import json
 import re
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from coquina.errors import ConfigurationError, FailureKind
 from coquina.models.chat_completions import SchemaMode, read_reply, request_body
 from coquina.models.connections import TELEMETRY_HEADERS, client_for
 from coquina.models.http_errors import ErrorResponse
+from coquina.models.limits import read_limits
 from coquina.models.protocol import ModelError, Reply, Request
 
 if TYPE_CHECKING:
@@ -41,6 +43,8 @@ class OpenAIModel:
         headers: Mapping[str, str] | None = None,
         timeout: float = 120,
         context_window: int | None = None,
+        requests_per_minute: float | None = None,
+        tokens_per_minute: float | None = None,
     ) -> None:
         from coquina.settings import Settings
 
@@ -50,6 +54,7 @@ class OpenAIModel:
         self.name = name
         self.base_url = str(base_url or settings.openai_base_url or _OPENAI_URL).rstrip("/")
         self.timeout = timeout
+        self.requests_per_minute, self.tokens_per_minute = requests_per_minute, tokens_per_minute
         self._api_key = (api_key or "").strip()
         self._headers = tuple((headers or {}).items())
         self._stated_window = context_window
@@ -112,7 +117,8 @@ class OpenAIModel:
             if not isinstance(response, ErrorResponse):
                 if mode > first:
                     self._modes[_schema_key(request)] = mode
-                return read_reply(response)
+                content, limits = response
+                return replace(read_reply(content), limits=limits)
             error = response.as_error()
             if error.kind is not FailureKind.BAD_REQUEST and response.status not in (500, 501):
                 raise error
@@ -154,7 +160,7 @@ class OpenAIModel:
                 content = None
             if isinstance(content, dict) and content.get("error"):
                 return ErrorResponse.read(200, content, response.headers)
-            return content
+            return content, read_limits(response.headers)
         # Raised out here, so that it is not chained to an exception that holds the request.
         raise ModelError(*problem)
 

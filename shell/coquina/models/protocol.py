@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from coquina.errors import Failure, FailureKind
+from coquina.models.limits import RateLimits
 from coquina.usage import NO_USAGE, Usage
 
 
@@ -55,9 +56,13 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """`model` names who answered, where that is not the model that was asked."""
+
     parts: tuple[Part, ...]
     finish: Literal["stop", "length", "refusal"] = "stop"
     usage: Usage = NO_USAGE
+    limits: RateLimits | None = None
+    model: str = ""
 
     @property
     def text(self) -> str:
@@ -77,8 +82,10 @@ class ModelError(Exception):
         message: str,
         retry_after: float | None = None,
         lasting: bool = False,
+        limits: RateLimits | None = None,
     ) -> None:
-        super().__init__(kind, message, retry_after, lasting)
+        super().__init__(kind, message, retry_after, lasting, limits)
+        self.limits = limits
         self.kind = FailureKind(kind)
         self.failure = Failure(self.kind, message)
         self.retry_after = retry_after
@@ -95,6 +102,10 @@ class Model(Protocol):
     These members are optional:
 
     - `context_window`, in tokens, sizes packs.
+    - `pack_size` is the most items that it should be given in a call, unless the user says.
+    - `requests_per_minute` and `tokens_per_minute` set its pace by hand.
+    - `guarded(guard)` returns what a run calls in its place. By default that is `guard(self)`,
+      which paces it and stops it in an outage; a model made of `members` guards each.
     - `endpoint` tells the journal two models of one name apart.
     - `account` is equal for models that a rejected key stops together.
     - `unsupported` names the settings of `Request` that it cannot apply.
