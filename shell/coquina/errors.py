@@ -21,6 +21,7 @@ class FailureKind(StrEnum):
     RATE_LIMITED = "rate_limited"
     AUTH = "auth"
     QUOTA = "quota"
+    BUDGET = "budget"
     BAD_REQUEST = "bad_request"
     INPUT_ERROR = "input_error"
     EMPTY_INPUT = "empty_input"

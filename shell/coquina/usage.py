@@ -7,11 +7,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Tokens as the provider reported them. `input_tokens` includes `cached_tokens`."""
+    """Tokens as the provider reported them.
+
+    `input_tokens` includes those read from the provider's cache and those written to it.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -22,6 +26,7 @@ class Usage:
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
     def __radd__(self, zero: int) -> Usage:
@@ -35,6 +40,7 @@ class Usage:
                 (self.input_tokens + index) // count,
                 (self.output_tokens + index) // count,
                 (self.cached_tokens + index) // count,
+                (self.cache_write_tokens + index) // count,
             )
             for index in range(count)
         ]
