@@ -1,0 +1,184 @@
+"""When the next call may go: token buckets that mirror the provider's limits."""
+
+import math
+from dataclasses import dataclass, field
+from time import monotonic
+
+from coquina.models.limits import Allowance, RateLimits
+from coquina.models.protocol import Request
+from coquina.usage import estimate_tokens
+
+# Waiting for a little more than a call needs absorbs jitter, and costs no throughput.
+_MARGIN = 1.15
+_CALLS_TO_MEASURE = 5
+_QUICKENING = 0.0004
+
+
+def request_tokens(request: Request) -> int:
+    return sum(estimate_tokens(message.text) for message in request.messages)
+
+
+@dataclass
+class _Bucket:
+    rate: float
+    capacity: float
+    level: float
+    # The sum of all corrections, so that each is made once however many replies show it.
+    corrected: float = 0
+    filled_at: float = field(default_factory=monotonic)
+
+    def refill(self) -> None:
+        now = monotonic()
+        self.level = min(self.level + (now - self.filled_at) * self.rate, self.capacity)
+        self.filled_at = now
+
+    def delay(self, cost: float) -> float:
+        self.refill()
+        return (min(cost * _MARGIN, self.capacity) - self.level) / self.rate
+
+    def correct(self, amount: float) -> None:
+        self.level += amount
+        self.corrected += amount
+
+
+@dataclass(frozen=True)
+class _Stub:
+    """What one meter stood at just after a call was charged."""
+
+    cost: float
+    taken: float
+    at: float
+    generation: int
+    uncorrected_level: float | None
+
+
+@dataclass(frozen=True)
+class Ticket:
+    tokens: int
+    stubs: tuple[_Stub, _Stub]
+
+
+class _Meter:
+    """One unit, requests or tokens: a limit set by hand, and one that is learned."""
+
+    def __init__(self, per_minute: float | None) -> None:
+        self.by_hand = (
+            _Bucket(per_minute / 60, per_minute / 60, per_minute / 60) if per_minute else None
+        )
+        self.learned: _Bucket | None = None
+        self._taken = 0.0
+        self._generation = 0
+        self._limit_is_capacity = False
+
+    def buckets(self) -> list[_Bucket]:
+        return [bucket for bucket in (self.by_hand, self.learned) if bucket]
+
+    def take(self, cost: float) -> _Stub:
+        for bucket in self.buckets():
+            bucket.refill()
+            bucket.level -= cost
+        self._taken += cost
+        level = self.learned.level - self.learned.corrected if self.learned else None
+        return _Stub(cost, self._taken, monotonic(), self._generation, level)
+
+    def observe(self, stub: _Stub, stated: Allowance, throttled: bool) -> None:
+        """Bring the learned bucket into line with what the provider said on admitting a call."""
+        rate, capacity = self._shape(stub, stated)
+        bucket = self.learned
+        if throttled or bucket is None:
+            refilled = min(stated.remaining + (monotonic() - stub.at) * rate, capacity)
+            # A refusal comes at once, so it is up to date; older replies no longer count.
+            level = stated.remaining if throttled else refilled - (self._taken - stub.taken)
+            self.learned = _Bucket(rate, capacity, level)
+            self._generation += 1
+            return
+        bucket.refill()
+        bucket.rate, bucket.capacity = rate, capacity
+        if stub.generation == self._generation and stub.uncorrected_level is not None:
+            gap = stated.remaining - (stub.uncorrected_level + bucket.corrected)
+            # A surplus of under one call may only be a matter of when the header was written.
+            if gap < 0 or gap > stub.cost:
+                bucket.correct(gap if gap < 0 else gap - stub.cost)
+            elif stated.remaining + stub.cost >= capacity * 0.98:
+                bucket.correct(gap / 5)
+
+    def _shape(self, stub: _Stub, stated: Allowance) -> tuple[float, float]:
+        """Return the refill rate and the burst. Many servers allow far less than a minute's."""
+        rate, used = stated.limit / 60, stated.limit - stated.remaining
+        self._limit_is_capacity |= stated.remaining >= stated.limit / 2
+        if not stated.reset:
+            seen = self.learned.capacity if self.learned else 0
+            return rate, min(max(stated.remaining + stub.cost, seen), stated.limit)
+        # The window need not be a minute, and the time to refill then tells the real rate.
+        if self._limit_is_capacity and used > stated.limit / 4:
+            return used / stated.reset, stated.limit
+        return rate, max(min(stated.remaining + stated.reset * rate, stated.limit), 1)
+
+
+class Pacer:
+    """Paces by limits set by hand, by those in headers, or else by the refusals themselves."""
+
+    def __init__(
+        self, requests_per_minute: float | None = None, tokens_per_minute: float | None = None
+    ) -> None:
+        self._requests, self._tokens = _Meter(requests_per_minute), _Meter(tokens_per_minute)
+        self.has_headers = False
+        self._billed_per_estimated = 1.25
+        self._refused_at: float | None = None
+        self._calls_since = 0
+        self._tokens_since = 0.0
+
+    @property
+    def most_tokens(self) -> float:
+        """The largest request that the provider's burst can admit."""
+        bucket = self._tokens.learned if self.has_headers else None
+        return bucket.capacity / self._billed_per_estimated if bucket else math.inf
+
+    def delay(self, tokens: int) -> float:
+        cost = tokens * self._billed_per_estimated
+        waits = [bucket.delay(1) for bucket in self._requests.buckets()]
+        return max([0, *waits, *(bucket.delay(cost) for bucket in self._tokens.buckets())])
+
+    def take(self, tokens: int) -> Ticket:
+        cost = tokens * self._billed_per_estimated
+        return Ticket(tokens, (self._requests.take(1), self._tokens.take(cost)))
+
+    def settle(
+        self, ticket: Ticket, *, used: int | None, limits: RateLimits | None, throttled: bool
+    ) -> None:
+        cost = ticket.stubs[1].cost
+        if used:
+            ratio = min(max(used / max(ticket.tokens, 1), 0.25), 20)
+            self._billed_per_estimated += (ratio - self._billed_per_estimated) * 0.3
+            for bucket in self._tokens.buckets():
+                bucket.correct(cost - used)
+        if limits:
+            if not self.has_headers:
+                self.has_headers, self._tokens.learned = True, None
+            stated = (limits.requests, limits.tokens)
+            meters = (self._requests, self._tokens)
+            for meter, stub, allowance in zip(meters, ticket.stubs, stated, strict=True):
+                if allowance:
+                    meter.observe(stub, allowance, throttled)
+        elif not self.has_headers:
+            self._guess(ticket, used or cost, throttled)
+
+    def _guess(self, ticket: Ticket, cost: float, throttled: bool) -> None:
+        """What got through between two refusals is the limit, as the bucket was empty at both."""
+        now, bucket = monotonic(), self._tokens.learned
+        if not throttled:
+            if self._refused_at is not None and ticket.stubs[1].at > self._refused_at:
+                self._calls_since += 1
+                self._tokens_since += cost
+            if bucket:
+                # Ever faster, so that a limit that has gone is soon forgotten.
+                bucket.rate *= 1 + _QUICKENING * self._calls_since
+                if self._calls_since > 200:
+                    self._tokens.learned = None
+            return
+        if self._refused_at is not None and self._calls_since >= _CALLS_TO_MEASURE:
+            rate = self._tokens_since / (now - self._refused_at)
+            self._tokens.learned = _Bucket(rate * 0.97, cost * 2, 0)
+        elif self._refused_at is not None:
+            return
+        self._refused_at, self._calls_since, self._tokens_since = now, 0, 0
