@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import random
 import threading
 import time
@@ -30,6 +31,12 @@ class Call:
         return "\n".join(message["content"] for message in self.body["messages"])
 
     @property
+    def tokens(self):
+        """Four characters each, the schema included."""
+        schema = self.body.get("response_format") or self.body.get("tools") or ""
+        return (len(self.text) + len(json.dumps(schema, separators=(",", ":")))) // 4
+
+    @property
     def pack(self):
         return json.loads(self.body["messages"][-1]["content"])
 
@@ -55,16 +62,50 @@ def first_word(item):
     return {"label": item.split()[0]}
 
 
+class RateLimit:
+    """Requests and tokens a minute, with a burst of some seconds, told in OpenAI's headers."""
+
+    def __init__(self, requests, tokens, burst=2.0, headers=True):
+        self.limits = {"requests": requests, "tokens": tokens}
+        self.burst, self.headers = burst, headers
+        self.levels = {unit: limit / 60 * burst for unit, limit in self.limits.items()}
+        self.filled_at = time.monotonic()
+        self.refusals = 0
+
+    def admit(self, tokens):
+        """Return whether the call may go, and the headers for its response."""
+        now, costs = time.monotonic(), {"requests": 1, "tokens": tokens}
+        rates = {unit: limit / 60 for unit, limit in self.limits.items()}
+        for unit, rate in rates.items():
+            self.levels[unit] = min(
+                self.levels[unit] + (now - self.filled_at) * rate, rate * self.burst
+            )
+        self.filled_at = now
+        wait = max((costs[unit] - self.levels[unit]) / rate for unit, rate in rates.items())
+        headers = {"retry-after-ms": str(math.ceil(wait * 1000))} if wait > 0 else {}
+        self.refusals += wait > 0
+        for unit, rate in rates.items():
+            self.levels[unit] -= costs[unit] * (wait <= 0)
+            reset = self.burst - self.levels[unit] / rate
+            headers[f"x-ratelimit-limit-{unit}"] = str(int(self.limits[unit]))
+            headers[f"x-ratelimit-remaining-{unit}"] = str(int(self.levels[unit]))
+            headers[f"x-ratelimit-reset-{unit}"] = f"{reset * 1000:.0f}ms"
+        return wait <= 0, headers if self.headers else {}
+
+
 class Provider:
     """Answers packs with `answer(item)`.
 
     Set `intercept` to a function of the call, plain or async, that returns a completion, a
     response, or None for the usual reply. Items that hold `poison` draw a content filter.
+    `rate_limit` takes a `RateLimit`, and `seconds_for` a function from usage to latency.
     """
 
     def __init__(self, answer=first_word, *, fault_rate=0.0, seed=0, latency=0.0):
         self.answer, self.fault_rate, self.latency = answer, fault_rate, latency
         self.intercept = None
+        self.rate_limit = None
+        self.seconds_for = None
         self.poison = "POISON"
         self.calls = []
         self.billed = {"prompt_tokens": 0, "completion_tokens": 0}
@@ -115,12 +156,20 @@ class Provider:
             self.in_flight -= 1
         if isinstance(reply, web.StreamResponse):
             return reply
+        headers = {}
         if reply.get("choices"):
             content = reply["choices"][0]["message"]["content"] or ""
-            usage = {"prompt_tokens": len(raw) // 4, "completion_tokens": len(content) // 4}
-            for name, count in reply.setdefault("usage", usage).items():
-                self.billed[name] += count
-        return web.json_response(reply)
+            counted = {"prompt_tokens": call.tokens, "completion_tokens": len(content) // 4}
+            usage = reply.setdefault("usage", counted)
+            if self.rate_limit:
+                is_admitted, headers = self.rate_limit.admit(sum(counted.values()))
+                if not is_admitted:
+                    return error(429, "Slow down.", headers, code="rate_limit_exceeded")
+            for name in self.billed:
+                self.billed[name] += usage.get(name, 0)
+            if self.seconds_for:
+                await asyncio.sleep(self.seconds_for(usage))
+        return web.json_response(reply, headers=headers)
 
     def entries(self, call):
         return [{"id": int(key), **self.answer(item)} for key, item in call.pack.items()]

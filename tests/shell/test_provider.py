@@ -139,7 +139,7 @@ def test_rate_limits_use_up_no_retries(provider):
 def test_a_dead_key_stops_sending_and_keeps_finished_results(provider, stop, kind):
     provider.intercept = lambda call: stop() if len(provider.calls) > 2 else None
     model = model_at(provider)
-    classifier = Classifier(LABELS, model, concurrency=1)
+    classifier = Classifier(LABELS, model, concurrency=1, pack_size=50)
     assert kinds(classifier.run_sync(tickets(3000))) == [None] * 100 + [kind] * 2900
     assert Writer(model).run_sync("x").failure.kind == kind
     assert len(provider.calls) == 3

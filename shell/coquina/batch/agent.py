@@ -1,5 +1,6 @@
 """An agent for many items at a time."""
 
+import math
 from collections.abc import (
     AsyncGenerator,
     AsyncIterator,
@@ -10,13 +11,16 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import aclosing, closing
+from dataclasses import replace
 from typing import Any, TypeVar, Unpack, cast
 
 from coquina.background import iterate_blocking, run_blocking
 from coquina.batch.duplicates import Deduplicator
 from coquina.batch.frames import frame_items, with_results
 from coquina.batch.job import Feed, Job, Progress, handfuls
+from coquina.batch.journal import Journal
 from coquina.batch.packer import Packer
+from coquina.batch.self_check import LARGE_JOB, SelfCheck, can_be_checked
 from coquina.errors import Failure
 from coquina.loop.context import RunContext
 from coquina.loop.generics import item_annotation
@@ -24,6 +28,7 @@ from coquina.loop.items import to_question
 from coquina.loop.questions import Answerer, Question
 from coquina.loop.shell import AgentOptions, Item, Result, RunOptions, Shell
 from coquina.models import Model
+from coquina.models.concurrency import MOST_CALLS
 from coquina.models.specs import AnyModel
 from coquina.outcome import Interrupted, Outcome
 from coquina.tables.frames import Frame
@@ -32,6 +37,7 @@ FrameType = TypeVar("FrameType")
 
 _QUESTIONS_REMEMBERED = 25_000
 _PACKS_IN_A_BLOCK = 20
+_DEFERRED_ROWS = 200_000
 
 
 class BatchOptions(AgentOptions, total=False):
@@ -49,7 +55,7 @@ class BatchAgent(Shell[Item, Result]):
     """Like `Agent`, with many items to a call. It gives one outcome per item, in order."""
 
     pack_size: int = 50
-    concurrency: int = 16
+    concurrency: int = MOST_CALLS
     # More than for one item: nobody waits on a job, and a failed call costs a whole pack.
     retries: int = 6
     _value_column = "value"
@@ -62,6 +68,10 @@ class BatchAgent(Shell[Item, Result]):
         concurrency: int | None = None,
         **options: Unpack[AgentOptions],
     ) -> None:
+        subclasses = type(self).__mro__[: type(self).__mro__.index(BatchAgent)]
+        self._is_pack_size_chosen = bool(pack_size) or any(
+            "pack_size" in vars(c) for c in subclasses
+        )
         self._set_number("pack_size", pack_size, least=1)
         self._set_number("concurrency", concurrency, least=1)
         super().__init__(model, **options)
@@ -144,13 +154,21 @@ class BatchAgent(Shell[Item, Result]):
         return to_question(context, item)
 
     def _answerer(self, context: RunContext, progress: Progress) -> tuple[Answerer, Feed]:
-        packer = Packer(context, cast(Model, context.model), self.pack_size, self.concurrency)
+        model = cast(Model, context.model)
+        size = self.pack_size if self._is_pack_size_chosen else getattr(model, "pack_size", None)
+        packer = Packer(context, model, size or self.pack_size, self.concurrency)
         feed = Feed(
-            block=self.pack_size * _PACKS_IN_A_BLOCK,
-            ahead=self.pack_size * self.concurrency * 2,
+            block=packer.pack_size * _PACKS_IN_A_BLOCK,
+            ahead=lambda: packer.pack_size * packer.width * 2,
             patience=1.0,
         )
-        return packer, feed
+        if packer.is_deferred:
+            return packer, replace(feed, held=_DEFERRED_ROWS, patience=math.inf)
+        if size or getattr(model, "is_dry_run", False) or not can_be_checked(context):
+            return packer, feed
+        notes = self._journal if isinstance(self._journal, Journal) else None
+        # Enough to tell a large job before any row is answered, even if many rows repeat.
+        return SelfCheck(context, packer, notes), replace(feed, first_block=LARGE_JOB * 3)
 
 
 async def _collect(job: Job, items: list[Any], outcomes: list[Outcome[Any]]) -> None:

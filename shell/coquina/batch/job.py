@@ -14,9 +14,7 @@ from coquina.loop.questions import Answer, Answered, Answerer, Question
 from coquina.outcome import Outcome
 from coquina.usage import NO_USAGE
 
-# Outcomes that may queue behind a slow call before reading pauses.
-_MOST_ROWS_HELD = 20_000
-_MOST_CHARACTERS_HELD = 30_000_000
+_CHARACTERS_A_ROW_HELD = 1500
 _HANDFUL = 50
 _HANDFUL_SECONDS = 0.2
 _NOT_SENT = Answer(failure=Failure(FailureKind.NOT_SENT, "The run was interrupted."))
@@ -26,13 +24,15 @@ _NOT_SENT = Answer(failure=Failure(FailureKind.NOT_SENT, "The run was interrupte
 class Feed:
     """How an answerer likes its questions.
 
-    They come in blocks of `block`, while fewer than `ahead` are unanswered. From a slow source,
-    a block goes after `patience` seconds, full or not.
+    They come in blocks of `block`, while fewer than `ahead()` are unanswered and fewer than `held`
+    wait for an earlier one. From a slow source, a block goes after `patience` seconds, full or not.
     """
 
     block: int
-    ahead: int
+    ahead: Callable[[], float]
     patience: float
+    first_block: int = 0
+    held: int = 20_000
 
 
 class Progress:
@@ -81,6 +81,7 @@ class Job:
         self._feed, self._progress = feed, progress
         self._rows: deque[tuple[Any, Question | Failure]] = deque()
         self._characters = self._unanswered = 0
+        self._next_block = max(feed.first_block, feed.block)
         self._tasks: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._crash: BaseException | None = None
@@ -119,24 +120,25 @@ class Job:
 
     def _has_room(self) -> bool:
         return (
-            self._unanswered < self._feed.ahead
-            and len(self._rows) < _MOST_ROWS_HELD
-            and self._characters < _MOST_CHARACTERS_HELD
+            self._unanswered < self._feed.ahead()
+            and len(self._rows) < self._feed.held
+            and self._characters < self._feed.held * _CHARACTERS_A_ROW_HELD
         )
 
     async def _read_block(self, source: AsyncIterator[list[Any]]) -> bool:
         """Start on the next block, and say whether the source may have more."""
         block: list[Question] = []
         read, waited = 0, 0.0
+        size, self._next_block = self._next_block, self._feed.block
         try:
-            while read < self._feed.block and waited < self._feed.patience:
+            while read < size and waited < self._feed.patience:
                 asked = monotonic()
                 if (handful := await anext(source, None)) is None:
                     return False
                 waited += monotonic() - asked
                 read += len(handful)
                 block += self._admit(handful)
-                if self._characters > _MOST_CHARACTERS_HELD:
+                if self._characters > self._feed.held * _CHARACTERS_A_ROW_HELD:
                     break
                 # Masking is CPU work, so let replies and other tasks through.
                 await asyncio.sleep(0)

@@ -43,6 +43,13 @@ class Journal:
     def around(self, context: RunContext, inner: Answerer) -> Answerer:
         return _Journalled(self, context, inner)
 
+    def recall(self, basis: object, client: str | None) -> Any:
+        """Return what `remember` was given about a whole job, or None."""
+        return self._load([_digest(basis)], client)[0]
+
+    def remember(self, basis: object, client: str | None, data: Any) -> None:
+        self._store.put([Record(_digest(basis), data)], client=client)
+
     def _load(self, keys: list[bytes], client: str | None) -> list[Any]:
         if self._fresh:
             return [None] * len(keys)
@@ -63,7 +70,7 @@ class _Journalled:
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
             return
-        basis = blake2b(json.dumps(self.basis(questions)).encode(), digest_size=32).digest()
+        basis = _digest(self.basis(questions))
         keys = {question: basis + question.digest() for question in questions}
         # One at a time, so that blocks reach the model in order.
         async with self._loading:
@@ -148,6 +155,10 @@ class _Journalled:
         session = self._indexer.session()
         session.mask(self._context.instructions)
         return [value for _, value in session.values()]
+
+
+def _digest(basis: object) -> bytes:
+    return blake2b(json.dumps(basis).encode(), digest_size=32).digest()
 
 
 def _entry(answer: Answer) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from time import monotonic
 
 from coquina.batch.layout import PackLayout
@@ -15,7 +15,7 @@ from coquina.loop.exchange import Exchange
 from coquina.loop.gateway import line_to
 from coquina.loop.questions import Answer, Answered, Deliver, Question
 from coquina.models import Model
-from coquina.models.breaker import TRANSIENT
+from coquina.models.health import TRANSIENT, health_of
 from coquina.usage import estimate_tokens
 
 _MOST_PACK_TOKENS = 16_000
@@ -41,7 +41,12 @@ class Packer:
         self._model = model
         self._line = line_to(context, for_job=True)
         self._layout = PackLayout(context)
-        self._slots = asyncio.Semaphore(concurrency)
+        self._healths = [health_of(member) for member in getattr(model, "members", [model])]
+        # Answers that come hours later give nothing to adapt to, and need no turns.
+        self.is_deferred: bool = getattr(model, "is_deferred", False)
+        self._concurrency = concurrency
+        self._under_way = 0
+        self._pack_ended = asyncio.Event()
         self._in_order = asyncio.Lock()
         self._pack_size = self._most_items = pack_size
         self._most_tokens = _MOST_PACK_TOKENS
@@ -51,6 +56,43 @@ class Packer:
         self._last_answered: float | None = None
         self._failed: Counter[FailureKind] = Counter()
         self._hopeless: Failure | None = None
+
+    @property
+    def width(self) -> float:
+        """The packs to keep under way: one more than may be sent, so that none waits to be cut."""
+        if self.is_deferred:
+            return math.inf
+        return min(self._concurrency, max(h.concurrency.limit for h in self._healths) + 1)
+
+    @property
+    def pack_size(self) -> int:
+        return self._pack_size
+
+    @pack_size.setter
+    def pack_size(self, size: int) -> None:
+        self._pack_size = self._most_items = size
+
+    async def _take_slot(self) -> None:
+        while self._under_way >= self.width:
+            self._pack_ended.clear()
+            await self._pack_ended.wait()
+        self._under_way += 1
+
+    async def answer_in(self, packs: Iterable[Sequence[Question]]) -> dict[Question, Answer]:
+        """Ask exactly these packs, and return the answers instead of delivering them."""
+        answers: dict[Question, Answer] = {}
+
+        async def keep(answered: Answered) -> None:
+            answers.update(answered)
+
+        await self._ask_all(packs, keep)
+        return answers
+
+    async def _ask_all(self, packs: Iterable[Sequence[Question]], deliver: Deliver) -> None:
+        async with asyncio.TaskGroup() as group:
+            for pack in packs:
+                await self._take_slot()
+                group.create_task(self._ask(list(pack), deliver))
 
     def basis(self, questions: Sequence[Question]) -> object:
         return self._context.request_basis(self._layout.system)
@@ -62,12 +104,12 @@ class Packer:
             (alone if may_steer(question.plain) else together).append(question)
         async with asyncio.TaskGroup() as packs, self._in_order:
             while together or alone:
-                await self._slots.acquire()
+                await self._take_slot()
                 # Cut only now, so that a pack's size reflects what earlier ones taught.
-                pack = self._next_pack(together) if together else [alone.popleft()]
+                pack = self.next_pack(together) if together else [alone.popleft()]
                 packs.create_task(self._ask(pack, deliver))
 
-    def _next_pack(self, waiting: deque[Question]) -> list[Question]:
+    def next_pack(self, waiting: deque[Question]) -> list[Question]:
         pack = [waiting.popleft()]
         tokens = _tokens(pack[0])
         while waiting and len(pack) < self._most_items:
@@ -81,6 +123,8 @@ class Packer:
         if tokens > self._most_tokens:
             return False
         needed = self._overhead + tokens + (self._context.max_output_tokens or 0)
+        if self._overhead + tokens > self._healths[0].pacer.most_tokens:
+            return False
         window: int | None = getattr(self._model, "context_window", None)
         # The margin covers the estimate's error.
         return window is None or needed <= window * 0.8
@@ -100,14 +144,13 @@ class Packer:
                 return
             await exchange.run(self._failures_before_split)
         finally:
-            self._slots.release()
-        self._learn(pack, exchange)
+            self._under_way -= 1
+            self._pack_ended.set()
+        if not self.is_deferred:
+            self._learn(pack, exchange)
         if self._should_halve(pack, exchange, started):
             rest = list(exchange.open)
-            async with asyncio.TaskGroup() as halves:
-                for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
-                    await self._slots.acquire()
-                    halves.create_task(self._ask(half, deliver))
+            await self._ask_all((rest[: len(rest) // 2], rest[len(rest) // 2 :]), deliver)
         elif exchange.open:
             self._count_failed(exchange)
             await deliver(list(exchange.open.items()))

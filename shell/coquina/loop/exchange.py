@@ -13,7 +13,7 @@ from coquina.loop.gateway import send
 from coquina.loop.items import to_answer
 from coquina.loop.questions import Answer, Deliver, Question
 from coquina.models import Message, Model, ModelError, Reply, ReplySchema, Request
-from coquina.models.breaker import LONGEST_WAIT, TRANSIENT
+from coquina.models.health import LONGEST_WAIT, TRANSIENT
 from coquina.results.replies import InvalidReply, is_apology
 from coquina.usage import NO_USAGE
 

@@ -114,6 +114,16 @@ class Shape:
             return self._values.match(str(data)) or data
         return data
 
+    def decisions(self, data: Any) -> Any:
+        """Return conformed data without its free text, which no two replies word alike."""
+        if isinstance(data, dict):
+            return {k: self._child(self.fields.match(k)).decisions(v) for k, v in data.items()}
+        if isinstance(data, list):
+            made = (self._child(None).decisions(item) for item in data)
+            return sorted({repr(item) for item in made if item is not None})
+        is_free = isinstance(data, float) or (isinstance(data, str) and self.takes_any_text)
+        return None if is_free else data
+
     def _conform_object(self, data: dict[str, Any], restore: Restore, depth: int) -> dict[str, Any]:
         conformed: dict[str, Any] = {}
         for written, value in data.items():

@@ -43,6 +43,9 @@ class ResultType:
         self.shape = Shape([schema], self.definitions)
         nodes = list(_nodes([schema, self.definitions]))
         self.has_numbers = any(node.get("type") in ("integer", "number") for node in nodes)
+        self.has_choices = any(
+            "enum" in n or n.get("type") in ("boolean", "integer") for n in nodes
+        )
         self._field_names = {name for node in nodes for name in node.get("properties") or ()}
 
     def validate(self, data: Any, restore: Restore) -> Any:

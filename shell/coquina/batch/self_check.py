@@ -1,0 +1,141 @@
+"""Packing that checks itself, since small models answer far worse when items are packed."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from more_itertools import chunked
+
+from coquina.batch.journal import Journal
+from coquina.batch.packer import Packer
+from coquina.batch.steering import may_steer
+from coquina.loop.context import RunContext
+from coquina.loop.gateway import log
+from coquina.loop.questions import Answer, Deliver, Question
+
+LARGE_JOB = 1000
+
+_FIRST_SINGLES = 16
+_SHRINK_BY = 5
+_SIGNIFICANCE = 0.02
+
+_Answers = dict[Question, Answer]
+
+
+def can_be_checked(context: RunContext) -> bool:
+    """Free text differs from one reply to the next, so only choices can be compared."""
+    return context.result.has_choices
+
+
+class SelfCheck:
+    """Before a large job's first answer, asks a sample both packed and singly."""
+
+    def __init__(self, context: RunContext, packer: Packer, journal: Journal | None) -> None:
+        self._context, self._packer, self._journal = context, packer, journal
+        self._gate = asyncio.Lock()
+        self._seen = 0
+        self._has_looked = self._is_settled = False
+        self._single: _Answers = {}
+        self._second: _Answers = {}
+
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._packer.basis(questions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        answers: _Answers = {}
+        async with self._gate:
+            self._seen += len(questions)
+            if questions and not self._has_looked:
+                await self._recall_verdict()
+            if not self._is_settled and self._seen >= LARGE_JOB and len(questions) > _FIRST_SINGLES:
+                answers = await self._check(questions)
+                await deliver(list(answers.items()))
+        await self._packer.answer([q for q in questions if q not in answers], deliver)
+
+    async def _recall_verdict(self) -> None:
+        self._has_looked = True
+        if self._journal:
+            size = await asyncio.to_thread(
+                self._journal.recall, self.basis(()), self._context.client
+            )
+            if size:
+                self._is_settled = True
+                self._shrink_to(size)
+
+    def _shrink_to(self, size: int) -> None:
+        if size < self._packer.pack_size:
+            self._packer.pack_size = size
+            log.warning(
+                "%s answers differently when items are packed, so a call now holds at most %d. "
+                "Set the pack size to overrule this.",
+                self._context.model.name,
+                size,
+            )
+
+    async def _check(self, questions: Sequence[Question]) -> _Answers:
+        """Settle the pack size, and return the sample's answers that can be trusted."""
+        self._is_settled = True
+        size = self._packer.pack_size
+        spread = questions[:: max(len(questions) // (size + 5), 1)]
+        candidates = deque(question for question in spread if not may_steer(question.plain))
+        sample = self._packer.next_pack(candidates) if candidates else []
+        if len(sample) < 2:
+            return {}
+        # From the end, where packing does the most harm.
+        first = sample[:: -max(len(sample) // _FIRST_SINGLES, 1)][:_FIRST_SINGLES]
+        async with asyncio.TaskGroup() as group:
+            asking = group.create_task(self._packer.answer_in([sample]))
+            group.create_task(self._ask_singly(first, self._single))
+        packed = asking.result()
+        while packed and await self._is_harmed(packed):
+            size = max(min(size, len(sample)) // _SHRINK_BY, 1)
+            packed = await self._packer.answer_in(chunked(sample, size)) if size > 1 else {}
+        self._shrink_to(size)
+        answered = {q: answer for q, answer in self._single.items() if not answer.failure}
+        if (
+            self._journal
+            and answered
+            and (size == 1 or any(not a.failure for a in packed.values()))
+        ):
+            await asyncio.to_thread(
+                self._journal.remember, self.basis(()), self._context.client, size
+            )
+        return self._single | packed | answered
+
+    async def _ask_singly(self, questions: Sequence[Question], into: _Answers) -> None:
+        into.update(await self._packer.answer_in([q] for q in questions if q not in into))
+
+    async def _is_harmed(self, packed: _Answers) -> bool:
+        """A sign test. If packing is harmless, a second lone answer sides with either equally."""
+        if not self._disputed(packed):
+            return False
+        await self._ask_singly(list(packed), self._single)
+        disputed = self._disputed(packed)
+        if _chance_of(len(disputed), 0) > _SIGNIFICANCE:
+            return False
+        await self._ask_singly(disputed, self._second)
+        for_single, for_packed = (
+            sum(self._agree(self._second[q], side[q]) is True for q in disputed)
+            for side in (self._single, packed)
+        )
+        return _chance_of(for_single, for_packed) <= _SIGNIFICANCE
+
+    def _disputed(self, packed: _Answers) -> list[Question]:
+        return [q for q, alone in self._single.items() if self._agree(alone, packed[q]) is False]
+
+    def _agree(self, first: Answer, second: Answer) -> bool | None:
+        if first.failure or second.failure:
+            return None
+        return bool(self._decisions(first) == self._decisions(second))
+
+    def _decisions(self, answer: Answer) -> Any:
+        shape = self._context.result.shape
+        return shape.decisions(shape.conform(answer.data, str))
+
+
+def _chance_of(heads: int, tails: int) -> float:
+    """The chance of at least so many heads from a fair coin."""
+    tosses = heads + tails
+    return sum(math.comb(tosses, n) for n in range(heads, tosses + 1)) / math.pow(2, tosses)

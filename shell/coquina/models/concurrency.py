@@ -1,0 +1,38 @@
+"""How many calls a server can take at once, learned from how it answers."""
+
+MOST_CALLS = 200
+
+_FIRST_CALLS = 4
+_CALM_AFTER = 50
+
+
+class Concurrency:
+    """Grows fourfold each round trip while replies stay quick, and shrinks when they queue."""
+
+    def __init__(self) -> None:
+        self._limit: float = _FIRST_CALLS
+        self._successes_to_calm = 0
+        # Smoothed seconds, and the least they have been, for each order of size of reply.
+        self._seconds: dict[int, tuple[float, float]] = {}
+
+    @property
+    def limit(self) -> int:
+        return int(self._limit)
+
+    def answered(self, seconds: float, size: int, in_flight: int, states_limits: bool) -> None:
+        """`in_flight` counts the calls under way when this one was sent, itself included."""
+        usual, best = self._seconds.get(size.bit_length(), (seconds, seconds))
+        usual += (seconds - usual) * 0.3
+        self._seconds[size.bit_length()] = usual, min(best, usual)
+        self._successes_to_calm = max(self._successes_to_calm - 1, 0)
+        # A provider that states its limits does not queue, and its latency is mostly noise.
+        if not states_limits and usual > best * 2.5 + 0.1:
+            self._limit = max(self._limit * 0.9, min(self._limit, 2))
+        elif (states_limits or usual < best * 1.5 + 0.05) and in_flight * 4 >= self._limit:
+            step = 1 / self._limit if self._successes_to_calm else 3
+            self._limit = min(self._limit + step, MOST_CALLS)
+
+    def overloaded(self, accepted: int) -> None:
+        """The server turns calls away; the `accepted` ones are what it can hold."""
+        self._limit = max(min(self._limit, accepted), 1)
+        self._successes_to_calm = _CALM_AFTER

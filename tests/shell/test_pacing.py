@@ -1,0 +1,130 @@
+"""Rate limits, small servers, and packing that checks itself."""
+
+import asyncio
+import json
+import random
+
+import pytest
+
+from coquina import BatchAgent, Classifier, Journal
+from coquina.testing import ScriptedModel
+from coquina_privacy import Masker, Vault
+from simulator import RateLimit, error
+from support import LABELS, Triage, agent_for, model_at, tickets, true_labels, values
+
+
+def classifier(model, **options):
+    return Classifier(LABELS, model, masker=Masker.off(), **options)
+
+
+@pytest.mark.parametrize(
+    "limits", [(60_000, 1_200_000), (2400, 10**9)], ids=["tokens bind", "requests bind"]
+)
+async def test_agents_on_one_model_share_the_pace_in_its_headers(provider, limits):
+    provider.rate_limit, provider.latency = RateLimit(*limits, burst=0.3), 0.02
+    model, texts = model_at(provider), tickets(1000)
+    jobs = [classifier(model, pack_size=20).run(texts) for _ in range(2)]
+    for outcomes in await asyncio.gather(*jobs):
+        assert values(outcomes) == true_labels(texts)
+    assert provider.rate_limit.refusals <= 5
+
+
+def test_without_headers_a_rate_limit_still_fails_no_row(provider):
+    provider.rate_limit = RateLimit(2400, 10**9, burst=0.5, headers=False)
+    assert all(classifier(model_at(provider), pack_size=5, retries=1).run_sync(tickets(600)))
+    assert 0 < provider.rate_limit.refusals < 60
+
+
+def test_a_pace_set_by_hand_draws_no_refusal(provider):
+    provider.rate_limit = RateLimit(1200, 10**9, burst=2, headers=False)
+    model = model_at(provider, requests_per_minute=1200)
+    assert all(classifier(model, pack_size=1).run_sync(tickets(70)))
+    assert provider.rate_limit.refusals == 0
+
+
+def test_a_pack_larger_than_the_burst_is_split(provider):
+    provider.rate_limit = RateLimit(60_000, 240_000, burst=0.2)
+    assert all(classifier(model_at(provider)).run_sync(tickets(100)))
+
+
+def test_a_server_that_queues_is_not_buried(provider):
+    one_at_a_time = asyncio.Lock()
+
+    async def serve(call):
+        async with one_at_a_time:
+            await asyncio.sleep(0.05)
+
+    provider.intercept = serve
+    assert all(classifier(model_at(provider), pack_size=1).run_sync(tickets(60)))
+    assert provider.most_in_flight <= 20
+
+
+def test_a_server_that_turns_calls_away_loses_no_row(provider):
+    provider.intercept = lambda call: error(503) if provider.in_flight > 2 else asyncio.sleep(0.03)
+    assert all(classifier(model_at(provider), pack_size=5).run_sync(tickets(300)))
+
+
+def test_a_large_server_gets_many_calls_at_once(provider):
+    provider.latency = 0.5
+    assert all(classifier(model_at(provider), pack_size=1).run_sync(tickets(150)))
+    assert provider.most_in_flight > 16
+
+
+def model_that(answer):
+    """A scripted model whose answer depends on the item's true label and its pack's size."""
+
+    def reply(request):
+        pack = json.loads(request.messages[-1].text)
+        return {key: answer(item.split()[0], int(key), len(pack)) for key, item in pack.items()}
+
+    return ScriptedModel(reply)
+
+
+def sizes(model):
+    return [len(json.loads(request.messages[-1].text)) for request in model.requests]
+
+
+def confused_beyond(most):
+    def answer(label, position, size):
+        return LABELS[LABELS.index(label) - 1] if size > most and position % 2 else label
+
+    return model_that(answer)
+
+
+@pytest.mark.parametrize(("copes_with", "chosen"), [(12, 10), (1, 1)])
+def test_harmful_packing_is_found_undone_and_remembered(caplog, copes_with, chosen):
+    journal, texts = Journal(Vault("sqlite://", key=Vault.new_key())), tickets(2000)
+    outcomes = classifier(confused_beyond(copes_with), journal=journal).run_sync(texts[:1000])
+    assert values(outcomes) == true_labels(texts[:1000])
+    assert f"at most {chosen}." in caplog.text
+    later = confused_beyond(copes_with)
+    assert values(classifier(later, journal=journal).run_sync(texts)) == true_labels(texts)
+    assert set(sizes(later)) == {chosen}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_alone_does_not_shrink_the_pack(caplog, seed):
+    chance = random.Random(seed)
+    noisy = model_that(lambda label, *_: chance.choice(LABELS) if chance.random() < 0.3 else label)
+    classifier(noisy).run_sync(tickets(1000))
+    assert (caplog.text, sizes(noisy).count(50)) == ("", 20)
+
+
+def test_free_text_beside_a_choice_is_not_a_disagreement():
+    model = model_that(lambda label, *place: {"label": label, "reason": f"Because {place}"})
+    Triage(model, masker=Masker.off()).run_sync(tickets(1000))
+    assert sizes(model).count(1) == 16
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda model: classifier(model).run_sync(tickets(950)),
+        lambda model: classifier(model, pack_size=50).run_sync(tickets(1000)),
+        lambda model: agent_for(str, BatchAgent)(model).run_sync(tickets(1000)),
+    ],
+    ids=["small job", "chosen size", "free text"],
+)
+def test_what_is_not_checked(run):
+    run(model := confused_beyond(1))
+    assert set(sizes(model)) == {50}
