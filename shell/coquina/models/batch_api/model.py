@@ -1,0 +1,89 @@
+"""The `Model` that answers through batches."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from coquina.errors import ConfigurationError
+from coquina.models.batch_api.courier import Courier
+from coquina.models.batch_api.desk import Desk, Terms
+from coquina.models.batch_api.packs import PackReader
+from coquina.models.batch_api.records import Records
+from coquina.models.batch_api.remote import Remote
+from coquina.models.openai_model import OpenAIModel
+from coquina.models.protocol import Model, Reply, Request
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+
+class BatchApiModel:
+    """Sends one client's packs through OpenAI's Batch API, and keeps track of them in a vault.
+
+    Unless it is to `wait`, items that are not finished fail as `not_sent`, and the same job
+    collects them when it is run again. Requests go as one batch once none has come for
+    `gather_seconds`. With `fresh`, the results of earlier, finished jobs are not used.
+    """
+
+    is_deferred = True
+    price_factor = 0.5
+
+    def __init__(
+        self,
+        model: object,
+        vault: Vault,
+        *,
+        client: str | None = None,
+        wait: bool = False,
+        poll_seconds: float = 30,
+        gather_seconds: float = 2,
+        fresh: bool = False,
+    ) -> None:
+        if not isinstance(model, OpenAIModel):
+            raise ConfigurationError('The Batch API needs an OpenAI model, such as "openai:NAME".')
+        if not hasattr(vault, "store"):
+            raise ConfigurationError("The Batch API needs a Vault to keep track of its batches.")
+        if not (poll_seconds > 0 and gather_seconds > 0):
+            raise ConfigurationError("`poll_seconds` and `gather_seconds` must be positive.")
+        self.name, self.endpoint, self.client = model.name, model.endpoint, client
+        self._model, self._vault = model, vault
+        self._terms = Terms(wait, poll_seconds, gather_seconds, fresh)
+        self._packs = PackReader(self.endpoint, self.name)
+        self._pending: dict[str, int] = {}
+        self._desks: dict[asyncio.AbstractEventLoop, Desk] = {}
+
+    def __repr__(self) -> str:
+        return f"{self._model!r}, by the Batch API"
+
+    @property
+    def context_window(self) -> int | None:
+        return self._model.context_window
+
+    @property
+    def pending(self) -> int:
+        """How many requests are in the unfinished batches that this model's runs need."""
+        return sum(self._pending.values())
+
+    def check(self) -> None:
+        self._model.check()
+
+    def guarded(self, guard: Callable[[Model], Model]) -> Self:
+        """Batches need no pacing. A run starts with this call, and should look at them anew."""
+        self._desks = {loop: desk for loop, desk in self._desks.items() if desk.callers}
+        return self
+
+    async def complete(self, request: Request) -> Reply:
+        pack, loop = self._packs.read(request), asyncio.get_running_loop()
+        if (desk := self._desks.get(loop)) is None:
+            records = Records(self._vault, self.client, self.endpoint)
+            courier = Courier(Remote(self._model), records)
+            desk = self._desks[loop] = Desk(
+                self._body, courier, records, self._terms, self._pending
+            )
+        return await desk.complete(pack)
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        body = self._model.body(request)
+        return body | {"store": False} if self._model.host == "api.openai.com" else body
