@@ -1,33 +1,22 @@
 """The Chat Completions wire format."""
 
-import json
-from enum import IntEnum
 from typing import Any
 
-from coquina.errors import FailureKind
-from coquina.models.protocol import ModelError, Part, Reply, Request, Text, Thinking, ToolCall
+from coquina.models.protocol import Part, Reply, Request, Text, Thinking, ToolCall
+from coquina.models.reading import broken_off, counts, expecting_a_completion
+from coquina.models.schema_modes import SchemaMode as SchemaMode
+from coquina.models.schema_modes import plain_messages
 from coquina.usage import Usage
 
 
-class SchemaMode(IntEnum):
-    """Ways to ask for JSON, from the most binding to the most widely accepted."""
-
-    STRICT = 0
-    JSON = 1
-    PROMPT = 2
-
-
 def request_body(name: str, request: Request, mode: SchemaMode, limit_field: str) -> dict[str, Any]:
-    messages = [{"role": message.role, "content": message.text} for message in request.messages]
+    messages = plain_messages(request, spell_schema=mode is not SchemaMode.STRICT)
     body: dict[str, Any] = {"model": name, "messages": messages}
     if schema := request.schema:
         if mode is SchemaMode.STRICT:
             described = {"name": schema.name, "strict": True, "schema": schema.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": described}
-        else:
-            written = json.dumps(schema.schema, ensure_ascii=False, separators=(",", ":"))
-            messages[0]["content"] += f"\n\nReply with JSON that fits this schema:\n{written}"
-        if mode is SchemaMode.JSON:
+        elif mode is SchemaMode.JSON:
             body["response_format"] = {"type": "json_object"}
     if request.temperature is not None:
         body["temperature"] = request.temperature
@@ -38,20 +27,19 @@ def request_body(name: str, request: Request, mode: SchemaMode, limit_field: str
 
 def read_reply(body: Any) -> Reply:
     """Turn a response into parts. Anything but a completion is the provider's error."""
-    try:
+    with expecting_a_completion():
         choice = body["choices"][0]
-        message, reason = choice["message"], choice.get("finish_reason")
+        # Google adds the cause after a colon, and leaves out a message that it filtered.
+        reason = str(choice.get("finish_reason")).partition(":")[0]
+        filtered = reason in ("content_filter", "refusal")
+        message = (choice.get("message") or {}) if filtered else choice["message"]
         parts, usage = _parts(message), _usage(body.get("usage") or {})
-    except (LookupError, TypeError, AttributeError, ValueError):
-        raise ModelError(
-            FailureKind.PROVIDER_ERROR, "The provider's response held no completion."
-        ) from None
-    if message.get("refusal") or reason in ("content_filter", "refusal"):
+    if filtered or message.get("refusal"):
         return Reply(parts, "refusal", usage)
     if reason in ("length", "max_tokens", "model_length"):
         return Reply(parts, "length", usage)
     if reason in ("error", "abort", "insufficient_system_resource"):
-        raise ModelError(FailureKind.PROVIDER_ERROR, "The provider broke off the reply.")
+        raise broken_off()
     return Reply(parts, "stop", usage)
 
 
@@ -71,9 +59,7 @@ def _parts(message: dict[str, Any]) -> tuple[Part, ...]:
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
-    details = usage.get("prompt_tokens_details") or {}
-    return Usage(
-        int(usage.get("prompt_tokens") or 0),
-        int(usage.get("completion_tokens") or 0),
-        int(details.get("cached_tokens") or 0),
-    )
+    read, written, total = counts(usage, "prompt_tokens", "completion_tokens", "total_tokens")
+    cache = counts(usage.get("prompt_tokens_details"), "cached_tokens", "cache_write_tokens")
+    # Google bills thinking as output, but counts it only in the total.
+    return Usage(read, max(written, total - read) if read else written, *cache)

@@ -109,6 +109,8 @@ class Model(Protocol):
     - `endpoint` tells the journal two models of one name apart.
     - `account` is equal for models that a rejected key stops together.
     - `unsupported` names the settings of `Request` that it cannot apply.
+    - `provider` says whose list prices apply, as genai-prices names them.
+    - `with_credentials(api_key=, base_url=)` returns the same model under another account.
     - `check()` raises `ConfigurationError` before a run if the model cannot work.
     """
 

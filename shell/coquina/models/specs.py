@@ -3,7 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from coquina.errors import ConfigurationError
+from coquina.models.anthropic_model import AnthropicModel
+from coquina.models.azure_model import AzureModel
 from coquina.models.embedded import LocalModel
+from coquina.models.fallback import FallbackModel
+from coquina.models.google_model import GoogleModel
+from coquina.models.ollama_model import OllamaModel
 from coquina.models.openai_model import OpenAIModel
 from coquina.models.protocol import Model
 
@@ -11,14 +16,26 @@ AnyModel = Model | LocalModel
 
 _PROVIDERS: dict[str, Callable[[str], AnyModel]] = {
     "openai": OpenAIModel,
+    "openai-responses": lambda name: OpenAIModel(name, api="responses"),
+    "azure": AzureModel,
+    "azure-responses": lambda name: AzureModel(name, api="responses"),
+    "anthropic": AnthropicModel,
+    "google": GoogleModel,
+    "ollama": OllamaModel,
     "local": lambda folder: LocalModel(folder or None),
 }
-CHOICES = '"openai:NAME" (with OPENAI_BASE_URL for any compatible server) or "local"'
+CHOICES = (
+    '"openai:NAME" (with OPENAI_BASE_URL for any compatible server), "azure:DEPLOYMENT", '
+    '"anthropic:NAME", "google:NAME", "ollama:NAME" or "local"'
+)
 
 
 def resolve_model(model: AnyModel | str) -> AnyModel:
     if isinstance(model, str):
         provider, _, name = model.strip().partition(":")
+        # A folder's name may hold a comma.
+        if "," in model and provider.lower() != "local":
+            return FallbackModel(*(spec.strip() for spec in model.split(",")))
         if provider.lower() not in _PROVIDERS:
             raise ConfigurationError(f"{model!r} names no provider. Use {CHOICES}.")
         try:

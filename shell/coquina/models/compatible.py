@@ -1,0 +1,73 @@
+"""Models reached through the openai package, by Chat Completions or Responses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+from coquina.errors import ConfigurationError
+from coquina.models import chat_completions, responses
+from coquina.models.http_errors import ErrorResponse
+from coquina.models.http_model import HttpModel, ModelOptions
+from coquina.models.protocol import Reply, Request
+from coquina.models.schema_modes import SchemaMode
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+Api = Literal["chat", "responses"]
+
+_ABOUT_LIMIT_FIELD = re.compile(r"max_completion_tokens")
+
+
+class CompatibleModel(HttpModel):
+    _headers_variable = "OPENAI_CUSTOM_HEADERS"
+
+    def __init__(
+        self, name: str, *, api: Api | None = None, **options: Unpack[ModelOptions]
+    ) -> None:
+        if api not in (None, "chat", "responses"):
+            raise ConfigurationError('`api` must be "chat" or "responses".')
+        self._asked_api = api
+        super().__init__(name, **options)
+
+    def _point_at(self, url: str) -> None:
+        super()._point_at(url)
+        self.api: Api = self._asked_api or "chat"
+        self._limit_field = "max_tokens"
+
+    def _package(self) -> ModuleType:
+        import openai
+
+        return openai
+
+    def _connect(self) -> AsyncOpenAI:
+        import openai
+
+        client = openai.AsyncOpenAI(**self._client_options(self._key_headers()))
+        if not self._inherits:
+            client.organization = client.project = client.admin_api_key = None
+        return client
+
+    def _key_headers(self) -> dict[str, Any]:
+        return {"Authorization": f"Bearer {self._api_key or 'none'}"}
+
+    def _body(self, request: Request, mode: SchemaMode) -> dict[str, Any]:
+        if self.api == "responses":
+            return responses.request_body(self.name, request, mode)
+        return chat_completions.request_body(self.name, request, mode, self._limit_field)
+
+    # These go by the body, since another call may have changed `api` while this one waited.
+    def _path(self, body: Mapping[str, Any]) -> str:
+        return "/responses" if "input" in body else "/chat/completions"
+
+    def _read(self, body: Mapping[str, Any], content: Any) -> Reply:
+        return (responses.read_reply if "input" in body else chat_completions.read_reply)(content)
+
+    def _adapt(self, body: Mapping[str, Any], response: ErrorResponse) -> bool:
+        if "max_tokens" in body and response.mentions(_ABOUT_LIMIT_FIELD):
+            self._limit_field = "max_completion_tokens"
+            return True
+        return False

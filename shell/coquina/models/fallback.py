@@ -1,0 +1,100 @@
+"""A chain of models, each standing in when those before it cannot answer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+from coquina.errors import ConfigurationError, FailureKind
+from coquina.models.health import TRANSIENT
+from coquina.models.health import LONGEST_WAIT, TRANSIENT
+from coquina.models.protocol import Model, ModelError, Reply, Request
+
+
+class FallbackModel:
+    """Takes models or specs, in order of preference.
+
+    It moves on after an outage, a timeout, a rejected key or a spent quota. A refusal or a rate
+    limit is the answer of a working model, and stands.
+    """
+
+    provider = None  # Each reply names the member whose prices apply.
+
+    def __init__(self, *members: Model | str) -> None:
+        from coquina.models.specs import resolve_model
+
+        if len(members) < 2:
+            raise ConfigurationError("A fallback chain needs at least two models.")
+        chain: list[Model] = []
+        for member in map(resolve_model, members):
+            if not isinstance(member, Model):
+                raise ConfigurationError("The embedded model cannot be part of a fallback chain.")
+            chain += member.members if isinstance(member, FallbackModel) else [member]
+        self.members: tuple[Model, ...] = tuple(chain)
+        self.name = ",".join(member.name for member in chain)
+
+    def __repr__(self) -> str:
+        return ", then ".join(map(repr, self.members))
+
+    @property
+    def endpoint(self) -> str:
+        return ",".join(self._stated("endpoint"))
+
+    # Any member may get any request, so the strictest decides.
+    @property
+    def context_window(self) -> int | None:
+        return min(self._stated("context_window"), default=None)
+
+    @property
+    def pack_size(self) -> int | None:
+        return min(self._stated("pack_size"), default=None)
+
+    @property
+    def unsupported(self) -> tuple[str, ...]:
+        return tuple({name: None for names in self._stated("unsupported") for name in names})
+
+    def check(self) -> None:
+        for check in self._stated("check"):
+            check()
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """Return what the first member would post."""
+        first: Any = self.members[0]
+        return dict(first.body(request))
+
+    def with_credentials(self, *, api_key: str | None = None, base_url: str | None = None) -> Self:
+        """Only a chain within one account can move, or a key would reach another provider."""
+        movers = self._stated("with_credentials")
+        places = {(type(member), getattr(member, "endpoint", None)) for member in self.members}
+        if len(places) > 1 or not movers:
+            raise ConfigurationError(
+                f"One key or endpoint cannot serve {self.name}: its models are at different "
+                "providers. Choose one model for these credentials."
+            )
+        return type(self)(*(move(api_key=api_key, base_url=base_url) for move in movers))
+
+    def guarded(self, guard: Callable[[Model], Model]) -> Model:
+        return FallbackModel(
+            *(m.guarded(guard) if hasattr(m, "guarded") else guard(m) for m in self.members)
+        )
+
+    async def complete(self, request: Request) -> Reply:
+        errors = []
+        for member in self.members:
+            try:
+                reply = await member.complete(request)
+            except ModelError as error:
+                if not (_is_stopped(error) or error.kind in TRANSIENT):
+                    raise
+                errors.append(error)
+            else:
+                return replace(reply, model=reply.model or member.name)
+        # While any member may recover, the call is worth another attempt.
+        raise min(errors, key=_is_stopped)
+
+    def _stated(self, attribute: str) -> list[Any]:
+        return [value for member in self.members if (value := getattr(member, attribute, None))]
+
+
+def _is_stopped(error: ModelError) -> bool:
+    too_long_a_wait = (error.retry_after or 0) > LONGEST_WAIT
+    return error.lasting or too_long_a_wait or error.kind is FailureKind.UNAVAILABLE

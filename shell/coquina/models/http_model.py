@@ -1,0 +1,290 @@
+"""What all providers share: settings, one timed POST, and typed errors."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import cache
+from types import ModuleType
+from typing import Any, ClassVar, Self, TypedDict
+from urllib.parse import urlsplit
+
+from coquina.errors import ConfigurationError, FailureKind
+from coquina.models.connections import TELEMETRY_HEADERS, client_for
+from coquina.models.http_errors import ErrorResponse
+from coquina.models.limits import read_limits
+from coquina.models.protocol import ModelError, Reply, Request
+from coquina.models.schema_modes import SchemaMode
+from coquina.models.truncation import TruncationWatch
+
+_CONNECT_SECONDS = 5.0
+_ABOUT_FORMAT = re.compile(
+    r"response.format|text\.format|output.(config|format)|json.object|schema|structured|grammar"
+)
+
+
+class ModelOptions(TypedDict, total=False):
+    """The keywords that every provider's model takes."""
+
+    base_url: str | None
+    api_key: str | None
+    headers: Mapping[str, str] | None
+    timeout: float
+    context_window: int | None
+    requests_per_minute: float | None
+    tokens_per_minute: float | None
+
+
+class HttpModel(ABC):
+    """A model behind an HTTP API, reached through its provider's package."""
+
+    provider: ClassVar[str | None]
+    """Whose list prices apply, as genai-prices names them."""
+
+    _prefix: ClassVar[str]
+    _home: ClassVar[str] = ""
+    _url_variable: ClassVar[str]
+    _key_variables: ClassVar[tuple[str, ...]] = ()
+    _headers_variable: ClassVar[str]
+    _schema_modes: ClassVar[tuple[SchemaMode, ...]] = tuple(SchemaMode)
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 120,
+        context_window: int | None = None,
+        requests_per_minute: float | None = None,
+        tokens_per_minute: float | None = None,
+    ) -> None:
+        """`timeout` is the seconds for one whole call, and `context_window` is in tokens."""
+        from coquina.settings import Settings
+
+        if not name.strip():
+            raise ConfigurationError(f'The model has no name. Write it as "{self._prefix}:NAME".')
+        for setting, number in (
+            ("timeout", timeout),
+            ("requests_per_minute", requests_per_minute),
+            ("tokens_per_minute", tokens_per_minute),
+        ):
+            if number is not None and not number > 0:
+                raise ConfigurationError(f"`{setting}` must be a positive number.")
+        settings = Settings()
+        self.name, self.timeout = name, timeout
+        self.requests_per_minute, self.tokens_per_minute = requests_per_minute, tokens_per_minute
+        self._headers = tuple((headers or {}).items())
+        self._stated_window = context_window
+        # Whether the headers that the package takes from the environment are meant for this model.
+        self._inherits = self._headers_variable.lower().startswith(self._prefix)
+        self._set_key(settings.first(*self._key_variables) if api_key is None else api_key)
+        self._point_at(str(base_url or settings.first(self._url_variable) or self._home))
+
+    def __repr__(self) -> str:
+        return f"{self.name} at {self.host}"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
+
+    @property
+    def endpoint(self) -> str:
+        return self.base_url
+
+    @property
+    def account(self) -> Hashable:
+        return self._prefix, self.base_url, self._api_key, self._headers, self._inherits
+
+    @property
+    def context_window(self) -> int | None:
+        return self._stated_window or self._watch.window or self._listed_window()
+
+    def check(self) -> None:
+        if self._at_home and self._key_variables and not self._api_key:
+            raise ConfigurationError(
+                f"{self.name} needs an API key. Set {self._key_variables[0]} or pass `api_key`; "
+                f"for a server of your own, set {self._url_variable} or pass `base_url`."
+            )
+
+    def with_credentials(self, *, api_key: str | None = None, base_url: str | None = None) -> Self:
+        """Return this model under another account. Its key and headers stay with its host."""
+        other = copy.copy(self)
+        other._point_at(base_url or self.base_url)
+        moved = urlsplit(other.base_url)[:2] != urlsplit(self.base_url)[:2]
+        if moved:
+            other._headers = ()
+        if moved or api_key:
+            other._inherits = False
+            other._set_key(api_key)
+        return other
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """Return the JSON that `complete` would post."""
+        return self._body(request, self._mode(request))
+
+    async def complete(self, request: Request) -> Reply:
+        first = mode = self._mode(request)
+        while True:
+            body = self._body(request, mode)
+            response = await self._call(self._path(body), body)
+            if not isinstance(response, ErrorResponse):
+                break
+            error = response.as_error()
+            if error.kind is not FailureKind.BAD_REQUEST and response.status not in (500, 501):
+                raise error
+            # The server may object to how we asked, not to what: try its way.
+            if request.schema and mode < SchemaMode.PROMPT and response.mentions(_ABOUT_FORMAT):
+                mode = self._mode_from(mode + 1)
+            elif not self._adapt(body, response):
+                raise error
+        if mode > first:
+            self._modes[_schema_key(request)] = mode
+        content, headers = response
+        reply = replace(self._read(body, content), limits=read_limits(headers))
+        if not self._at_home or self._watch.is_ollama:
+            await self._watch.check(request, reply, content, self._loaded_models)
+        return reply
+
+    @abstractmethod
+    def _package(self) -> ModuleType: ...
+
+    @abstractmethod
+    def _connect(self) -> Any: ...
+
+    @abstractmethod
+    def _body(self, request: Request, mode: SchemaMode) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _path(self, body: Mapping[str, Any]) -> str: ...
+
+    @abstractmethod
+    def _read(self, body: Mapping[str, Any], content: Any) -> Reply: ...
+
+    def _adapt(self, body: Mapping[str, Any], response: ErrorResponse) -> bool:
+        """Learn from the rejection of `body`, and say whether the next body will differ."""
+        return False
+
+    async def _call_options(self) -> dict[str, Any]:
+        return {}
+
+    def _full_url(self, url: str) -> str:
+        return url
+
+    @property
+    def _at_home(self) -> bool:
+        return self.base_url == self._home
+
+    def _listed_window(self) -> int | None:
+        return _listed_window(self.name)
+
+    def _set_key(self, api_key: str | None) -> None:
+        self._api_key = (api_key or "").strip()
+
+    def _point_at(self, url: str) -> None:
+        """Use this server, and forget what the last one turned out to accept."""
+        if not url:
+            raise ConfigurationError(
+                f"{self.name} needs an endpoint. Set {self._url_variable} or pass `base_url`."
+            )
+        self.base_url = self._full_url(url.strip().rstrip("/"))
+        if urlsplit(self.base_url).scheme not in ("http", "https") or not self.host:
+            raise ConfigurationError("The base URL must start with http:// or https:// and a host.")
+        self._modes: dict[str, SchemaMode] = {}
+        self._watch = TruncationWatch(self.name, is_ollama=self._prefix == "ollama")
+
+    def _mode(self, request: Request) -> SchemaMode:
+        best = SchemaMode.STRICT if request.schema and request.schema.strict else SchemaMode.JSON
+        return self._mode_from(self._modes.get(_schema_key(request), best) if self._modes else best)
+
+    def _mode_from(self, best: int) -> SchemaMode:
+        return next(mode for mode in self._schema_modes if mode >= best)
+
+    def _client_options(self, credentials: Mapping[str, Any]) -> dict[str, Any]:
+        """The two packages' clients take the same keywords."""
+        from coquina.settings import Settings
+
+        package = self._package()
+        unwanted, wanted = list(TELEMETRY_HEADERS), dict(self._headers)
+        if not self._inherits:
+            lines = (Settings().first(self._headers_variable) or "").split("\n")
+            unwanted += [line.partition(":")[0].strip() for line in lines if ":" in line]
+            wanted = {**credentials, **wanted}
+        # Spelled as the package spells them, so that each replaces the one it is aimed at.
+        spelling = {name.lower(): name for name in unwanted}
+        headers = dict.fromkeys(unwanted, package.omit)
+        headers |= {spelling.get(name.lower(), name): value for name, value in wanted.items()}
+        return {
+            "base_url": self.base_url,
+            "api_key": self._api_key or "none",
+            "default_headers": headers,
+            "max_retries": 0,
+            "timeout": package.Timeout(None, connect=_CONNECT_SECONDS),
+            "http_client": package.DefaultAioHttpClient(follow_redirects=False),
+        }
+
+    async def _loaded_models(self) -> Any:
+        """Ask an Ollama server what it has loaded."""
+        response = await self._call(self.base_url.removesuffix("/v1") + "/api/ps", None)
+        return None if isinstance(response, ErrorResponse) else response[0]
+
+    async def _call(
+        self, path: str, body: dict[str, Any] | None
+    ) -> ErrorResponse | tuple[Any, Mapping[str, str]]:
+        """POST a body, or GET without one. Return the error, or the JSON and the headers."""
+        import httpx2
+
+        package = self._package()
+        client = await client_for(self.account, self._connect)
+        try:
+            async with asyncio.timeout(self.timeout):
+                # Bytes in and out: the packages' typed methods cost twice the CPU.
+                how = {"cast_to": httpx2.Response, "options": await self._call_options()}
+                if body is None:
+                    response = await client.get(path, **how)
+                else:
+                    payload = _Unlogged(json.dumps(body).encode())
+                    response = await client.post(path, content=payload, **how)
+        except package.APIStatusError as error:
+            return ErrorResponse.read(error.status_code, error.body, error.response.headers)
+        except TimeoutError:
+            problem = FailureKind.TIMEOUT, f"No reply from {self.host} in {self.timeout:g} s."
+        except package.APIConnectionError:
+            problem = FailureKind.PROVIDER_ERROR, f"The connection to {self.host} failed."
+        else:
+            try:
+                content = json.loads(response.content)
+            except (ValueError, RecursionError):
+                content = None
+            if isinstance(content, dict) and content.get("error"):
+                return ErrorResponse.read(200, content, response.headers)
+            return content, response.headers
+        # Raised out here, so that it is not chained to an exception that holds the request.
+        raise ModelError(*problem)
+
+
+class _Unlogged(bytes):
+    """The anthropic package writes each request's options to its debug log."""
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} bytes>"
+
+
+def _schema_key(request: Request) -> str:
+    return json.dumps(request.schema.schema) if request.schema else ""
+
+
+@cache
+def _listed_window(name: str) -> int | None:
+    from genai_prices import Usage, calc_price
+
+    try:
+        return calc_price(Usage(), name).model.context_window
+    except LookupError:
+        return None

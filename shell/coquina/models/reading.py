@@ -1,0 +1,27 @@
+"""What the wire formats share in reading a response."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from coquina.errors import FailureKind
+from coquina.models.protocol import ModelError
+
+
+@contextmanager
+def expecting_a_completion() -> Iterator[None]:
+    """A response of any other shape is the provider's error."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+        raise ModelError(
+            FailureKind.PROVIDER_ERROR, "The provider's response held no completion."
+        ) from None
+
+
+def broken_off() -> ModelError:
+    return ModelError(FailureKind.PROVIDER_ERROR, "The provider broke off the reply.")
+
+
+def counts(usage: Mapping[str, Any] | None, *names: str) -> list[int]:
+    return [int((usage or {}).get(name) or 0) for name in names]

@@ -1,0 +1,62 @@
+"""The Responses wire format."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from coquina.models.protocol import Part, Reply, Request, Text, Thinking, ToolCall
+from coquina.models.reading import broken_off, counts, expecting_a_completion
+from coquina.models.schema_modes import SchemaMode, plain_messages
+from coquina.usage import Usage
+
+
+def request_body(name: str, request: Request, mode: SchemaMode) -> dict[str, Any]:
+    messages = plain_messages(request, spell_schema=mode is not SchemaMode.STRICT)
+    # Unlike Chat Completions, this API keeps every exchange unless told not to.
+    body: dict[str, Any] = {"model": name, "input": messages, "store": False}
+    if (schema := request.schema) and mode is SchemaMode.STRICT:
+        described = {"name": schema.name, "strict": True, "schema": schema.schema}
+        body["text"] = {"format": {"type": "json_schema", **described}}
+    elif schema and mode is SchemaMode.JSON:
+        body["text"] = {"format": {"type": "json_object"}}
+    if request.temperature is not None:
+        body["temperature"] = request.temperature
+    if request.max_output_tokens is not None:
+        body["max_output_tokens"] = request.max_output_tokens
+    return body
+
+
+def read_reply(body: Any) -> Reply:
+    with expecting_a_completion():
+        output, status = body["output"], body.get("status") or "completed"
+        parts, usage = tuple(_parts(output)), _usage(body.get("usage") or {})
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        refused = any(part["type"] == "refusal" for item in output for part in _content(item))
+    if refused or reason == "content_filter":
+        return Reply(parts, "refusal", usage)
+    if reason == "max_output_tokens":
+        return Reply(parts, "length", usage)
+    if status != "completed":
+        raise broken_off()
+    return Reply(parts, "stop", usage)
+
+
+def _content(item: dict[str, Any]) -> list[dict[str, Any]]:
+    # Commentary is what a model says on its way to the answer.
+    is_answer = item["type"] == "message" and item.get("phase") != "commentary"
+    return list(item["content"]) if is_answer else []
+
+
+def _parts(output: list[dict[str, Any]]) -> Iterator[Part]:
+    for item in output:
+        if item["type"] == "reasoning":
+            yield from (Thinking(str(part["text"])) for part in item.get("summary") or ())
+        elif item["type"] == "function_call":
+            yield ToolCall(item["call_id"], item["name"], item["arguments"])
+        yield from (Text(str(p["text"])) for p in _content(item) if p["type"] == "output_text")
+
+
+def _usage(usage: dict[str, Any]) -> Usage:
+    return Usage(
+        *counts(usage, "input_tokens", "output_tokens"),
+        *counts(usage.get("input_tokens_details"), "cached_tokens", "cache_write_tokens"),
+    )

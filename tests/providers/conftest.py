@@ -1,0 +1,15 @@
+import pytest
+
+from providers.wire import Server
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def second_server():
+    with Server() as running:
+        yield running
