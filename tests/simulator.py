@@ -49,7 +49,14 @@ def completion(content, finish_reason="stop", **message):
     if content is not None and not isinstance(content, str):
         content = json.dumps(content)
     message = {"role": "assistant", "content": content, **message}
-    return {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+    return {
+        "id": "1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "sim",
+        "choices": [choice],
+    }
 
 
 def error(status, message="", headers=None, **fields):
@@ -160,7 +167,7 @@ class Provider:
         if reply.get("choices"):
             content = reply["choices"][0]["message"]["content"] or ""
             counted = {"prompt_tokens": call.tokens, "completion_tokens": len(content) // 4}
-            usage = reply.setdefault("usage", counted)
+            usage = reply.setdefault("usage", {**counted, "total_tokens": sum(counted.values())})
             if self.rate_limit:
                 is_admitted, headers = self.rate_limit.admit(sum(counted.values()))
                 if not is_admitted:

@@ -1,0 +1,137 @@
+"""Coquina beside openai, instructor and pydantic-ai, on a simulated provider.
+
+    python benchmarks/peers/run.py --peer-python PYTHON [--presidio-python PYTHON]
+
+PYTHON needs instructor, pydantic-ai-slim[openai] and openai[aiohttp]. Runs under the rate limit
+go ten times as fast, latency and limits together, and are reported at true scale.
+"""
+
+import argparse
+import json
+import os
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import workload
+
+HERE = Path(__file__).parent
+SCALE = 10
+simulator = runpy.run_path(str(HERE.parents[1] / "tests/simulator.py"))
+
+
+def measure(python, name, count, *, limited=False, latency=0.0, faults=0.0, **options):
+    def answer(item):
+        return {"label": workload.true_label(item)}
+
+    def answer_singles(call):
+        text = call.body["messages"][-1]["content"]
+        return None if text.startswith("{") else simulator["completion"](answer(text))
+
+    with simulator["Provider"](answer, fault_rate=faults) as provider:
+        # Coquina always sends a pack, and under faults only packing peers are run.
+        provider.intercept = answer_singles
+        provider.seconds_for = lambda usage: workload.seconds_for(usage) * latency
+        if limited:
+            limits = workload.REQUESTS_A_MINUTE * SCALE, workload.TOKENS_A_MINUTE * SCALE
+            provider.rate_limit = simulator["RateLimit"](*limits, workload.BURST_SECONDS / SCALE)
+        task = json.dumps({"name": name, "url": provider.url, "count": count, **options})
+        done = subprocess.run([python, HERE / "client.py", task], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    refused = provider.rate_limit.refusals / len(provider.calls) if limited else 0
+    return {**json.loads(done.stdout.splitlines()[-1]), "refused": refused}
+
+
+def row(measure_name, ours, peer_name, theirs, unit=""):
+    ratio = f"{ours / theirs:.2f}" if theirs else ""
+    cells = (
+        measure_name,
+        f"{round(ours, 1):,g}{unit}",
+        peer_name,
+        f"{round(theirs, 1):,g}{unit}",
+        ratio,
+    )
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def under_the_limit(peers, _):
+    limited = {"limited": True, "latency": 1 / SCALE}
+    ours = measure(sys.executable, "coquina", 10_000, **limited)
+    for name, pack, count in [
+        *((name, 1, 600) for name in ("openai", "pydantic-ai", "instructor")),
+        ("instructor", 12, 6000),
+        ("instructor", 100, 10_000),
+    ]:
+        theirs = measure(peers, name, count, pack=pack, scale=SCALE, **limited)
+        rates = ours["rate"] / SCALE, f"{name}, {pack} a call", theirs["rate"] / SCALE
+        row("Items/s under the limit", *rates)
+    row("429s, share of requests", ours["refused"] * 100, "the same", theirs["refused"] * 100, "%")
+
+
+def no_limit(peers, _):
+    ours = measure(sys.executable, "coquina", 20_000, latency=1)
+    for concurrency in (64, 200, 1000):
+        theirs = measure(peers, "instructor", 20_000, latency=1, pack=12, concurrency=concurrency)
+        name = f"instructor, 12 a call, {concurrency} at once"
+        row("Items/s with no limit", ours["rate"], name, theirs["rate"])
+
+
+def faults(peers, _):
+    faulty = {"faults": 0.2, "poisoned": 5, "seconds": 1}
+    ours = measure(sys.executable, "coquina", 2000, **faulty)
+    theirs = measure(peers, "instructor", 2000, pack=12, **faulty)
+    for figure in ("lost", "wrong"):
+        row(f"Items {figure} to faults", ours[figure], "instructor, 12 a call", theirs[figure])
+
+
+def cpu(peers, presidio):
+    def microseconds(*arguments, **options):
+        return min(measure(*arguments, **options)["cpu"] for _ in range(2)) * 1e6
+
+    packed = microseconds(peers, "instructor", 10_000, pack=100)
+    unmasked = microseconds(sys.executable, "coquina", 10_000, masking=False)
+    row("CPU an item, masking off", unmasked, "instructor, 100 a call", packed, " µs")
+    if presidio:
+        found = subprocess.check_output(
+            [presidio, HERE.parent / "masking_worker.py", "presidio"],
+            input=json.dumps(workload.tickets(400)).encode(),
+            env=os.environ | {"TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS": ""},
+        )
+        both = packed + json.loads(found)["seconds"] / 400 * 1e6
+        masked = microseconds(sys.executable, "coquina", 10_000)
+        row("CPU an item, masking on", masked, "the same and Presidio", both, " µs")
+    single = microseconds(sys.executable, "coquina", 1000, masking=False, single=True)
+    parse = microseconds(peers, "openai", 1000, concurrency=1)
+    row("CPU a single call, masking off", single, "openai's parse", parse, " µs")
+
+
+def start_up(peers, _):
+    def milliseconds(*command):
+        def once():
+            started = time.perf_counter()
+            subprocess.run(command, check=True, capture_output=True)
+            return time.perf_counter() - started
+
+        return min(once() for _ in range(5)) * 1000
+
+    theirs = milliseconds(peers, "-c", "import instructor; instructor.from_openai")
+    for name, arguments in (
+        ("`from coquina import Agent`", ("-c", "from coquina import Agent")),
+        ("`coquina --help`", ("-m", "coquina", "--help")),
+    ):
+        row(name, milliseconds(sys.executable, *arguments), "importing instructor", theirs, " ms")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (under_the_limit, no_limit, faults, cpu, start_up)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", required=True)
+    parser.add_argument("--presidio-python")
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    given = parser.parse_args()
+    print("| Measure | Coquina | Peer | Its figure | Ratio |\n|---|---|---|---|---|")
+    for name in given.only:
+        parts[name](given.peer_python, given.presidio_python)
