@@ -4,6 +4,8 @@ from coquina.agent import Agent
 from coquina.batch.agent import BatchAgent
 from coquina.batch.classifier import Classifier
 from coquina.batch.journal import Journal
+from coquina.cost import Budget, Meter
+from coquina.credentials import Credentials
 from coquina.declared import load_agent, load_agents
 from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
 from coquina.outcome import Interrupted, Outcome
@@ -12,12 +14,15 @@ from coquina.usage import Usage
 __all__ = [
     "Agent",
     "BatchAgent",
+    "Budget",
     "Classifier",
     "ConfigurationError",
+    "Credentials",
     "Failure",
     "FailureKind",
     "Interrupted",
     "Journal",
+    "Meter",
     "Outcome",
     "RunFailed",
     "Usage",

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from coquina_privacy.vault.database import insert_rows, select_in
+from coquina_privacy.vault.database import delete_in, insert_rows, select_in
 from coquina_privacy.vault.keyring import Drawer, Keyring, client_name
 from coquina_privacy.vault.mentions import add_mentions, drop_stale_mentions
 from coquina_privacy.vault.record import Record
@@ -26,6 +26,9 @@ class Store:
         prefix = utf8(f"{self._name}\0")
         return [drawer.keys.record_id(prefix + key) for key in keys]
 
+    def _opened(self, drawer: Drawer, digest: bytes, sealed: bytes) -> Any:
+        return json.loads(drawer.keys.cipher.open(sealed, drawer.place(self._name) + digest))
+
     def get(
         self, keys: Sequence[bytes], *, client: str | None, max_age: timedelta | None = None
     ) -> list[Any]:
@@ -33,13 +36,13 @@ class Store:
         with self._keyring.reading(client) as drawer:
             if drawer is None:
                 return [None] * len(keys)
-            digests, place = self._digests(drawer, keys), drawer.place(self._name)
+            digests = self._digests(drawer, keys)
             query = sa.select(records.c.digest, records.c.sealed)
             query = query.where(records.c.client == drawer.client)
             if max_age is not None:
                 query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
             found = {
-                digest: json.loads(drawer.keys.cipher.open(sealed, place + digest))
+                digest: self._opened(drawer, digest, sealed)
                 for digest, sealed in select_in(drawer.connection, query, records.c.digest, digests)
             }
         return [found.get(digest) for digest in digests]
@@ -63,6 +66,39 @@ class Store:
             upsert = insert.on_conflict_do_update(index_elements=["client", "digest"], set_=newer)
             insert_rows(drawer.connection, upsert, rows)
             add_mentions(database, drawer, zip(digests, (e.mentions for e in entries), strict=True))
+
+    def clients(self) -> list[str | None]:
+        """List who has records here. None stands for those saved with no client."""
+        query = sa.select(records.c.client).where(records.c.store == self._name).distinct()
+        with self._keyring.database.transaction() as connection:
+            return [name or None for name in sorted(connection.scalars(query))]
+
+    def values(self, *, client: str | None) -> list[Any]:
+        """Return the data of all of one client's records, oldest first."""
+        with self._keyring.reading(client) as drawer:
+            if drawer is None:
+                return []
+            query = sa.select(records.c.digest, records.c.sealed).order_by(records.c.saved_at)
+            query = query.where(records.c.client == drawer.client, records.c.store == self._name)
+            return [self._opened(drawer, *row) for row in drawer.connection.execute(query)]
+
+    def delete(self, keys: Sequence[bytes], *, client: str | None) -> int:
+        """Delete the records with these keys, and return how many there were."""
+        with self._keyring.database.transaction() as connection:
+            if (drawer := self._keyring.lock(connection, client_name(client))) is None:
+                return 0
+            its_own, digests = records.c.client == drawer.client, self._digests(drawer, keys)
+            query = sa.select(records.c.digest).where(its_own)
+            found = [
+                digest for (digest,) in select_in(connection, query, records.c.digest, digests)
+            ]
+            delete_in(connection, sa.delete(records).where(its_own), records.c.digest, found)
+            drop_stale_mentions(connection, drawer.client)
+        return len(found)
+
+    def scrub(self, done: str) -> None:
+        """Leave no encrypted remnant of what was deleted or replaced. Slow on a large vault."""
+        self._keyring.database.scrub(done)
 
     def check_writable(self) -> None:
         """Raise now if the database is read-only or stays locked. It changes nothing."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coquina.cli import classify, mask, prompts, run, vault
+from coquina.cli import classify, credentials, mask, prompts, run, usage, vault
 from coquina.cli.terminal import complain
 from coquina.errors import ConfigurationError
 from coquina.tables import TableError
@@ -23,6 +23,8 @@ app = typer.Typer(
 app.command()(classify.classify)
 app.command()(mask.mask)
 app.command()(run.run)
+app.command()(usage.usage)
+app.add_typer(credentials.app, name="credentials")
 app.add_typer(prompts.app, name="prompts")
 app.add_typer(vault.app, name="vault")
 

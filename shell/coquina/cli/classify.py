@@ -15,14 +15,16 @@ from coquina.cli import options
 from coquina.cli.dry_run import dry_run as show_requests
 from coquina.cli.dry_run import stand_in
 from coquina.cli.labelling import Labelling
+from coquina.cli.preflight import preflight
 from coquina.cli.prompt_stores import Pinned, open_store
+from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
 from coquina.cli.summary import Summary
 from coquina.cli.terminal import progress_bar, say
 from coquina.cli.token_columns import TokenColumns
+from coquina.cost import Budget, Meter
+from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
-from coquina.models import LocalModel
-from coquina.models.specs import AnyModel
 from coquina.tables import (
     added_names,
     default_output,
@@ -31,7 +33,6 @@ from coquina.tables import (
     read_table,
     write_table,
 )
-from coquina_prompts import Prompt, PromptsUnavailable
 
 
 def classify(
@@ -73,12 +74,16 @@ def classify(
     ] = None,
     fresh: options.Fresh = False,
     pack_size: Annotated[int | None, Option(min=1, help="Most rows in a call.")] = None,
+    concurrency: Annotated[int | None, Option(min=1, help="Most calls at once.")] = None,
+    requests_per_minute: options.Pace = None,
+    tokens_per_minute: options.Pace = None,
+    budget: options.Dollars = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
     ocr: options.Ocr = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Print each request, and send nothing.")
+        bool, Option("--dry-run", help="Print each request and the cost, and send nothing.")
     ] = False,
 ) -> None:
     """Give each row of a table a label."""
@@ -91,6 +96,7 @@ def classify(
     if prompts and not key:
         raise ConfigurationError("--prompts needs --key, the name of the prompt to use.")
     state, masker = State(), options.make_masker(keep, allow, ner)
+    ceiling = None if budget is None else Budget(budget)
     store = Pinned(open_store(prompts, state)) if key else None
     build = partial(
         Classifier,
@@ -102,6 +108,7 @@ def classify(
         prompts=store,
         masker=masker,
         pack_size=pack_size,
+        concurrency=concurrency,
     )
     build()  # A mistake shows before a large file is read, and before any state is made.
     output = output or default_output(source)
@@ -114,22 +121,31 @@ def classify(
         private = [table.column(name) for name in tokenise or ()]
         by_column = table.column(client_column) if client_column else None
         vault = state.vault() if not dry_run or state.has_vault() else None
-        classifier = build(journal=Journal(vault, fresh=fresh) if vault else None)
+        meter = Meter(vault)
+        classifier = build(
+            journal=Journal(vault, fresh=fresh) if vault else None,
+            credentials=Credentials(vault) if vault else None,
+            meter=meter,
+        )
         variables = options.assignments(var, "--var")
         job = Labelling(classifier, table, columns, client, by_column, variables)
-        _announce(job, store, dry_run)
+        pace = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
+        preflight(job, store, pace=pace, budget=ceiling, stand_in=stand_in if dry_run else None)
         if dry_run:
-            show_requests(job)
+            show_requests(job, ceiling)
             return
+        job.budget = ceiling
         if vault and private:
             finder = masker.without_exceptions()
             job.tokens = TokenColumns(vault, finder, table.header, private, columns)
         try:
-            summary = _write(job, output)
+            with meter:
+                summary = _write(job, output)
         except KeyboardInterrupt:
             say("Interrupted. The answers so far are in the journal: run it again to go on.")
+            say(f"Cost so far: {cost_in_words(meter.charges)}.")
             raise
-    summary.show()
+    summary.show(meter)
     if output != "-":
         say(f"Wrote {output}")
     if summary.statuses["failed"]:
@@ -141,44 +157,6 @@ def _refuse_to_overwrite(output: str, *inputs: str | Path | None) -> None:
         with suppress(OSError):
             if path and Path(output).samefile(path):
                 raise ConfigurationError(f"{output} is an input of this job. Choose another -o.")
-
-
-def _announce(job: Labelling, store: Pinned | None, dry_run: bool) -> None:
-    """Check each client's prompt and model, and say which are used."""
-    lines: dict[str, None] = {}
-    clients, classifier = job.clients(), job.classifier
-    for client in clients:
-        # Asked outside the `try`, since a refused token is an error for the whole job.
-        with suppress(PromptsUnavailable):
-            prompt = store.get(classifier.key, client=client) if store else None
-            if store and len(clients) == 1:
-                lines[_prompt_line(classifier, prompt)] = None
-        try:
-            with suppress(PromptsUnavailable):
-                model = classifier.model_for(client)
-                lines[_model_line(model)] = None
-                if dry_run:
-                    job.stand_ins[client] = stand_in(model)
-            job.check(client)
-        except ConfigurationError as error:
-            job.refuse(client, error)
-            if len(job.refused) == len(clients):
-                raise
-    for line in lines:
-        say(line)
-
-
-def _prompt_line(classifier: Classifier, prompt: Prompt | None) -> str:
-    if prompt is None:
-        return f"Prompt: none is stored for {classifier.key}, so the fallback is used."
-    replaced = ", whose labels replace --labels" if prompt.labels and classifier.labels else ""
-    return f"Prompt: {prompt.version_label}{replaced}."
-
-
-def _model_line(model: AnyModel) -> str:
-    if isinstance(model, LocalModel):
-        return "Model: local (embedded; no text leaves this machine)."
-    return f"Model: {model!r} (personal data is masked first)."
 
 
 def _write(job: Labelling, output: str) -> Summary:

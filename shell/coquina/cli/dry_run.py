@@ -6,11 +6,15 @@ from typing import Any
 
 from coquina.cli.labelling import Labelling
 from coquina.cli.terminal import counted, say
+from coquina.cost import Budget
+from coquina.cost.estimates import expected_usage
+from coquina.cost.prices import dollars, prices_of
+from coquina.credentials import members_of
 from coquina.errors import Failure, FailureKind
 from coquina.models import LocalModel, ModelError, Reply, Request
 from coquina.models.specs import AnyModel
 from coquina.tables import printable
-from coquina.usage import estimate_tokens
+from coquina.usage import NO_USAGE
 
 _DRY = Failure(FailureKind.NOT_SENT, "This is a dry run.")
 _STAYS_HERE = Failure(FailureKind.NOT_SENT, "The embedded model runs on this machine.")
@@ -19,18 +23,26 @@ _STAYS_HERE = Failure(FailureKind.NOT_SENT, "The embedded model runs on this mac
 class _Printer:
     """Stands in for a provider's model, and prints each request's body instead of posting it."""
 
-    def __init__(self, model: Any) -> None:
+    is_dry_run = True
+
+    def __init__(self, model: Any, price_factor: float) -> None:
         self.name: str = model.name
-        self.context_window = model.context_window
-        self.endpoint = model.endpoint
-        self.requests = self.tokens = 0
+        self.context_window = getattr(model, "context_window", None)
+        self.pack_size = getattr(model, "pack_size", None)
+        self.unsupported = getattr(model, "unsupported", ())
+        self.endpoint = getattr(model, "endpoint", type(model).__qualname__)
+        self.requests, self.usage, self.cost = 0, NO_USAGE, 0.0
         self.output_error: OSError | None = None
-        self._model = model
+        # A chain asks its first member, unless that fails.
+        self._model = members_of(model)[0]
+        self.price = prices_of(self._model)[self._model.name]
+        self._price_factor = price_factor
 
     async def complete(self, request: Request) -> Reply:
         body = json.dumps(self._model.body(request), ensure_ascii=False)
         self.requests += 1
-        self.tokens += estimate_tokens(body)
+        self.usage += (usage := expected_usage(request))
+        self.cost += self.price.of(usage) * self._price_factor if self.price else 0
         try:
             print(printable(body))
         except OSError as error:
@@ -38,11 +50,11 @@ class _Printer:
         raise ModelError(_DRY.kind, _DRY.message)
 
 
-def stand_in(model: AnyModel) -> AnyModel:
-    return model if isinstance(model, LocalModel) else _Printer(model)
+def stand_in(model: AnyModel, client: str | None, price_factor: float = 1.0) -> AnyModel:
+    return model if isinstance(model, LocalModel) else _Printer(model, price_factor)
 
 
-def dry_run(job: Labelling) -> None:
+def dry_run(job: Labelling, budget: Budget | None) -> None:
     printers = [model for model in job.stand_ins.values() if isinstance(model, _Printer)]
     for client, model in job.stand_ins.items():
         if isinstance(model, LocalModel):
@@ -57,8 +69,18 @@ def dry_run(job: Labelling) -> None:
     for failure, count in failures.items():
         if failure and failure != _DRY:
             say(f"{counted(count, 'row')} would not be sent: {failure.message}")
-    requests, tokens = sum(p.requests for p in printers), sum(p.tokens for p in printers)
+    requests, usage = sum(p.requests for p in printers), sum((p.usage for p in printers), NO_USAGE)
     say(
         f"Dry run: {counted(requests, 'request')} for {counted(failures.total(), 'row')}, "
-        f"about {tokens:,} input tokens. Nothing was sent."
+        f"about {usage.input_tokens:,} input tokens. Nothing was sent."
     )
+    if unpriced := sorted({p.name for p in printers if p.requests and not p.price}):
+        say(f"Estimated cost: unknown (no price for {', '.join(unpriced)}).")
+        return
+    cost = sum(printer.cost for printer in printers)
+    say(
+        f"Estimated cost: {dollars(cost)}, with about {usage.output_tokens:,} output tokens. "
+        "A model that reasons writes more."
+    )
+    if budget and cost > budget.limit:
+        say(f"That is more than the budget of {dollars(budget.limit)}: the job would stop early.")

@@ -15,6 +15,7 @@ from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
 from coquina.cli.options import text_of
 from coquina.cli.token_columns import TokenColumns
+from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
@@ -41,6 +42,7 @@ class Labelling:
     client_column: int | None
     variables: Mapping[str, str]
     tokens: TokenColumns | None = None
+    budget: Budget | None = None
     stand_ins: dict[str | None, AnyModel] = field(default_factory=dict)
     refused: dict[str | None, Failure] = field(default_factory=dict)
 
@@ -60,7 +62,8 @@ class Labelling:
         return self._one_client(report) if self.client_column is None else self._mixed(report)
 
     def _options(self, client: str | None) -> JobOptions:
-        return JobOptions(client=client, variables=self.variables, model=self.stand_ins.get(client))
+        model = self.stand_ins.get(client)
+        return JobOptions(client=client, variables=self.variables, model=model, budget=self.budget)
 
     def _client_of(self, row: Row) -> str | None:
         cell = "" if self.client_column is None else row[self.client_column].replace("\0", "")

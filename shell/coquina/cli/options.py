@@ -36,7 +36,20 @@ Ocr = Annotated[
 Client = Annotated[
     str | None, Option(metavar="NAME", help="Whose data this is.", callback=checked_client)
 ]
-Model = Annotated[str | None, Option(metavar="SPEC", help="openai:NAME, local or local:FOLDER.")]
+Model = Annotated[
+    str | None,
+    Option(
+        metavar="SPEC",
+        help="openai:NAME, azure:DEPLOYMENT, anthropic:NAME, google:NAME, ollama:NAME, local or "
+        "local:FOLDER. Commas make a fallback chain.",
+    ),
+]
+Dollars = Annotated[
+    float | None, Option(metavar="USD", min=0, help="Stop before spending more US dollars.")
+]
+Pace = Annotated[
+    float | None, Option(metavar="N", min=1, help="Default: learned from the provider.")
+]
 Keep = Annotated[
     list[str] | None, Option(metavar="A,B", help="Words and phrases that are never masked.")
 ]

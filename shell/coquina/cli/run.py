@@ -1,7 +1,6 @@
 """`coquina run`: one input through an agent declared in files."""
 
 import json
-import uuid
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +13,8 @@ from coquina.batch.result_columns import status_of
 from coquina.cli import options
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
+from coquina.cost import Meter
+from coquina.credentials import Credentials
 from coquina.declared import load_agent
 from coquina.loop.shell import RunOptions
 from coquina.tables import read_text
@@ -29,26 +30,31 @@ def run(
     allow: options.Allow = None,
     ner: options.Ner = False,
     fresh: options.Fresh = False,
+    budget: options.Dollars = None,
     as_json: Annotated[bool, Option("--json", help="Print the whole outcome.")] = False,
 ) -> None:
     """Run an agent that is declared in files."""
-    masker, journal = options.make_masker(keep, allow, ner), Journal(State().vault(), fresh=fresh)
-    agent = load_agent(folder, model, masker=masker, journal=journal)
+    masker, vault = options.make_masker(keep, allow, ner), State().vault()
+    journal, credentials = Journal(vault, fresh=fresh), Credentials(vault)
+    agent = load_agent(folder, model, masker=masker, journal=journal, credentials=credentials)
     item = read_text("-") if text == "-" else text
-    how = RunOptions(client=client, variables=options.assignments(var, "--var"))
-    if isinstance(agent, Classifier):
-        (outcome,) = agent.run_sync([item], **how)
-    else:
-        outcome = agent.run_sync(item, **how)
+    variables = options.assignments(var, "--var")
+    with Meter(vault) as meter:
+        how = RunOptions(client=client, variables=variables, meter=meter, budget=budget)
+        if isinstance(agent, Classifier):
+            (outcome,) = agent.run_sync([item], **how)
+        else:
+            outcome = agent.run_sync(item, **how)
     if as_json:
         report = {
-            "run_id": uuid.uuid4().hex,
+            "run_id": meter.run_id,
             "status": status_of(outcome),
             "output": outcome.value,
             "note": str(outcome.failure or outcome.review_reason),
             "source": outcome.source,
             "prompt_version": outcome.prompt_version,
             "model": outcome.model,
+            "cost": meter.cost,
         }
         show(json.dumps(report))
     elif outcome:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Generic, TypedDict, TypeVar
 
+from coquina.cost import Budget, Meter
+from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.context import RunContext
 from coquina.loop.generics import item_annotation, result_annotation
@@ -21,6 +24,7 @@ from coquina.loop.prompting import (
     look_up,
 )
 from coquina.loop.questions import Answerer, Layer
+from coquina.loop.spending import as_budget, spending_wrappers
 from coquina.models import LocalModel
 from coquina.models.specs import (
     CHOICES,
@@ -44,6 +48,9 @@ class AgentOptions(TypedDict, total=False):
     prompts: PromptSource | None
     masker: Masker | None
     journal: Layer | None
+    credentials: Credentials | None
+    meter: Meter | None
+    budget: Budget | float | None
     temperature: float | None
     max_output_tokens: int | None
     retries: int | None
@@ -55,6 +62,8 @@ class RunOptions(TypedDict, total=False):
     client: str | None
     model: AnyModel | str | None
     variables: Mapping[str, object] | None
+    meter: Meter | None
+    budget: Budget | float | None
 
 
 class Shell(ABC, Generic[Item, Result]):
@@ -68,6 +77,9 @@ class Shell(ABC, Generic[Item, Result]):
     prompts: PromptSource | None = None
     masker: Masker | None = None
     journal: Layer | None = None
+    credentials: Credentials | None = None
+    meter: Meter | None = None
+    budget: Budget | float | None = None
 
     def __init__(
         self,
@@ -76,6 +88,9 @@ class Shell(ABC, Generic[Item, Result]):
         prompts: PromptSource | None = None,
         masker: Masker | None = None,
         journal: Layer | None = None,
+        credentials: Credentials | None = None,
+        meter: Meter | None = None,
+        budget: Budget | float | None = None,
         temperature: float | None = None,
         max_output_tokens: int | None = None,
         retries: int | None = None,
@@ -84,6 +99,9 @@ class Shell(ABC, Generic[Item, Result]):
         masker = self.masker if masker is None else masker
         self._prompts = self.prompts if prompts is None else prompts
         self._journal = self.journal if journal is None else journal
+        self._credentials = self.credentials if credentials is None else credentials
+        self._meter = self.meter if meter is None else meter
+        self._budget = self.budget if budget is None else budget
         self._masker = Masker() if masker is None else masker
         self._set_number("temperature", temperature, least=0, kind=int | float)
         self._set_number("max_output_tokens", max_output_tokens, least=1)
@@ -116,9 +134,11 @@ class Shell(ABC, Generic[Item, Result]):
 
     def model_for(self, client: str | None = None) -> AnyModel:
         """Return the model that a run for this client would use."""
-        if self._model is not None or self._prompts is None:
-            return self._choose_model(None)
-        return self._choose_model(self._prompts.get(self.key, client=checked_client(client)))
+        client, stored = checked_client(client), None
+        if self._model is None and self._prompts is not None:
+            stored = self._prompts.get(self.key, client=client)
+        model = self._choose_model(stored)
+        return self._credentials.apply(model, client) if self._credentials else model
 
     def _set_number(self, name: str, given: object, least: int, kind: Any = int) -> None:
         value: Any = getattr(self, name) if given is None else given
@@ -133,6 +153,12 @@ class Shell(ABC, Generic[Item, Result]):
             raise ConfigurationError("`masker` must be a Masker. For none, pass Masker.off().")
         if self._journal is not None and not hasattr(self._journal, "around"):
             raise ConfigurationError("`journal` must be a Journal, as in Journal(vault).")
+        if not isinstance(self._credentials, Credentials | None):
+            raise ConfigurationError("`credentials` must be Credentials(vault).")
+        if not isinstance(self._meter, Meter | None):
+            raise ConfigurationError("`meter` must be a Meter.")
+        if self._budget is not None:
+            as_budget(self._budget)
         if self._prompts is not None and not self.key:
             raise ConfigurationError(f"{name} needs a `key` to look up in `prompts`.")
         if self._prompts is None:
@@ -210,6 +236,8 @@ class Shell(ABC, Generic[Item, Result]):
         client: str | None = None,
         model: AnyModel | str | None = None,
         variables: Mapping[str, object] | None = None,
+        meter: Meter | None = None,
+        budget: Budget | float | None = None,
     ) -> RunContext:
         client = checked_client(client)
         stored, doubt = None, ""
@@ -224,6 +252,8 @@ class Shell(ABC, Generic[Item, Result]):
         prompt = self._complete(stored)
         result = self._result_type(prompt)
         chosen = self._choose_model(stored) if model is None else self._usable(model)
+        if self._credentials and client:
+            chosen = await asyncio.to_thread(self._credentials.apply, chosen, client)
         sampling: dict[str, Any] = {
             name: self._given_sampling.get(name, prompt.settings.get(name, getattr(self, name)))
             for name in ("temperature", "max_output_tokens")
@@ -231,6 +261,9 @@ class Shell(ABC, Generic[Item, Result]):
         refuse_settings(chosen, (name for name, value in sampling.items() if value is not None))
         if check := getattr(chosen, "check", None):
             check()
+        meter, budget = meter or self._meter, self._budget if budget is None else budget
+        is_counted = meter is not None or budget is not None
+        wrappers = spending_wrappers(chosen, client, meter, budget) if is_counted else ()
         try:
             text, session = filled_text(prompt.text, variables or {}, self._masker)
             # Stored and built-in prompt text is the one thing that is sent as written.
@@ -255,6 +288,7 @@ class Shell(ABC, Generic[Item, Result]):
             parse=self._checked_parse if self._overrides_parse() else None,
             retries=self.retries,
             variables=session,
+            wrappers=wrappers,
             doubt=doubt,
             **sampling,
         )

@@ -1,0 +1,75 @@
+"""Before a job sends anything: each client's prompt and model are checked, and announced."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from coquina.batch.classifier import Classifier
+from coquina.cli.labelling import Labelling
+from coquina.cli.prompt_stores import Pinned
+from coquina.cli.terminal import say
+from coquina.cost import Budget
+from coquina.credentials import members_of
+from coquina.errors import ConfigurationError
+from coquina.models import LocalModel, Model
+from coquina.models.specs import AnyModel
+from coquina_prompts import Prompt, PromptsUnavailable
+
+StandIn = Callable[[AnyModel, str | None], AnyModel]
+
+
+def preflight(
+    job: Labelling,
+    store: Pinned | None,
+    *,
+    pace: dict[str, float | None],
+    budget: Budget | None,
+    stand_in: StandIn | None,
+) -> None:
+    """A client's mistake fails its own rows, unless every client has one."""
+    lines: dict[str, None] = {}
+    clients, classifier = job.clients(), job.classifier
+    models: list[Model] = []
+    for client in clients:
+        # Asked outside the `try`, since a refused token is an error for the whole job.
+        with suppress(PromptsUnavailable):
+            prompt = store.get(classifier.key, client=client) if store else None
+            if store and len(clients) == 1:
+                lines[_prompt_line(classifier, prompt)] = None
+        try:
+            with suppress(PromptsUnavailable):
+                model = classifier.model_for(client)
+                lines[_model_line(model)] = None
+                if not isinstance(model, LocalModel):
+                    _set_pace(model, pace)
+                    models.append(model)
+                if stand_in:
+                    job.stand_ins[client] = stand_in(model, client)
+            job.check(client)
+        except ConfigurationError as error:
+            job.refuse(client, error)
+            if len(job.refused) == len(clients):
+                raise
+    for each in models if budget else ():
+        Budget.check(each)
+    for line in lines:
+        say(line)
+
+
+def _set_pace(model: Model, pace: dict[str, float | None]) -> None:
+    for member in members_of(model):
+        for name, limit in pace.items():
+            if limit is not None:
+                setattr(member, name, limit)
+
+
+def _prompt_line(classifier: Classifier, prompt: Prompt | None) -> str:
+    if prompt is None:
+        return f"Prompt: none is stored for {classifier.key}, so the fallback is used."
+    replaced = ", whose labels replace --labels" if prompt.labels and classifier.labels else ""
+    return f"Prompt: {prompt.version_label}{replaced}."
+
+
+def _model_line(model: AnyModel) -> str:
+    if isinstance(model, LocalModel):
+        return "Model: local (embedded; no text leaves this machine)."
+    return f"Model: {model!r} (personal data is masked first)."

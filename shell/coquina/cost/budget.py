@@ -1,0 +1,142 @@
+"""A ceiling on spending, kept by reserving each call's cost before it is sent."""
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from coquina.cost.estimates import expected_usage
+from coquina.cost.prices import Price, answerer_of, dollars, prices_of
+from coquina.errors import ConfigurationError, FailureKind
+from coquina.models import Model, ModelError, Reply, Request
+from coquina.usage import Usage
+
+_MARGIN = 1.2
+_POLL = 0.02
+
+
+class Budget:
+    """A most to spend, in US dollars, for all the runs that are given this object."""
+
+    def __init__(self, limit: float) -> None:
+        if isinstance(limit, bool) or not isinstance(limit, int | float) or not limit >= 0:
+            raise ConfigurationError("A budget is a number of US dollars, at least 0.")
+        self.limit = float(limit)
+        self.spent = 0.0
+        # A lock and polling, not asyncio primitives, because several loops may share a budget.
+        self._lock = threading.Lock()
+        self._reserved: list[float] = []
+        self._errors: dict[str, _Underestimate] = {}
+
+    def __repr__(self) -> str:
+        return f"<Budget: {dollars(self.spent)} of {dollars(self.limit)} spent>"
+
+    @staticmethod
+    def check(model: Model) -> None:
+        """Raise unless every model that may answer for this one has a known price."""
+        for name, price in prices_of(model).items():
+            if price is None:
+                raise ConfigurationError(
+                    f"No price is known for {name}, so a budget cannot be kept. Leave the budget "
+                    "out, or upgrade genai-prices if the model is new."
+                )
+
+    def wrapper(self, model: Model) -> Callable[[Model], Model]:
+        """Return what puts a run's calls to `model` under this budget."""
+        self.check(model)
+        error = self._errors.setdefault(model.name, _Underestimate())
+        return partial(_Budgeted, self, prices_of(model), error, hasattr(model, "pending"))
+
+    def _reserve(self, amount: float, *, alone: bool) -> bool:
+        """Say whether the call may go now. Raise if it never will."""
+        with self._lock:
+            if self.spent + amount > self.limit:
+                raise ModelError(
+                    FailureKind.BUDGET,
+                    f"The budget of {dollars(self.limit)} does not cover another call, so sending "
+                    "stopped.",
+                    lasting=True,
+                )
+            if self._reserved and (alone or self.spent + sum(self._reserved) + amount > self.limit):
+                return False
+            self._reserved.append(amount)
+            return True
+
+    def _settle(self, reserved: float, cost: float) -> None:
+        with self._lock:
+            self._reserved.remove(reserved)
+            self.spent += cost
+
+
+@dataclass
+class _Underestimate:
+    """The most by which a model's real token counts have exceeded our guesses."""
+
+    sent: float = 1.0
+    written: float = 1.0
+    is_measured: bool = False
+
+    def learn(self, guess: Usage, real: Usage) -> None:
+        self.sent = max(self.sent, real.input_tokens / max(guess.input_tokens, 1))
+        self.written = max(self.written, real.output_tokens / max(guess.output_tokens, 1))
+        self.is_measured = True
+
+    def worst_case(self, guess: Usage, output_limit: int | None) -> Usage:
+        return Usage(
+            math.ceil(guess.input_tokens * self.sent * _MARGIN),
+            output_limit or math.ceil(guess.output_tokens * self.written * _MARGIN),
+        )
+
+
+class _Budgeted:
+    def __init__(
+        self,
+        budget: Budget,
+        prices: dict[str, Price | None],
+        error: _Underestimate,
+        is_deferred: bool,
+        model: Model,
+    ) -> None:
+        self.name = model.name
+        self._budget, self._prices, self._error, self._model = budget, prices, error, model
+        self._is_deferred = is_deferred
+        self._refusal: str | None = None
+
+    async def complete(self, request: Request) -> Reply:
+        guess = expected_usage(request)
+        # An abandoned call may still be billed, so it keeps what it reserved.
+        cost = reserved = await self._reserve(guess, request.max_output_tokens)
+        try:
+            reply = await self._model.complete(request)
+            self._error.learn(guess, reply.usage)
+            price = self._prices.get(answerer_of(reply.model, self._prices))
+            # A server that reports no tokens is not taken to be free.
+            if price and reply.usage.total_tokens:
+                cost = price.of(reply.usage)
+            return reply
+        except ModelError as error:
+            is_pending = self._is_deferred and error.kind is FailureKind.NOT_SENT
+            if error.kind is not FailureKind.TIMEOUT and not is_pending:
+                cost = 0
+            raise
+        finally:
+            self._budget._settle(reserved, cost)
+
+    async def _reserve(self, guess: Usage, output_limit: int | None) -> float:
+        priced, amount = None, 0.0
+        while self._refusal is None:
+            if (worst := self._error.worst_case(guess, output_limit)) != priced:
+                priced, amount = worst, max(p.of(worst) for p in self._prices.values() if p)
+            # Reasoning can make a reply many times dearer than guessed, so the first goes alone.
+            # A deferred one may take a day, which is too long to wait.
+            alone = not (self._error.is_measured or self._is_deferred)
+            try:
+                if self._budget._reserve(amount, alone=alone):
+                    return amount
+            except ModelError as error:
+                self._refusal = error.failure.message
+            else:
+                await asyncio.sleep(_POLL)
+        raise ModelError(FailureKind.BUDGET, self._refusal, lasting=True)

@@ -1,0 +1,30 @@
+"""A call's tokens, guessed before it is made."""
+
+import json
+from contextlib import suppress
+
+from coquina.models import Request
+from coquina.usage import Usage, estimate_tokens
+
+_TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_PACKED_ANSWER = 12
+_TOKENS_PER_REPLY = 300
+
+
+def expected_usage(request: Request) -> Usage:
+    """Assume short answers, no reasoning and no help from the provider's cache."""
+    sent = sum(estimate_tokens(each.text) + _TOKENS_PER_MESSAGE for each in request.messages)
+    if request.schema:
+        sent += estimate_tokens(json.dumps(request.schema.schema))
+    items = _items_in(request)
+    written = (items + 1) * _TOKENS_PER_PACKED_ANSWER if items else _TOKENS_PER_REPLY
+    return Usage(sent, min(written, request.max_output_tokens or written))
+
+
+def _items_in(request: Request) -> int:
+    """Count the items of a pack. Any other request has none."""
+    text = next((each.text for each in request.messages if each.role == "user"), "")
+    with suppress(ValueError, RecursionError):
+        if isinstance(pack := json.loads(text), dict) and all(map(str.isdecimal, pack)):
+            return len(pack)
+    return 0

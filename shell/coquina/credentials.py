@@ -1,0 +1,142 @@
+"""A client's own key and endpoint for a provider, sealed in the vault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
+
+from coquina.errors import ConfigurationError
+from coquina.models.fallback import FallbackModel
+from coquina.models.specs import AnyModel
+from coquina_privacy.vault.record import Record
+from coquina_prompts import client_name
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+_PROVIDER_OF_CLASS = {
+    "OpenAIModel": "openai",
+    "AzureModel": "azure",
+    "AnthropicModel": "anthropic",
+    "GoogleModel": "google",
+    "OllamaModel": "ollama",
+}
+PROVIDERS = tuple(_PROVIDER_OF_CLASS.values())
+_SHORTEST_KEY_TO_HINT_AT = 16
+
+
+def provider_of(model: object) -> str | None:
+    """Return the word that names this kind of model in a spec."""
+    names = (_PROVIDER_OF_CLASS.get(cls.__name__) for cls in type(model).__mro__)
+    return next(filter(None, names), None)
+
+
+def members_of(model: Any) -> list[Any]:
+    """Return the models of a fallback chain, or else the model itself."""
+    members: Sequence[Any] = getattr(model, "members", ())
+    return [each for member in members for each in members_of(member)] or [model]
+
+
+@dataclass(frozen=True)
+class Credential:
+    client: str
+    provider: str
+    api_key: str = field(repr=False)
+    base_url: str | None = field(repr=False)
+
+    @property
+    def masked_key(self) -> str:
+        hint = self.api_key[-4:] if len(self.api_key) >= _SHORTEST_KEY_TO_HINT_AT else ""
+        return f"****{hint}" if self.api_key else ""
+
+    @property
+    def masked_url(self) -> str:
+        """The scheme and host alone, since the rest of a URL can hold a secret."""
+        parts = urlsplit(self.base_url or "")
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" if self.base_url else ""
+
+
+class Credentials:
+    """Pass it to an agent as `credentials=`. A client with none stored uses the shared key."""
+
+    def __init__(self, vault: Vault) -> None:
+        if not hasattr(vault, "store"):
+            raise ConfigurationError("Credentials need a Vault, as in Credentials(vault).")
+        self._store = vault.store("credentials")
+        # Pacing and health belong to a model object, so equal credentials must share one.
+        self._copies: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
+
+    def set(
+        self, provider: str, *, client: str, api_key: str | None = None, base_url: str | None = None
+    ) -> Credential:
+        """Replace what the client has for this provider. An endpoint alone gets no real key."""
+        key, url = (api_key or "").strip(), (base_url or "").strip() or None
+        credential = Credential(_named(client), checked_provider(provider), key, url)
+        if not key and not url:
+            raise ConfigurationError("Give a key, a base URL, or both.")
+        if not (key.isascii() and key.isprintable()) or " " in key:
+            raise ConfigurationError("A key is one line of ASCII, with no spaces.")
+        if url and not _is_web_address(url):
+            raise ConfigurationError("The base URL must look like https://example.com/v1.")
+        record = Record(credential.provider.encode(), asdict(credential))
+        self._store.put([record], client=credential.client)
+        return credential
+
+    def remove(self, provider: str, *, client: str) -> bool:
+        """Say whether there was anything to remove."""
+        found = self._store.delete([checked_provider(provider).encode()], client=_named(client))
+        if found:
+            self._store.scrub("The credential is removed.")
+        return bool(found)
+
+    def list(self, *, client: str | None = None) -> Sequence[Credential]:
+        """Return those of one client, or of all."""
+        clients = self._store.clients() if client is None else [client]
+        return [Credential(**data) for name in clients for data in self._store.values(client=name)]
+
+    def apply(self, model: AnyModel, client: str | None) -> AnyModel:
+        """Return the model as this client calls it. The vault is read each time."""
+        providers = sorted(filter(None, map(provider_of, members_of(model))))
+        if client is None or not providers:
+            return model
+        found = self._store.get([provider.encode() for provider in providers], client=client)
+        own = {data["provider"]: Credential(**data) for data in found if data}
+        return cast(AnyModel, self._copy(model, own)) if own else model
+
+    def _copy(self, model: Any, own: dict[str, Credential]) -> Any:
+        if isinstance(model, FallbackModel):
+            members = tuple(self._copy(member, own) for member in model.members)
+            copies = self._copies.setdefault(model, {})
+            return copies.get(members) or copies.setdefault(members, FallbackModel(*members))
+        if (credential := own.get(provider_of(model) or "")) is None:
+            return model
+        copies = self._copies.setdefault(model, {})
+        # Always some key, or an endpoint on the shared host would inherit the shared one.
+        secret = credential.api_key or "none", credential.base_url
+        return copies.get(secret) or copies.setdefault(
+            secret, model.with_credentials(api_key=secret[0], base_url=secret[1])
+        )
+
+
+def checked_provider(provider: str) -> str:
+    if (name := provider.strip().lower()) not in PROVIDERS:
+        # Not quoted: it may be a key in the wrong place.
+        raise ConfigurationError(f"The provider must be one of: {', '.join(PROVIDERS)}.")
+    return name
+
+
+def _named(client: str) -> str:
+    if not (isinstance(client, str) and client.strip() and (name := client_name(client))):
+        raise ConfigurationError("Credentials belong to a client. Name one.")
+    return name
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
