@@ -87,7 +87,12 @@ class Courier:
     async def advance(self, batch: Batch) -> None:
         """Take a batch as far as it can go now."""
         if batch.is_out and not batch.batch_id:
-            await persist(partial(self._trace, batch))
+            try:
+                await persist(partial(self._trace, batch))
+            except ModelError:
+                # With no file there is no batch to find, and a stray upload expires by itself.
+                if batch.file_id:
+                    raise
             if not batch.batch_id:
                 batch.litter = [batch.file_id] if batch.file_id else []
                 await self._records.save({}, batch)

@@ -1,6 +1,7 @@
 """Serves the requests of a run: from the records, from a batch under way, or by a new batch."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from coquina.models.batch_api.plan import plan, renewed, response
 from coquina.models.batch_api.records import Batch, Item, Records
 from coquina.models.batch_api.remote import PASSING
 from coquina.models.protocol import ModelError, Reply, Request
+
+log = logging.getLogger("coquina")
 
 _WAITING = "The item is waiting in a batch at the provider. Run the same job again later."
 # Until then, a batch with no id may be one that another process is still submitting.
@@ -92,10 +95,9 @@ class Desk:
         """Collect and tidy every open batch, including those of jobs that never came back."""
         if self._has_begun:
             return
-        for token in await self._records.begin():
-            batch = await self._records.batch(token)
+        for batch in await self._records.begin():
             if batch.batch_id or not batch.is_out or batch.age > _SUBMISSION:
-                await self._check(token)
+                await self._check(batch.token)
         self._has_begun = True
 
     async def _current(self, pack: Pack) -> list[Item]:
@@ -119,7 +121,9 @@ class Desk:
         try:
             await self._courier.advance(batch)
         except ModelError as error:
-            if error.kind not in PASSING:
+            if error.kind in PASSING and batch.batch_id:
+                log.warning("The batch %s could not be checked. %s", batch.batch_id, error)
+            else:
                 self._unreadable[token] = error
         self._note(batch)
 

@@ -77,13 +77,16 @@ class Records:
         # When the present series of batches began: the last time that none was open.
         self.since = 0.0
 
-    async def begin(self) -> list[str]:
-        """Drop what is too old to matter, and return the tokens of the open batches."""
+    async def begin(self) -> list[Batch]:
+        """Drop what is too old to matter, and return the open batches."""
         # The store takes None to mean every client, whose retention is the same.
         await asyncio.to_thread(self._store.expire, RETENTION, client=self._client)
         index = await self._read_index()
-        self.since = index["since"] if index["open"] else time.time()
-        return list(index["open"])
+        batches = [
+            batch for token in index["open"] if not (batch := await self.batch(token)).is_closed
+        ]
+        self.since = index["since"] if any(batch.is_out for batch in batches) else time.time()
+        return batches
 
     async def items(self, keys: Sequence[str]) -> list[Item]:
         return [Item(**data or {}) for data in await self._get([f"item {key}" for key in keys])]

@@ -1,0 +1,236 @@
+import asyncio
+import json
+
+import pytest
+from pydantic import BaseModel
+
+from coquina import BatchAgent, Classifier
+from coquina.batch.journal import Journal
+from coquina.errors import ConfigurationError
+from coquina.models import Message, ReplySchema, Request
+from coquina.models.batch_api import BatchApiModel, remote
+from coquina.models.batch_api.packs import PackReader
+from coquina.models.batch_api.plan import MOST_TRIES
+from simulator import completion
+from support import LABELS, Writer, agent_for, kinds, model_at, tickets, true_labels, values
+
+
+def paid_once(provider, texts):
+    return sorted(provider.items_asked) == sorted(texts)
+
+
+def test_one_run_submits_and_a_later_one_collects(job, provider):
+    texts = tickets(10)
+    for _ in range(2):
+        outcomes = job.run(texts)
+        assert kinds(outcomes) == ["not_sent"] * 10
+        assert "waiting" in outcomes[0].failure.message
+        assert (job.pending, len(provider.batches)) == (3, 1)
+    provider.finish()
+    outcomes = job.run(texts)
+    assert values(outcomes) == true_labels(texts)
+    assert sum(o.usage for o in outcomes).total_tokens == sum(provider.billed.values())
+    assert (job.pending, provider.files) == (0, {})
+    assert paid_once(provider, texts)
+
+
+def test_waiting_finishes_in_one_run_and_one_batch(job, provider):
+    provider.prompt, texts = True, tickets(300)
+    outcomes = job.run(texts, wait=True, gather_seconds=1.5)
+    assert values(outcomes) == true_labels(texts)
+    assert (job.pending, len(provider.batches), provider.files) == (0, 1, {})
+
+
+def test_one_model_object_serves_run_after_run(job, provider):
+    model, texts = job.model(), tickets(5)
+    classifier = Classifier(LABELS, model)
+    classifier.run_sync(texts)
+    assert model.pending == 1
+    provider.finish()
+    assert values(classifier.run_sync(texts)) == true_labels(texts)
+    assert model.pending == 0
+
+
+def test_an_ordinary_run_shares_the_journal(job, provider):
+    texts = tickets(6)
+    job.run_to_the_end(texts)
+    ordinary = Classifier(LABELS, model_at(provider), journal=Journal(job.vault))
+    assert {outcome.source for outcome in ordinary.run_sync(texts)} == {"cache"}
+
+
+@pytest.mark.parametrize("journal", [True, False])
+@pytest.mark.parametrize("finished", [True, False])
+def test_rows_that_are_packed_differently_are_not_paid_for_again(job, provider, finished, journal):
+    texts = tickets(20)
+    job.run(texts[::2], journal=journal)
+    if finished:
+        provider.finish()
+    texts.reverse()
+    outcomes = job.run_to_the_end(texts, pack_size=7, journal=journal)
+    assert values(outcomes) == true_labels(texts)
+    assert paid_once(provider, texts)
+
+
+@pytest.mark.parametrize("status", ["expired", "cancelled"])
+def test_only_what_a_broken_off_batch_lacks_is_asked_again(job, provider, status):
+    texts = tickets(12)
+    job.run(texts)
+    provider.finish(status, run=1)
+    assert sum(map(bool, job.run(texts))) == 4
+    assert job.pending == 2
+    assert values(job.run_to_the_end(texts)) == true_labels(texts)
+    assert paid_once(provider, texts) and not provider.files
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"), [("invalid_request", "bad_request"), ("token_limit_exceeded", "rate_limited")]
+)
+def test_a_failed_batch_is_reported_and_the_next_run_asks_again(job, provider, code, kind):
+    texts = tickets(6)
+    job.run(texts)
+    provider.finish("failed", code=code)
+    outcomes = job.run(texts)
+    assert kinds(outcomes) == [kind] * 6
+    assert "SECRET" not in outcomes[0].failure.message
+    assert (job.pending, provider.files) == (0, {})
+    assert values(job.run_to_the_end(texts)) == true_labels(texts)
+
+
+@pytest.mark.parametrize("wait", [True, False])
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        (None, "refused"),
+        (completion(None, refusal="No."), "refused"),
+        ((500, {"message": "POISON"}), "provider_error"),
+    ],
+)
+def test_an_item_that_breaks_its_pack_fails_alone(job, provider, wait, fault, kind):
+    provider.prompt, texts = wait, tickets(16)
+    provider.script = lambda call: fault if "POISON" in call.text else None
+    texts[5] += " POISON"
+    outcomes = job.run_to_the_end(texts, pack_size=8, wait=wait)
+    failed = outcomes.pop(5).failure
+    del texts[5]
+    assert failed.kind == kind and "POISON" not in failed.message
+    assert values(outcomes) == true_labels(texts)
+    answered = [call for call in provider.calls if "POISON" not in call.text]
+    assert sorted(item for call in answered for item in call.pack.values()) == sorted(texts)
+    assert not provider.files
+
+
+@pytest.mark.parametrize("wait", [True, False])
+@pytest.mark.parametrize("fault", ["dropped", "invalid", "conflicting", "cut", "shifted"])
+def test_good_answers_are_salvaged(job, provider, wait, fault):
+    def spoil(call):
+        provider.script = lambda call: None
+        *good, last = provider.entries(call)
+        if fault == "cut":
+            return completion(json.dumps({"answers": [*good, last]})[:-8], "length")
+        if fault == "shifted":
+            return completion({"answers": [e | {"id": e["id"] - 1} for e in [*good, last]]})
+        other = next(label for label in LABELS if label != last["label"])
+        bad = {
+            "dropped": [],
+            "invalid": [last | {"label": "nonsense"}],
+            "conflicting": [last, last | {"label": other}],
+        }
+        return completion({"answers": good + bad[fault]})
+
+    provider.prompt, provider.script, texts = wait, spoil, tickets(4)
+    if not wait:
+        # A run that comes too early must find the retry, though it asks without the complaint.
+        job.run(texts)
+        provider.finish()
+        job.run(texts)
+    outcomes = job.run_to_the_end(texts, wait=wait)
+    assert values(outcomes) == true_labels(texts)
+    assert provider.items_asked == texts + (texts if fault == "shifted" else texts[3:])
+    if wait:
+        assert sum(o.usage for o in outcomes).total_tokens == sum(provider.billed.values())
+
+
+def test_an_answer_that_is_never_valid_ends_the_job_and_a_new_job_tries_again(job, provider):
+    provider.answer = lambda item: {"label": "nonsense"}
+    assert kinds(job.run_to_the_end(tickets(1))) == ["invalid_reply"]
+    assert len(provider.calls) == MOST_TRIES
+    provider.answer = lambda item: {"label": "other"}
+    assert values(job.run_to_the_end(tickets(1))) == ["other"]
+
+
+def test_fresh_asks_again_once(job, provider):
+    texts = tickets(8)
+    job.run_to_the_end(texts)
+    provider.calls.clear()
+    job.run(texts, fresh=True)
+    provider.finish("expired", run=1)
+    assert values(job.run_to_the_end(texts, fresh=True)) == true_labels(texts)
+    assert paid_once(provider, texts)
+
+
+def test_simultaneous_runs_share_their_requests(job, provider):
+    provider.prompt, texts = True, tickets(6)
+    classifier = Classifier(LABELS, job.model(wait=True))
+
+    async def both():
+        return await asyncio.gather(classifier.run(texts), classifier.run(texts[::-1]))
+
+    first, second = asyncio.run(both())
+    assert values(first) == values(second)[::-1] == true_labels(texts)
+    assert paid_once(provider, texts)
+
+
+def test_batches_keep_within_the_limits(job, provider, monkeypatch):
+    monkeypatch.setattr(remote, "MOST_REQUESTS", 2)
+    job.run(tickets(20))
+    assert max(len(batch["lines"]) for batch in provider.batches.values()) == 2
+    limit = provider.uploads[0]["bytes"] * 3 // 4
+    monkeypatch.setattr(remote, "MOST_BYTES", limit)
+    provider.uploads.clear()
+    job.run(tickets(20), client="acme")
+    assert [file["bytes"] <= limit for file in provider.uploads] == [True] * 5
+
+
+def test_clients_share_nothing_and_ids_tell_nothing(job, provider):
+    texts = ["billing for zoe@example.com about the zeppelin"]
+    job.run_to_the_end(texts, client="acme")
+    assert kinds(job.run(texts, client="globex")) == ["not_sent"]
+    first, second = (batch["lines"][0] for batch in provider.batches.values())
+    assert first["body"] == second["body"] and first["custom_id"] != second["custom_id"]
+    seen = json.dumps([provider.batches, provider.uploads])
+    assert not any(word in seen for word in ("zoe@", "acme", "globex"))
+    stored = b"".join(path.read_bytes() for path in job.path.parent.glob("vault.db*"))
+    assert not any(word in stored for word in (b"zeppelin", b"billing", b"batch_"))
+
+
+def test_a_masked_number_in_a_neighbour_does_not_change_an_items_key():
+    def key(field):
+        schema = ReplySchema("answers", {"properties": {"total": field}}, True)
+        request = Request((Message("system", "Add."), Message("user", '{"1":"a"}')), schema)
+        return PackReader("url", "sim").read(request).keys
+
+    number = {"type": "integer", "description": "Net"}
+    assert key(number) == key({"anyOf": [number, {"type": "string", "pattern": "x"}]})
+    assert key(number) != key(number | {"description": "Gross"})
+
+
+def test_structured_items_and_results_are_restored(job, provider):
+    class Contact(BaseModel):
+        id: int
+        email: str
+
+    provider.prompt = True
+    provider.answer = lambda item: {"value": {"id": item["n"], "email": item["to"]}}
+    items = [{"n": 7 + n, "to": f"user{n}@example.com"} for n in range(3)]
+    outcomes = agent_for(Contact, BatchAgent)(job.model(wait=True)).run_sync(items)
+    assert values(outcomes) == [Contact(id=item["n"], email=item["to"]) for item in items]
+
+
+def test_mistakes_name_their_fix(job, provider):
+    with pytest.raises(ConfigurationError, match="OpenAI model"):
+        BatchApiModel("local", job.vault)
+    with pytest.raises(ConfigurationError, match="Vault"):
+        BatchApiModel(model_at(provider), None)
+    with pytest.raises(ConfigurationError, match="positive"):
+        job.model(poll_seconds=0)
+    assert "BatchAgent" in Writer(job.model()).run_sync("a text").failure.message
