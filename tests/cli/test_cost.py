@@ -9,7 +9,10 @@ import time
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from coquina.cli import app
+from coquina.models.http_model import HttpModel
 from simulator import Provider, completion
 from support import command, coquina, tickets
 
@@ -122,3 +125,13 @@ def test_dry_run_keeps_the_models_pack_size(tmp_path):
     ran = coquina("classify", tmp_path / "in.csv", *labels, "--model", "ollama:x", "--dry-run")
     assert len(ran.stdout.splitlines()) == 3
     assert "Estimated cost: unknown" in ran.stderr
+
+
+def test_a_pace_set_by_hand_reaches_every_model_of_a_chain(classify, monkeypatch):
+    seen = []
+    monkeypatch.setattr(HttpModel, "check", lambda model: seen.append(model))
+    pace = "--requests-per-minute", "6000", "--tokens-per-minute", "9000000"
+    ran = CliRunner().invoke(app, [*map(str, classify), *pace, "--model", "openai:a,openai:b"])
+    assert ran.exit_code == 0
+    paces = {(model.name, model.requests_per_minute, model.tokens_per_minute) for model in seen}
+    assert paces == {("a", 6000, 9e6), ("b", 6000, 9e6)}

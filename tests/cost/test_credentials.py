@@ -43,7 +43,8 @@ def test_an_own_endpoint_never_gets_the_shared_key(provider, credentials):
 
 
 @pytest.mark.parametrize("spec", ["openai:sim", "azure:sim"])
-def test_a_client_with_its_own_needs_nothing_shared(provider, credentials, spec):
+def test_a_client_with_its_own_key_needs_no_shared_one(provider, credentials, spec, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", provider.url)
     credentials.set(spec.partition(":")[0], client="acme", api_key=KEY, base_url=provider.url)
     classifier = Classifier(LABELS, spec, credentials=credentials)
     assert classifier.run_sync([], client="acme") == []

@@ -1,6 +1,5 @@
 """`coquina classify`: a table in, the same table with labels out."""
 
-from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,28 +9,26 @@ from typer import Option
 
 from coquina.batch.classifier import Classifier
 from coquina.batch.journal import Journal
-from coquina.batch.result_columns import RESULT_COLUMNS, result_cells
 from coquina.cli import options
+from coquina.cli.batch_api import Batches
 from coquina.cli.dry_run import dry_run as show_requests
 from coquina.cli.dry_run import stand_in
 from coquina.cli.labelling import Labelling
-from coquina.cli.preflight import preflight
+from coquina.cli.output import refuse_to_overwrite, write_labelled
+from coquina.cli.preflight import StandIn, preflight
 from coquina.cli.prompt_stores import Pinned, open_store
 from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
-from coquina.cli.summary import Summary
-from coquina.cli.terminal import progress_bar, say
+from coquina.cli.terminal import say
 from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
 from coquina.tables import (
-    added_names,
     default_output,
     read_examples,
     read_labels,
     read_table,
-    write_table,
 )
 
 
@@ -78,6 +75,10 @@ def classify(
     requests_per_minute: options.Pace = None,
     tokens_per_minute: options.Pace = None,
     budget: options.Dollars = None,
+    batch_api: Annotated[
+        bool, Option("--batch-api", help="Use OpenAI's Batch API: half price, within a day.")
+    ] = False,
+    wait: Annotated[bool, Option("--wait", help="Stay until that batch is finished.")] = False,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
@@ -93,6 +94,8 @@ def classify(
         raise ConfigurationError(
             "--ocr azure uploads pages, and --dry-run sends nothing. Drop one."
         )
+    if wait and not batch_api:
+        raise ConfigurationError("--wait needs --batch-api.")
     if prompts and not key:
         raise ConfigurationError("--prompts needs --key, the name of the prompt to use.")
     state, masker = State(), options.make_masker(keep, allow, ner)
@@ -112,7 +115,7 @@ def classify(
     )
     build()  # A mistake shows before a large file is read, and before any state is made.
     output = output or default_output(source)
-    _refuse_to_overwrite(output, labels, examples)
+    refuse_to_overwrite(output, labels, examples)
     expected = [*(column or ()), *([client_column] if client_column else ())]
     with read_table(
         source, columns=expected, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr
@@ -120,7 +123,7 @@ def classify(
         columns = options.choose_columns(table, column or ())
         private = [table.column(name) for name in tokenise or ()]
         by_column = table.column(client_column) if client_column else None
-        vault = state.vault() if not dry_run or state.has_vault() else None
+        vault = state.vault() if not dry_run or batch_api or state.has_vault() else None
         meter = Meter(vault)
         classifier = build(
             journal=Journal(vault, fresh=fresh) if vault else None,
@@ -130,7 +133,11 @@ def classify(
         variables = options.assignments(var, "--var")
         job = Labelling(classifier, table, columns, client, by_column, variables)
         pace = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
-        preflight(job, store, pace=pace, budget=ceiling, stand_in=stand_in if dry_run else None)
+        batches = Batches(vault, wait=wait, fresh=fresh) if vault and batch_api else None
+        swap: StandIn | None = batches.stand_in if batches else None
+        if dry_run:
+            swap = partial(stand_in, batches)
+        preflight(job, store, pace=pace, budget=ceiling, stand_in=swap)
         if dry_run:
             show_requests(job, ceiling)
             return
@@ -140,7 +147,7 @@ def classify(
             job.tokens = TokenColumns(vault, finder, table.header, private, columns)
         try:
             with meter:
-                summary = _write(job, output)
+                summary = write_labelled(job, output, batches)
         except KeyboardInterrupt:
             say("Interrupted. The answers so far are in the journal: run it again to go on.")
             say(f"Cost so far: {cost_in_words(meter.charges)}.")
@@ -150,24 +157,3 @@ def classify(
         say(f"Wrote {output}")
     if summary.statuses["failed"]:
         raise typer.Exit(1)
-
-
-def _refuse_to_overwrite(output: str, *inputs: str | Path | None) -> None:
-    for path in inputs:
-        with suppress(OSError):
-            if path and Path(output).samefile(path):
-                raise ConfigurationError(f"{output} is an input of this job. Choose another -o.")
-
-
-def _write(job: Labelling, output: str) -> Summary:
-    summary, table = Summary(), job.table
-    header = [*table.header, *added_names(table.header, RESULT_COLUMNS)]
-    with (
-        write_table(output, header, like=table) as writer,
-        progress_bar("Labelling", len(table)) as report,
-        closing(job.rows(report)) as labelled,
-    ):
-        for row, outcome in labelled:
-            writer.write(row, result_cells(outcome))
-            summary.add(outcome)
-    return summary

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
+from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling
 from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
@@ -50,7 +51,8 @@ class _Printer:
         raise ModelError(_DRY.kind, _DRY.message)
 
 
-def stand_in(model: AnyModel, client: str | None, price_factor: float = 1.0) -> AnyModel:
+def stand_in(batches: Batches | None, model: AnyModel, client: str | None) -> AnyModel:
+    price_factor = batches.stand_in(model, client).price_factor if batches else 1.0
     return model if isinstance(model, LocalModel) else _Printer(model, price_factor)
 
 

@@ -93,7 +93,10 @@ class Labelling:
     async def _ask_each(
         self, groups: Mapping[str | None, list[Row]], report: Report, before: int
     ) -> dict[str | None, list[Outcome[Any]]]:
-        turns, done = asyncio.Semaphore(_CLIENTS_AT_ONCE), Counter[str | None]()
+        # A batch may take a day, so no client waits for another's.
+        is_deferred = any(getattr(model, "is_deferred", False) for model in self.stand_ins.values())
+        turns = asyncio.Semaphore(len(groups) if is_deferred else _CLIENTS_AT_ONCE)
+        done = Counter[str | None]()
 
         def note(client: str | None, count: int) -> None:
             done[client] = count

@@ -47,7 +47,8 @@ class Budget:
         """Return what puts a run's calls to `model` under this budget."""
         self.check(model)
         error = self._errors.setdefault(model.name, _Underestimate())
-        return partial(_Budgeted, self, prices_of(model), error, hasattr(model, "pending"))
+        is_deferred = getattr(model, "is_deferred", False)
+        return partial(_Budgeted, self, prices_of(model), error, is_deferred)
 
     def _reserve(self, amount: float, *, alone: bool) -> bool:
         """Say whether the call may go now. Raise if it never will."""
@@ -112,8 +113,8 @@ class _Budgeted:
             reply = await self._model.complete(request)
             self._error.learn(guess, reply.usage)
             price = self._prices.get(answerer_of(reply.model, self._prices))
-            # A server that reports no tokens is not taken to be free.
-            if price and reply.usage.total_tokens:
+            # A server that reports no tokens is not taken to be free. A batch reports its once.
+            if price and (reply.usage.total_tokens or self._is_deferred):
                 cost = price.of(reply.usage)
             return reply
         except ModelError as error:

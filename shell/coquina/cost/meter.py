@@ -83,7 +83,8 @@ class Meter:
 
     def wrapper(self, model: Model, client: str | None) -> Callable[[Model], Model]:
         """Return what counts a run's calls to `model`."""
-        return partial(_Metered, self, client, prices_of(model))
+        is_deferred = getattr(model, "is_deferred", False)
+        return partial(_Metered, self, client, prices_of(model), is_deferred)
 
     def _add(self, client: str | None, model: str, usage: Usage, cost: float | None) -> None:
         key = client, model
@@ -116,13 +117,21 @@ class Meter:
 
 class _Metered:
     def __init__(
-        self, meter: Meter, client: str | None, prices: dict[str, Price | None], model: Model
+        self,
+        meter: Meter,
+        client: str | None,
+        prices: dict[str, Price | None],
+        is_deferred: bool,
+        model: Model,
     ) -> None:
         self.name = model.name
         self._meter, self._client, self._prices, self._model = meter, client, prices, model
+        self._is_deferred = is_deferred
 
     async def complete(self, request: Request) -> Reply:
         reply = await self._model.complete(request)
+        if self._is_deferred and not reply.usage.total_tokens:
+            return reply  # Collected before, and counted then.
         name = answerer_of(reply.model, self._prices)
         price = self._prices.get(name) if reply.usage.total_tokens else None
         self._meter._add(self._client, name, reply.usage, price.of(reply.usage) if price else None)
@@ -146,5 +155,5 @@ def _record(charge: Charge) -> Record:
 
 
 def _charge(data: dict[str, Any]) -> Charge:
-    parsed = {"started": datetime.fromisoformat(data["started"]), "usage": Usage(**data["usage"])}
-    return Charge(**data | parsed)
+    data |= {"started": datetime.fromisoformat(data["started"]), "usage": Usage(**data["usage"])}
+    return Charge(**data)

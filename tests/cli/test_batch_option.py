@@ -1,0 +1,61 @@
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from genai_prices import Usage, calc_price
+
+from support import coquina, tickets
+
+BatchProvider = runpy.run_path(Path(__file__).parents[1] / "batch_api/conftest.py")["BatchProvider"]
+
+
+@pytest.fixture
+def provider():
+    with BatchProvider() as running:
+        yield running
+
+
+@pytest.fixture
+def classify(provider, tmp_path):
+    lines = [f"{('acme', 'zeta')[n % 2]},{text}" for n, text in enumerate(tickets(20))]
+    (tmp_path / "in.csv").write_text("\n".join(["client,text", *lines]))
+
+    def run(*arguments):
+        env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:gpt-4o"}
+        given = "--labels", "billing,technical,other", "--client-column", "client"
+        return coquina("classify", tmp_path / "in.csv", *given, *arguments, env=env)
+
+    return run
+
+
+def test_nothing_is_written_until_the_batches_end(classify, provider, tmp_path):
+    output = tmp_path / "out.csv"
+    for target in (output, "-"):
+        waiting = classify("--batch-api", "-o", target, "--budget", "1")
+        assert (waiting.returncode, waiting.stdout, output.exists()) == (3, "", False)
+        assert "same command again" in waiting.stderr
+    assert len(provider.batches) == 2
+    provider.finish()
+    done = classify("--batch-api", "-o", "-", "--budget", "1")
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 21)
+    sent, written = provider.billed.values()
+    full = calc_price(Usage(input_tokens=sent, output_tokens=written), "gpt-4o").total_price
+    total = json.loads(coquina("usage", "--json").stdout)["total"]
+    assert total["cost"] == pytest.approx(float(full) / 2)
+
+
+def test_a_dry_run_estimates_half_and_uploads_nothing(classify, provider):
+    full, half = (
+        float(classify("--dry-run", *more).stderr.partition("cost: $")[2].partition(",")[0])
+        for more in ((), ("--batch-api",))
+    )
+    assert half == pytest.approx(full / 2, rel=0.1)
+    assert not provider.uploads
+
+
+@pytest.mark.parametrize("wrong", [["--wait"], ["--batch-api", "--model", "ollama:x"]])
+def test_a_wrong_call_is_refused(classify, wrong):
+    ran = classify(*wrong)
+    assert ran.returncode == 2
+    assert "batch" in ran.stderr.lower()
