@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from coquina import BatchAgent, Classifier
 from coquina.batch.journal import Journal
 from coquina.batch.ray import run_dataset
-from coquina.batch.ray.limiter import Limiter
+from coquina.batch.ray.limiter import Limiter, Quota
 from coquina.errors import ConfigurationError
 from coquina.models import FallbackModel
 from coquina_privacy import Vault
@@ -105,7 +105,7 @@ def test_limits_in_headers_reach_the_limiter(provider):
     )
     limiter = LocalLimiter()
     work(Classifier(LABELS, model_at(provider), pack_size=1, concurrency=1), tickets(2), limiter)
-    assert [pacer.has_headers for pacer in limiter._limiter._pacers.values()] == [True]
+    assert [queue.pacer.has_headers for queue in limiter._limiter._queues.values()] == [True]
 
 
 def test_each_member_of_a_chain_has_its_own_limit_and_no_key_reaches_the_limiter(provider):
@@ -115,6 +115,22 @@ def test_each_member_of_a_chain_has_its_own_limit_and_no_key_reaches_the_limiter
     assert work(Classifier(LABELS, chain), tickets(1), limiter)["status"].to_pylist() == ["ok"]
     assert len(set(limiter.quotas)) == 2
     assert b"test-key" not in pickle.dumps(limiter.quotas)
+
+
+async def test_a_crowd_of_first_calls_waits_for_one_reply():
+    limiter, quota = Limiter(), Quota("model", None, None)
+    turns = [asyncio.create_task(limiter.turn(quota, 10)) for _ in range(40)]
+    first = await turns[0]
+    await asyncio.sleep(0)
+    assert sum(turn.done() for turn in turns) == 8
+    await limiter.settle(first, used=10, limits=None, throttled=False)
+    assert len(await asyncio.gather(*turns)) == 40
+
+
+async def test_a_restarted_limiter_ignores_earlier_turns():
+    turn, restarted = await Limiter().turn(Quota("model", None, None), 10), Limiter()
+    await restarted.settle(turn, used=10, limits=None, throttled=True)
+    assert not restarted._queues
 
 
 def test_the_text_column_is_chosen_from_the_first_rows(provider):

@@ -2,13 +2,15 @@
 
 import asyncio
 import uuid
-from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from coquina.models.limits import RateLimits
 from coquina.models.pacing import Pacer, Ticket
 
 _POLL = 0.05
+_CALLS_BEFORE_NEWS = 8
+_SECONDS_WITHOUT_NEWS = 10.0
 # Ray's default of 1,000 would let waiting calls shut out the replies that free them.
 _CALLS_AT_ONCE = 1_000_000
 
@@ -27,32 +29,47 @@ class Turn(NamedTuple):
     ticket: Ticket
 
 
+class _Queue:
+    def __init__(self, quota: Quota) -> None:
+        self.pacer = Pacer(quota.requests_per_minute, quota.tokens_per_minute)
+        self.has_news = asyncio.Event()
+        self._in_order = asyncio.Lock()
+        self._admitted = 0
+
+    async def admit(self, tokens: int) -> Ticket:
+        async with self._in_order:
+            # Only a reply tells the limit, and every worker's first calls at once would exceed it.
+            if self._admitted == _CALLS_BEFORE_NEWS:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.has_news.wait(), _SECONDS_WITHOUT_NEWS)
+            # In steps, since a reply may change the wait.
+            while (delay := self.pacer.delay(tokens)) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(min(delay, _POLL))
+            self._admitted += 1
+            return self.pacer.take(tokens)
+
+
 class Limiter:
     """It keeps nothing for each call, so a worker that dies leaves nothing to clear up."""
 
     def __init__(self) -> None:
         self._life = uuid.uuid4()
-        self._pacers: dict[Quota, Pacer] = {}
-        self._queues: defaultdict[Quota, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._queues: dict[Quota, _Queue] = {}
 
     async def turn(self, quota: Quota, tokens: int) -> Turn:
         """Return once such a call may go, first come first served."""
-        if quota not in self._pacers:
-            self._pacers[quota] = Pacer(quota.requests_per_minute, quota.tokens_per_minute)
-        pacer = self._pacers[quota]
-        async with self._queues[quota]:
-            # In steps, since a reply may change the wait.
-            while (delay := pacer.delay(tokens)) > 0:  # noqa: ASYNC110
-                await asyncio.sleep(min(delay, _POLL))
-            return Turn(self._life, quota, pacer.take(tokens))
+        if quota not in self._queues:
+            self._queues[quota] = _Queue(quota)
+        return Turn(self._life, quota, await self._queues[quota].admit(tokens))
 
     async def settle(
         self, turn: Turn, *, used: int | None, limits: RateLimits | None, throttled: bool
     ) -> None:
         # A ticket from before a restart holds another pacer's counts, and another machine's clock.
         if turn.life == self._life:
-            pacer = self._pacers[turn.quota]
-            pacer.settle(turn.ticket, used=used, limits=limits, throttled=throttled)
+            queue = self._queues[turn.quota]
+            queue.pacer.settle(turn.ticket, used=used, limits=limits, throttled=throttled)
+            queue.has_news.set()
 
 
 def job_limiter() -> Any:
