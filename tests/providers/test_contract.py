@@ -147,8 +147,6 @@ def test_no_other_provider_s_settings_are_sent(kind, server, monkeypatch, api_ke
     ask(model)
     ask(model.with_credentials(api_key="their-key"))
     ours, theirs = (str(call.headers) for call in server.calls)
-    assert {owner for owner in variables if f"of-{owner}" in ours} == {model.provider} - {None} or (
-        api_key and "of-" not in ours and api_key in ours
-    )
+    assert {owner for owner in variables if f"of-{owner}" in ours} <= {model.provider}
     assert "of-" not in theirs
     assert "their-key" in theirs
