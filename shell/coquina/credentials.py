@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 
 _PROVIDER_OF_CLASS = {
     "OpenAIModel": "openai",
+    "BatchApiModel": "openai",
     "AzureModel": "azure",
     "AnthropicModel": "anthropic",
     "GoogleModel": "google",
     "OllamaModel": "ollama",
 }
-PROVIDERS = tuple(_PROVIDER_OF_CLASS.values())
+PROVIDERS = tuple(dict.fromkeys(_PROVIDER_OF_CLASS.values()))
 _SHORTEST_KEY_TO_HINT_AT = 16
 
 

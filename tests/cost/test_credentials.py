@@ -2,6 +2,7 @@ import pytest
 
 from coquina import Classifier, ConfigurationError, Credentials, FailureKind
 from coquina.models import FallbackModel, OpenAIModel
+from coquina.models.batch_api import BatchApiModel
 from coquina_privacy import Vault
 from simulator import Provider, error
 from support import LABELS, kinds, model_at, tickets
@@ -67,6 +68,12 @@ def test_a_chain_changes_only_that_provider(credentials):
     assert own.members[0].endpoint == "http://localhost:1/v1"
     assert own.members[1] is chain.members[1]
     assert credentials.apply(chain, "acme") is own
+
+
+def test_the_batch_api_goes_to_the_clients_endpoint(provider, vault, credentials):
+    credentials.set("openai", client="acme", base_url="http://localhost:1/v1")
+    model = BatchApiModel(model_at(provider), vault, client="acme")
+    assert credentials.apply(model, "acme").endpoint == "http://localhost:1/v1"
 
 
 def test_removing_and_erasing_take_effect_at_once(provider, vault, credentials):

@@ -35,12 +35,10 @@ class Price:
 def prices_of(model: object) -> dict[str, Price | None]:
     """Return the price of each model that may answer for this one, by name, the first first."""
     factor = getattr(model, "price_factor", 1.0)
-    # Only OpenAI's models are deferred, through its Batch API.
-    default = "openai" if getattr(model, "is_deferred", False) else None
     prices: dict[str, Price | None] = {}
     for member in members_of(model):
         # A gateway in front of a provider keeps its model names, and bills about the same.
-        provider = getattr(member, "provider", None) or provider_of(member) or default
+        provider = getattr(member, "provider", None) or provider_of(member)
         prices.setdefault(member.name, _look_up(member.name, provider, factor))
     return prices
 
