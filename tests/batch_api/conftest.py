@@ -73,9 +73,15 @@ class BatchProvider(Provider):
     def _add_file(self, name, purpose, content, **more):
         file_id = f"file-{next(self._ids)}"
         self.files[file_id] = {
-            **{"id": file_id, "object": "file", "filename": name, "purpose": purpose},
-            **{"bytes": len(content), "created_at": int(time.time()), "status": "processed"},
-            **{"content": content, **more},
+            "id": file_id,
+            "object": "file",
+            "filename": name,
+            "purpose": purpose,
+            "bytes": len(content),
+            "created_at": int(time.time()),
+            "status": "processed",
+            "content": content,
+            **more,
         }
         return file_id
 
@@ -136,7 +142,7 @@ class BatchProvider(Provider):
             for number, line in enumerate(batch["lines"]):
                 result = {"custom_id": line["custom_id"], "response": None, "error": None}
                 if run is None or number < run:
-                    result["response"] = self._run(Call(line["body"], {}))
+                    result["response"] = self._run(line)
                 elif status == "expired":
                     result["error"] = {"code": "batch_expired", "message": "Not run in time."}
                 else:
@@ -148,7 +154,13 @@ class BatchProvider(Provider):
                     content = "\n".join(reversed(lines)) + "\n"
                     batch[field] = self._add_file("out.jsonl", "batch_output", content)
 
-    def _run(self, call):
+    def _run(self, line):
+        body = line["body"]
+        if line["url"] == "/v1/responses":
+            answers = json.dumps({"answers": self.entries(Call({"messages": body["input"]}, {}))})
+            output = [{"type": "message", "content": [{"type": "output_text", "text": answers}]}]
+            return {"status_code": 200, "body": {"status": "completed", "output": output}}
+        call = Call(body, {})
         reply = self.script(call)
         if reply is None and self.poison in call.text:
             reply = 400, {"code": "content_filter", "message": call.text}

@@ -226,6 +226,33 @@ def test_structured_items_and_results_are_restored(job, provider):
     assert values(outcomes) == [Contact(id=item["n"], email=item["to"]) for item in items]
 
 
+def test_a_model_on_the_responses_api_is_batched_there(job, provider):
+    provider.prompt, texts = True, tickets(3)
+    model = BatchApiModel(
+        model_at(provider, api="responses"), job.vault, wait=True, poll_seconds=0.02
+    )
+    assert values(Classifier(LABELS, model).run_sync(texts)) == true_labels(texts)
+    [batch] = provider.batches.values()
+    assert (batch["endpoint"], batch["lines"][0]["body"]["store"]) == ("/v1/responses", False)
+
+
+def test_a_clients_own_key_is_used(job, provider):
+    keys = set()
+    provider.before["create"] = lambda request: keys.add(request.headers["Authorization"])
+    model = job.model(client="acme")
+    own = model.with_credentials(api_key="acme-key")
+    Classifier(LABELS, own).run_sync(tickets(2), client="acme")
+    assert (keys, model.pending) == ({"Bearer acme-key"}, 1)
+
+
+def test_debug_logs_hold_no_text(job, provider, caplog):
+    caplog.set_level("DEBUG")
+    caplog.set_level("DEBUG", logger="openai")
+    assert all(job.run_to_the_end(["billing for the zeppelin"]))
+    assert "Submitted the batch" in caplog.text
+    assert "zeppelin" not in caplog.text and "test-key" not in caplog.text
+
+
 def test_mistakes_name_their_fix(job, provider):
     with pytest.raises(ConfigurationError, match="OpenAI model"):
         BatchApiModel("local", job.vault)

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from more_itertools import constrained_batches
+
 from coquina.models.batch_api import remote
 from coquina.models.batch_api.records import Batch, Item, Records
-from coquina.models.batch_api.remote import Remote, persist
+from coquina.models.batch_api.remote import Remote, Url, persist
 from coquina.models.batch_api.results import ENDED, lines_by_id, settle
 from coquina.models.protocol import ModelError
 
@@ -27,6 +29,7 @@ class Line:
     """One request of a batch, and its items by key, in the order of their ids."""
 
     custom_id: str
+    url: Url
     content: bytes
     items: dict[str, Item]
 
@@ -34,13 +37,12 @@ class Line:
     def of(cls, body: dict[str, Any], items: dict[str, Item]) -> "Line":
         # Random, since a hash of the text would confirm a guess at it.
         custom_id = secrets.token_hex(12)
-        line = {"custom_id": custom_id, "method": "POST", "url": "/v1/chat/completions"}
-        return cls(custom_id, json.dumps(line | {"body": body}).encode() + b"\n", items)
+        url: Url = "/v1/responses" if "input" in body else "/v1/chat/completions"
+        line = {"custom_id": custom_id, "method": "POST", "url": url, "body": body}
+        return cls(custom_id, url, json.dumps(line).encode() + b"\n", items)
 
 
 def within_limits(lines: Sequence[Line]) -> Iterator[Sequence[Line]]:
-    from more_itertools import constrained_batches
-
     return constrained_batches(
         lines, remote.MOST_BYTES, remote.MOST_REQUESTS, lambda line: len(line.content), strict=False
     )
@@ -71,7 +73,7 @@ class Courier:
                 batch.file_id = await self._remote.upload(_file_name(batch), content)
                 await self._records.save({}, batch)
             if not batch.batch_id:
-                batch.batch_id = await self._remote.create(batch.file_id)
+                batch.batch_id = await self._remote.create(batch.file_id, lines[0].url)
                 await self._records.save({}, batch)
 
         try:

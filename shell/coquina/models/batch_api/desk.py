@@ -22,6 +22,7 @@ log = logging.getLogger("coquina")
 _WAITING = "The item is waiting in a batch at the provider. Run the same job again later."
 # Until then, a batch with no id may be one that another process is still submitting.
 _SUBMISSION = timedelta(hours=2)
+_FIRST_POLL = 1.0
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Desk:
         for item in items.values():
             item.served_at = time.time()
             if isinstance(result, Reply):
-                item.unreported = 0, 0, 0
+                item.unreported = ()
         await self._records.save({pack.keys[at]: item for at, item in items.items()})
         if isinstance(result, ModelError):
             raise result
@@ -171,7 +172,7 @@ class Desk:
 
     async def _wait_for(self, tokens: set[str]) -> None:
         """Return when all of these batches have ended."""
-        poll = self._terms.poll_seconds
+        poll = _FIRST_POLL / 2
         while out := [token for token in tokens if self._is_out(token)]:
             for token in out:
                 if error := self._unreadable.get(token):
@@ -179,6 +180,8 @@ class Desk:
                     raise _lasting(error)
             if not self._terms.wait:
                 raise ModelError(FailureKind.NOT_SENT, _WAITING, lasting=True)
+            # Soon at first, since a batch that fails validation does so at once.
+            poll = min(poll * 2, self._terms.poll_seconds)
             await asyncio.sleep(poll)
             async with self._turn:
                 for token in out:

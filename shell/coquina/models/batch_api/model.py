@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from coquina.errors import ConfigurationError
 from coquina.models.batch_api.courier import Courier
@@ -27,6 +27,7 @@ class BatchApiModel:
     `gather_seconds`. With `fresh`, the results of earlier, finished jobs are not used.
     """
 
+    provider = OpenAIModel.provider
     is_deferred = True
     price_factor = 0.5
 
@@ -69,6 +70,13 @@ class BatchApiModel:
     def check(self) -> None:
         self._model.check()
 
+    def with_credentials(self, *, api_key: str | None = None, base_url: str | None = None) -> Self:
+        """Return a copy with a client's own key or endpoint. Its requests count in `pending`."""
+        own = self._model.with_credentials(api_key=api_key, base_url=base_url)
+        copy = type(self)(own, self._vault, client=self.client, **vars(self._terms))
+        copy._pending = self._pending
+        return copy
+
     def guarded(self, guard: Callable[[Model], Model]) -> Self:
         """Batches need no pacing. A run starts with this call, and should look at them anew."""
         self._desks = {loop: desk for loop, desk in self._desks.items() if desk.callers}
@@ -80,10 +88,6 @@ class BatchApiModel:
             records = Records(self._vault, self.client, self.endpoint)
             courier = Courier(Remote(self._model), records)
             desk = self._desks[loop] = Desk(
-                self._body, courier, records, self._terms, self._pending
+                self._model.body, courier, records, self._terms, self._pending
             )
         return await desk.complete(pack)
-
-    def _body(self, request: Request) -> dict[str, Any]:
-        body = self._model.body(request)
-        return body | {"store": False} if self._model.host == "api.openai.com" else body

@@ -34,7 +34,7 @@ class Pack:
         """Return a request for some of the items."""
         if len(places) == len(self.items):
             return self.request
-        members = ",\n".join(f'"{n}":{self.items[at]}' for n, at in enumerate(places, 1))
+        members = ",".join(f'"{n}":{self.items[at]}' for n, at in enumerate(places, 1))
         # A complaint names ids, which no longer hold.
         messages = Message("system", self.system), Message("user", f"{{{members}}}")
         return replace(self.request, messages=messages)

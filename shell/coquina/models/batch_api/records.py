@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -35,7 +35,7 @@ class Item:
     entries: list[dict[str, Any]] = field(default_factory=list)
     kind: str = ""
     message: str = ""
-    unreported: Sequence[int] = (0, 0, 0)
+    unreported: Sequence[int] = ()
     served_at: float | None = None
 
     @property
@@ -43,8 +43,7 @@ class Item:
         return Usage(*self.unreported)
 
     def charge(self, usage: Usage) -> None:
-        total = self.usage + usage
-        self.unreported = total.input_tokens, total.output_tokens, total.cached_tokens
+        self.unreported = astuple(self.usage + usage)
 
 
 @dataclass(repr=False)

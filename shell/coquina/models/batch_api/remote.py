@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from coquina.models.openai_model import OpenAIModel
 
 T = TypeVar("T")
+Url = Literal["/v1/chat/completions", "/v1/responses"]
 
 MOST_REQUESTS = 50_000
 MOST_BYTES = 200_000_000
@@ -80,11 +81,11 @@ class Remote:
 
         return await self._call(work, _TRANSFER_SECONDS)
 
-    async def create(self, file_id: str) -> str:
+    async def create(self, file_id: str, url: Url) -> str:
         async def work(client: AsyncOpenAI) -> str:
             batch = await client.batches.create(
                 completion_window="24h",
-                endpoint="/v1/chat/completions",
+                endpoint=url,
                 input_file_id=file_id,
                 output_expires_after={"anchor": "created_at", "seconds": _OUTPUT_SECONDS},
             )

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from coquina.errors import FailureKind
+from coquina.models import chat_completions, responses
 from coquina.models.batch_api.packs import divide
 from coquina.models.batch_api.records import Item, State
 from coquina.models.batch_api.remote import PASSING
-from coquina.models.chat_completions import read_reply
 from coquina.models.http_errors import ErrorResponse
 from coquina.models.protocol import ModelError
 
@@ -59,7 +59,8 @@ def _completion(line: dict[str, Any]) -> Any:
 
 
 def _answer(items: Sequence[Item], completion: Any) -> None:
-    reply = read_reply(completion)
+    is_response = isinstance(completion, dict) and "output" in completion
+    reply = (responses if is_response else chat_completions).read_reply(completion)
     text = "" if reply.finish == "refusal" else reply.text
     shares = reply.usage.split(len(items))
     for item, entries, share in zip(items, divide(text, len(items)), shares, strict=True):

@@ -1,0 +1,42 @@
+import csv
+
+import pytest
+
+from support import LABELS, coquina, tickets, true_labels
+
+TEXTS = tickets(6)
+
+
+@pytest.fixture
+def classify(provider, tmp_path):
+    source, target = tmp_path / "in.csv", tmp_path / "out.csv"
+    rows = [f"{text},{'acme' if n % 2 else 'globex'}" for n, text in enumerate(TEXTS)]
+    source.write_text("\n".join(["text,account", *rows]))
+
+    def run(*options):
+        ran = coquina(
+            *("classify", source, "-o", target, "--column", "text", "--labels", ",".join(LABELS)),
+            *("--model", "openai:sim", "--batch-api", *options),
+            env={"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "test-key"},
+        )
+        assert "Traceback" not in ran.stderr
+        written = target.read_text("utf-8-sig").splitlines() if target.exists() else []
+        return ran.returncode, [row["label"] for row in csv.DictReader(written)]
+
+    return run
+
+
+@pytest.mark.parametrize(("options", "batches"), [((), 1), (("--client-column", "account"), 2)])
+def test_the_command_exits_with_3_until_the_batch_is_collected(
+    classify, provider, options, batches
+):
+    assert classify(*options)[0] == 3
+    provider.finish()
+    assert classify(*options) == (0, true_labels(TEXTS))
+    assert (len(provider.batches), provider.files) == (batches, {})
+    assert sorted(provider.items_asked) == sorted(TEXTS)
+
+
+def test_the_command_can_wait(classify, provider):
+    provider.prompt = True
+    assert classify("--wait") == (0, true_labels(TEXTS))
