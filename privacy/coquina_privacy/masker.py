@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 
 from coquina_privacy.decoding import Decoded
@@ -117,13 +118,19 @@ class Masker:
             shared: A session whose placeholders this one also restores, and whose values it
                 also hides. It is never altered.
         """
-        return (Session if self._enabled else OffSession)(self._finder, prefix, shared)
+        return Session(self._finder, prefix, shared) if self._enabled else _idle_session()
 
     def __repr__(self) -> str:
         if not self._enabled:
             return "Masker.off()"
         hidden = self._finder.kinds - self._finder.allow - {ANY_KIND}
         return f"<Masker hiding {', '.join(sorted(hidden))}>"
+
+
+@cache
+def _idle_session() -> Session:
+    """It holds nothing, so one serves every row."""
+    return OffSession(Masker()._finder)
 
 
 def checked_strings(values: Iterable[str], argument: str) -> Iterator[str]:

@@ -49,13 +49,13 @@ def read(path="in.labelled.csv"):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_job_pays_again_only_for_calls_in_flight(job, provider, home, how):
-    arguments = job(3000)
+    arguments = [*job(3000), "--pack-size", "50", "--concurrency", "4"]
     provider.intercept = lambda call: None if call in provider.calls[:25] else asyncio.sleep(60)
     process = subprocess.Popen(
         command(*arguments), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
     # A worker takes its next pack only after saving, so with all of them stuck, 25 are saved.
-    while provider.in_flight < 16 or len(provider.calls) < 41:
+    while len(provider.calls) < 29:
         assert process.poll() is None
         time.sleep(0.02)
     process.send_signal(how)

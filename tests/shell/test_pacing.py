@@ -113,7 +113,7 @@ def test_noise_alone_does_not_shrink_the_pack(caplog, seed):
 def test_free_text_beside_a_choice_is_not_a_disagreement():
     model = model_that(lambda label, *place: {"label": label, "reason": f"Because {place}"})
     Triage(model, masker=Masker.off()).run_sync(tickets(1000))
-    assert sizes(model).count(1) == 16
+    assert sizes(model).count(1) == 12
 
 
 @pytest.mark.parametrize(

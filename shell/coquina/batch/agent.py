@@ -147,6 +147,9 @@ class BatchAgent(Shell[Item, Result]):
     ) -> Job:
         context, meter = await self._start(**options), Progress(progress)
         answerer, feed = self._answerer(context, meter)
+        if memory is None and feed.overlaps:
+            # The items are in memory anyway, so they are masked while replies are awaited.
+            feed = replace(feed, ahead=lambda: math.inf)
         answerer = Deduplicator(context, self._remembering(context, answerer), memory)
         return Job(context, self._prepare, answerer, feed, meter)
 

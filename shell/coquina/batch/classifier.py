@@ -24,7 +24,7 @@ from coquina.results.result_type import ResultType, result_type_for
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
 
-_TASK = "Give each item the one label that fits it best."
+_TASK = "Give each item its best label."
 _EMPTY = Failure(FailureKind.EMPTY_INPUT, "There is no text to classify.")
 
 

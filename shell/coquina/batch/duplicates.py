@@ -64,7 +64,7 @@ class Deduplicator:
         if answer.failure and answer.failure.kind in _PASSING:
             return
         # Without its value, which holds one row's real data.
-        self._known[key] = replace(answer, value=None)
+        self._known[key] = answer if answer.value is answer.data else replace(answer, value=None)
         if self._memory is not None and len(self._known) > self._memory:
             self._known.popitem(last=False)
 

@@ -26,6 +26,7 @@ class Feed:
 
     They come in blocks of `block`, while fewer than `ahead()` are unanswered and fewer than `held`
     wait for an earlier one. From a slow source, a block goes after `patience` seconds, full or not.
+    Without `overlaps`, a block must be answered before the next is given.
     """
 
     block: int
@@ -33,6 +34,7 @@ class Feed:
     patience: float
     first_block: int = 0
     held: int = 20_000
+    overlaps: bool = True
 
 
 class Progress:

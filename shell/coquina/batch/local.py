@@ -12,7 +12,7 @@ from coquina.loop.questions import Answer, Deliver, Question
 from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnavailable
 
 # Labels depend on the rows of their block, so blocks must not depend on timing.
-LOCAL_FEED = Feed(block=20_000, ahead=lambda: 1, patience=math.inf)
+LOCAL_FEED = Feed(block=20_000, ahead=lambda: 1, patience=math.inf, overlaps=False)
 
 
 class _Cancelled(Exception):

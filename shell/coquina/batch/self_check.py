@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from coquina.loop.questions import Answer, Deliver, Question
 
 LARGE_JOB = 1000
 
-_FIRST_SINGLES = 16
+_FIRST_SINGLES = 12
 _SHRINK_BY = 5
 _SIGNIFICANCE = 0.02
 
@@ -83,8 +84,8 @@ class SelfCheck:
         sample = self._packer.next_pack(candidates) if candidates else []
         if len(sample) < 2:
             return {}
-        # From the end, where packing does the most harm.
-        first = sample[:: -max(len(sample) // _FIRST_SINGLES, 1)][:_FIRST_SINGLES]
+        # Seeded, so that a job repeats; not a stride, which could miss harm that has a period.
+        first = random.Random(0).sample(sample, min(_FIRST_SINGLES, len(sample)))
         async with asyncio.TaskGroup() as group:
             asking = group.create_task(self._packer.answer_in([sample]))
             group.create_task(self._ask_singly(first, self._single))

@@ -57,6 +57,8 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
 
 def to_answer(context: RunContext, question: Question, data: Any) -> Answer:
     """Restore and validate what the model wrote for this question. Raises `InvalidReply`."""
+    if type(data) is str and data in context.result.literals:
+        return Answer(data, data)
     session = question.session
     try:
         if context.parse is None:

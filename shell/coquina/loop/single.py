@@ -16,10 +16,7 @@ from coquina.results.result_type import ResultType
 from coquina.results.wire_schema import closed_object, reply_schema
 from coquina_privacy import Masked
 
-PLACEHOLDER_NOTE = (
-    "Tokens such as [KIND_1] stand for private values. Copy one exactly where you need its "
-    "value, and never make one up."
-)
+PLACEHOLDER_NOTE = "Tokens like [KIND_1] hide private values: copy them exactly, invent none."
 _LONGEST_ECHO = 4000
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from coquina.errors import ConfigurationError
 from coquina.results.conform import Restore, Shape
@@ -19,10 +19,15 @@ _MOST_PROBLEMS = 5
 class ResultType:
     """`field` names the answer on the wire where the type is not an object itself."""
 
+    # Answers that are valid just as they stand.
+    literals: frozenset[str] = frozenset()
+
     def __init__(self, annotation: Any, field: str = "answer") -> None:
         from pydantic import PydanticUserError, TypeAdapter
 
         self.is_text = annotation is str
+        if get_origin(annotation) is Literal:
+            self.literals = frozenset(v for v in get_args(annotation) if type(v) is str)
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
             schema = self._adapter.json_schema()
