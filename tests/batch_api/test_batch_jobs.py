@@ -11,6 +11,7 @@ from coquina.models import Message, ReplySchema, Request
 from coquina.models.batch_api import BatchApiModel, remote
 from coquina.models.batch_api.packs import PackReader
 from coquina.models.batch_api.plan import MOST_TRIES
+from coquina_privacy import Vault
 from simulator import completion
 from support import LABELS, Writer, agent_for, kinds, model_at, tickets, true_labels, values
 
@@ -261,3 +262,9 @@ def test_mistakes_name_their_fix(job, provider):
     with pytest.raises(ConfigurationError, match="positive"):
         job.model(poll_seconds=0)
     assert "BatchAgent" in Writer(job.model()).run_sync("a text").failure.message
+
+
+def test_a_model_serves_only_its_own_client(provider):
+    model = BatchApiModel(model_at(provider), Vault("sqlite://", key=Vault.new_key()), client="a")
+    with pytest.raises(ConfigurationError, match="one client"):
+        Classifier(LABELS, model).run_sync(["billing x"], client="b")

@@ -252,6 +252,13 @@ class Shell(ABC, Generic[Item, Result]):
         prompt = self._complete(stored)
         result = self._result_type(prompt)
         chosen = self._choose_model(stored) if model is None else self._usable(model)
+        if (
+            getattr(chosen, "is_deferred", False)
+            and checked_client(vars(chosen)["client"]) != client
+        ):
+            raise ConfigurationError(
+                "This model keeps one client's records. Run it for that client."
+            )
         if self._credentials and client:
             chosen = await asyncio.to_thread(self._credentials.apply, chosen, client)
         sampling: dict[str, Any] = {

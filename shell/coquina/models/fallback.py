@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 from coquina.errors import ConfigurationError, FailureKind
-from coquina.models.health import TRANSIENT
 from coquina.models.health import LONGEST_WAIT, TRANSIENT
 from coquina.models.protocol import Model, ModelError, Reply, Request
 
