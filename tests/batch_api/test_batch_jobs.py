@@ -11,7 +11,7 @@ from coquina.models import Message, ReplySchema, Request
 from coquina.models.batch_api import BatchApiModel, remote
 from coquina.models.batch_api.packs import PackReader
 from coquina.models.batch_api.plan import MOST_TRIES
-from coquina_privacy import Vault
+from coquina_privacy import Masker, Vault
 from simulator import completion
 from support import LABELS, Writer, agent_for, kinds, model_at, tickets, true_labels, values
 
@@ -268,3 +268,12 @@ def test_a_model_serves_only_its_own_client(provider):
     model = BatchApiModel(model_at(provider), Vault("sqlite://", key=Vault.new_key()), client="a")
     with pytest.raises(ConfigurationError, match="one client"):
         Classifier(LABELS, model).run_sync(["billing x"], client="b")
+
+
+def test_forget_reaches_an_answer_that_repeats_an_allowed_value(job, provider):
+    provider.answer = lambda item: {"answer": item}
+    agent = agent_for(str, BatchAgent)(job.model(), masker=Masker(allow=["EMAIL"]))
+    agent.run_sync(["write to kim@example.com"])
+    provider.finish()
+    assert values(agent.run_sync(["write to kim@example.com"])) == ["write to kim@example.com"]
+    assert job.vault.forget(["kim@example.com"])["batch-api"] == 1

@@ -8,6 +8,7 @@ from PIL import Image
 from coquina.tables import TableError
 from coquina.tables.documents import AzureOcr, OcrError, read_document
 from paper import HEADER, TICKETS, items, pdf, ticket_page
+from support import coquina
 
 pytest.importorskip("azure.ai.documentintelligence")
 
@@ -120,3 +121,11 @@ def test_a_failed_analysis_is_not_an_empty_page(service, page):
 def test_missing_settings_are_named(page):
     with pytest.raises(OcrError, match="AZURE_DOCUMENT_INTELLIGENCE_KEY"):
         read_document(page, ocr="azure")
+
+
+def test_classify_pays_for_a_page_once(service, page):
+    arguments = ("classify", page, "--labels", "billing,other", "--ocr", "azure", "-o", "-")
+    first, second = coquina(*arguments), coquina(*arguments)
+    assert (first.returncode, first.stdout) == (0, second.stdout)
+    assert coquina(*arguments, "--dry-run").returncode == 2
+    assert len(service.uploads) == 1

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -17,6 +17,7 @@ from coquina.cli.labelling import Labelling
 from coquina.cli.output import refuse_to_overwrite, write_labelled
 from coquina.cli.preflight import StandIn, preflight
 from coquina.cli.prompt_stores import Pinned, open_store
+from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
 from coquina.cli.terminal import say
@@ -30,6 +31,9 @@ from coquina.tables import (
     read_labels,
     read_table,
 )
+
+if TYPE_CHECKING:
+    from coquina.tables.documents import Ocr
 
 
 def classify(
@@ -117,8 +121,14 @@ def classify(
     output = output or default_output(source)
     refuse_to_overwrite(output, labels, examples)
     expected = [*(column or ()), *([client_column] if client_column else ())]
+    engine: Ocr | str | None = ocr
+    # A page of mixed clients is not kept, since erasing one of them could not reach it.
+    if ocr == "azure" and not client_column:
+        from coquina.tables.documents import AzureOcr
+
+        engine = SavedOcr(AzureOcr(), state.vault(), client, masker, fresh)
     with read_table(
-        source, columns=expected, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr
+        source, columns=expected, encoding=encoding, separator=separator, sheet=sheet, ocr=engine
     ) as table:
         columns = options.choose_columns(table, column or ())
         private = [table.column(name) for name in tokenise or ()]

@@ -1,9 +1,12 @@
 """The way in: a path becomes a `Table`."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from coquina.tables.delimited import read_delimited
 from coquina.tables.errors import TableError
@@ -14,6 +17,9 @@ from coquina.tables.source import Source, open_source, open_text
 from coquina.tables.table import Contents, Table
 from coquina.tables.workbooks import read_workbook
 
+if TYPE_CHECKING:
+    from coquina.tables.documents import Ocr
+
 
 def read_table(
     path: str | Path,
@@ -22,16 +28,16 @@ def read_table(
     encoding: str | None = None,
     separator: str | None = None,
     sheet: str | None = None,
-    ocr: str | None = None,
+    ocr: Ocr | str | None = None,
 ) -> Table:
     """Read and check a whole file or folder, or standard input for "-".
 
     `columns` are names that the caller expects. They help to find the header, and need not
-    exist. `sheet` is a sheet's name or number, and `ocr` is "local" or "azure". An option that
+    exist. `sheet` is a sheet's name or number, and `ocr` is "local", "azure" or an engine. An option that
     the format has no use for is ignored. Bad input raises `TableError` here, never later while
     rows are read.
     """
-    if ocr not in (None, "local", "azure"):
+    if isinstance(ocr, str) and ocr not in ("local", "azure"):
         raise TableError("--ocr takes local or azure.")
     if str(path) != "-":
         from coquina.tables.documents import is_documents
@@ -43,7 +49,7 @@ def read_table(
 
 
 def _read_documents(
-    path: Path, columns: Sequence[str], sheet: str | None, ocr: str | None
+    path: Path, columns: Sequence[str], sheet: str | None, ocr: Ocr | str | None
 ) -> Table:
     from coquina.tables.documents import read_documents
 

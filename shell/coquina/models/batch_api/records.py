@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from coquina.usage import Usage
+from coquina_privacy import Masker
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
@@ -102,7 +104,7 @@ class Records:
             tokens = others if batch.is_closed else [*others, batch.token]
             data[self._index] = {"since": self.since, "open": tokens}
             data[f"batch {batch.token}"] = dict(vars(batch))
-        records = [Record(key.encode(), value) for key, value in data.items()]
+        records = [Record(key.encode(), value, _mentioned(value)) for key, value in data.items()]
         await asyncio.to_thread(self._store.put, records, client=self._client)
 
     async def _read_index(self) -> dict[str, Any]:
@@ -111,3 +113,14 @@ class Records:
     async def _get(self, keys: Sequence[str]) -> list[Any]:
         encoded = [key.encode() for key in keys]
         return await asyncio.to_thread(self._store.get, encoded, client=self._client)
+
+
+def _mentioned(record: Mapping[str, Any]) -> Iterator[str]:
+    """An answer can repeat a value that `allow` let through, and `forget` must reach it."""
+    if entries := record.get("entries"):
+        session = _masker().session()
+        session.mask_data(entries)
+        yield from (value for _, value in session.values())
+
+
+_masker = cache(Masker)
