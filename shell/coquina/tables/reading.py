@@ -33,9 +33,9 @@ def read_table(
     """Read and check a whole file or folder, or standard input for "-".
 
     `columns` are names that the caller expects. They help to find the header, and need not
-    exist. `sheet` is a sheet's name or number, and `ocr` is "local", "azure" or an engine. An option that
-    the format has no use for is ignored. Bad input raises `TableError` here, never later while
-    rows are read.
+    exist. `sheet` is a sheet's name or number, and `ocr` is "local", "azure" or an engine. An
+    option that the format has no use for is ignored. Bad input raises `TableError` here, never
+    later while rows are read.
     """
     if isinstance(ocr, str) and ocr not in ("local", "azure"):
         raise TableError("--ocr takes local or azure.")
