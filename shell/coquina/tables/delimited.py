@@ -105,9 +105,8 @@ def _is_plainly_a_table(reading: _Reading) -> bool:
     """Where a file may be one item a line, commas in its sentences must not make it a table."""
     if reading.header is None or reading.recognised:
         return reading.recognised
-    return not any(name.startswith(" ") for name in reading.names) and (
-        reading.fit > 0.5 and not _may_be_one_column(reading)
-    )
+    spaced = reading.dialect.spaced or any(name.startswith(" ") for name in reading.names)
+    return not spaced and reading.fit > 0.5 and not _may_be_one_column(reading)
 
 
 def _parse_separator(value: str, name: str) -> str:
