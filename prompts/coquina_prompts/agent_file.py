@@ -31,7 +31,7 @@ class AgentFile(BaseModel):
     """The JSON Schema of its result. Without this or labels, the result is text."""
     tools: list[str] | None = None
     """The names of the tools that it may call."""
-    prompt_file: str | None = None
+    prompt_file: str | None = Field(default=None, pattern=r"^[^\x00]+$")
     """The file with its prompt, in place of system-prompt.md."""
 
     @field_validator("labels")
@@ -117,6 +117,12 @@ def read_agent_file(path: Path) -> AgentFile:
         raise PromptError(f"{path} is not YAML that can be read.") from None
     except ValidationError as invalid:
         problem = invalid.errors()[0]
+    except PromptError:
+        raise
+    except ValueError as error:
+        raise PromptError(
+            f"{path}: {error}. Put quotes around text that looks like a date."
+        ) from None
     field = str(problem["loc"][0]) if problem["loc"] else "its content"
     if problem["type"] == "extra_forbidden":
         known = list(AgentFile.model_fields)

@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from time import monotonic
@@ -59,6 +60,7 @@ class CachedSource(ABC):
         self._lock = threading.Lock()
         self._outage: str | None = None
         self._hanging = False
+        self._next_probe: threading.Timer | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -126,6 +128,8 @@ class CachedSource(ABC):
             self._hanging |= monotonic() - started > _SLOW_FAILURE
             cause = str(error) if isinstance(error, PromptsUnavailable) else type(error).__name__
             fetch.set_exception(PromptsUnavailable(cause))
+            if self._hanging:
+                self._probe_later(name)
         else:
             with self._lock:
                 # A fetch that was overtaken may hold an older version.
@@ -134,6 +138,20 @@ class CachedSource(ABC):
             if monotonic() - started < _PATIENCE:
                 self._hanging, self._outage = False, None
             fetch.set_result(found)
+
+    def _probe_later(self, name: _Name) -> None:
+        """Nobody waits for a hanging store, so only this can find that it has recovered."""
+        store = weakref.ref(self)
+
+        def probe() -> None:
+            if (alive := store()) and alive._hanging:
+                alive._start_fetch(name)
+
+        with self._lock:
+            if self._next_probe is None or not self._next_probe.is_alive():
+                self._next_probe = threading.Timer(_RETRY_AFTER, probe)
+                self._next_probe.daemon = True
+                self._next_probe.start()
 
     def _report(self, cause: str) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from difflib import SequenceMatcher
 from hashlib import sha256
 from pathlib import Path
 
@@ -62,12 +63,12 @@ class FolderPrompts(CachedSource):
         return folders
 
     def _read(self, folder: Path, key: str, client: str | None) -> Prompt | None:
-        names = sorted(path.name for path in folder.iterdir() if not path.is_dir())
+        names = sorted(path.name for path in folder.iterdir())
         declared = AgentFile()
         if AGENT_FILE in names:
             declared = read_agent_file(self._inside(folder / AGENT_FILE))
         prompt_file = declared.prompt_file or PROMPT_FILE
-        _refuse_near_misses(folder, names, prompt_file)
+        _refuse_near_misses(folder, names, declared)
         path, text = self._inside(folder / prompt_file), ""
         if path.is_file():
             text = read_file(path).strip()
@@ -100,11 +101,11 @@ def _subfolders(folder: Path) -> dict[str, Path]:
     return {path.name: path for path in listed if path.is_dir() and not path.name.startswith(".")}
 
 
-def _refuse_near_misses(folder: Path, names: list[str], prompt_file: str) -> None:
+def _refuse_near_misses(folder: Path, names: list[str], declared: AgentFile) -> None:
     """A misspelt file would otherwise be ignored, and the wrong prompt used in silence."""
-    for wanted in (AGENT_FILE, prompt_file):
+    for wanted in (AGENT_FILE, "clients", *([] if declared.prompt_file else [PROMPT_FILE])):
         for name in [] if wanted in names else names:
-            if _squeezed(name) == _squeezed(wanted):
+            if SequenceMatcher(None, _squeezed(name), _squeezed(wanted)).ratio() > 0.85:
                 raise PromptError(f"{folder / name} is not read. Rename it to {wanted}.")
 
 

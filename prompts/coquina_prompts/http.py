@@ -22,8 +22,7 @@ class HttpPrompts(CachedSource):
         cache_seconds: float = 10,
         copies: Copies | None = None,
     ) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        if not _is_plain_address(url):
             raise PromptError("The URL must look like https://HOST:PORT, with the token apart.")
         token = (token or "").strip()
         if not (token.isascii() and token.isprintable()):
@@ -61,3 +60,12 @@ class HttpPrompts(CachedSource):
         if etag := response.headers.get("etag"):
             self._tagged[key, client] = etag, prompt
         return prompt
+
+
+def _is_plain_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = bool(parts.hostname) and parts.port != 0 and not parts.username
+    except ValueError:
+        return False
+    return has_host and parts.scheme in ("http", "https")

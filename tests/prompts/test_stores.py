@@ -114,6 +114,16 @@ def test_a_hanging_store_is_waited_for_once_and_then_recovers():
     assert store.get(KEY, client="acme").text == "Back"
 
 
+def test_recovery_from_a_slow_failure_is_noticed_unasked():
+    store = Flaky()
+    store.answer = lambda: time.sleep(0.3) or refuse()
+    with pytest.raises(PromptsUnavailable):
+        store.get(KEY)
+    store.answer = lambda: time.sleep(0.02) or Prompt(KEY, "Back")
+    time.sleep(2.5)
+    assert store.get(KEY, client="never seen").text == "Back"
+
+
 def write(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -117,6 +117,7 @@ def test_local_labels_do_not_depend_on_what_the_journal_has_seen(vault):
 
 
 def test_a_journal_written_in_format_1_answers(tmp_path):
+    """This also fails if the built-in wording changes, which makes users pay for answers again."""
     shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path / "old.db")
     journal = Journal(Vault(f"sqlite:///{tmp_path / 'old.db'}", key=KEY))
     outcomes = Classifier(LABELS, ScriptedModel("?"), journal=journal).run_sync(["refund"])

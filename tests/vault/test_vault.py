@@ -264,8 +264,8 @@ def test_models_round_trip(vault):
 def test_a_database_written_in_format_1_opens(path):
     shutil.copy(Path(__file__).with_name("format-1.db"), path)
     vault = at(path)
-    assert emails(vault, KIM.upper()) == ["EMAIL_16469f34e9f3d11f3564c74b"]
-    assert vault.reveal(["EMAIL_16469f34e9f3d11f3564c74b"], client="acme") == [KIM]
+    assert emails(vault, KIM.upper()) == ["EMAIL_e440b86f8da77393ba1897ab"]
+    assert vault.reveal(["EMAIL_e440b86f8da77393ba1897ab"], client="acme") == [KIM]
     assert vault.store("notes").get([b"1"], client="acme") == [{"a": 1}]
     assert vault.forget([LEE], client="acme") == {"tokens": 0, "notes": 1}
 

@@ -170,7 +170,7 @@ class BatchAgent(Shell[Item, Result]):
         if size or getattr(model, "is_dry_run", False) or not can_be_checked(context):
             return packer, feed
         notes = self._journal if isinstance(self._journal, Journal) else None
-        # Enough to tell a large job before any row is answered, even if many rows repeat.
+        # Enough to tell a large job before any row is answered, even if some are in the journal.
         return SelfCheck(context, packer, notes), replace(feed, first_block=LARGE_JOB * 3)
 
 

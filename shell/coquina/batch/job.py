@@ -26,6 +26,7 @@ class Feed:
 
     They come in blocks of `block`, while fewer than `ahead()` are unanswered and fewer than `held`
     wait for an earlier one. From a slow source, a block goes after `patience` seconds, full or not.
+    The first block goes on until it has `first_block` distinct questions.
     Without `overlaps`, a block must be answered before the next is given.
     """
 
@@ -83,7 +84,7 @@ class Job:
         self._feed, self._progress = feed, progress
         self._rows: deque[tuple[Any, Question | Failure]] = deque()
         self._characters = self._unanswered = 0
-        self._next_block = max(feed.first_block, feed.block)
+        self._distinct_wanted = feed.first_block
         self._tasks: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._crash: BaseException | None = None
@@ -131,15 +132,20 @@ class Job:
         """Start on the next block, and say whether the source may have more."""
         block: list[Question] = []
         read, waited = 0, 0.0
-        size, self._next_block = self._next_block, self._feed.block
+        wanted, self._distinct_wanted = self._distinct_wanted, 0
+        distinct: set[str] = set()
         try:
-            while read < size and waited < self._feed.patience:
+            while waited < self._feed.patience and (
+                read < self._feed.block or (len(distinct) < wanted and read < self._feed.held)
+            ):
                 asked = monotonic()
                 if (handful := await anext(source, None)) is None:
                     return False
                 waited += monotonic() - asked
                 read += len(handful)
-                block += self._admit(handful)
+                block += (admitted := self._admit(handful))
+                if wanted:
+                    distinct.update(question.masked for question in admitted)
                 if self._characters > self._feed.held * _CHARACTERS_A_ROW_HELD:
                     break
                 # Masking is CPU work, so let replies and other tasks through.

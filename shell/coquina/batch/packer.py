@@ -137,7 +137,9 @@ class Packer:
             self._last_answered = monotonic()
             await deliver(answered)
 
-        exchange = Exchange(self._context, self._line, self._layout, pack, note_and_deliver)
+        exchange = Exchange(
+            self._context, self._line, self._layout, pack, note_and_deliver, for_job=True
+        )
         try:
             if self._hopeless:
                 await deliver([(question, Answer(failure=self._hopeless)) for question in pack])
@@ -181,9 +183,11 @@ class Packer:
         failure = exchange.failure
         if failure is None:
             self._most_items = min(self._most_items + self._most_items // 8 + 1, self._pack_size)
+            # One outsize item may have been the cause, and then the window is not that small.
+            self._most_tokens = min(self._most_tokens * 9 // 8 + 1, _MOST_PACK_TOKENS)
         elif len(pack) == 1:
             return
-        elif failure.kind is FailureKind.TOO_LONG:
+        elif failure.kind is FailureKind.TOO_LONG and len(pack) > 3:
             self._most_tokens = min(self._most_tokens, sum(map(_tokens, exchange.open)) * 3 // 5)
         elif failure.kind is FailureKind.TRUNCATED and len(pack) >= self._most_items:
             self._most_items = max(len(pack) - len(exchange.open), len(pack) // 2)

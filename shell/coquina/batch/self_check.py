@@ -5,6 +5,7 @@ import math
 import random
 from collections import deque
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from more_itertools import chunked
@@ -18,6 +19,7 @@ from coquina.loop.questions import Answer, Deliver, Question
 
 LARGE_JOB = 1000
 
+_SAMPLE = 50
 _FIRST_SINGLES = 12
 _SHRINK_BY = 5
 _SIGNIFICANCE = 0.02
@@ -50,7 +52,7 @@ class SelfCheck:
             self._seen += len(questions)
             if questions and not self._has_looked:
                 await self._recall_verdict()
-            if not self._is_settled and self._seen >= LARGE_JOB and len(questions) > _FIRST_SINGLES:
+            if not self._is_settled and self._seen >= LARGE_JOB and len(questions) >= _SAMPLE:
                 answers = await self._check(questions)
                 await deliver(list(answers.items()))
         await self._packer.answer([q for q in questions if q not in answers], deliver)
@@ -78,21 +80,21 @@ class SelfCheck:
     async def _check(self, questions: Sequence[Question]) -> _Answers:
         """Settle the pack size, and return the sample's answers that can be trusted."""
         self._is_settled = True
-        size = self._packer.pack_size
-        spread = questions[:: max(len(questions) // (size + 5), 1)]
-        candidates = deque(question for question in spread if not may_steer(question.plain))
-        sample = self._packer.next_pack(candidates) if candidates else []
-        if len(sample) < 2:
+        # Seeded, so that a job repeats; not a stride, which could miss what has a period.
+        shuffled = random.Random(0).sample(questions, len(questions))
+        sample = list(islice((q for q in shuffled if not may_steer(q.plain)), _SAMPLE))
+        size, packs = self._packer.pack_size, self._packed(sample, self._packer.pack_size)
+        if len(packs) == len(sample):
             return {}
-        # Seeded, so that a job repeats; not a stride, which could miss harm that has a period.
-        first = random.Random(0).sample(sample, min(_FIRST_SINGLES, len(sample)))
         async with asyncio.TaskGroup() as group:
-            asking = group.create_task(self._packer.answer_in([sample]))
+            asking = group.create_task(self._packer.answer_in(packs))
+            first = random.Random(0).sample(sample, min(_FIRST_SINGLES, len(sample)))
             group.create_task(self._ask_singly(first, self._single))
         packed = asking.result()
         while packed and await self._is_harmed(packed):
-            size = max(min(size, len(sample)) // _SHRINK_BY, 1)
-            packed = await self._packer.answer_in(chunked(sample, size)) if size > 1 else {}
+            size = max(max(map(len, packs)) // _SHRINK_BY, 1)
+            packs = self._packed(sample, size)
+            packed = await self._packer.answer_in(packs) if size > 1 else {}
         self._shrink_to(size)
         answered = {q: answer for q, answer in self._single.items() if not answer.failure}
         if (
@@ -104,6 +106,14 @@ class SelfCheck:
                 self._journal.remember, self.basis(()), self._context.client, size
             )
         return self._single | packed | answered
+
+    def _packed(self, sample: list[Question], size: int) -> list[list[Question]]:
+        """Cut the sample as the job would be cut; long items need several packs."""
+        waiting = deque(sample)
+        packs: list[list[Question]] = []
+        while waiting:
+            packs += chunked(self._packer.next_pack(waiting), size)
+        return packs
 
     async def _ask_singly(self, questions: Sequence[Question], into: _Answers) -> None:
         into.update(await self._packer.answer_in([q] for q in questions if q not in into))

@@ -56,7 +56,10 @@ class Exchange:
         layout: Layout,
         questions: Sequence[Question],
         deliver: Deliver,
+        *,
+        for_job: bool = False,
     ) -> None:
+        self._for_job = for_job
         self.open: dict[Question, Answer] = dict.fromkeys(questions, Answer())
         self.error: ModelError | None = None
         self.wants_split = False
@@ -128,7 +131,7 @@ class Exchange:
             return False
         if failure.kind is FailureKind.RATE_LIMITED:
             # It uses up no retry: the breaker ends the wait if nothing gets through.
-            return self._context.retries > 0
+            return self._context.retries > 0 or self._for_job
         self._failed_attempts += 1
         self._call_failures += failure.kind in TRANSIENT
         self._cut_offs += failure is TRUNCATED

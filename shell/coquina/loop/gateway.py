@@ -18,9 +18,8 @@ _THROTTLED_SECONDS_PER_RETRY = 15.0
 def line_to(context: RunContext, *, for_job: bool = False) -> Model:
     """Return the run's model behind its pacing, its breaker and the run's own wrappers."""
     model = cast(Model, context.model)
-    guard = partial(
-        Breaker, patience=_THROTTLED_SECONDS_PER_RETRY * context.retries, for_job=for_job
-    )
+    patience = _THROTTLED_SECONDS_PER_RETRY * max(context.retries, for_job)
+    guard = partial(Breaker, patience=patience, for_job=for_job)
     line: Model = model.guarded(guard) if hasattr(model, "guarded") else guard(model)
     for wrap in context.wrappers:
         line = wrap(line)

@@ -1,6 +1,7 @@
 """Holds a call until its turn, and stops calls to a model that is down or locked out."""
 
 import asyncio
+import math
 from contextlib import suppress
 from time import monotonic
 
@@ -12,6 +13,7 @@ from coquina.models.protocol import Model, ModelError, Reply, Request
 
 _RECHECK_AFTER = 30.0
 _LONGEST_NAP = 0.25
+_WHOLE_FOR = 1.5  # Longer than a reset time that is rounded to seconds can read as zero.
 _OVER_THE_BURST = "The request is larger than the provider's rate limit admits at once."
 
 
@@ -25,6 +27,7 @@ class Breaker:
         if for_job:
             self.health.give_another_chance()
         self._model, self._patience = model, patience
+        self._whole_since = math.inf
         self._started = monotonic()
 
     async def complete(self, request: Request) -> Reply:
@@ -55,16 +58,17 @@ class Breaker:
         return reply
 
     def _end_hopeless_wait(self, error: ModelError, tokens: int, sent_at: float) -> None:
+        since = self.health.throttled_since or sent_at
         stated = error.limits.tokens if error.limits else None
-        # Refused although the allowance was whole: no wait will make room for it.
-        if (
-            stated
-            and stated.reset is not None
-            and stated.reset < 0.05
-            and tokens * 2 > stated.remaining
-        ):
-            raise ModelError(FailureKind.TOO_LONG, _OVER_THE_BURST) from None
-        if 0 < self._patience < sent_at - (self.health.throttled_since or sent_at):
+        is_whole = stated and stated.reset is not None and stated.reset < 0.05
+        if not (stated and is_whole and tokens * 2 > stated.remaining):
+            self._whole_since = math.inf
+        else:
+            self._whole_since = max(min(self._whole_since, sent_at), since)
+            # Refused for a while although the allowance was whole: no wait will make room.
+            if sent_at - self._whole_since > _WHOLE_FOR:
+                raise ModelError(FailureKind.TOO_LONG, _OVER_THE_BURST) from None
+        if 0 < self._patience < sent_at - since:
             self.health.stop(error.failure)
 
     async def _typed_call(self, request: Request) -> Reply:

@@ -21,9 +21,13 @@ class Concurrency:
 
     def answered(self, seconds: float, size: int, in_flight: int, states_limits: bool) -> None:
         """`in_flight` counts the calls under way when this one was sent, itself included."""
-        usual, best = self._seconds.get(size.bit_length(), (seconds, seconds))
+        order = size.bit_length()
+        usual, best = self._seconds.get(order) or (seconds, self._at_most(order, seconds))
         usual += (seconds - usual) * 0.3
-        self._seconds[size.bit_length()] = usual, min(best, usual)
+        if in_flight <= 2 and seconds > best * 2.5 + 0.1:
+            # With next to nothing ahead of it, this was no queue: the server has become slower.
+            best = usual = seconds
+        self._seconds[order] = usual, min(best, usual)
         self._successes_to_calm = max(self._successes_to_calm - 1, 0)
         # A provider that states its limits does not queue, and its latency is mostly noise.
         if not states_limits and usual > best * 2.5 + 0.1:
@@ -31,6 +35,11 @@ class Concurrency:
         elif (states_limits or usual < best * 1.5 + 0.05) and in_flight * 4 >= self._limit:
             step = 1 / self._limit if self._successes_to_calm else 3
             self._limit = min(self._limit + step, MOST_CALLS)
+
+    def _at_most(self, order: int, seconds: float) -> float:
+        """A new size may first be seen in a queue; other sizes bound what it should take."""
+        known = list(self._seconds.items())
+        return min([seconds, *(best * 2 ** max(order - other, 0) for other, (_, best) in known)])
 
     def overloaded(self, accepted: int) -> None:
         """The server turns calls away; the `accepted` ones are what it can hold."""

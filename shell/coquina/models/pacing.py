@@ -9,8 +9,9 @@ from coquina.models.protocol import Request
 from coquina.usage import estimate_tokens
 
 # Waiting for a little more than a call needs absorbs jitter, and costs no throughput.
-_MARGIN = 1.15
+_SPARE_SHARE, _SPARE_SECONDS = 0.15, 0.15
 _CALLS_TO_MEASURE = 5
+_FORGET_AFTER = 30
 _QUICKENING = 0.0004
 
 
@@ -34,7 +35,8 @@ class _Bucket:
 
     def delay(self, cost: float) -> float:
         self.refill()
-        return (min(cost * _MARGIN, self.capacity) - self.level) / self.rate
+        spare = min(cost * _SPARE_SHARE + self.rate * _SPARE_SECONDS, (self.capacity - cost) / 2)
+        return (min(cost + spare, self.capacity) - self.level) / self.rate
 
     def correct(self, amount: float) -> None:
         self.level += amount
@@ -67,6 +69,7 @@ class _Meter:
         )
         self.learned: _Bucket | None = None
         self._taken = 0.0
+        self.largest_burst = 0.0
         self._generation = 0
         self._limit_is_capacity = False
 
@@ -84,6 +87,7 @@ class _Meter:
     def observe(self, stub: _Stub, stated: Allowance, throttled: bool) -> None:
         """Bring the learned bucket into line with what the provider said on admitting a call."""
         rate, capacity = self._shape(stub, stated)
+        self.largest_burst = max(self.largest_burst, capacity)
         bucket = self.learned
         if throttled or bucket is None:
             refilled = min(stated.remaining + (monotonic() - stub.at) * rate, capacity)
@@ -123,6 +127,7 @@ class Pacer:
     ) -> None:
         self._requests, self._tokens = _Meter(requests_per_minute), _Meter(tokens_per_minute)
         self.has_headers = False
+        self._replies_without_headers = 0
         self._billed_per_estimated = 1.25
         self._refused_at: float | None = None
         self._calls_since = 0
@@ -131,8 +136,7 @@ class Pacer:
     @property
     def most_tokens(self) -> float:
         """The largest request that the provider's burst can admit."""
-        bucket = self._tokens.learned if self.has_headers else None
-        return bucket.capacity / self._billed_per_estimated if bucket else math.inf
+        return self._tokens.largest_burst / self._billed_per_estimated or math.inf
 
     def delay(self, tokens: int) -> float:
         cost = tokens * self._billed_per_estimated
@@ -152,6 +156,9 @@ class Pacer:
             self._billed_per_estimated += (ratio - self._billed_per_estimated) * 0.3
             for bucket in self._tokens.buckets():
                 bucket.correct(cost - used)
+        self._replies_without_headers = 0 if limits else self._replies_without_headers + bool(used)
+        if self.has_headers and self._replies_without_headers >= _FORGET_AFTER:
+            self.has_headers, self._requests.learned, self._tokens.learned = False, None, None
         if limits:
             if not self.has_headers:
                 self.has_headers, self._tokens.learned = True, None
