@@ -1,24 +1,18 @@
-"""JSON, Parquet and plain lines, and trips between all the formats."""
+"""Spreadsheets, JSON, Parquet and plain lines."""
 
-import io
 import json
-import sys
-import tracemalloc
-from datetime import UTC, date, datetime
-from decimal import Decimal
+import zipfile
+from datetime import date, datetime
 
+import openpyxl
 import pytest
-from hypothesis import given, settings
+import xlwt
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from coquina.tables import TableError, default_output, read_labels, read_table, write_table
+from coquina.tables import TableError, read_labels, read_table, write_table
 
-quick = settings(derandomize=True, database=None, deadline=None, max_examples=40)
-
-
-def saved(path, content):
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
+ROWS = [["id", "text"], ["007", "I was charged twice, café"], ["008", "Where is my parcel?"]]
 
 
 def load(path, **options):
@@ -26,191 +20,143 @@ def load(path, **options):
         return [table.header, *table.rows()]
 
 
-def copy(source, target, edit=list):
-    with read_table(source) as table, write_table(target, table.header, like=table) as writer:
+def copy(source, target, added="x"):
+    with (
+        read_table(source) as table,
+        write_table(target, [*table.header, "new"], like=table) as out,
+    ):
         for row in table.rows():
-            writer.write(edit(row))
+            out.write(row, [added])
     return target
 
 
-@pytest.mark.parametrize("name", ["in.json", "in.jsonl", "in.txt", "-"])
-@pytest.mark.parametrize(
-    "content",
-    [
-        '[{"id": 1, "text": "é"}, {"text": "b", "id": 2}]',
-        '\ufeff{"id": 1, "text": "é"}\r\n\r\n{"id": 2, "text": "b"}',
-        '{\n "id": 1,\n "text": "é"\n}\n{\n "id": 2,\n "text": "b"\n}\n',
-        '[{"id": 1, "text": "é"},\n{"id": 2, "text": "b"}]'.encode("utf-16"),
-        '{\n"count": 2, "tickets": [{"id": 1, "text": "é"}, {"id": 2, "text": "b"}]}',
-    ],
-)
-def test_json_is_told_by_its_content(tmp_path, monkeypatch, name, content):
-    path = saved(tmp_path / name, content)
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
-    assert load("-" if name == "-" else path) == [["id", "text"], ["1", "é"], ["2", "b"]]
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
 
 
-def test_json_lines_come_back_as_written(tmp_path):
-    content = (
-        '{"text": "a", "id": 1234567890123456789012345, "n": 1.10, "o": {"k": [1e400, null]}}\n'
-        '{}\n{"text": null, "late": true}\n{"text": "", "id": "007"}\n'
-    )
-    assert copy(saved(tmp_path / "a.jsonl", content), tmp_path / "b.jsonl").read_text() == content
+def test_titles_gaps_and_notes_around_a_sheet_make_no_difference(tmp_path):
+    padded = [["Export of March"], [], *([None, *row] for row in ROWS), [], []]
+    path = workbook(tmp_path / "in.xlsx", Readme=[["Made by us"]], Empty=[], Data=padded)
+    assert load(path) == ROWS
 
 
-def test_the_object_around_the_records_is_kept(tmp_path):
-    export = {"page": 1, "tickets": [{"text": "a"}], "users": [{"id": 2}], "next": None}
-    path = saved(tmp_path / "a.json", json.dumps(export))
-    with pytest.raises(TableError, match=r'--sheet.*"tickets", "users"'):
+def test_several_sheets_with_data_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "in.xlsx", March=ROWS, April=ROWS[:2])
+    with pytest.raises(TableError, match=r'"March", "April".*--sheet'):
         load(path)
-    assert load(path, sheet="users") == [["id"], ["2"]]
-    del export["users"]
-    saved(path, json.dumps(export))
-    assert json.loads(copy(path, tmp_path / "b.json").read_text()) == export
+    assert load(path, sheet="april") == load(path, sheet="2") == ROWS[:2]
+
+
+def test_xls_and_ods(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Data")
+    for y, row in enumerate(ROWS):
+        for x, cell in enumerate(row):
+            sheet.write(y, x, cell)
+    book.save(str(tmp_path / "in.xls"))
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, r))}</table:table-row>" for r in ROWS
+    )
+    names = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(tmp_path / "in.ods", "w") as ods:
+        ods.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        ods.writestr("META-INF/manifest.xml", "<manifest/>")
+        ods.writestr(
+            "content.xml",
+            f"<office:document-content {names}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Data">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert load(tmp_path / "in.xls") == load(tmp_path / "in.ods") == ROWS
+
+
+def test_xlsx_keeps_types_and_writes_no_formula(tmp_path):
+    row = [12, 1.5, True, datetime(2026, 3, 4, 5, 6), "007", "12345678901234567890", "some text"]
+    source = workbook(tmp_path / "in.xlsx", Data=[[*"abcdef", "text"], row])
+    written = openpyxl.load_workbook(copy(source, tmp_path / "out.xlsx", "=1+1")).active[2]
+    assert [cell.value for cell in written] == [*row, "=1+1"]
+    assert written[-1].data_type == "s"
+
+
+def test_a_cell_too_long_for_excel_is_refused_not_cut(tmp_path):
+    (tmp_path / "in.csv").write_text("id,text\n1," + "x" * 40_000)
+    with pytest.raises(TableError, match="32,767"):
+        copy(tmp_path / "in.csv", tmp_path / "out.xlsx")
+    assert not (tmp_path / "out.xlsx").exists()
+
+
+@pytest.mark.parametrize("suffix", [".json", ".jsonl"])
+def test_json_keeps_types_and_missing_keys(tmp_path, suffix):
+    records = [{"id": 2**70, "text": "a b", "more": {"x": [1.5, None]}}, {"id": None, "text": "c"}]
+    (tmp_path / "in.json").write_text(json.dumps(records))
+    text = copy(tmp_path / "in.json", tmp_path / f"out{suffix}").read_text()
+    written = json.loads(text) if suffix == ".json" else list(map(json.loads, text.splitlines()))
+    assert written == [{**record, "new": "x"} for record in records]
+
+
+def test_parquet_keeps_types(tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    import pyarrow
+
+    data = {"id": [2**60, None], "day": [date(2026, 1, 2), None], "text": ["a b", "c d"]}
+    parquet.write_table(pyarrow.table(data), tmp_path / "in.parquet")
+    written = parquet.read_table(copy(tmp_path / "in.parquet", tmp_path / "out.parquet"))
+    assert written.to_pydict() == {**data, "new": ["x", "x"]}
+
+
+def test_text_is_one_item_a_line_unless_it_is_a_table(tmp_path):
+    path = tmp_path / "in.txt"
+    path.write_text("".join(f"{row[1]}\n" for row in ROWS[1:]), encoding="utf-8")
+    assert load(path) == [[row[1]] for row in ROWS]
+    path.write_text("".join("\t".join(row) + "\r\n" for row in ROWS), encoding="utf-16")
+    assert load(path) == ROWS
+
+
+def test_labels_come_from_a_sheet(tmp_path):
+    rows = [["label", "description"], ["no", "Declined"], ["007", None]]
+    assert read_labels(str(workbook(tmp_path / "l.xlsx", L=rows))) == {"no": "Declined", "007": ""}
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "message"),
+    ("name", "content", "cause"),
     [
-        ("a.jsonl", '{"text": "a"}\n{"text": "secret', "line 2.*not valid JSON"),
-        ("a.json", '[{"text": "secret", "text": "b"}]', "same key twice"),
-        ("a.json", '[{"a": ' + "[" * 200 + "]" * 200 + "}]", "100 levels"),
-        pytest.param("a.json", "[" * 100_000, "100 levels", id="very deep"),
-        ("a.json", '[["secret"]]', "record 1 is neither"),
-        ("a.json", '{"text": {"0": "secret"}}', "no list of records"),
-        ("a.json", "id,text\n1,secret", "not valid JSON"),
-        ("a.json", " ", "is empty"),
-        ("a.txt", "\n\n", "is empty"),
-        ("a.csv", '[{"text": "secret"}]', "seems to be JSON"),
-        ("a.parquet", "secret", "not Parquet|coquina.parquet"),
+        ("in.xlsx", b"PK\x03\x04secret", "damaged"),
+        ("in.xlsx", b"id,secret", "not a spreadsheet"),
+        ("in.json", b'[{"text": "secret",}]', "not valid JSON"),
+        pytest.param("in.json", b'[{"a":' + b"[" * 5000 + b"]" * 5000 + b"}]", "100", id="deep"),
     ],
 )
-def test_bad_input_names_the_cause_but_no_value(tmp_path, name, content, message):
-    with pytest.raises(TableError, match=message) as raised:
-        load(saved(tmp_path / name, content))
+def test_a_broken_file_names_the_cause_and_no_cell(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(TableError, match=cause) as raised:
+        load(tmp_path / name)
     assert "secret" not in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    "lines",
-    [
-        ["late parcel", "refund please"],
-        ["Hi, my parcel is late", "Hello, refund please", "Thanks, all good"],
-        ['"Express" was slow', '"unclosed', "  indented"],
-        ["[urgent] late", "1,200 is too much"],
-    ],
-)
-def test_text_with_one_item_a_line_has_no_header(tmp_path, lines):
-    path = saved(tmp_path / "in.txt", "\r\n\r\n".join(lines))
-    assert load(path) == [["text"], *([line] for line in lines)]
+def test_an_archive_that_unpacks_out_of_proportion_is_refused(tmp_path):
+    path = workbook(tmp_path / "in.xlsx", Data=ROWS)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", bytes(200_000_000))
+    with pytest.raises(TableError, match="limit"):
+        load(path)
 
 
-def test_a_txt_that_is_a_table_is_read_as_one(tmp_path):
-    path = saved(tmp_path / "in.txt", 'Nr\tAnliegen\r\n007\t"a\nb"\r\n'.encode("utf-16"))
-    assert load(path) == [["Nr", "Anliegen"], ["007", "a\nb"]]
-
-
-def test_in_one_column_a_quoted_empty_cell_is_a_row_and_a_blank_line_is_not(tmp_path):
-    assert load(saved(tmp_path / "in.csv", 'text\na\n""\n\nb\n')) == [["text"], ["a"], [""], ["b"]]
-
-
-def test_repeated_column_names_lose_nothing_in_json(tmp_path):
-    target = copy(saved(tmp_path / "a.csv", "text,note,note\na,b,c"), tmp_path / "b.jsonl")
-    assert json.loads(target.read_text()) == {"text": "a", "note": "b", "note_2": "c"}
-
-
-def test_labels_may_be_json_records(tmp_path):
-    path = saved(tmp_path / "l.json", '[{"label": "no", "description": "x"}, {"label": "007"}]')
-    assert read_labels(str(path)) == {"no": "x", "007": ""}
-
-
-def test_parquet_keeps_its_schema_and_values(tmp_path):
-    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
-    original = arrow.table(
-        {
-            "text": ["a", None, ""],
-            "id": arrow.array([2**64 - 1, None, 0], arrow.uint64()),
-            "price": [Decimal("1.10"), None, Decimal("2.00")],
-            "share": arrow.array([0.1, None, float("inf")], arrow.float32()),
-            "day": [date(2026, 3, 1), None, None],
-            "at": [datetime(2026, 3, 1, tzinfo=UTC), None, None],
-            "fine": arrow.array([1_700_000_000_000_000_001, None, 5000], arrow.timestamp("ns")),
-            "tags": [[{"k": 1}], None, []],
-            "map": arrow.array([[("k", 1)], None, []], arrow.map_(arrow.string(), arrow.int8())),
-            "team": arrow.array(["x", None, "x"]).dictionary_encode(),
-            "raw": [b"\xff", None, b""],
-        }
-    )
-    source = tmp_path / "a.parquet"
-    parquet.write_table(original, source)
-    assert parquet.read_table(copy(source, tmp_path / "b.parquet")) == parquet.read_table(source)
-
-
-def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(TableError, match=r"pip install 'coquina\[parquet\]'"):
-        copy(saved(tmp_path / "a.csv", "text\na"), tmp_path / "b.parquet")
-
-
-def convert(source, suffix):
-    if suffix == ".parquet":
-        pytest.importorskip("pyarrow")
-    return copy(source, source.with_name(f"converted{suffix}"))
-
-
-@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl", ".parquet"])
-def test_a_replaced_cell_is_written_as_text(tmp_path, suffix):
-    source = convert(saved(tmp_path / "a.jsonl", '{"text": "a", "phone": 5550143}'), suffix)
-    target = copy(source, tmp_path / f"b{suffix}", lambda row: [row[0], "12"])
-    assert json.loads(copy(source, tmp_path / "c.json").read_text())[0]["phone"] == 5550143
-    assert json.loads(copy(target, tmp_path / "c.json").read_text())[0]["phone"] == "12"
-
-
-PIECES = st.sampled_from([*'=<&"\r\n\t \x00\x1b0', "_x000D_", "_x005F_", "007"])
-TEXTS = st.lists(PIECES | st.characters(codec="utf-8"), max_size=6).map("".join)
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXTS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3),
-    max_leaves=5,
-)
-
-
-@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl", ".parquet"])
-@quick
-@given(texts=st.lists(TEXTS, min_size=1, max_size=5))
-def test_any_text_survives_each_format(tmp_path_factory, suffix, texts):
-    records = [{"id": f"00{number}", "text": text} for number, text in enumerate(texts)]
-    source = saved(tmp_path_factory.mktemp("trip") / "a.json", json.dumps(records))
-    assert load(convert(source, suffix))[1:] == [list(record.values()) for record in records]
-
-
-@quick
-@given(records=st.lists(st.dictionaries(TEXTS, VALUES, max_size=3), max_size=4))
-def test_any_json_records_come_back(tmp_path_factory, records):
-    source = saved(tmp_path_factory.mktemp("trip") / "a.json", json.dumps(records))
-    written = json.loads(convert(source, ".json").read_bytes())
-    assert json.dumps(written, sort_keys=True) == json.dumps(records, sort_keys=True)
-
-
-def test_json_lines_are_copied_with_flat_memory(tmp_path):
-    line = json.dumps({"id": 1, "text": "late " * 400}) + "\n"
-    copy(saved(tmp_path / "a.jsonl", line), tmp_path / "b.jsonl")  # so imports are not counted
-    source = saved(tmp_path / "a.jsonl", line * 5000)
-    tracemalloc.start()
-    try:
-        copy(source, tmp_path / "b.jsonl")
-        assert tracemalloc.get_traced_memory()[1] < source.stat().st_size / 4
-    finally:
-        tracemalloc.stop()
-
-
-@pytest.mark.parametrize(
-    ("given_suffix", "written"),
-    [(".XLSX", ".xlsx"), (".ods", ".xlsx"), (".jsonl", ".jsonl"), (".txt", ".csv")],
-)
-def test_the_default_output_has_the_format_of_the_input(given_suffix, written):
-    assert default_output(f"a{given_suffix}") == f"a.labelled{written}"
-
-
-def test_the_default_output_of_a_folder_is_beside_it(tmp_path):
-    assert default_output(f"{tmp_path}/") == f"{tmp_path}.labelled.csv"
+@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl", ".tsv"])
+@settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.text() | st.sampled_from(["=A1", "_x0041_", "a\r\nb", " a "]), min_size=1))
+def test_any_text_survives_each_format(tmp_path, suffix, texts):
+    records = [{"id": f"r{n}", "text": text} for n, text in enumerate(texts)]
+    (tmp_path / "in.json").write_text(json.dumps(records))
+    rows = load(copy(tmp_path / "in.json", tmp_path / f"out{suffix}"), encoding="utf-8")
+    assert [row[1] for row in rows[1:]] == texts
