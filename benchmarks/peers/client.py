@@ -83,17 +83,17 @@ def instructor(client):
     return ask
 
 
-async def peer(name, url, pack=1, concurrency=64, scale=0, seconds=120):
+async def peer(name, url, pack=1, concurrency=64, paced=False, seconds=120):
     """A peer at its best: paced by hand to 99% of the limit, from the true size of a call."""
     client = openai_client(url, seconds)
     ask = {"openai": openai_parse, "pydantic-ai": pydantic_ai, "instructor": instructor}[name](
         client
     )
     gap = 0.0
-    if scale:
+    if paced:
         _, tokens = await ask(workload.tickets(pack))
         calls_a_minute = min(workload.TOKENS_A_MINUTE / tokens, workload.REQUESTS_A_MINUTE)
-        gap = 60 / (calls_a_minute * scale * 0.99)
+        gap = 60 / (calls_a_minute * 0.99)
 
     async def run(texts):
         slots = asyncio.Semaphore(concurrency)

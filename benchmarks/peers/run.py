@@ -2,8 +2,7 @@
 
     python benchmarks/peers/run.py --peer-python PYTHON [--presidio-python PYTHON]
 
-PYTHON needs instructor, pydantic-ai-slim[openai] and openai[aiohttp]. Runs under the rate limit
-go ten times as fast, latency and limits together, and are reported at true scale.
+PYTHON needs instructor, pydantic-ai-slim[openai] and openai[aiohttp]. It takes about six minutes.
 """
 
 import argparse
@@ -13,12 +12,13 @@ import runpy
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import workload
 
 HERE = Path(__file__).parent
-SCALE = 10
 simulator = runpy.run_path(str(HERE.parents[1] / "tests/simulator.py"))
 
 
@@ -35,8 +35,8 @@ def measure(python, name, count, *, limited=False, latency=0.0, faults=0.0, **op
         provider.intercept = answer_singles
         provider.seconds_for = lambda usage: workload.seconds_for(usage) * latency
         if limited:
-            limits = workload.REQUESTS_A_MINUTE * SCALE, workload.TOKENS_A_MINUTE * SCALE
-            provider.rate_limit = simulator["RateLimit"](*limits, workload.BURST_SECONDS / SCALE)
+            limits = workload.REQUESTS_A_MINUTE, workload.TOKENS_A_MINUTE
+            provider.rate_limit = simulator["RateLimit"](*limits, workload.BURST_SECONDS)
         task = json.dumps({"name": name, "url": provider.url, "count": count, **options})
         done = subprocess.run([python, HERE / "client.py", task], capture_output=True, text=True)
     if done.returncode:
@@ -58,16 +58,16 @@ def row(measure_name, ours, peer_name, theirs, unit=""):
 
 
 def under_the_limit(peers, _):
-    limited = {"limited": True, "latency": 1 / SCALE}
-    ours = measure(sys.executable, "coquina", 10_000, **limited)
-    for name, pack, count in [
-        *((name, 1, 600) for name in ("openai", "pydantic-ai", "instructor")),
-        ("instructor", 12, 6000),
-        ("instructor", 100, 10_000),
-    ]:
-        theirs = measure(peers, name, count, pack=pack, scale=SCALE, **limited)
-        rates = ours["rate"] / SCALE, f"{name}, {pack} a call", theirs["rate"] / SCALE
-        row("Items/s under the limit", *rates)
+    rivals = [(name, 1, 1200) for name in ("openai", "pydantic-ai", "instructor")]
+    rivals += [("instructor", 12, 6000), ("instructor", 100, 10_000)]
+    limited = partial(measure, limited=True, latency=1)
+    # Each has a provider of its own and mostly waits, so they can all run at once.
+    with ThreadPoolExecutor(len(rivals)) as pool:
+        runs = [pool.submit(limited, peers, n, count, pack=p, paced=True) for n, p, count in rivals]
+        ours = limited(sys.executable, "coquina", 10_000)
+    for (name, pack, _), run in zip(rivals, runs, strict=True):
+        theirs = run.result()
+        row("Items/s under the limit", ours["rate"], f"{name}, {pack} a call", theirs["rate"])
     row("429s, share of requests", ours["refused"] * 100, "the same", theirs["refused"] * 100, "%")
 
 

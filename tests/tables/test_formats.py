@@ -152,7 +152,7 @@ def test_an_archive_that_unpacks_out_of_proportion_is_refused(tmp_path):
         load(path)
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl", ".tsv"])
+@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl"])
 @settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.text() | st.sampled_from(["=A1", "_x0041_", "a\r\nb", " a "]), min_size=1))
 def test_any_text_survives_each_format(tmp_path, suffix, texts):
@@ -160,3 +160,10 @@ def test_any_text_survives_each_format(tmp_path, suffix, texts):
     (tmp_path / "in.json").write_text(json.dumps(records))
     rows = load(copy(tmp_path / "in.json", tmp_path / f"out{suffix}"), encoding="utf-8")
     assert [row[1] for row in rows[1:]] == texts
+
+
+def test_text_from_another_format_does_not_become_a_formula_in_csv(tmp_path):
+    texts = ["=1+1", "@SUM(A1)", "-1+cmd|x", "+44 (0)20 7946", "- a point"]
+    (tmp_path / "in.json").write_text(json.dumps([{"text": text} for text in texts]))
+    rows = load(copy(tmp_path / "in.json", tmp_path / "out.csv"))
+    assert [row[0] for row in rows[1:]] == [*(f"'{text}" for text in texts[:3]), *texts[3:]]

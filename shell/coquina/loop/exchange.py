@@ -72,8 +72,13 @@ class Exchange:
     async def run(self, split_after: Callable[[], int] = lambda: 2) -> None:
         """Several questions stop early after `split_after()` failed calls, to be split."""
         self._split_after = split_after
-        retrying = AsyncRetrying(retry=self._should_retry, wait=self._wait)
-        await retrying(self._attempt)
+        await self._attempt()
+        # Most calls succeed, and setting tenacity up costs a tenth of one.
+        if self.open:
+            async for attempt in AsyncRetrying(retry=self._should_retry, wait=self._wait):
+                with attempt:
+                    if attempt.retry_state.attempt_number > 1:
+                        await self._attempt()
 
     @property
     def failure(self) -> Failure | None:

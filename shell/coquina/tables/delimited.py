@@ -90,6 +90,7 @@ def read_delimited(
         encoding=text.encoding,
         separator=None if one_column else reading.dialect.separator,
         keeps_empty_cell=one_column,
+        is_delimited=True,
     )
 
 

@@ -11,6 +11,8 @@ from coquina.tables.table import Table
 
 # A plain negative number is no formula, and is a common label.
 _FORMULA_START = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:[\t\r\n]|[\s\x00]*[-=+@－＝＋＠])")
+# Narrower, since it alters the user's own cells: "+44 20 7946" and "- a point" can do nothing.
+_ACTIVE_FORMULA = re.compile(r"[\s\x00]*+(?:[=＝]|[-+@－＋＠].*?(?:[A-Za-z]\s*+\(|\|))", re.DOTALL)
 
 
 def without_formulas(cells: Sequence[str]) -> list[str]:
@@ -35,8 +37,12 @@ class DelimitedSink(Sink):
         # Without the mark, Excel reads UTF-8 as the local code page.
         bom = like.encoding not in ("utf-8", "ascii", None)
         self._to_terminal = stream.isatty()
+        # In any other format such a cell was text, and here a spreadsheet would run it.
+        self._was_text = not like.is_delimited
         self._csv = csv.writer(_Utf8Stream(stream, bom=bom), delimiter=separator)
         self.write(list(header))
 
     def write(self, row: list[str]) -> None:
+        if self._was_text:
+            row = ["'" + cell if _ACTIVE_FORMULA.match(cell) else cell for cell in row]
         self._csv.writerow(map(printable, row) if self._to_terminal else row)

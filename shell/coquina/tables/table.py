@@ -34,6 +34,7 @@ class Contents:
     keyed: bool = False
     keeps_empty_cell: bool = False
     layout: object = None
+    is_delimited: bool = False
 
 
 class Table:
@@ -55,6 +56,7 @@ class Table:
         self.encoding = contents.encoding
         self.separator = contents.separator
         self.layout = contents.layout
+        self.is_delimited = contents.is_delimited
         self.overlong_rows = 0
         self._filler: str = ABSENT if contents.keyed else ""
         self._length = 0
