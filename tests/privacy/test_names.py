@@ -101,3 +101,33 @@ def test_a_sure_name_is_hidden_wherever_its_words_recur() -> None:
 
 def test_a_name_and_the_email_address_after_it_stay_apart() -> None:
     assert masked("Dana Whitlock dana@example.com") == "[PERSON_1] [EMAIL_1]"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Hello Min-jun Park, your order left.", "Hello [PERSON_1], your order left."),
+        ("badge scan: soo-ah lim, head of data", "badge scan: [PERSON_1], head of data"),
+        ("I spoke to Paul Nurse today.", "I spoke to [PERSON_1] today."),
+        ("Please ask Mr Sergeant about it.", "Please ask Mr [PERSON_1] about it."),
+        ("they liked 92 larchwood ct a lot", "they liked [ADDRESS_1] a lot"),
+        ("Do not park outside 7 Holly Rise.", "Do not park outside [ADDRESS_1]."),
+        ("Er war zuletzt wohnhaft Am Weiher 9.", "Er war zuletzt wohnhaft [ADDRESS_1]."),
+        ("License no: K2210-55341-90876", "License no: [NATIONAL_ID_1]"),
+    ],
+)
+def test_no_part_of_a_name_or_address_is_left(text: str, expected: str) -> None:
+    assert masked(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ask the Manager or the Treasurer, grandma said.",
+        "sry bro wheres my parcel, youll need to check",
+        "Am Montag 3 Pakete bestellt, keines kam an.",
+        "The painter (1791-1858) lived here.",
+    ],
+)
+def test_roles_chat_words_and_years_stay(text: str) -> None:
+    assert masked(text) == text

@@ -12,9 +12,9 @@ from coquina_privacy.detectors.names_in_handles import find_in_handles
 from coquina_privacy.detectors.names_thresholds import FAINT, completes_name, is_name
 from coquina_privacy.spans import Span
 from coquina_privacy.tagger.features import text_casing
-from coquina_privacy.tagger.lexicon import word_list
+from coquina_privacy.tagger.lexicon import shipped_lexicon, word_list
 from coquina_privacy.tagger.network import Network
-from coquina_privacy.tagger.tokens import tokenise
+from coquina_privacy.tagger.tokens import key_of, tokenise
 
 # Log-odds.
 _SURE = 0.5
@@ -28,6 +28,8 @@ _MARGIN = 300
 
 _GLUE = frozenset("-‐'’._")
 _ADDRESS_MARKS = frozenset(",.-/#'’º°")
+# They join a name's parts, and are everywhere in the languages that they come from.
+_PREPOSITIONS = frozenset(("von", "der", "den", "de", "zu", "af", "av", "la", "le", "des", "das"))
 _LONGEST_GAP = 3
 _FIRST_EAST_ASIAN = "\u3040"
 
@@ -84,9 +86,10 @@ def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list
         for beside in (index - 1, index + 1):
             if beside in hits or beside not in scored:
                 continue
-            if completes_name(tokens[beside], scored[beside][0], beside=tokens[index]):
+            token, odds = tokens[beside], scored[beside][0]
+            if completes_name(token, odds, beside=tokens[index], is_after=beside > index):
                 hits[beside] = scored[beside]
-    for index in find_in_handles(tokens, sure):
+    for index in [*find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
         hits.setdefault(index, (FAINT, FAINT))
     # A name that ran into an email address would make one placeholder of the two.
     for start, end, _ in find_emails(text):
@@ -109,7 +112,7 @@ def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list
             for index, word in enumerate(words, run.first)
             if word[:1].isalpha() and (not run.is_address or _names(tokens, index, scored))
         ]
-        if any(len(words[index - run.first]) > 1 for index in named):
+        if any(_can_stand_alone(words[index - run.first]) for index in named):
             spans.append(span(*_whole_name(tokens, named[0], named[-1]), "PERSON"))
     return spans
 
@@ -168,6 +171,10 @@ def _joins_names(word: str) -> bool:
     return is_initial or word in _GLUE or (len(word) > 1 and word in word_list("particles"))
 
 
+def _can_stand_alone(word: str) -> bool:
+    return len(word) > 1 and word not in _PREPOSITIONS
+
+
 def _names(tokens: list[str], index: int, scored: _Scores) -> bool:
     return index in scored and is_name(tokens, index, scored[index][0], is_cased=True)
 
@@ -184,3 +191,15 @@ def _whole_name(tokens: list[str], first: int, last: int) -> tuple[int, int]:
     if last + 1 < len(tokens) and tokens[last + 1].isdigit() and len(tokens[last + 1]) <= 4:
         last += 1
     return first, last
+
+
+def _hyphenated_parts(tokens: list[str], hits: _Scores) -> Iterator[int]:
+    """The short listed names that a hyphen ties to a hit, as in Soo-ah."""
+    for index, (person, address) in hits.items():
+        for first, part in ((index - 2, index - 2), (index, index + 2)):
+            if first < 0 or first + 2 >= len(tokens) or tokens[first + 1] != "-":
+                continue
+            word = tokens[part].lstrip()
+            is_short = person > address and tokens[first + 2].isalpha() and len(word) <= 4
+            if is_short and shipped_lexicon()[key_of(word)].is_listed_name:
+                yield part

@@ -57,6 +57,8 @@ def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bo
     word = tokens[index].lstrip()
     if len(word) > LONGEST_WORD or not word[:1].isalpha():
         return False
+    if word.lower() in word_list("name_slot_words"):
+        return shipped_lexicon()[key_of(word)].is_listed_name and _follows_title(tokens, index)
     opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
     # Only a capital brings the bar lower than this, which spares most look-ups.
     if (odds <= _WEAK and word.islower()) or odds <= _bar(word, is_cased, opens_sentence):
@@ -80,6 +82,11 @@ def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bo
         is_verb = entry.is_everyday_word and (entry.english_casing <= 6 or odds < _EVEN)
         return not is_verb  # "Mark it urgent."
     return True
+
+
+def _follows_title(tokens: list[str], index: int) -> bool:
+    before = "".join(tokens[max(0, index - 2) : index]).rstrip(".").lower().split()
+    return bool(before) and before[-1] in word_list("titles")
 
 
 def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
@@ -115,12 +122,14 @@ def _is_rare_word(word: str) -> bool:
     return entry.english < 3 and is_compound_noun(key)
 
 
-def completes_name(token: str, odds: float, *, beside: str) -> bool:
+def completes_name(token: str, odds: float, *, beside: str, is_after: bool) -> bool:
     """Whether a word belongs to the sure name beside it, as in Dana Visa or dana kraft."""
     word = token.lstrip()
     if len(word) > LONGEST_WORD or _bar(word, True, False) == _NEVER:
         return False
     entry = shipped_lexicon()[key_of(word)]
+    if word.lower() in word_list("name_slot_words"):
+        return entry.is_listed_name and odds > _WEAK if is_after else odds > _EVEN
     if word.istitle():
         return odds > (_WEAK if entry.is_listed_name else _FAIR)
     is_function_word = max(entry.english, entry.foreign) >= 11

@@ -8,11 +8,15 @@ from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS
 from coquina_privacy.patterns import LazyPattern, any_of, word_set
 
 # "12 Mill Road". The second set holds ordinary words, so those need capitals or a "live at".
-_SURE_TYPES = word_set("street road avenue ave boulevard blvd crescent terrace parkway rd st ln")
+_SURE_TYPES = word_set(
+    "street road avenue ave boulevard blvd crescent terrace parkway pkwy rd st ln"
+)
 _OTHER_TYPES = word_set("""
     lane drive dr way place pl court ct close square sq gardens grove hill park row walk mews
-    circle trail highway hwy pkwy plaza alley parade quay wharf loop ridge heights esplanade str
+    circle trail highway hwy plaza alley parade quay wharf loop ridge heights esplanade str rise
+    green view gate vale chase cove crossing pike path common meadow meadows cres
 """)
+_SHORT_TYPES = word_set("ct pl hwy cres")
 _ENGLISH_TYPES = _SURE_TYPES | _OTHER_TYPES
 # "12 rue de Lyon", "Via Roma 5".
 _SURE_LEADS = word_set("""
@@ -66,8 +70,9 @@ _HOUSE_NUMBER = LazyPattern(_HOUSE, re.VERBOSE)
 _LAST_WORDS = LazyPattern(r"(?<![\w-])(?:([^\W\d_][\w-]{1,30}) )?([^\W\d_][\w-]{0,40})\.? ?\Z")
 _GERMAN = LazyPattern(
     r"\b(?:Am|An der|An den|Auf dem|Auf der|Im|In der|Unter den|Zum|Zur) [A-ZÄÖÜ][a-zäöüß]{2,20}"
-    r"(?: [A-ZÄÖÜ][a-zäöüß]{2,20})? \d{1,3}[a-z]?(?=,?\s\d{4,5} [A-ZÄÖÜ])"
+    r"(?: [A-ZÄÖÜ][a-zäöüß]{2,20})? \d{1,3}[a-z]?(?=,?\s\d{4,5} [A-ZÄÖÜ]|(?P<end>[,.]?(?:\s|$)))"
 )
+_GERMAN_LEADS = word_set("am der den dem im zum zur")
 _UNIT = LazyPattern(
     rf"\b(?P<type>{any_of(_UNIT_WORDS)})\.? ?#? ?\d{{1,4}}[a-z]?(?![\w%]|[.,:]\d)(?P<box>,? box)?"
 )
@@ -96,8 +101,8 @@ def find_streets(reading: Reading) -> Iterator[tuple[int, int]]:
         if not present.isdisjoint(_BOX_WORDS):
             yield from (match.span() for match in _BOX.regex.finditer(reading.lower))
     yield from _compounds(reading)
-    if "9, 9999" in reading.shape or "9\n9999" in reading.shape:
-        yield from (match.span() for match in _GERMAN.regex.finditer(reading.text))
+    if not _GERMAN_LEADS.isdisjoint(reading.words):
+        yield from _german(reading.text)
 
 
 def find_units(reading: Reading) -> Iterator[tuple[int, int, bool]]:
@@ -127,8 +132,17 @@ def _english(reading: Reading) -> Iterator[tuple[int, int]]:
         has_capitals = not any(word[0].islower() for word in text[match.end() : end].split())
         is_year = len(match[0]) == 5 and "1900" <= match[0] < "2040"
         is_home = _RESIDENCE.precedes(lower, match.start(), within=14)
-        if street_type in _SURE_TYPES or is_home or (has_capitals and not is_year):
+        is_short_form = street_type in _SHORT_TYPES and len(words[last - 1]) > 3
+        if street_type in _SURE_TYPES or is_home or is_short_form or (has_capitals and not is_year):
             yield match.start(), end
+
+
+def _german(text: str) -> Iterator[tuple[int, int]]:
+    for match in _GERMAN.regex.finditer(text):
+        # With no postcode, the capital of "Am" must not be that of a sentence: "Am Montag 3 ...".
+        before = text[max(0, match.start() - 2) : match.start()]
+        if match["end"] is None or (before[:1].isalpha() and before[1:] == " "):
+            yield match.span()
 
 
 def _romance_matches(lower: str, leads: frozenset[str]) -> Iterator[re.Match[str]]:
@@ -194,4 +208,6 @@ def _compounds(reading: Reading) -> Iterator[tuple[int, int]]:
 def _names_a_street(name: str, street_type: str) -> bool:
     if name.lower() in EVERYDAY_WORDS or street_type == "tie":
         return False
+    if street_type == "str" and name.endswith("er"):  # "berliner str. 5"
+        return True
     return name[0].isupper() or street_type not in ("weg", "platz", "str", "vej", "väg", "vei", "u")
