@@ -3,6 +3,7 @@
 from coquina.agent import Agent
 from coquina.batch.agent import BatchAgent
 from coquina.batch.classifier import Classifier
+from coquina.batch.decisions import Decisions
 from coquina.batch.journal import Journal
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
@@ -18,6 +19,7 @@ __all__ = [
     "Classifier",
     "ConfigurationError",
     "Credentials",
+    "Decisions",
     "Failure",
     "FailureKind",
     "Interrupted",

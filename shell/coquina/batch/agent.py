@@ -93,7 +93,7 @@ class BatchAgent(Shell[Item, Result]):
         try:
             run_blocking(_collect(job, listed, outcomes))
         except KeyboardInterrupt:
-            rest = job.abandon(lambda held: listed[len(outcomes) + held :])
+            rest = job.abandon(listed[len(outcomes) :])
             raise Interrupted(outcomes + rest) from None
         return outcomes
 
@@ -146,12 +146,19 @@ class BatchAgent(Shell[Item, Result]):
         **options: Unpack[RunOptions],
     ) -> Job:
         context, meter = await self._start(**options), Progress(progress)
-        answerer, feed = self._answerer(context, meter)
+        asker, feed = self._answerer(context, meter)
+        answerer = Deduplicator(context, self._remembering(context, asker), memory)
+        chain, feed = self._in_front(context, answerer, asker, feed, meter)
         if memory is None and feed.overlaps:
             # The items are in memory anyway, so they are masked while replies are awaited.
             feed = replace(feed, ahead=lambda: math.inf)
-        answerer = Deduplicator(context, self._remembering(context, answerer), memory)
-        return Job(context, self._prepare, answerer, feed, meter)
+        return Job(context, self._prepare, chain, feed, meter)
+
+    def _in_front(
+        self, context: RunContext, chain: Answerer, asker: Answerer, feed: Feed, progress: Progress
+    ) -> tuple[Answerer, Feed]:
+        """Add what must see every row before duplicates are merged. `chain` ends in `asker`."""
+        return chain, feed
 
     def _prepare(self, context: RunContext, item: Item) -> Question | Failure:
         return to_question(context, item)

@@ -1,21 +1,33 @@
 """A ready `BatchAgent` whose labels are data."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self, Unpack, cast, overload
+
+from typing_extensions import TypeVar
 
 from coquina.batch.agent import BatchAgent, BatchOptions
+from coquina.batch.cascade.report import CascadeReport
+from coquina.batch.decided import Decided
+from coquina.batch.decisions import Decisions, text_digest
 from coquina.batch.job import Feed, Progress
-from coquina.batch.labels import (
-    Examples,
-    describe,
-    example_pairs,
-    matched_examples,
-)
+from coquina.batch.journal import Journal
+from coquina.batch.labels import Examples, describe, example_pairs, matched_examples
 from coquina.batch.local import LOCAL_FEED, LocalAnswerer
+from coquina.batch.result_columns import LABEL_SEPARATOR
+from coquina.batch.review_share import ReviewShare
+from coquina.batch.screen import Screen
+from coquina.batch.self_check import SelfCheck
+from coquina.batch.worker import Worker
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.context import RunContext
 from coquina.loop.gateway import log
-from coquina.loop.items import to_question
+from coquina.loop.items import as_text, to_question
 from coquina.loop.prompting import as_configuration_error
 from coquina.loop.questions import Answerer, Question
 from coquina.models import LocalModel
@@ -24,29 +36,73 @@ from coquina.results.result_type import ResultType, result_type_for
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
 
+Value = TypeVar("Value", default=str | None)
+
 _TASK = "Give each item its best label."
+_MULTI_TASK = "Give each item every label that applies."
+# The cascade and the review share rank rows, so they take as many at once as memory allows.
+_WHOLE_JOB = Feed(block=100_000, ahead=lambda: 1, patience=math.inf, held=100_000, overlaps=False)
 _EMPTY = Failure(FailureKind.EMPTY_INPUT, "There is no text to classify.")
 
 
-class Classifier(BatchAgent[Any, str | None]):
+class ClassifierOptions(BatchOptions, total=False):
+    instructions: str | None
+    examples: Examples | None
+    key: str | None
+    cascade: float | None
+    on_cascade: Callable[[CascadeReport], object] | None
+    review_share: float | None
+
+
+class Classifier(BatchAgent[Any, Value]):
     """Gives each item one of `labels`: a list, or a mapping of label to description.
 
     A stored prompt's labels take their place; if every prompt has some, `labels` may be None.
-    `examples` are (text, label) pairs. A failed outcome's value is None.
+    `examples` are (text, label) pairs. With `multi`, the value is a list of labels. A failed
+    outcome's value is None. docs/cascade.md covers `cascade`, and docs/review.md `review_share`.
     """
 
     _value_column = "label"
+
+    @overload
+    def __init__(
+        self: Classifier[str | None],
+        labels: Labels | None = None,
+        model: AnyModel | str | None = None,
+        *,
+        multi: Literal[False] = False,
+        **options: Unpack[ClassifierOptions],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: Classifier[list[str] | None],
+        labels: Labels | None = None,
+        model: AnyModel | str | None = None,
+        *,
+        multi: Literal[True],
+        **options: Unpack[ClassifierOptions],
+    ) -> None: ...
 
     def __init__(
         self,
         labels: Labels | None = None,
         model: AnyModel | str | None = None,
         *,
+        multi: bool = False,
         instructions: str | None = None,
         examples: Examples | None = None,
         key: str | None = None,
+        cascade: float | None = None,
+        on_cascade: Callable[[CascadeReport], object] | None = None,
+        review_share: float | None = None,
         **options: Unpack[BatchOptions],
     ) -> None:
+        self.multi, self._on_cascade, self._heeds_people = multi, on_cascade, True
+        self.cascade = _checked_share("cascade", cascade, least=0.5, example=0.98)
+        self.review_share = _checked_share("review_share", review_share, least=0, example=0.05)
+        if multi and cascade:
+            raise ConfigurationError("The cascade gives one label a row. Drop it, or `multi`.")
         with as_configuration_error():
             self.labels = None if labels is None else described_labels(labels)
         self._examples = example_pairs(() if examples is None else examples)
@@ -56,8 +112,23 @@ class Classifier(BatchAgent[Any, str | None]):
         self.key = key or self.key
         super().__init__(model, **options)
 
-    def on_failure(self, item: Any) -> str | None:
-        return None
+    def on_failure(self, item: Any) -> Value:
+        return cast(Value, None)
+
+    def labels_for(self, client: str | None = None) -> dict[str, str]:
+        """Return the labels, with their descriptions, that a run for this client would use."""
+        stored = self._prompts.get(self.key, client=client) if self._prompts else None
+        return self._labels_of(self._complete(stored))
+
+    def for_scoring(self, items: Iterable[Any]) -> Self:
+        """Return a copy that knows neither people's decisions nor any of these items' labels."""
+        blind, scored = copy(self), {text_digest(as_text(item)) for item in items}
+        blind._examples = [pair for pair in self._examples if text_digest(pair[0]) not in scored]
+        blind._heeds_people = False
+        return blind
+
+    def _annotation(self) -> Any:
+        return (list[str] if self.multi else str) | None
 
     def _fallback(self) -> Prompt:
         return Prompt(self.key, self.fallback_prompt, labels=self.labels)
@@ -79,13 +150,16 @@ class Classifier(BatchAgent[Any, str | None]):
         return matched_examples(self._examples, labels, skip_others=True)
 
     def _result_type(self, prompt: Prompt) -> ResultType:
-        choice: Any = Literal.__getitem__(tuple(self._labels_of(prompt)))
-        return result_type_for(choice, "label")
+        labels = tuple(self._labels_of(prompt))
+        if self.multi:
+            return result_type_for(_several_of(labels), "labels")
+        return result_type_for(Literal.__getitem__(labels), "label")
 
     def _instructions(self, prompt: Prompt, text: str) -> str:
         labels = self._labels_of(prompt)
         guide = describe(labels, self._examples_for(labels), self._masker)
-        return "\n\n".join(part for part in (text.strip(), _TASK, guide) if part)
+        task = _MULTI_TASK if self.multi else _TASK
+        return "\n\n".join(part for part in (text.strip(), task, guide) if part)
 
     def _check_local(self) -> None:
         if self.fallback_prompt.strip():
@@ -107,6 +181,12 @@ class Classifier(BatchAgent[Any, str | None]):
 
     async def _start(self, **options: Any) -> RunContext:
         context = await super()._start(**options)
+        is_deferred = getattr(context.model, "is_deferred", False)
+        if self.cascade and (is_deferred or isinstance(context.model, LocalModel)):
+            raise ConfigurationError(
+                "The cascade learns in rounds from a large model that answers at once. Name one, "
+                'such as "openai:NAME", without the Batch API; or drop the cascade.'
+            )
         if isinstance(context.model, LocalModel):
             if context.prompt.text:
                 log.warning(
@@ -114,28 +194,64 @@ class Classifier(BatchAgent[Any, str | None]):
                 )
             # Nothing leaves the process, so the embedded model reads the real text.
             return replace(context, masker=context.masker.switched_off())
-        return context
+        # A batch cannot be asked again in another way if its model refuses them.
+        return replace(context, wants_logprobs=not is_deferred)
 
     def _prepare(self, context: RunContext, item: Any) -> Question | Failure:
         # A data frame marks a missing text with NaN, which differs from itself.
         if item is None or (isinstance(item, float) and item != item):
             return _EMPTY
         question = to_question(context, item)
-        if isinstance(question, Failure):
-            return question
-        if not question.plain.strip():
-            return _EMPTY
-        if question.session.only_placeholders(question.masked):
-            kinds = ", ".join(sorted({kind for kind, _ in question.session.values()}))
-            return Failure(
-                FailureKind.MASKING,
-                f"Masking left nothing to classify. To send such values, `allow` them: {kinds}.",
-            )
-        return question
+        return question if isinstance(question, Failure) or question.plain.strip() else _EMPTY
 
     def _answerer(self, context: RunContext, progress: Progress) -> tuple[Answerer, Feed]:
         if not isinstance(context.model, LocalModel):
             return super()._answerer(context, progress)
         labels = self._labels_of(context.prompt)
         examples = self._examples_for(labels)
-        return LocalAnswerer(context.model, labels, examples, progress), LOCAL_FEED
+        local = LocalAnswerer(context.model, labels, examples, progress, multi=self.multi)
+        return local, LOCAL_FEED
+
+    def _in_front(
+        self, context: RunContext, chain: Answerer, asker: Answerer, feed: Feed, progress: Progress
+    ) -> tuple[Answerer, Feed]:
+        if context.blocked:
+            return chain, feed
+        labels = self._labels_of(context.prompt)
+        journal = self._journal if isinstance(self._journal, Journal) else None
+        is_local = isinstance(asker, LocalAnswerer)
+        if self.cascade:
+            from coquina.batch.cascade.answerer import Cascade, Terms
+
+            foresee = asker.foresee if isinstance(asker, SelfCheck) else lambda count: None
+            examples = self._examples_for(labels)
+            terms = Terms(self.cascade, labels, examples, journal, self._on_cascade, foresee)
+            chain, feed = Cascade(context, chain, terms), _WHOLE_JOB
+        if self.review_share is not None:
+            worker = Worker() if is_local else Worker(progress.worked)
+            chain = ReviewShare(chain, self.review_share, labels, worker)
+            feed = feed if is_local or feed.held > _WHOLE_JOB.held else _WHOLE_JOB
+        chain = Screen(chain)
+        if journal and self._heeds_people:
+            decisions = Decisions(journal.vault, labels=labels, key=self.key, client=context.client)
+            chain = Decided(chain, decisions, labels, multi=self.multi)
+        return chain, feed
+
+
+def _checked_share(name: str, share: float | None, *, least: float, example: float) -> float | None:
+    is_number = isinstance(share, int | float) and not isinstance(share, bool)
+    if share is not None and not (is_number and least <= share <= 1):
+        raise ConfigurationError(f"`{name}` is a share from {least} to 1, such as {example}.")
+    return share
+
+
+@lru_cache(maxsize=128)
+def _several_of(labels: tuple[str, ...]) -> Any:
+    from pydantic import AfterValidator
+
+    if any(LABEL_SEPARATOR in label for label in labels):
+        raise ConfigurationError(
+            f'"{LABEL_SEPARATOR}" divides several labels, so none may hold it.'
+        )
+    chosen: Any = list.__class_getitem__(Literal.__getitem__(labels))
+    return Annotated[chosen, AfterValidator(lambda given: [x for x in labels if x in given])]

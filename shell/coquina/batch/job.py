@@ -116,10 +116,10 @@ class Job:
         if source_error:
             raise source_error
 
-    def abandon(self, unread: Callable[[int], Iterable[Any]]) -> list[Outcome[Any]]:
-        """After a stop, return the outcomes not yet handed back, finished or not."""
+    def abandon(self, rest: list[Any]) -> list[Outcome[Any]]:
+        """After a stop, return outcomes for the items not yet handed back, finished or not."""
         held = [self._outcome(item, question) for item, question in self._rows]
-        return held + [to_outcome(self._context, item, _NOT_SENT) for item in unread(len(held))]
+        return held + [to_outcome(self._context, item, _NOT_SENT) for item in rest[len(held) :]]
 
     def _has_room(self) -> bool:
         return (

@@ -7,10 +7,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
+from coquina.batch.mentions import Mentions
 from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext
 from coquina.loop.items import to_answer
@@ -33,7 +33,7 @@ class Journal:
     ) -> None:
         if not hasattr(vault, "store"):
             raise ConfigurationError("A journal needs a Vault, as in Journal(Vault(url, key=key)).")
-        self._store = vault.store("journal")
+        self.vault, self._store = vault, vault.store("journal")
         self._max_age, self._fresh = max_age, fresh
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
@@ -43,12 +43,14 @@ class Journal:
     def around(self, context: RunContext, inner: Answerer) -> Answerer:
         return _Journalled(self, context, inner)
 
-    def recall(self, basis: object, client: str | None) -> Any:
-        """Return what `remember` was given about a whole job, or None."""
-        return self._load([_digest(basis)], client)[0]
+    def recall(self, bases: Sequence[object], client: str | None) -> list[Any]:
+        """Return what `remember` was given under each basis, or None."""
+        return self._load([basis_digest(basis) for basis in bases], client)
 
-    def remember(self, basis: object, client: str | None, data: Any) -> None:
-        self._store.put([Record(_digest(basis), data)], client=client)
+    def remember(self, notes: Sequence[tuple[object, Any, list[str]]], client: str | None) -> None:
+        """Keep notes about a job: each a basis, JSON data, and the personal values behind it."""
+        records = [Record(basis_digest(basis), data, about) for basis, data, about in notes]
+        self._store.put(records, client=client)
 
     def _load(self, keys: list[bytes], client: str | None) -> list[Any]:
         if self._fresh:
@@ -59,7 +61,7 @@ class Journal:
 class _Journalled:
     def __init__(self, journal: Journal, context: RunContext, inner: Answerer) -> None:
         self._journal, self._context, self._inner = journal, context, inner
-        self._indexer = context.masker.without_exceptions()
+        self._mentions = Mentions(context)
         self._loading, self._saving = asyncio.Lock(), asyncio.Lock()
         self._unsaved: list[tuple[bytes, Question, Answer]] = []
         self._is_writable = False
@@ -70,7 +72,7 @@ class _Journalled:
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
             return
-        basis = _digest(self.basis(questions))
+        basis = basis_digest(self.basis(questions))
         keys = {question: basis + question.digest() for question in questions}
         # One at a time, so that blocks reach the model in order.
         async with self._loading:
@@ -137,27 +139,11 @@ class _Journalled:
             await asyncio.shield(asyncio.to_thread(self._write, unsaved))
 
     def _write(self, unsaved: list[tuple[bytes, Question, Answer]]) -> None:
-        records = [Record(key, _entry(a), self._mentions(q, a)) for key, q, a in unsaved]
+        records = [Record(key, _entry(a), self._mentions.of(q, a.data)) for key, q, a in unsaved]
         self._journal._store.put(records, client=self._context.client)
 
-    def _mentions(self, question: Question, answer: Answer) -> list[str]:
-        if self._indexer is self._context.masker:
-            return [value for _, value in question.session.values()]
-        # What went unmasked is in the entry or its key, so `forget` must know of it too.
-        session = self._indexer.session()
-        session.declare(question.item, self._context.item_type)
-        session.mask_data(json.loads(question.plain) if question.is_json else question.plain)
-        session.mask_data(answer.data)
-        return [value for _, value in session.values()] + self._in_instructions
 
-    @cached_property
-    def _in_instructions(self) -> list[str]:
-        session = self._indexer.session()
-        session.mask(self._context.instructions)
-        return [value for _, value in session.values()]
-
-
-def _digest(basis: object) -> bytes:
+def basis_digest(basis: object) -> bytes:
     return blake2b(json.dumps(basis).encode(), digest_size=32).digest()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from coquina.batch.label_confidence import label_confidences
 from coquina.loop.context import RunContext
 from coquina.loop.exchange import Correction
 from coquina.loop.questions import Question
@@ -67,6 +68,9 @@ class PackLayout:
             return [InvalidReply("its ids are not the items' keys")] * count
         missing = InvalidReply("it has no answer for this item")
         return [self._one(found[n]) if n in found else missing for n in range(1, count + 1)]
+
+    def confidences(self, reply: Reply, parts: Sequence[Any]) -> Sequence[float | None]:
+        return label_confidences(reply.tokens, parts) if reply.tokens else [None] * len(parts)
 
     def _entries(self, value: Any, depth: int) -> Iterator[tuple[int, Any]]:
         """Yield the complete entries in a value, each with its id."""

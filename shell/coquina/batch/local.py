@@ -1,12 +1,12 @@
 """Answers questions with the embedded model."""
 
-import asyncio
 import math
-import threading
+import re
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 from coquina.batch.job import Feed, Progress
+from coquina.batch.worker import Worker
 from coquina.errors import Failure, FailureKind
 from coquina.loop.questions import Answer, Deliver, Question
 from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnavailable
@@ -14,9 +14,9 @@ from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnava
 # Labels depend on the rows of their block, so blocks must not depend on timing.
 LOCAL_FEED = Feed(block=20_000, ahead=lambda: 1, patience=math.inf, overlaps=False)
 
-
-class _Cancelled(Exception):
-    pass
+_CLAUSE_END = re.compile(r"[.!?;]\s+|\n|,? (?:and|but|also|plus) ", re.IGNORECASE)
+_FEWEST_CLAUSE_WORDS = 3
+_MOST_CLAUSES = 50
 
 
 class LocalAnswerer:
@@ -26,44 +26,60 @@ class LocalAnswerer:
         labels: Mapping[str, str],
         examples: Sequence[tuple[str, str]],
         progress: Progress,
+        *,
+        multi: bool,
     ) -> None:
-        self._model, self._labels, self._examples = model, labels, examples
-        self._progress = progress
+        self._model, self._labels, self._examples, self._multi = model, labels, examples, multi
+        # With several labels, the texts that are read outnumber the rows.
+        self._worker = Worker() if multi else Worker(progress.worked)
         self._labeller: Labeller | None = None
         self._failure: Failure | None = None
-        self._cancelled = threading.Event()
 
     def basis(self, questions: Sequence[Question]) -> object:
         # It learns from the rows that it labels together, so each answer depends on them all.
         rows = blake2b(b"".join(sorted(question.digest() for question in questions))).hexdigest()
-        return [self._model.endpoint, self._labels, self._examples, rows]
+        return [self._model.endpoint, self._labels, self._examples, rows, *["multi"] * self._multi]
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if questions and not self._failure:
+            label = self._label_by_clause if self._multi else self._label
             try:
-                guesses = await asyncio.to_thread(self._label, [q.plain for q in questions])
+                answers = await self._worker.run(lambda: label([q.plain for q in questions]))
             except LocalModelUnavailable as error:
                 self._failure = Failure(FailureKind.UNAVAILABLE, str(error))
-            except asyncio.CancelledError:
-                self._cancelled.set()
-                raise
             else:
-                await deliver(list(zip(questions, map(_answer, guesses), strict=True)))
+                await deliver(list(zip(questions, answers, strict=True)))
                 return
         await deliver([(q, Answer(failure=self._failure, source="local")) for q in questions])
 
-    def _label(self, texts: list[str]) -> list[Guess]:
+    def _guess(self, texts: list[str]) -> list[Guess]:
         if self._labeller is None:
             self._labeller = self._model.learn(
-                self._labels, self._examples, lambda _: self._tick(0)
+                self._labels, self._examples, lambda _: self._worker.tick(0)
             )
-        return self._labeller.label(texts, self._tick)
+        return self._labeller.label(texts, self._worker.tick)
 
-    def _tick(self, count: int) -> None:
-        if self._cancelled.is_set():
-            raise _Cancelled
-        self._progress.worked(count)
+    def _label(self, texts: list[str]) -> list[Answer]:
+        return [
+            Answer(guess.label, guess.label, None, "local", guess.confidence, not guess.sure)
+            for guess in self._guess(texts)
+        ]
+
+    def _label_by_clause(self, texts: list[str]) -> list[Answer]:
+        clauses = [_clauses(text) for text in texts]
+        guesses = iter(self._guess([clause for own in clauses for clause in own]))
+        return [self._combined([next(guesses) for _ in own]) for own in clauses]
+
+    def _combined(self, guesses: list[Guess]) -> Answer:
+        """Take each label that some clause is sure of. A clause that hints at another is doubt."""
+        best = max(guesses, key=lambda guess: guess.confidence)
+        found = {guess.label for guess in guesses if guess.sure} or {best.label}
+        labels = [label for label in self._labels if label in found]
+        hints = [guess.confidence for guess in guesses if guess.label not in found]
+        confidence = round(min([best.confidence, *(max(1 - 2 * hint, 0) for hint in hints)]), 4)
+        return Answer(labels, list(labels), None, "local", confidence, confidence < 0.5)
 
 
-def _answer(guess: Guess) -> Answer:
-    return Answer(guess.label, guess.label, None, "local", guess.confidence, not guess.sure)
+def _clauses(text: str) -> list[str]:
+    parts = [part for part in _CLAUSE_END.split(text) if len(part.split()) >= _FEWEST_CLAUSE_WORDS]
+    return parts if 1 < len(parts) <= _MOST_CLAUSES else [text]

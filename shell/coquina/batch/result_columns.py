@@ -1,11 +1,13 @@
 """An outcome as the cells that follow a row's own."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from coquina.errors import FailureKind
 from coquina.outcome import Outcome
 
 RESULT_COLUMNS = ("label", "status", "confidence", "source", "prompt_version", "note")
+LABEL_SEPARATOR = ";"
 STATUSES = ("ok", "review", "failed")
 
 
@@ -33,4 +35,8 @@ def result_values(outcome: Outcome[Any]) -> list[Any]:
 
 def result_cells(outcome: Outcome[Any]) -> list[str]:
     label, status, confidence, *rest = result_values(outcome)
-    return [label or "", status, "" if confidence is None else f"{confidence:.2f}", *rest]
+    return [label_cell(label), status, "" if confidence is None else f"{confidence:.3f}", *rest]
+
+
+def label_cell(value: str | Sequence[str] | None) -> str:
+    return value if isinstance(value, str) else f"{LABEL_SEPARATOR} ".join(value or ())

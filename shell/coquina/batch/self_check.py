@@ -46,6 +46,10 @@ class SelfCheck:
     def basis(self, questions: Sequence[Question]) -> object:
         return self._packer.basis(questions)
 
+    def foresee(self, count: int) -> None:
+        """Be told of questions that will come a few at a time."""
+        self._seen += count
+
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         answers: _Answers = {}
         async with self._gate:
@@ -60,8 +64,8 @@ class SelfCheck:
     async def _recall_verdict(self) -> None:
         self._has_looked = True
         if self._journal:
-            size = await asyncio.to_thread(
-                self._journal.recall, self.basis(()), self._context.client
+            (size,) = await asyncio.to_thread(
+                self._journal.recall, [self.basis(())], self._context.client
             )
             if size:
                 self._is_settled = True
@@ -103,7 +107,7 @@ class SelfCheck:
             and (size == 1 or any(not a.failure for a in packed.values()))
         ):
             await asyncio.to_thread(
-                self._journal.remember, self.basis(()), self._context.client, size
+                self._journal.remember, [(self.basis(()), size, [])], self._context.client
             )
         return self._single | packed | answered
 

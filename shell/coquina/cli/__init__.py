@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coquina.cli import classify, credentials, mask, prompts, run, usage, vault
+from coquina.cli import classify, correct, credentials, decisions, mask, prompts, run, usage, vault
 from coquina.cli.terminal import complain
 from coquina.errors import ConfigurationError
 from coquina.tables import TableError
@@ -21,6 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(classify.classify)
+app.command()(correct.correct)
+app.command()(decisions.decisions)
 app.command()(mask.mask)
 app.command()(run.run)
 app.command()(usage.usage)

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from more_itertools import chunked, map_reduce
@@ -13,14 +14,13 @@ from more_itertools import chunked, map_reduce
 from coquina.background import run_blocking
 from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
-from coquina.cli.options import text_of
+from coquina.cli.options import client_in, text_of
 from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
 from coquina.tables import Table
-from coquina_prompts import client_name
 
 Row = list[str]
 Labelled = Generator[tuple[Row, Outcome[Any]], None, None]
@@ -35,7 +35,7 @@ _NO_CLIENT = Failure(FailureKind.INPUT_ERROR, "The client cell is blank.")
 class Labelling:
     """`stand_ins` replace clients' models, and `refused` clients' rows fail unasked."""
 
-    classifier: Classifier
+    classifier: Classifier[Any]
     table: Table
     columns: list[int]
     client: str | None
@@ -49,7 +49,12 @@ class Labelling:
     def clients(self) -> list[str | None]:
         if self.client_column is None:
             return [self.client]
-        return [name for name in dict.fromkeys(map(self._client_of, self.table.rows())) if name]
+        return [name for name in dict.fromkeys(self.row_clients()) if name]
+
+    def row_clients(self) -> Iterable[str | None]:
+        if self.client_column is None:
+            return repeat(self.client, len(self.table))
+        return map(self._client_of, self.table.rows())
 
     def check(self, client: str | None) -> None:
         """Raise what a run for this client would raise, before anything is sent."""
@@ -66,8 +71,7 @@ class Labelling:
         return JobOptions(client=client, variables=self.variables, model=model, budget=self.budget)
 
     def _client_of(self, row: Row) -> str | None:
-        cell = "" if self.client_column is None else row[self.client_column].replace("\0", "")
-        return client_name(cell.strip() or None)
+        return self.client if self.client_column is None else client_in(row[self.client_column])
 
     def _one_client(self, report: Report) -> Labelled:
         items = (text_of(row, self.columns) for row in self.table.rows())
@@ -80,7 +84,9 @@ class Labelling:
 
     def _mixed(self, report: Report) -> Labelled:
         done = 0
-        for rows in chunked(self.table.rows(), _ROWS_IN_A_ROUND):
+        # These two need all of a client's rows together.
+        ranks = self.classifier.cascade or self.classifier.review_share is not None
+        for rows in chunked(self.table.rows(), None if ranks else _ROWS_IN_A_ROUND):
             groups = map_reduce(rows, self._client_of)
             outcomes = run_blocking(self._ask_each(groups, report, done))
             finished = {}

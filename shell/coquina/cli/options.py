@@ -14,6 +14,7 @@ from coquina.tables.workbooks import SheetName
 from coquina_privacy import Masker
 from coquina_privacy.kinds import kind_name
 from coquina_privacy.ner import TransformerNames
+from coquina_prompts import client_name
 
 Input = Annotated[
     str, Argument(metavar="IN", help="A table, a folder of documents, or - for standard input.")
@@ -22,6 +23,10 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="NAME", help="The column with the text. Repeat it to join several."),
 ]
+Labels = Annotated[
+    str | None, Option(metavar="A,B|FILE", help="The labels, or a YAML file of label: description.")
+]
+Key = Annotated[str | None, Option(metavar="K", help="The key of the stored prompt.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's text encoding.")]
 Separator = Annotated[str | None, Option(metavar="NAME", help="comma, semicolon, tab or pipe.")]
 Sheet = Annotated[
@@ -122,3 +127,7 @@ def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
 
 def text_of(row: list[str], columns: Sequence[int]) -> str:
     return joined_text([row[column] for column in columns])
+
+
+def client_in(cell: str) -> str | None:
+    return client_name(cell.replace("\0", "").strip() or None)

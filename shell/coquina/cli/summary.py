@@ -1,17 +1,16 @@
 """The closing summary of a job."""
 
-import sys
 from collections import Counter
 from time import monotonic
 from typing import Any
 
+from coquina.batch.cascade.report import CascadeReport
 from coquina.batch.result_columns import STATUSES, status_of
 from coquina.cli.spending import cost_in_words
-from coquina.cli.terminal import counted, say
+from coquina.cli.terminal import counted, say, say_table
 from coquina.cost import Meter
 from coquina.errors import FailureKind
 from coquina.outcome import Outcome
-from coquina.tables import printable
 
 _MOST_REASONS = 5
 
@@ -21,14 +20,17 @@ class Summary:
         self.statuses: Counter[str] = Counter()
         self._cells: Counter[tuple[str, str]] = Counter()
         self._reasons: Counter[str] = Counter()
-        self._from_journal = 0
+        self._from_journal = self._from_people = 0
         self._is_over_budget = False
         self._started = monotonic()
 
     def add(self, outcome: Outcome[Any]) -> None:
         status = status_of(outcome)
         self.statuses[status] += 1
-        self._cells[outcome.value or "(no label)", status] += 1
+        labels = outcome.value if isinstance(outcome.value, list) else [outcome.value]
+        for label in labels or [None]:
+            self._cells[label or "(no label)", status] += 1
+        self._from_people += outcome.source == "human"
         self._from_journal += outcome.source == "cache"
         if status == "failed" and outcome.failure:
             self._is_over_budget |= outcome.failure.kind is FailureKind.BUDGET
@@ -45,24 +47,37 @@ class Summary:
         say(f"{counted(self.statuses.total(), 'row')}: {statuses}.")
         if self._from_journal:
             say(f"{counted(self._from_journal, 'answer')} came from the journal, at no cost.")
+        if self._from_people:
+            say(f"{counted(self._from_people, 'label')} came from people's decisions.")
         cost, seconds = cost_in_words(meter.charges), monotonic() - self._started
         say(f"Tokens: {tokens}. Cost: {cost}. Time: {seconds:.1f} s.")
         if self._is_over_budget:
             say("Run it again to go on. --budget counts each run afresh; answered rows are free.")
 
     def _show_labels(self) -> None:
-        from rich import box
-        from rich.console import Console
-        from rich.table import Column, Table
-        from rich.text import Text
-
         totals: Counter[str] = Counter()
         for (label, _), count in self._cells.items():
             totals[label] += count
-        counts = [Column(status, justify="right") for status in STATUSES]
-        table = Table(Column("label", overflow="fold"), *counts, box=box.SIMPLE_HEAD)
-        for label, _ in totals.most_common():
-            row = [f"{self._cells[label, status]:,}" for status in STATUSES]
-            table.add_row(Text(printable(label)), *row)
-        if totals:
-            Console(file=sys.stderr).print(table)
+        rows = [
+            [label, *(f"{self._cells[label, status]:,}" for status in STATUSES)]
+            for label, _ in totals.most_common()
+        ]
+        say_table(["label", *STATUSES], rows)
+
+
+def show_cascade(reports: list[CascadeReport]) -> None:
+    for report in reports:
+        title = f"Cascade for {report.client}" if report.client else "Cascade"
+        if not report.local:
+            say(f"{title}: the large model answered every row. {report.reason}".strip())
+            continue
+        rows = [
+            [name, f"{own.rows:,}", f"{own.local:,}", f"{own.checked:,}", f"{own.agreement:.1%}"]
+            for name, own in report.labels.items()
+        ]
+        say_table(["label", "rows", "local", "checked", "estimated agreement"], rows)
+        say(
+            f"{title}: {report.local:,} of {counted(report.rows, 'row')} answered locally, saving "
+            f"{report.local / report.rows:.0%}. Agreement with the large model: about "
+            f"{report.agreement:.1%}, and at least {report.promised * 100:g}% with 95% confidence."
+        )

@@ -1,7 +1,7 @@
 """What commands tell the person at the terminal. Only results go to standard output."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from coquina.errors import ConfigurationError
@@ -15,6 +15,22 @@ def harmless(text: str) -> str:
 
 def say(message: str) -> None:
     print(harmless(message), file=sys.stderr)
+
+
+def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, names: int = 1) -> None:
+    """Print a table whose first `names` columns are text, and the rest figures."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [Column(name, overflow="fold") for name in header[:names]]
+    columns += [Column(name, justify="right") for name in header[names:]]
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    if rows:
+        Console(file=sys.stderr).print(table)
 
 
 def show(result: str) -> None:

@@ -30,6 +30,7 @@ class RunContext:
     temperature: float | None = None
     max_output_tokens: int | None = None
     retries: int = 0
+    wants_logprobs: bool = False
     # The pseudonyms of the prompt's variables, which every item's session can restore.
     variables: Session | None = None
     # Each wraps the calls of this run, outside pacing, as a budget does.

@@ -45,6 +45,10 @@ class Layout(Protocol):
         """Return each question's part of the reply, or an `InvalidReply` in its place."""
         ...
 
+    def confidences(self, reply: Reply, parts: Sequence[Any]) -> Sequence[float | None]:
+        """Return how sure the reply's log-probabilities are of each part."""
+        ...
+
 
 class Exchange:
     """One series of attempts. Afterwards, `open` holds a failed answer for each question left."""
@@ -88,7 +92,9 @@ class Exchange:
     async def _attempt(self) -> None:
         context, questions = self._context, list(self.open)
         messages, schema = self._layout.compose(questions, self._correction)
-        request = Request(messages, schema, context.temperature, context.max_output_tokens)
+        request = Request(
+            messages, schema, context.temperature, context.max_output_tokens, context.wants_logprobs
+        )
         try:
             reply = await send(self._model, request)
         except ModelError as error:
@@ -112,12 +118,13 @@ class Exchange:
         answered = []
         self.open, self._correction = {}, Correction(reply.text)
         parts = self._layout.divide(reply, questions)
-        for question, part in zip(questions, parts, strict=True):
+        confidences = self._layout.confidences(reply, parts)
+        for question, part, confidence in zip(questions, parts, confidences, strict=True):
             try:
                 if isinstance(part, InvalidReply):
                     raise part.with_traceback(None)
                 answer = to_answer(self._context, question, part)
-                answer.model = reply.model
+                answer.model, answer.confidence = reply.model, confidence
                 answered.append((question, answer))
             except InvalidReply as invalid:
                 data = None if invalid is part else part

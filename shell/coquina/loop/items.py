@@ -104,7 +104,9 @@ def to_outcome(
     context: RunContext, item: Any, answer: Answer, usage: Usage = NO_USAGE
 ) -> Outcome[Any]:
     failed = answer.failure is not None
-    reason = "" if failed else context.doubt or (_UNSURE if answer.needs_review else "")
+    reason = ""
+    if not failed and answer.source != "human":
+        reason = context.doubt or answer.doubt or (_UNSURE if answer.needs_review else "")
     return Outcome(
         value=context.on_failure(item) if failed else answer.value,
         item=item,

@@ -14,7 +14,10 @@ from coquina_privacy import Masked, Session
 
 @dataclass(slots=True, repr=False)
 class Answer:
-    """`data` is what the model wrote, still masked. `value` is that, restored and validated."""
+    """`data` is what the model wrote, still masked. `value` is that, restored and validated.
+
+    `doubt` says why it needs review, where there is more to say than that it is unsure.
+    """
 
     data: Any = None
     value: Any = None
@@ -23,6 +26,7 @@ class Answer:
     confidence: float | None = None
     needs_review: bool = False
     model: str = ""
+    doubt: str = ""
 
 
 @dataclass(slots=True, repr=False, eq=False)

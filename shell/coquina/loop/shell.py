@@ -310,14 +310,13 @@ class Shell(ABC, Generic[Item, Result]):
         return self._journal.around(context, answerer) if self._journal else answerer
 
     def _checked_parse(self, raw: str) -> Any:
-        cls: type = type(self)
-        return _validator(cls)((self.parse(raw),))[0]
+        return _validator(self._annotation())((self.parse(raw),))[0]
 
 
 @lru_cache(maxsize=512)
-def _validator(cls: type) -> Callable[[Any], Any]:
+def _validator(annotation: Any) -> Callable[[Any], Any]:
     from pydantic import ConfigDict, TypeAdapter
 
     # Inside a tuple, because pydantic takes no config beside a model or dataclass.
-    wrapped: Any = tuple.__class_getitem__(result_annotation(cls, Shell))
+    wrapped: Any = tuple.__class_getitem__(annotation)
     return TypeAdapter(wrapped, config=ConfigDict(arbitrary_types_allowed=True)).validate_python

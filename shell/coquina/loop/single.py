@@ -84,6 +84,9 @@ class SingleLayout:
         except InvalidReply as invalid:
             return [invalid]
 
+    def confidences(self, reply: Reply, parts: Sequence[Any]) -> Sequence[float | None]:
+        return [None]
+
 
 @lru_cache(maxsize=512)
 def _schema(result: ResultType, masked_numbers: bool) -> ReplySchema:

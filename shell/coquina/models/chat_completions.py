@@ -3,7 +3,7 @@
 from typing import Any
 
 from coquina.models.protocol import Part, Reply, Request, Text, Thinking, ToolCall
-from coquina.models.reading import broken_off, counts, expecting_a_completion
+from coquina.models.reading import broken_off, counts, expecting_a_completion, scored_tokens
 from coquina.models.schema_modes import SchemaMode as SchemaMode
 from coquina.models.schema_modes import plain_messages
 from coquina.usage import Usage
@@ -22,6 +22,8 @@ def request_body(name: str, request: Request, mode: SchemaMode, limit_field: str
         body["temperature"] = request.temperature
     if request.max_output_tokens is not None:
         body[limit_field] = request.max_output_tokens
+    if request.logprobs:
+        body["logprobs"] = True
     return body
 
 
@@ -34,13 +36,15 @@ def read_reply(body: Any) -> Reply:
         filtered = reason in ("content_filter", "refusal")
         message = (choice.get("message") or {}) if filtered else choice["message"]
         parts, usage = _parts(message), _usage(body.get("usage") or {})
+        scored = choice.get("logprobs")
+        tokens = scored_tokens(scored.get("content")) if isinstance(scored, dict) else ()
     if filtered or message.get("refusal"):
         return Reply(parts, "refusal", usage)
     if reason in ("length", "max_tokens", "model_length"):
-        return Reply(parts, "length", usage)
+        return Reply(parts, "length", usage, tokens=tokens)
     if reason in ("error", "abort", "insufficient_system_resource"):
         raise broken_off()
-    return Reply(parts, "stop", usage)
+    return Reply(parts, "stop", usage, tokens=tokens)
 
 
 def _parts(message: dict[str, Any]) -> tuple[Part, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Api = Literal["chat", "responses"]
 
 _ABOUT_LIMIT_FIELD = re.compile(r"max_completion_tokens")
+_ABOUT_LOGPROBS = re.compile(r"log.?prob")
 
 
 class CompatibleModel(HttpModel):
@@ -37,6 +39,7 @@ class CompatibleModel(HttpModel):
         super()._point_at(url)
         self.api: Api = self._asked_api or "chat"
         self._limit_field = "max_tokens"
+        self._offers_logprobs = True
 
     def _package(self) -> ModuleType:
         import openai
@@ -55,6 +58,8 @@ class CompatibleModel(HttpModel):
         return {"Authorization": f"Bearer {self._api_key or 'none'}"}
 
     def _body(self, request: Request, mode: SchemaMode) -> dict[str, Any]:
+        if request.logprobs and not self._offers_logprobs:
+            request = replace(request, logprobs=False)
         if self.api == "responses":
             return responses.request_body(self.name, request, mode)
         return chat_completions.request_body(self.name, request, mode, self._limit_field)
@@ -67,6 +72,9 @@ class CompatibleModel(HttpModel):
         return (responses.read_reply if "input" in body else chat_completions.read_reply)(content)
 
     def _adapt(self, body: Mapping[str, Any], response: ErrorResponse) -> bool:
+        if ("logprobs" in body or "include" in body) and response.mentions(_ABOUT_LOGPROBS):
+            self._offers_logprobs = False
+            return True
         if "max_tokens" in body and response.mentions(_ABOUT_LIMIT_FIELD):
             self._limit_field = "max_completion_tokens"
             return True

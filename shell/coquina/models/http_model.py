@@ -137,13 +137,17 @@ class HttpModel(ABC):
             if not isinstance(response, ErrorResponse):
                 break
             error = response.as_error()
-            if error.kind is not FailureKind.BAD_REQUEST and response.status not in (500, 501):
+            # Some models answer 403 to a request for log-probabilities.
+            if error.kind is not FailureKind.BAD_REQUEST and response.status not in (403, 500, 501):
                 raise error
             # The server may object to how we asked, not to what: try its way.
-            if request.schema and mode < SchemaMode.PROMPT and response.mentions(_ABOUT_FORMAT):
-                mode = self._mode_from(mode + 1)
-            elif not self._adapt(body, response):
+            if self._adapt(body, response):
+                continue
+            if not (
+                request.schema and mode < SchemaMode.PROMPT and response.mentions(_ABOUT_FORMAT)
+            ):
                 raise error
+            mode = self._mode_from(mode + 1)
         if mode > first:
             self._modes[_schema_key(request)] = mode
         content, headers = response

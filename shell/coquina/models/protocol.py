@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from coquina.errors import Failure, FailureKind
 from coquina.models.limits import RateLimits
@@ -29,6 +29,13 @@ class ToolCall:
 Part = Text | Thinking | ToolCall
 
 
+class Token(NamedTuple):
+    """A piece of a reply's text, in UTF-8, and its log-probability."""
+
+    spelling: bytes
+    logprob: float
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     role: Literal["system", "user", "assistant"]
@@ -46,12 +53,16 @@ class ReplySchema:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """One call. Settings that are None are left to the provider."""
+    """One call. Settings that are None are left to the provider.
+
+    `logprobs` is a wish: a model that offers none answers without.
+    """
 
     messages: tuple[Message, ...]
     schema: ReplySchema | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None
+    logprobs: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +74,7 @@ class Reply:
     usage: Usage = NO_USAGE
     limits: RateLimits | None = None
     model: str = ""
+    tokens: tuple[Token, ...] = field(default=(), repr=False)
 
     @property
     def text(self) -> str:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from coquina.errors import FailureKind
-from coquina.models.protocol import ModelError
+from coquina.models.protocol import ModelError, Token
 
 
 @contextmanager
@@ -25,3 +25,14 @@ def broken_off() -> ModelError:
 
 def counts(usage: Mapping[str, Any] | None, *names: str) -> list[int]:
     return [int((usage or {}).get(name) or 0) for name in names]
+
+
+def scored_tokens(entries: Any) -> tuple[Token, ...]:
+    """Read a list of log-probabilities. They are an extra, so any other shape is ignored."""
+    try:
+        return tuple(
+            Token(bytes(list(e.get("bytes") or ())) or e["token"].encode(), float(e["logprob"]))
+            for e in entries or ()
+        )
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from coquina.models.protocol import Part, Reply, Request, Text, Thinking, ToolCall
-from coquina.models.reading import broken_off, counts, expecting_a_completion
+from coquina.models.reading import broken_off, counts, expecting_a_completion, scored_tokens
 from coquina.models.schema_modes import SchemaMode, plain_messages
 from coquina.usage import Usage
 
@@ -22,6 +22,8 @@ def request_body(name: str, request: Request, mode: SchemaMode) -> dict[str, Any
         body["temperature"] = request.temperature
     if request.max_output_tokens is not None:
         body["max_output_tokens"] = request.max_output_tokens
+    if request.logprobs:
+        body["include"] = ["message.output_text.logprobs"]
     return body
 
 
@@ -31,13 +33,15 @@ def read_reply(body: Any) -> Reply:
         parts, usage = tuple(_parts(output)), _usage(body.get("usage") or {})
         reason = (body.get("incomplete_details") or {}).get("reason")
         refused = any(part["type"] == "refusal" for item in output for part in _content(item))
+        said = (part for item in output for part in _content(item))
+        tokens = tuple(token for part in said for token in scored_tokens(part.get("logprobs")))
     if refused or reason == "content_filter":
         return Reply(parts, "refusal", usage)
     if reason == "max_output_tokens":
-        return Reply(parts, "length", usage)
+        return Reply(parts, "length", usage, tokens=tokens)
     if status != "completed":
         raise broken_off()
-    return Reply(parts, "stop", usage)
+    return Reply(parts, "stop", usage, tokens=tokens)
 
 
 def _content(item: dict[str, Any]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,6 +46,13 @@ def read_table(
             return _read_documents(Path(path), columns, sheet, ocr)
     with open_source(path) as source, _read(source, columns, encoding, separator, sheet) as found:
         return Table(source, found)
+
+
+def table_of(header: list[str], rows: Iterable[list[str]]) -> Table:
+    """Make a table of rows in memory, as `write_table` needs one."""
+    return Table(
+        Source("rows", "", io.BytesIO(), None), Contents(header, rows, "utf-8", keyed=True)
+    )
 
 
 def _read_documents(

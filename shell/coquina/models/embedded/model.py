@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from coquina.models.embedded.files import files_in
+
+if TYPE_CHECKING:
+    from coquina.models.embedded.encoder import Encoder
 
 Progress = Callable[[int], None]
 
@@ -73,12 +76,15 @@ class LocalModel:
                     "Add the label, or correct the example."
                 )
 
-        from coquina.models.embedded.encoder import shared_encoder
         from coquina.models.embedded.labeller import EmbeddingLabeller
 
-        return EmbeddingLabeller(
-            shared_encoder(self._files), labels, examples, progress or ignore_progress
-        )
+        return EmbeddingLabeller(self.encoder(), labels, examples, progress or ignore_progress)
+
+    def encoder(self) -> "Encoder":
+        """Load the sentence encoder, once per process. Raises LocalModelUnavailable."""
+        from coquina.models.embedded.encoder import shared_encoder
+
+        return shared_encoder(self._files)
 
 
 def ignore_progress(done: int) -> None:

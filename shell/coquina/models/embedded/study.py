@@ -24,7 +24,7 @@ def study(
 ) -> tuple[Lesson, Focus | None]:
     """The lesson, its labels in sorted order, and how to read long texts: None for as a whole."""
     names = sorted(labels)
-    anchors = np.array([_anchor(encoder, name, labels[name], progress) for name in names])
+    anchors = np.array([anchor(encoder, name, labels[name], progress) for name in names])
 
     index = {name: position for position, name in enumerate(names)}
     distinct = sorted({(index[label], text) for text, label in examples})
@@ -52,6 +52,6 @@ def study(
     return focused, Focus(encoder, Centres(focused).taught)
 
 
-def _anchor(encoder: Encoder, name: str, description: str, progress: Progress) -> Floats:
+def anchor(encoder: Encoder, name: str, description: str, progress: Progress) -> Floats:
     wordings = read(encoder, phrasings(name, description), lambda _: progress(0))
     return unit(np.sum([gist(parts) for parts in wordings], axis=0))

@@ -1,0 +1,198 @@
+"""The cascade as an `Answerer`, in front of the large model."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from hashlib import blake2b
+
+import numpy as np
+from more_itertools import map_reduce
+
+from coquina.batch.cascade.lessons import Lesson, Lessons
+from coquina.batch.cascade.plan import FAILED, Verdict, can_save, rounds
+from coquina.batch.cascade.report import CascadeReport, estimated
+from coquina.batch.journal import Journal
+from coquina.batch.worker import Worker
+from coquina.loop.context import RunContext
+from coquina.loop.gateway import log
+from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
+from coquina.models.embedded import LocalModel, LocalModelUnavailable
+from coquina.models.embedded.student import Halves, Student, anchors, meanings
+from coquina.models.embedded.vectors import Indices
+
+_RISK = 0.05
+# What is left of the risk is spread over any later blocks, so the promise covers the whole job.
+_FIRST_BLOCK_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Terms:
+    """`foresee` tells the large model's side how many questions the job has."""
+
+    agreement: float
+    labels: Mapping[str, str]
+    examples: Sequence[tuple[str, str]]
+    journal: Journal | None
+    report: Callable[[CascadeReport], object] | None
+    foresee: Callable[[int], None]
+
+
+class Cascade:
+    """Each call is a block of the job. Calls must not overlap."""
+
+    def __init__(self, context: RunContext, inner: Answerer, terms: Terms) -> None:
+        self._context, self._inner, self._terms = context, inner, terms
+        self._blocks = 0
+        self._carried: list[Lesson] = []
+
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._inner.basis(questions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        if not questions:
+            return
+        self._blocks += 1
+        later = self._blocks * (self._blocks - 1)
+        risk = _RISK * ((1 - _FIRST_BLOCK_SHARE) / later if later else _FIRST_BLOCK_SHARE)
+        block = _Block(self._context, self._inner, self._terms, questions, deliver)
+        report = await block.run(risk, self._carried)
+        self._carried = block.learned or self._carried
+        if self._terms.report:
+            self._terms.report(report)
+
+
+class _Block:
+    def __init__(
+        self,
+        context: RunContext,
+        inner: Answerer,
+        terms: Terms,
+        questions: Sequence[Question],
+        deliver: Deliver,
+    ) -> None:
+        self._context, self._inner, self._terms, self._deliver = context, inner, terms, deliver
+        # Sorted, so that the order of the rows decides nothing.
+        twins = sorted(map_reduce(questions, Question.digest).items())
+        self._twins = [alike for _, alike in twins]
+        self._job = blake2b(b"".join(b"%b%d," % (d, len(alike)) for d, alike in twins)).hexdigest()
+        self._rows = len(questions)
+        self._names = list(terms.labels)
+        self._numbers = {name: number for number, name in enumerate(self._names)}
+        self._answers: dict[Question, Answer] = {}
+        self._worker = Worker()
+        self.learned: list[Lesson] = []
+
+    async def run(self, risk: float, carried: list[Lesson]) -> CascadeReport:
+        terms = self._terms
+        if not can_save(self._rows, terms.agreement):
+            return await self._ask_the_rest("There are too few rows to prove anything by.")
+        terms.foresee(len(self._twins))
+        basis = [self._inner.basis(()), LocalModel().endpoint]
+        kept = terms.journal and Lessons(terms.journal, self._context, basis)
+        earlier = await asyncio.to_thread(kept.before, self._job) if kept else carried
+        try:
+            plan, vectors = await self._worker.run(partial(self._plan, earlier, risk))
+        except LocalModelUnavailable as error:
+            log.warning("The large model answers every row. %s", error)
+            return await self._ask_the_rest("The embedded model is unavailable.")
+        step = await self._worker.run(partial(_advance, plan, None))
+        while isinstance(step, np.ndarray):
+            step = await self._worker.run(partial(_advance, plan, await self._ask(step)))
+        if step is None:
+            report = await self._ask_the_rest("The sample did not bear the promise out.")
+        else:
+            report = await self._answer_locally(step)
+        taught = [
+            (first, Lesson(first.masked, vector.tobytes(), answer.value))
+            for (first, *_), vector in zip(self._twins, vectors, strict=True)
+            if (answer := self._answers[first]).source != "local" and not answer.failure
+        ]
+        self.learned = [lesson for _, lesson in taught]
+        if kept:
+            await asyncio.to_thread(kept.keep, self._job, taught)
+        return report
+
+    def _plan(
+        self, earlier: list[Lesson], risk: float
+    ) -> tuple[Generator[Indices, Indices, Verdict | None], Halves]:
+        encoder, tick, examples = LocalModel().encoder(), self._worker.tick, self._terms.examples
+        # The student reads what the teacher reads, so what is kept of it is masked too.
+        texts = [str(first.masked) for first, *_ in self._twins]
+        texts += [text for text, _ in examples]
+        vectors = meanings(encoder, texts, tick)
+        recalled = np.frombuffer(b"".join(lesson.meaning for lesson in earlier), np.float16)
+        student = Student(
+            anchors(encoder, self._terms.labels),
+            texts + [lesson.text for lesson in earlier],
+            np.vstack([vectors, recalled.reshape(-1, encoder.width)]),
+            tick,
+        )
+        names = [label for _, label in examples] + [lesson.label for lesson in earlier]
+        plan = rounds(
+            student,
+            np.array([len(alike) for alike in self._twins]),
+            {row: self._numbers[name] for row, name in enumerate(names, len(self._twins))},
+            agreement=self._terms.agreement,
+            risk=risk,
+            seed=int(self._job, 16),
+        )
+        return plan, vectors[: len(self._twins)]
+
+    async def _note(self, answered: Answered) -> None:
+        self._answers.update(answered)
+        await self._deliver(answered)
+
+    async def _ask(self, rows: Indices) -> Indices:
+        await self._inner.answer([q for row in rows for q in self._twins[row]], self._note)
+        answers = (self._answers[self._twins[row][0]] for row in rows)
+        return np.array([FAILED if a.failure else self._numbers[a.value] for a in answers])
+
+    async def _ask_the_rest(self, reason: str) -> CascadeReport:
+        rest = [q for alike in self._twins for q in alike if q not in self._answers]
+        await self._inner.answer(rest, self._note)
+        return CascadeReport(self._context.client, self._terms.agreement, self._rows, reason=reason)
+
+    async def _answer_locally(self, verdict: Verdict) -> CascadeReport:
+        guesses: dict[Question, Answer] = {}
+        for row, number, chance in zip(*(part.tolist() for part in verdict[:3]), strict=True):
+            label = self._names[number]
+            guess = Answer(label, label, None, "local", round(chance, 4), model=LocalModel.name)
+            guesses |= dict.fromkeys(self._twins[row], guess)
+        if self._terms.journal:
+            # An answer that is already paid for beats a guess. Guesses are never saved.
+            saved = self._terms.journal.around(self._context, _Silent(self._inner))
+            await saved.answer(list(guesses), self._note)
+        await self._note([(q, guess) for q, guess in guesses.items() if q not in self._answers])
+        await self._ask_the_rest("")
+        answers = [answer for answer in self._answers.values() if not answer.failure]
+        return estimated(
+            self._context.client,
+            self._terms.agreement,
+            given=Counter(answer.value for answer in answers),
+            local=Counter(answer.value for answer in answers if answer.source == "local"),
+            checked=Counter(self._names[label] for label in verdict.checked),
+            agreed=Counter(self._names[label] for label in verdict.checked[verdict.agreed > 0]),
+            rows=self._rows,
+        )
+
+
+class _Silent:
+    """Answers nothing, so that a journal in front of it gives only what it holds."""
+
+    def __init__(self, like: Answerer) -> None:
+        self.basis = like.basis
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        pass
+
+
+def _advance(
+    plan: Generator[Indices, Indices, Verdict | None], answers: Indices | None
+) -> Indices | Verdict | None:
+    try:
+        return next(plan) if answers is None else plan.send(answers)
+    except StopIteration as end:
+        verdict: Verdict | None = end.value
+        return verdict

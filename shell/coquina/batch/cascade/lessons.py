@@ -1,0 +1,60 @@
+"""What earlier jobs taught the student, kept in the journal for one client and prompt."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from coquina.batch.journal import Journal, basis_digest
+from coquina.batch.mentions import Mentions
+from coquina.loop.context import RunContext
+from coquina.loop.questions import Question
+
+_MOST_LESSONS = 10_000
+_MOST_JOBS = 200
+_LONGEST_TEXT = 4000
+
+
+class Lesson(NamedTuple):
+    """A masked text, its vector, and the large model's label."""
+
+    text: str
+    meaning: bytes
+    label: str
+
+
+class Lessons:
+    """A job learns only from those that came before it, so that it repeats when run again."""
+
+    def __init__(self, journal: Journal, context: RunContext, basis: object) -> None:
+        self._journal, self._context = journal, context
+        self._basis = basis_digest(["cascade", context.prompt_version, basis]).hex()
+
+    def before(self, job: str) -> list[Lesson]:
+        jobs = self._jobs()
+        earlier = jobs[: jobs.index(job)] if job in jobs else jobs
+        digests: dict[str, None] = {}
+        for each in reversed(earlier):
+            if len(digests) < _MOST_LESSONS:
+                digests |= dict.fromkeys(self._recall([["job", each]])[0] or ())
+        found = self._recall([["row", digest] for digest in list(digests)[:_MOST_LESSONS]])
+        return [Lesson(text, b64decode(vector), name) for text, vector, name in filter(None, found)]
+
+    def keep(self, job: str, learned: Sequence[tuple[Question, Lesson]]) -> None:
+        mentions = Mentions(self._context)
+        rows = {
+            question.digest().hex(): (
+                [text[:_LONGEST_TEXT], b64encode(meaning).decode(), label],
+                mentions.of(question, label),
+            )
+            for question, (text, meaning, label) in learned[:_MOST_LESSONS]
+        }
+        jobs = list(dict.fromkeys([*self._jobs(), job]))[-_MOST_JOBS:]
+        notes = [([self._basis, ["row", digest]], *row) for digest, row in rows.items()]
+        notes += [([self._basis, ["job", job]], list(rows), []), ([self._basis, "jobs"], jobs, [])]
+        self._journal.remember(notes, self._context.client)
+
+    def _jobs(self) -> list[str]:
+        return self._recall(["jobs"])[0] or []
+
+    def _recall(self, names: Iterable[object]) -> list[list[str] | None]:
+        return self._journal.recall([[self._basis, name] for name in names], self._context.client)

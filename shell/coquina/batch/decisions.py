@@ -1,0 +1,103 @@
+"""What people decided about items. It outlasts prompts, models and the journal."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any
+
+from coquina.errors import ConfigurationError
+from coquina.loop.items import JsonText, as_text
+from coquina_privacy import Masker
+from coquina_privacy.vault.record import Record
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`text` is the item, or the item as JSON."""
+
+    text: str = field(repr=False)
+    labels: tuple[str, ...]
+    decided_at: datetime
+
+
+def task_name(labels: Iterable[str] | None, key: str | None) -> str:
+    """A task is a prompt's key, or else a set of labels."""
+    if key:
+        return f"key {key}"
+    if labels is None or isinstance(labels, str):
+        raise ConfigurationError("Name the task: give its prompt's `key`, or else its `labels`.")
+    return f"labels {json.dumps(sorted(label.strip().casefold() for label in labels))}"
+
+
+def text_digest(text: str) -> bytes:
+    """The same after a spreadsheet or a token has changed the spaces or the letter case."""
+    words = unicodedata.normalize("NFC", text).casefold().lstrip("'").split()
+    return blake2b(" ".join(words).encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+class Decisions:
+    """One client's decisions on one task, sealed in a vault.
+
+    A `Classifier` whose journal is in that vault returns them with `source="human"`.
+    `masker` finds the personal values by which `Vault.forget` reaches a decision.
+    """
+
+    def __init__(
+        self,
+        vault: Vault,
+        *,
+        labels: Iterable[str] | None = None,
+        key: str | None = None,
+        client: str | None = None,
+        masker: Masker | None = None,
+    ) -> None:
+        self._store, self._client = vault.store("decisions"), client
+        self._task = task_name(labels, key)
+        self._masker = (masker or Masker()).without_exceptions()
+
+    def record(self, decided: Iterable[tuple[Any, str | Sequence[str]]]) -> None:
+        """Save (item, label) pairs, all or none. Each replaces an earlier one on the same item."""
+        now = datetime.now(UTC).isoformat()
+        records = []
+        for item, chosen in decided:
+            text, session = as_text(item), self._masker.session()
+            if not text.strip():
+                raise ConfigurationError("A decision needs an item with some text.")
+            session.declare(item)
+            session.mask_data(json.loads(text) if isinstance(text, JsonText) else text)
+            labels = [chosen] if isinstance(chosen, str) else list(chosen)
+            data = {"task": self._task, "text": text, "labels": labels, "at": now}
+            records.append(Record(self._key(text), data, [value for _, value in session.values()]))
+        self._store.put(records, client=self._client)
+
+    def find(self, items: Iterable[Any]) -> list[Decision | None]:
+        found = self._store.get([self._key(as_text(item)) for item in items], client=self._client)
+        return [data and _decision(data) for data in found]
+
+    def withdraw(self, items: Iterable[Any]) -> int:
+        """Delete the decisions on these items, and return how many there were."""
+        return self._store.delete([self._key(as_text(item)) for item in items], client=self._client)
+
+    def export(self) -> list[Decision]:
+        """Return them all, oldest first."""
+        stored = self._store.values(client=self._client)
+        return [_decision(data) for data in stored if data["task"] == self._task]
+
+    def examples(self) -> list[tuple[str, str]]:
+        """Return (text, label) pairs, newest first, for `examples=` or as an evaluation set."""
+        return [(d.text, label) for d in reversed(self.export()) for label in d.labels]
+
+    def _key(self, text: str) -> bytes:
+        return text_digest(text) + self._task.encode()
+
+
+def _decision(data: dict[str, Any]) -> Decision:
+    return Decision(data["text"], tuple(data["labels"]), datetime.fromisoformat(data["at"]))

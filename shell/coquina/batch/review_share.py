@@ -1,0 +1,73 @@
+"""Sends a set share of a job's rows to review: those that are most likely to be wrong."""
+
+import asyncio
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from coquina.batch.worker import Worker
+from coquina.loop.gateway import log
+from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
+from coquina.models.embedded import LocalModel, LocalModelUnavailable
+
+
+class ReviewShare:
+    """Ranks the rows of each call, so it holds their answers until all have come."""
+
+    def __init__(
+        self, inner: Answerer, share: float, labels: Mapping[str, str], worker: Worker
+    ) -> None:
+        self._inner, self._share, self._labels, self._worker = inner, share, labels, worker
+        self._reason = f"Among the most doubtful {share * 100:g}% of the rows."
+
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._inner.basis(questions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        held: dict[Question, Answer] = {}
+
+        async def hold(answered: Answered) -> None:
+            held.update((q, answer) for q, answer in answered if not answer.failure)
+            self._worker.tick(len(answered))
+            await deliver([(q, answer) for q, answer in answered if answer.failure])
+
+        try:
+            await self._inner.answer(questions, hold)
+            answered = [(q, held[q]) for q in questions if q in held]
+            sureness = await self._sureness(answered)
+        except asyncio.CancelledError:
+            # They are paid for, though they cannot be ranked.
+            await deliver(list(held.items()))
+            raise
+        ranked = sorted(range(len(answered)), key=sureness.__getitem__)
+        doubted = set(ranked[: round(len(answered) * self._share)])
+        await deliver(
+            [
+                (q, replace(a, needs_review=n in doubted, doubt=self._reason * (n in doubted)))
+                for n, (q, a) in enumerate(answered)
+            ]
+        )
+
+    async def _sureness(self, answered: Answered) -> list[float]:
+        """The model's confidence, or else how well the other rows' labels bear each one out."""
+        given = [answer.confidence for _, answer in answered]
+        if None not in given or not self._share:
+            return [confidence or 0 for confidence in given]
+        try:
+            support = await self._worker.run(lambda: self._support(answered))
+        except LocalModelUnavailable as error:
+            log.warning("Rows without a confidence go to review at random. %s", error)
+            draw = random.Random(0).random
+            support = [draw() for _ in answered]
+        return [
+            own if own is not None else other for own, other in zip(given, support, strict=True)
+        ]
+
+    def _support(self, answered: Answered) -> list[float]:
+        from coquina.models.embedded.second_opinion import support
+
+        pairs = [
+            (str(q.masked), [answer.value] if isinstance(answer.value, str) else answer.value)
+            for q, answer in answered
+        ]
+        return support(LocalModel().encoder(), self._labels, pairs, lambda _: self._worker.tick(0))

@@ -1,0 +1,25 @@
+"""Fails the items that masking has left with nothing to classify."""
+
+from collections.abc import Sequence
+
+from coquina.errors import Failure, FailureKind
+from coquina.loop.questions import Answer, Answerer, Deliver, Question
+
+
+class Screen:
+    def __init__(self, inner: Answerer) -> None:
+        self._inner = inner
+
+    def basis(self, questions: Sequence[Question]) -> object:
+        return self._inner.basis(questions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        bare = {q: _refusal(q) for q in questions if q.session.only_placeholders(q.masked)}
+        await deliver(list(bare.items()))
+        await self._inner.answer([q for q in questions if q not in bare], deliver)
+
+
+def _refusal(question: Question) -> Answer:
+    kinds = ", ".join(sorted({kind for kind, _ in question.session.values()}))
+    message = f"Masking left nothing to classify. To send such values, `allow` them: {kinds}."
+    return Answer(failure=Failure(FailureKind.MASKING, message))

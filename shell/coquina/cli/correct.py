@@ -1,0 +1,119 @@
+"""`coquina correct`: takes the labels that a person edited in an output file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from more_itertools import map_reduce
+from typer import Argument
+
+from coquina.batch.decisions import Decisions, text_digest
+from coquina.cli import options
+from coquina.cli.outputs.labelled_file import Edit, LabelledFile, identify
+from coquina.cli.outputs.ledger import Ledger
+from coquina.cli.state import State
+from coquina.cli.terminal import counted, say
+from coquina.errors import ConfigurationError
+from coquina.tables import read_labels, read_table
+from coquina_privacy import Masker
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+_MOST_NAMED = 10
+
+
+def correct(
+    file: Annotated[str, Argument(metavar="FILE", help="An output of classify, edited.")],
+    labels: options.Labels = None,
+    column: options.Columns = None,
+    client: options.Client = None,
+    key: options.Key = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Keep the labels that a person changed, or approved by setting `review` to `ok`."""
+    given = read_labels(labels) if labels else {}
+    vault = State().existing_vault()
+    ledger, expected = Ledger(vault), ["label", "status", *(column or ())]
+    reading = read_table(
+        file, columns=expected, encoding=encoding, separator=separator, sheet=sheet
+    )
+    with reading as table:
+        for name in column or ():
+            table.column(name)
+        found = identify(ledger, table, file, client=client, key=key, columns=column or ())
+        # Under a key, the stored prompt's labels may have replaced those that were given.
+        tasks = {
+            name: replace(
+                part,
+                key=key or part.key,
+                labels=part.labels | given if key or part.key else given or part.labels,
+            )
+            for name, part in found.parts.items()
+        }
+        edited = LabelledFile(ledger, table, tasks)
+        edits = edited.comparison.edits
+        taken = [edit for edit in edits if edit.was and edit.text.strip()]
+        _check(edited, taken)
+        _save(vault, edited, taken)
+        left = {edit.number: edit.was for edit in edits if not (edit.was and edit.text.strip())}
+        marks = ((row, left.get(number, edited.mark_of(row))) for number, row in edited.rows())
+        edited.remember(
+            file, ((edited.client_of(r), edited.text_of(r), mark) for r, mark in marks if mark)
+        )
+    changed = sum(bool(edit.was and edit.was.label != edit.mark.label) for edit in taken)
+    approved = len(taken) - changed
+    say(f"Kept {counted(len(taken), 'decision')}: {changed:,} changed, {approved:,} approved.")
+    if left:
+        numbers = ", ".join(map(str, list(left)[:_MOST_NAMED]))
+        say(
+            f"Not kept: {counted(len(left), 'row')} whose text is empty or is not the text that "
+            f"was labelled (data row {numbers}). A decision is tied to its text."
+        )
+        raise typer.Exit(1)
+
+
+def _check(file: LabelledFile, edits: list[Edit]) -> None:
+    problems = []
+    first: dict[tuple[str | None, bytes], Edit] = {}
+    for edit in edits:
+        part, chosen = file.parts[edit.client], file.labels_in(edit.mark.label, edit.client)
+        twin = first.setdefault((edit.client, text_digest(edit.text)), edit)
+        if unknown := [label for label in chosen if label not in part.labels]:
+            problems.append(f"data row {edit.number}: {_not_a_label(unknown[0], part.labels)}")
+        elif not chosen and not part.multi:
+            problems.append(f"data row {edit.number}: the label is empty. Type one.")
+        elif twin.mark.label != edit.mark.label:
+            problems.append(
+                f"data rows {twin.number} and {edit.number} have the same text, but were given "
+                "different labels. Make them agree."
+            )
+    if problems:
+        listed = "\n".join(problems[:_MOST_NAMED])
+        more = f"\n...and {len(problems) - _MOST_NAMED:,} more." * (len(problems) > _MOST_NAMED)
+        raise ConfigurationError(f"Nothing was taken from {file.table.name}:\n{listed}{more}")
+
+
+def _not_a_label(typed: str, labels: dict[str, str]) -> str:
+    from coquina_prompts.agent_file import suggestion
+
+    # People also type remarks there, and remarks may name somebody.
+    shown = Masker().session().mask(typed)[:60]
+    advice = suggestion(typed, labels) or f" The labels are {', '.join(list(labels)[:30])}."
+    return f'"{shown}" is not a label.{advice}'
+
+
+def _save(vault: Vault, file: LabelledFile, edits: list[Edit]) -> None:
+    for client, own in map_reduce(edits, lambda edit: edit.client).items():
+        texts = [edit.text for edit in own]
+        # The next job reads the input, which has the real values.
+        if vault.tokens_in(texts):
+            texts = vault.reveal_data(texts, client=client)
+        chosen = [file.labels_in(edit.mark.label, client) for edit in own]
+        part = file.parts[client]
+        decisions = Decisions(vault, labels=part.labels, key=part.key, client=client)
+        decisions.record(zip(texts, chosen, strict=True))

@@ -1,0 +1,118 @@
+"""From the shared options to a job that is ready to run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from coquina.batch.cascade.report import CascadeReport
+from coquina.batch.classifier import Classifier
+from coquina.batch.decisions import Decisions
+from coquina.batch.journal import Journal
+from coquina.cli import options
+from coquina.cli.job_settings import JobSettings
+from coquina.cli.labelling import Labelling
+from coquina.cli.preflight import StandIn, preflight
+from coquina.cli.prompt_stores import Pinned, open_store
+from coquina.cli.saved_ocr import SavedOcr
+from coquina.cli.state import State
+from coquina.cost import Budget, Meter
+from coquina.credentials import Credentials
+from coquina.errors import ConfigurationError
+from coquina.tables import Table, read_examples, read_labels, read_table
+from coquina_prompts import PromptSource
+
+if TYPE_CHECKING:
+    from coquina.tables.documents import Ocr
+    from coquina_privacy import Vault
+
+
+class JobSetup:
+    """Making one checks the options, before a large file is read and before any state is made."""
+
+    def __init__(self, settings: JobSettings, prompts: PromptSource | None = None) -> None:
+        """`prompts` stands in for the store that the options name."""
+        if settings.client and settings.client_column:
+            raise ConfigurationError("Give --client or --client-column, not both.")
+        if settings.prompts and not settings.key:
+            raise ConfigurationError("--prompts needs --key, the name of the prompt to use.")
+        if settings.decided_examples and settings.client_column:
+            raise ConfigurationError(
+                "--decided-examples would show one client's rows to another. Use it with --client."
+            )
+        self.settings, self.state = settings, State()
+        self.masker = options.make_masker(settings.keep, settings.allow, settings.ner)
+        self.budget = None if settings.budget is None else Budget(settings.budget)
+        self.cascades: list[CascadeReport] = []
+        self._store = None
+        if settings.key:
+            self._store = Pinned(prompts or open_store(settings.prompts, self.state))
+        self._examples = read_examples(settings.examples) if settings.examples else []
+        self._classifier: partial[Classifier[Any]] = partial(
+            Classifier,
+            None if settings.labels is None else read_labels(settings.labels),
+            settings.model,
+            instructions=settings.instructions,
+            examples=self._examples,
+            key=settings.key,
+            prompts=self._store,
+            masker=self.masker,
+            pack_size=settings.pack_size,
+            concurrency=settings.concurrency,
+            cascade=settings.cascade,
+            on_cascade=self.cascades.append,
+            review_share=settings.review_share,
+            **dict[str, Any](multi=settings.multi),
+        )
+        self._classifier()
+
+    def read(self, also_expected: Sequence[str] = ()) -> Table:
+        given = self.settings
+        engine: Ocr | str | None = given.ocr
+        # A page of mixed clients is not kept, since erasing one of them could not reach it.
+        if given.ocr == "azure" and not given.client_column:
+            from coquina.tables.documents import AzureOcr
+
+            engine = SavedOcr(
+                AzureOcr(), self.state.vault(), given.client, self.masker, given.fresh
+            )
+        return read_table(
+            given.source,
+            columns=[*(given.column or ()), *filter(None, [given.client_column]), *also_expected],
+            encoding=given.encoding,
+            separator=given.separator,
+            sheet=given.sheet,
+            ocr=engine,
+        )
+
+    def job(
+        self,
+        table: Table,
+        columns: list[int],
+        vault: Vault | None,
+        meter: Meter,
+        stand_in: StandIn | None = None,
+    ) -> Labelling:
+        """Check each client's prompt and model, and announce them."""
+        given = self.settings
+        by_column = table.column(given.client_column) if given.client_column else None
+        classifier = self._classifier(
+            examples=self._examples + self._decided_examples(vault),
+            journal=Journal(vault, fresh=given.fresh) if vault else None,
+            credentials=Credentials(vault) if vault else None,
+            meter=meter,
+        )
+        variables = options.assignments(given.var, "--var")
+        job = Labelling(classifier, table, columns, given.client, by_column, variables)
+        pace = {name: getattr(given, name) for name in ("requests_per_minute", "tokens_per_minute")}
+        preflight(job, self._store, pace=pace, budget=self.budget, stand_in=stand_in)
+        return job
+
+    def _decided_examples(self, vault: Vault | None) -> list[tuple[str, str]]:
+        if not (vault and self.settings.decided_examples):
+            return []
+        plain, client = self._classifier(), self.settings.client
+        labels = plain.labels_for(client)
+        decided = Decisions(vault, labels=labels, key=plain.key, client=client).examples()
+        return [(text, label) for text, label in decided if label in (plain.labels or labels)]

@@ -1,0 +1,1 @@
+"""Labelled files: writing them, remembering what was written, and reading people's edits."""

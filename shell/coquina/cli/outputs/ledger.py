@@ -1,0 +1,127 @@
+"""Our own record of the labels in each output file, by which a person's edits are told apart.
+
+It holds a short hash of each row's text and never the text. Only `erase` deletes it.
+"""
+
+from __future__ import annotations
+
+import time
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from hashlib import blake2b
+from pathlib import Path
+from struct import Struct
+from typing import TYPE_CHECKING, NamedTuple
+
+from coquina.batch.decisions import task_name, text_digest
+from coquina_privacy.vault.record import Record
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+_ROW = Struct("<8sI")
+
+
+class Mark(NamedTuple):
+    """The cells of a row that tell what was written there, and by which run."""
+
+    label: str
+    status: str
+    source: str
+    prompt_version: str
+
+
+def row_digest(text: str) -> bytes:
+    return text_digest(text)[:8]
+
+
+class Marks:
+    """One client's rows, at twelve bytes each."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[Mark, int] = {}
+        self.packed = bytearray()
+
+    def add(self, text: str, mark: Mark) -> None:
+        self.packed += _ROW.pack(row_digest(text), self.kinds.setdefault(mark, len(self.kinds)))
+
+    def by_digest(self) -> dict[bytes, list[Mark]]:
+        kinds, found = list(self.kinds), defaultdict(list)
+        for digest, kind in _ROW.iter_unpack(self.packed):
+            found[digest].append(kinds[kind])
+        return dict(found)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One client's part of a file as it was written. The parts of one file share `at`.
+
+    `results` maps each of our columns to its name there, and `stamp` tells an untouched file.
+    """
+
+    client: str | None
+    client_column: str | None
+    text_columns: list[str]
+    results: dict[str, str]
+    labels: dict[str, str]
+    key: str | None
+    multi: bool
+    path: str = ""
+    stamp: list[int] = field(default_factory=list)
+    at: float = 0
+    id: str = ""
+
+    @property
+    def task(self) -> str:
+        return task_name(self.labels, self.key)
+
+
+def full_path(path: str | Path) -> str:
+    return "" if str(path) == "-" else str(Path(path).resolve())
+
+
+def stamp_of(path: str | Path) -> list[int]:
+    if str(path) == "-" or not Path(path).is_file():
+        return []
+    status = Path(path).stat()
+    return [status.st_ino, status.st_size, status.st_mtime_ns]
+
+
+class Ledger:
+    def __init__(self, vault: Vault) -> None:
+        self._outputs, self._rows = vault.store("outputs"), vault.store("output rows")
+
+    def record(self, path: str | Path, parts: list[tuple[Output, Marks]]) -> list[Output]:
+        """Note a file that has just been written. Writing the same again takes no more room."""
+        place, stamp, now = full_path(path), stamp_of(path), time.time()
+        saved = []
+        for output, marks in parts:
+            kinds = list(marks.kinds)
+            content = blake2b(ascii([place, output.task, kinds]).encode() + marks.packed).digest()
+            output = replace(output, path=place, stamp=stamp, at=now, id=content.hex())
+            rows = {"kinds": kinds, "packed": b64encode(marks.packed).decode()}
+            self._rows.put([Record(content, rows)], client=output.client)
+            self._outputs.put([Record(content, asdict(output))], client=output.client)
+            saved.append(output)
+        return saved
+
+    def discard(self, output: Output) -> None:
+        for store in (self._outputs, self._rows):
+            store.delete([bytes.fromhex(output.id)], client=output.client)
+
+    def files(self) -> Iterator[Mapping[str | None, Output]]:
+        """Yield each writing of a file, newest first, as its parts by client."""
+        by_time: defaultdict[float, dict[str | None, Output]] = defaultdict(dict)
+        for client in self._outputs.clients():
+            for data in self._outputs.values(client=client):
+                by_time[data["at"]][client] = Output(**data)
+        return (by_time[at] for at in sorted(by_time, reverse=True))
+
+    def marks(self, output: Output) -> Marks:
+        (rows,) = self._rows.get([bytes.fromhex(output.id)], client=output.client)
+        marks = Marks()
+        marks.kinds = {Mark(*kind): number for number, kind in enumerate(rows["kinds"])}
+        marks.packed += b64decode(rows["packed"])
+        return marks

@@ -1,0 +1,65 @@
+"""Runs a job into its output file."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from coquina.batch.result_columns import RESULT_COLUMNS, result_cells
+from coquina.cli.batch_api import Batches
+from coquina.cli.labelling import Labelling, Row
+from coquina.cli.options import text_of
+from coquina.cli.outputs.guard import refuse_edited
+from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output
+from coquina.cli.summary import Summary
+from coquina.cli.terminal import progress_bar
+from coquina.errors import ConfigurationError
+from coquina.outcome import Outcome
+from coquina.tables import added_names, write_table
+from coquina_prompts import PromptsUnavailable
+
+
+def write_labelled(job: Labelling, output: str, ledger: Ledger, batches: Batches | None) -> Summary:
+    summary, table = Summary(), job.table
+    added = added_names(table.header, RESULT_COLUMNS)
+    marks: defaultdict[str | None, Marks] = defaultdict(Marks)
+    refuse_edited(output, ledger)
+    with ExitStack() as stack:
+        # A file is opened first, so that a bad path shows before anything is paid for.
+        # Standard output cannot be taken back, so it waits until there is something to write.
+        opening = write_table(output, [*table.header, *added], like=table)
+        writer = None if batches and output == "-" else stack.enter_context(opening)
+        report = stack.enter_context(progress_bar("Labelling", len(table)))
+        labelled: Iterable[tuple[Row, Outcome[Any]]]
+        labelled = stack.enter_context(closing(job.rows(report)))
+        if batches:
+            labelled = list(labelled)
+            batches.leave_if_pending()
+        writer = writer or stack.enter_context(opening)
+        for (row, outcome), client in zip(labelled, job.row_clients(), strict=True):
+            label, status, _, source, version, _ = cells = result_cells(outcome)
+            writer.write(row, cells)
+            marks[client].add(text_of(row, job.columns), Mark(label, status, source, version))
+            summary.add(outcome)
+        # Somebody may have saved edits while the job ran.
+        refuse_edited(output, ledger)
+    parts = []
+    for client, own in marks.items():
+        # Without labels, all of a client's rows have failed and none can be corrected.
+        with suppress(ConfigurationError, PromptsUnavailable):
+            parts.append((_described(job, client, added), own))
+    ledger.record(output, parts)
+    return summary
+
+
+def _described(job: Labelling, client: str | None, added: list[str]) -> Output:
+    header, classifier = job.table.header, job.classifier
+    return Output(
+        client=client,
+        client_column=None if job.client_column is None else header[job.client_column],
+        text_columns=[header[column] for column in job.columns],
+        results=dict(zip(RESULT_COLUMNS, added, strict=True)),
+        labels=classifier.labels_for(client),
+        key=classifier.key or None,
+        multi=classifier.multi,
+    )
