@@ -95,7 +95,8 @@ class Job:
         more = True
         source_error: Exception | None = None
         try:
-            while more or self._rows:
+            # An answerer may have something to save after its last answer.
+            while more or self._rows or self._tasks or self._crash:
                 if self._crash:
                     raise self._crash
                 if ready := self._take_ready():

@@ -38,7 +38,7 @@ class SelfCheck:
     def __init__(self, context: RunContext, packer: Packer, journal: Journal | None) -> None:
         self._context, self._packer, self._journal = context, packer, journal
         self._gate = asyncio.Lock()
-        self._seen = 0
+        self._seen = self._foreseen = 0
         self._has_looked = self._is_settled = False
         self._single: _Answers = {}
         self._second: _Answers = {}
@@ -48,7 +48,7 @@ class SelfCheck:
 
     def foresee(self, count: int) -> None:
         """Be told of questions that will come a few at a time."""
-        self._seen += count
+        self._foreseen = count
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         answers: _Answers = {}
@@ -56,7 +56,8 @@ class SelfCheck:
             self._seen += len(questions)
             if questions and not self._has_looked:
                 await self._recall_verdict()
-            if not self._is_settled and self._seen >= LARGE_JOB and len(questions) >= _SAMPLE:
+            is_large = max(self._seen, self._foreseen) >= LARGE_JOB
+            if not self._is_settled and is_large and len(questions) >= _SAMPLE:
                 answers = await self._check(questions)
                 await deliver(list(answers.items()))
         await self._packer.answer([q for q in questions if q not in answers], deliver)

@@ -62,9 +62,8 @@ def correct(
         _save(vault, edited, taken)
         left = {edit.number: edit.was for edit in edits if not (edit.was and edit.text.strip())}
         marks = ((row, left.get(number, edited.mark_of(row))) for number, row in edited.rows())
-        edited.remember(
-            file, ((edited.client_of(r), edited.text_of(r), mark) for r, mark in marks if mark)
-        )
+        rows = ((edited.client_of(row), edited.text_of(row), mark) for row, mark in marks if mark)
+        edited.remember(file, rows, is_whole=not left)
     changed = sum(bool(edit.was and edit.was.label != edit.mark.label) for edit in taken)
     approved = len(taken) - changed
     say(f"Kept {counted(len(taken), 'decision')}: {changed:,} changed, {approved:,} approved.")

@@ -10,7 +10,7 @@ from hashlib import blake2b
 import numpy as np
 from more_itertools import map_reduce
 
-from coquina.batch.cascade.lessons import Lesson, Lessons
+from coquina.batch.cascade.lessons import MOST_LESSONS, Lesson, Lessons
 from coquina.batch.cascade.plan import FAILED, Verdict, can_save, rounds
 from coquina.batch.cascade.report import CascadeReport, estimated
 from coquina.batch.journal import Journal
@@ -40,11 +40,12 @@ class Terms:
 
 
 class Cascade:
-    """Each call is a block of the job. Calls must not overlap."""
+    """Each call is a block of the job."""
 
     def __init__(self, context: RunContext, inner: Answerer, terms: Terms) -> None:
         self._context, self._inner, self._terms = context, inner, terms
         self._blocks = 0
+        self._one_at_a_time = asyncio.Lock()
         self._carried: list[Lesson] = []
 
     def basis(self, questions: Sequence[Question]) -> object:
@@ -57,8 +58,9 @@ class Cascade:
         later = self._blocks * (self._blocks - 1)
         risk = _RISK * ((1 - _FIRST_BLOCK_SHARE) / later if later else _FIRST_BLOCK_SHARE)
         block = _Block(self._context, self._inner, self._terms, questions, deliver)
-        report = await block.run(risk, self._carried)
-        self._carried = block.learned or self._carried
+        async with self._one_at_a_time:
+            report = await block.run(risk, self._carried)
+            self._carried = block.learned[:MOST_LESSONS] or self._carried
         if self._terms.report:
             self._terms.report(report)
 

@@ -9,7 +9,7 @@ from coquina.batch.mentions import Mentions
 from coquina.loop.context import RunContext
 from coquina.loop.questions import Question
 
-_MOST_LESSONS = 10_000
+MOST_LESSONS = 10_000
 _MOST_JOBS = 200
 _LONGEST_TEXT = 4000
 
@@ -34,9 +34,9 @@ class Lessons:
         earlier = jobs[: jobs.index(job)] if job in jobs else jobs
         digests: dict[str, None] = {}
         for each in reversed(earlier):
-            if len(digests) < _MOST_LESSONS:
+            if len(digests) < MOST_LESSONS:
                 digests |= dict.fromkeys(self._recall([["job", each]])[0] or ())
-        found = self._recall([["row", digest] for digest in list(digests)[:_MOST_LESSONS]])
+        found = self._recall([["row", digest] for digest in list(digests)[:MOST_LESSONS]])
         return [Lesson(text, b64decode(vector), name) for text, vector, name in filter(None, found)]
 
     def keep(self, job: str, learned: Sequence[tuple[Question, Lesson]]) -> None:
@@ -46,7 +46,7 @@ class Lessons:
                 [text[:_LONGEST_TEXT], b64encode(meaning).decode(), label],
                 mentions.of(question, label),
             )
-            for question, (text, meaning, label) in learned[:_MOST_LESSONS]
+            for question, (text, meaning, label) in learned[:MOST_LESSONS]
         }
         jobs = list(dict.fromkeys([*self._jobs(), job]))[-_MOST_JOBS:]
         notes = [([self._basis, ["row", digest]], *row) for digest, row in rows.items()]

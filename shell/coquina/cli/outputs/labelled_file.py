@@ -106,12 +106,15 @@ class LabelledFile:
         ]
         return Comparison(edits, known, of_this_run)
 
-    def remember(self, path: str, rows: Iterable[tuple[str | None, str, Mark]]) -> None:
+    def remember(
+        self, path: str, rows: Iterable[tuple[str | None, str, Mark]], *, is_whole: bool = True
+    ) -> None:
         """Take these (client, text, mark) as what the file holds from now on."""
         marks = {client: Marks() for client in self.parts}
         for client, text, mark in rows:
             marks[client].add(text, mark)
-        saved = self._ledger.record(path, [(self.parts[name], own) for name, own in marks.items()])
+        parts = [(self.parts[name], own) for name, own in marks.items()]
+        saved = self._ledger.record(path, parts, is_whole=is_whole)
         self.parts = {part.client: part for part in saved}
 
 

@@ -93,9 +93,14 @@ class Ledger:
     def __init__(self, vault: Vault) -> None:
         self._outputs, self._rows = vault.store("outputs"), vault.store("output rows")
 
-    def record(self, path: str | Path, parts: list[tuple[Output, Marks]]) -> list[Output]:
-        """Note a file that has just been written. Writing the same again takes no more room."""
-        place, stamp, now = full_path(path), stamp_of(path), time.time()
+    def record(
+        self, path: str | Path, parts: list[tuple[Output, Marks]], *, is_whole: bool = True
+    ) -> list[Output]:
+        """Note a file that has just been written. Writing the same again takes no more room.
+
+        Unless the marks are the whole truth about the file, it will not pass for untouched.
+        """
+        place, stamp, now = full_path(path), stamp_of(path) if is_whole else [], time.time()
         saved = []
         for output, marks in parts:
             kinds = list(marks.kinds)

@@ -1,0 +1,153 @@
+import csv
+import io
+import random
+from collections import Counter
+
+import pytest
+
+from coquina import Classifier, ConfigurationError, FailureKind, Journal
+from coquina_privacy import Vault
+from simulator import error
+from support import coquina, kinds, model_at, values
+
+TOPICS = {
+    "billing": ["the invoice", "my refund", "a double charge", "the monthly fee"],
+    "delivery": ["the parcel", "the courier", "my tracking link", "a late package"],
+    "login": ["my password", "the sign-in page", "a locked account", "the reset link"],
+}
+OPENINGS = ["Help with", "A question on", "Something is wrong with", "Please look at", "About"]
+ENDINGS = ["today", "again", "since last week", "as soon as you can", "on the web", "at home"]
+LABELS = list(TOPICS)
+
+
+def job(count, seed=0):
+    chance, texts = random.Random(seed), []
+    for number in range(count):
+        topic = chance.choice(TOPICS[chance.choice(LABELS)])
+        texts.append(f"{chance.choice(OPENINGS)} {topic} {chance.choice(ENDINGS)}, E{seed}{number}")
+    return texts
+
+
+def truth(text):
+    return next(label for label, topics in TOPICS.items() if any(t in text for t in topics))
+
+
+@pytest.fixture(autouse=True)
+def true_teacher(provider):
+    provider.answer = lambda text: {"label": truth(text)}
+
+
+@pytest.fixture
+def vault(tmp_path):
+    with Vault(f"sqlite:///{tmp_path / 'vault.db'}", key=Vault.new_key()) as made:
+        yield made
+
+
+def sources(outcomes):
+    return Counter(outcome.source for outcome in outcomes)
+
+
+def test_most_rows_are_answered_locally_in_any_order(provider):
+    texts, reports = job(900), []
+    classifier = Classifier(LABELS, model_at(provider), cascade=0.95, on_cascade=reports.append)
+    outcomes = classifier.run_sync(texts, client="acme")
+    assert [outcome.item for outcome in outcomes] == texts
+    assert sum(o.value == truth(o.item) for o in outcomes) >= 900 * 0.95
+    assert sources(outcomes)["model"] == len(provider.items_asked) < 450
+    assert all(0 < o.confidence <= 1 for o in outcomes if o.source == "local")
+    (report,) = reports
+    assert (report.client, report.rows, report.local) == ("acme", 900, sources(outcomes)["local"])
+    assert sum(own.local for own in report.labels.values()) == report.local
+    assert 0.95 < report.agreement < 1
+
+    backwards = list(classifier.iterate_sync(reversed(texts)))[::-1]
+    assert [(o.value, o.source) for o in backwards] == [(o.value, o.source) for o in outcomes]
+
+
+def test_a_job_repeats_for_free_and_its_guesses_satisfy_no_other_run(provider, vault):
+    def run(texts, **options):
+        provider.calls.clear()
+        classifier = Classifier(LABELS, model_at(provider), journal=Journal(vault), **options)
+        return classifier.run_sync(texts)
+
+    first = run(job(700), cascade=0.95)
+    run(job(700, seed=1), cascade=0.95)
+    again = run(job(700), cascade=0.95)
+    assert not provider.calls
+    assert values(again) == values(first)
+    assert sources(again) == {"cache": sources(first)["model"], "local": sources(first)["local"]}
+
+    assert sources(run(job(700)))["model"] == sources(first)["local"]
+    assert sources(run(job(700), cascade=0.95)) == {"cache": 700}
+
+
+def test_lessons_serve_the_next_job_of_the_same_client_and_prompt_only(provider, vault):
+    def asked(seed, client, **options):
+        provider.calls.clear()
+        options |= {"journal": Journal(vault), "cascade": 0.95}
+        texts = [f"{text} from kim{n}@example.com" for n, text in enumerate(job(600, seed))]
+        Classifier(LABELS, model_at(provider), **options).run_sync(texts, client=client)
+        return provider.items_asked
+
+    first = asked(0, "acme")
+    assert 0 < len(asked(1, "acme")) < len(first)
+    assert len(asked(1, "globex")) >= len(first)
+    assert len(asked(2, "acme", instructions="Be careful.")) >= len(first)
+
+    # One entry is the answer, and the other the lesson.
+    number = first[0].split(", E0")[1].split()[0]
+    assert vault.forget([f"kim{number}@example.com"], client="acme")["journal"] >= 2
+
+
+def test_a_teacher_that_cannot_be_learned_answers_every_row(provider):
+    provider.answer = lambda text: {"label": random.Random(text).choice(LABELS)}
+    reports = []
+    classifier = Classifier(LABELS, model_at(provider), cascade=0.98, on_cascade=reports.append)
+    assert sources(classifier.run_sync(job(600))) == {"model": 600}
+    assert reports[0].reason
+
+
+def test_a_small_job_goes_to_the_large_model(provider):
+    outcomes = Classifier(LABELS, model_at(provider), cascade=0.98).run_sync(job(60))
+    assert sources(outcomes) == {"model": 60}
+
+
+@pytest.mark.parametrize("calls_answered", [0, 4])
+def test_an_outage_is_not_papered_over_with_guesses(provider, calls_answered):
+    def run_out(call):
+        if len(provider.calls) > calls_answered:
+            return error(429, type="insufficient_quota")
+        return None
+
+    provider.intercept = run_out
+    outcomes = Classifier(LABELS, model_at(provider), cascade=0.95).run_sync(job(600))
+    assert Counter(kinds(outcomes))[FailureKind.QUOTA] == 600 - 50 * calls_answered
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cascade": 98}, "share from 0.5 to 1"),
+        ({"cascade": True}, "share from 0.5 to 1"),
+        ({"cascade": 0.98, "multi": True}, "one label a row"),
+        ({"cascade": 0.98}, "large model"),
+    ],
+)
+def test_what_cannot_cascade_is_refused(options, message):
+    with pytest.raises(ConfigurationError, match=message):
+        Classifier(LABELS, "local", **options).run_sync(["a"])
+
+
+def test_the_command_reports_the_saving_for_each_client(provider, tmp_path):
+    lines = [f'{("acme", "globex")[n % 2]},"{text}"' for n, text in enumerate(job(1200))]
+    (path := tmp_path / "in.csv").write_text("\n".join(["client,text", *lines]))
+    ran = coquina(
+        *("classify", path, "--labels", ",".join(LABELS), "--cascade", "0.95", "-o", "-"),
+        *("--client-column", "client", "--model", "openai:sim"),
+        env={"OPENAI_BASE_URL": provider.url},
+    )
+    rows = list(csv.DictReader(io.StringIO(ran.stdout)))
+    local = Counter(row["client"] for row in rows if row["source"] == "local")
+    for client in ("acme", "globex"):
+        assert f"Cascade for {client}: {local[client]} of 600 rows answered locally" in ran.stderr
+    assert "estimated agreement" in ran.stderr
