@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from coquina.cli import classify, correct, credentials, decisions, mask, prompts, run, usage, vault
+from coquina.cli.evaluate import evaluate
 from coquina.cli.terminal import complain
 from coquina.errors import ConfigurationError
 from coquina.tables import TableError
@@ -23,6 +24,7 @@ app = typer.Typer(
 app.command()(classify.classify)
 app.command()(correct.correct)
 app.command()(decisions.decisions)
+app.command("eval")(evaluate)
 app.command()(mask.mask)
 app.command()(run.run)
 app.command()(usage.usage)

@@ -1,0 +1,76 @@
+"""One classifier's run over the scored rows."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from coquina.batch.evaluation import Evaluation
+from coquina.batch.evaluation.blinding import blinded
+from coquina.batch.evaluation.rows import KnownRow, scored_rows
+from coquina.batch.evaluation.running import models_of
+from coquina.batch.evaluation.truth import TruthReader
+from coquina.cli.evaluate_input import KnownTable
+from coquina.cli.job_setup import JobSetup
+from coquina.cli.options import text_of
+from coquina.cli.terminal import progress_bar
+from coquina.cost import Meter
+from coquina.errors import ConfigurationError
+from coquina.models import LocalModel
+from coquina_prompts import PromptsUnavailable
+
+_UNCHECKED = ("(unknown)",)
+
+
+class Side:
+    """Making one checks its prompts and models, and sends nothing."""
+
+    def __init__(self, setup: JobSetup, known: KnownTable, *, compares_packs: bool) -> None:
+        self.setup, self._known = setup, known
+        vault = setup.state.vault()
+        self._meter = Meter(vault)
+        self.job = job = setup.job(known.table, known.columns, vault, self._meter)
+        job.classifier, self._left_out = blinded(
+            job.classifier, known.texts(), compares_packs=compares_packs
+        )
+        self._labels: dict[str | None, list[str]] = {}
+        self.is_local = False
+        for client in job.clients():
+            # A client without a usable prompt has no labels, and its rows fail.
+            with suppress(ConfigurationError, PromptsUnavailable):
+                self._labels[client] = list(job.classifier.labels_for(client))
+                self.is_local |= isinstance(job.classifier.model_for(client), LocalModel)
+        self._all_labels = list(dict.fromkeys(n for own in self._labels.values() for n in own))
+
+    def truth(self, like: Sequence[KnownRow] | None = None) -> list[KnownRow]:
+        """Read the true labels. One that is unknown is an error, unless `like` has read it."""
+        job, multi, rows = self.job, self.job.classifier.multi, []
+        readers = {client: TruthReader(own, multi=multi) for client, own in self._labels.items()}
+        anyones = TruthReader(self._all_labels, multi=multi)
+        cells = zip(self._known.cells.items(), job.table.rows(), job.row_clients(), strict=True)
+        for place, ((number, cell), row, client) in enumerate(cells):
+            if client in readers and like is None:
+                truth = readers[client].read(cell, f"{job.table.name}, data row {number}")
+            elif like is None:
+                truth = anyones.match(cell) or _UNCHECKED
+            else:
+                truth = readers.get(client, anyones).match(like[place].truth) or like[place].truth
+            rows.append(KnownRow(number, text_of(row, job.columns), truth))
+        return rows
+
+    def run(self, truth: Sequence[KnownRow], described: Sequence[str] = ()) -> Evaluation:
+        with (
+            self._meter,
+            progress_bar("Scoring", len(truth)) as report,
+            closing(self.job.rows(report)) as labelled,
+        ):
+            outcomes = [outcome for _, outcome in labelled]
+        size = self.setup.settings.pack_size
+        return Evaluation(
+            name=", ".join([models_of(outcomes), *described, *[f"packs of {size}"] * bool(size)]),
+            rows=scored_rows(truth, outcomes),
+            labels=self._all_labels,
+            multi=self.job.classifier.multi,
+            skipped=self._known.skipped,
+            examples_left_out=self._left_out,
+            usage=self._meter.usage,
+            cost=self._meter.cost,
+        )
