@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from coquina.cli import classify, correct, credentials, decisions, mask, prompts, run, usage, vault
+from coquina.cli import (
+    classify,
+    correct,
+    credentials,
+    decisions,
+    mask,
+    prompts,
+    review,
+    run,
+    usage,
+    vault,
+)
 from coquina.cli.evaluate import evaluate
 from coquina.cli.terminal import complain
 from coquina.errors import ConfigurationError
@@ -26,6 +37,7 @@ app.command()(correct.correct)
 app.command()(decisions.decisions)
 app.command("eval")(evaluate)
 app.command()(mask.mask)
+app.command()(review.review)
 app.command()(run.run)
 app.command()(usage.usage)
 app.add_typer(credentials.app, name="credentials")

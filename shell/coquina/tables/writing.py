@@ -1,5 +1,6 @@
 """The way out: the input's rows, with our columns after them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -47,11 +48,14 @@ class TableWriter:
 
 
 @contextmanager
-def write_table(path: str | Path, header: Sequence[str], *, like: Table) -> Iterator[TableWriter]:
+def write_table(
+    path: str | Path, header: Sequence[str], *, like: Table, in_place: bool = False
+) -> Iterator[TableWriter]:
     """Write a table in the format that the suffix names, else as CSV. "-" is standard output.
 
     `header` names every column, added ones too. Cells from `like` keep their types where the
-    format has them. A file appears only if the block ends without an exception.
+    format has them. A file appears only if the block ends without an exception. Only with
+    `in_place` may it replace the file that `like` was read from.
     """
     suffix = Path(path).suffix.lower()
     if suffix in _UNWRITTEN_SUFFIXES:
@@ -60,13 +64,18 @@ def write_table(path: str | Path, header: Sequence[str], *, like: Table) -> Iter
             "Name a .csv, .tsv, .xlsx, .json, .jsonl or .parquet with -o."
         )
     name = "standard output" if str(path) == "-" else str(path)
-    with open_target(path, like.file_status) as stream:
+    source = _permissions_only(like.file_status) if in_place else like.file_status
+    with open_target(path, source) as stream:
         with reporting(name):
             sink = _open_sink(stream, name, suffix, header, like)
         with closing(sink):
             yield TableWriter(sink, name, len(header))
             with reporting(name):
                 sink.finish()
+
+
+def _permissions_only(status: os.stat_result | None) -> os.stat_result | None:
+    return status and os.stat_result((status.st_mode, *[0] * 9))
 
 
 def _open_sink(

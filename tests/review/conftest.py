@@ -1,0 +1,120 @@
+import csv
+import http.client
+import json
+import os
+import signal
+import subprocess
+from urllib.parse import urlsplit
+
+import pytest
+
+from coquina.batch.decisions import Decisions
+from coquina.batch.result_columns import RESULT_COLUMNS
+from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output
+from coquina.cli.state import State
+from coquina.tables import read_table, write_table
+from coquina.tables.reading import table_of
+from support import LABELS, command
+
+# Text, label, status, confidence.
+ROWS = [
+    ("sure of this", "other", "ok", "0.990"),
+    ("charged twice", "technical", "review", "0.400"),
+    ("less sure", "billing", "ok", "0.700"),
+    ("no answer came", "", "failed", ""),
+    ("Charged  twice", "technical", "review", "0.400"),
+    ("hard to say", "other", "review", "0.100"),
+]
+
+
+class Labelled:
+    """An output with chosen confidences, recorded as `classify` records it."""
+
+    def __init__(self, path, rows, labels, multi):
+        self.path, self.vault = path, State().vault()
+        self.labels = labels if isinstance(labels, dict) else {None: labels}
+        header, marks = ["client", "text", *RESULT_COLUMNS], {c: Marks() for c in self.labels}
+        with table_of(header, []) as like, write_table(path, header, like=like) as writer:
+            for text, label, status, confidence, *client in rows:
+                note = "" if status == "ok" else "doubtful"
+                cells = [label, status, confidence, "model", "v1", note]
+                writer.write([*(client or [""]), text], cells)
+                marks[client[0] if client else None].add(text, Mark(label, status, "model", "v1"))
+        results, parts = {name: name for name in RESULT_COLUMNS}, []
+        for client, names in self.labels.items():
+            named = dict.fromkeys(names, "")
+            part = Output(client, client and "client", ["text"], results, named, None, multi)
+            parts.append((part, marks[client]))
+        Ledger(self.vault).record(path, parts)
+
+    def rows(self):
+        with read_table(self.path) as table:
+            return [dict(zip(table.header, row, strict=True)) for row in table.rows()]
+
+    def decisions(self, client=None):
+        saved = Decisions(self.vault, labels=self.labels[client], client=client).export()
+        return {decision.text: decision.labels for decision in saved}
+
+    def edit(self, number, label):
+        rows = self.rows()
+        rows[number - 1]["label"] = label
+        with self.path.open("w", newline="") as stream:
+            csv.writer(stream).writerows([rows[0], *(row.values() for row in rows)])
+
+
+class Review:
+    """The real command, running."""
+
+    def __init__(self, *arguments):
+        self.process = subprocess.Popen(
+            command("review", "--no-browser", *arguments),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "HF_HUB_OFFLINE": "1"},
+        )
+        self.link = self.process.stdout.readline().strip()
+        assert self.link, self.process.stderr.read()
+        self.address = urlsplit(self.link)
+
+    def request(self, method, path, body=None, headers=None, query=None):
+        connection = http.client.HTTPConnection(self.address.netloc, timeout=60)
+        query = self.address.query if query is None else query
+        connection.request(method, f"{path}?{query}", body, headers or {})
+        response = connection.getresponse()
+        response.text = response.read().decode()
+        connection.close()
+        return response
+
+    def call(self, name, **body):
+        response = self.request("POST", f"/api/{name}", json.dumps(body))
+        assert response.status == 200, response.text
+        return json.loads(response.text)
+
+    def stop(self, how=signal.SIGINT):
+        self.process.send_signal(how)
+        self.output = "".join(self.process.communicate(timeout=60))
+        return self.process.returncode
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    def make(rows=ROWS, *, name="out.csv", labels=LABELS, multi=False, padding=0):
+        filler = [(f"filler {n}", "other", "ok", "0.999") for n in range(padding)]
+        return Labelled(tmp_path / name, [*rows, *filler], labels, multi)
+
+    return make
+
+
+@pytest.fixture
+def review():
+    started = []
+
+    def start(*arguments):
+        started.append(Review(*arguments))
+        return started[-1]
+
+    yield start
+    for running in started:
+        if running.process.returncode is None:
+            running.stop(signal.SIGKILL)
