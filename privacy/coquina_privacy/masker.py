@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cache
 from os import PathLike
+from typing import Any
 
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import DETECTORS
@@ -110,15 +111,32 @@ class Masker:
         memory, decoded = Memory(self._finder), Decoded(text)
         return memory.complete(decoded, memory.learn(decoded))
 
-    def session(self, *, prefix: str = "", shared: Session | None = None) -> Session:
+    def session(
+        self,
+        *,
+        prefix: str = "",
+        shared: Session | None = None,
+        joining: Session | None = None,
+        resuming: Mapping[str, Any] | None = None,
+    ) -> Session:
         """Start a set of placeholders for one item or conversation.
 
         Args:
             prefix: "VAR" or "EXAMPLE", for placeholders that no item can have.
             shared: A session whose placeholders this one also restores, and whose values it
                 also hides. It is never altered.
+            joining: A session whose placeholders this one uses and adds to, under our own rules.
+            resuming: What `Session.state` returned.
         """
-        return Session(self._finder, prefix, shared) if self._enabled else _idle_session()
+        if not self._enabled:
+            return _idle_session()
+        session = Session(self._finder, prefix, shared)
+        if joining is not None and not isinstance(joining, OffSession):
+            session._continue(joining._pseudonyms, joining._declared)
+        elif resuming is not None:
+            session._pseudonyms.resume(resuming)
+            session._continue(session._pseudonyms, dict(resuming["declared"]))
+        return session
 
     def __repr__(self) -> str:
         if not self._enabled:

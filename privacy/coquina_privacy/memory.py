@@ -39,9 +39,11 @@ class Memory:
 
     def remember(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
         for start, end, kind in spans:
-            value = decoded.original[start:end]
-            if value in self._unlisted:
-                continue
+            self.note(decoded.original[start:end], kind)
+        return spans
+
+    def note(self, value: str, kind: str) -> None:
+        if value not in self._unlisted:
             self._unlisted[value] = kind
             if kind == "PERSON":
                 for word in words_of(Decoded(value).text):
@@ -51,7 +53,6 @@ class Memory:
         if len(self._unlisted) > _FEW_VALUES:
             self._detected = _listed(self._unlisted, self._detected or Phrases())
             self._unlisted = {}
-        return spans
 
     def complete(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
         """Add the known and remembered values to a text's spans, sorted and made disjoint."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from coquina_privacy.kinds import ANY_KIND, LITERAL, PREFIXES
 from coquina_privacy.placeholders import (
@@ -69,6 +70,20 @@ class Pseudonyms:
 
     def values(self) -> list[tuple[str, str]]:
         return [(kind, value) for value, (kind, _) in self._by_value.items() if kind != LITERAL]
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "values": [[*label, value] for label, value in self._values.items()],
+            "placeholders": [[value, *entry] for value, entry in self._by_value.items()],
+            "reserved": sorted(self._reserved),
+            "counts": dict(self._counts),
+        }
+
+    def resume(self, state: Mapping[str, Any]) -> None:
+        self._values = {Label(name, number): value for name, number, value in state["values"]}
+        self._by_value = {value: (kind, shown) for value, kind, shown in state["placeholders"]}
+        self._reserved = {Label(*label) for label in state["reserved"]}
+        self._counts = dict(state["counts"])
 
     def restore(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -29,12 +30,13 @@ class Session:
     It lives in memory only, and cannot be pickled or copied. Mask from one thread at a time.
     """
 
-    __slots__ = ("_finder", "_memory", "_pseudonyms")
+    __slots__ = ("_declared", "_finder", "_is_echo", "_memory", "_pseudonyms")
 
     def __init__(self, finder: Finder, prefix: str = "", shared: Session | None = None) -> None:
         if prefix and prefix not in PREFIXES:
             raise ValueError('A session\'s prefix is "VAR", "EXAMPLE" or empty.')
-        self._finder = finder
+        self._finder, self._is_echo = finder, False
+        self._declared: dict[str, str] = {}
         self._memory: Memory = Memory(finder, shared._memory if shared else None)
         self._pseudonyms: Pseudonyms = Pseudonyms(
             finder.kinds, prefix, shared._pseudonyms if shared else None
@@ -49,6 +51,7 @@ class Session:
         if type(item) is not str or annotation not in (None, str):
             for value, kind in private_values(item, annotation):
                 self._memory.declare(value, kind)
+                self._declared[value] = kind
 
     def mask(self, text: str) -> Masked:
         """Replace personal data by placeholders. `restore` gives back exactly `text`."""
@@ -135,6 +138,25 @@ class Session:
         """The kind and real value of all that this session has replaced, in order."""
         return self._pseudonyms.values()
 
+    def state(self) -> dict[str, Any]:
+        """Return JSON data for `Masker.session(resuming=)`. It holds the real values: seal it."""
+        return self._pseudonyms.state() | {"declared": dict(self._declared)}
+
+    def echoing(self) -> Session:
+        """This session, for text from somebody who was given its placeholders. They stay."""
+        view = object.__new__(type(self))
+        for name in Session.__slots__:
+            setattr(view, name, getattr(self, name))
+        view._is_echo = True
+        return view
+
+    def _continue(self, pseudonyms: Pseudonyms, declared: dict[str, str]) -> None:
+        self._pseudonyms, self._declared = pseudonyms, declared
+        for value, kind in declared.items():
+            self._memory.declare(value, kind)
+        for kind, value in pseudonyms.values():
+            self._memory.note(value, kind)
+
     def only_placeholders(self, masked: str) -> bool:
         """Whether masking replaced something and left no letter or digit beside it."""
         if "[" not in masked:
@@ -160,6 +182,9 @@ class Session:
         """Add the input's own lookalikes where restoring would take them for placeholders."""
         if not may_hold_placeholder(text):
             return spans
+        if self._is_echo:
+            own = [m for m in mentions(text) if self._pseudonyms.value(m.label) is not None]
+            return _outside(spans, [(mention.start, mention.end) for mention in own], text)
         # Each gap is read alone, as it will be once brackets stand on either side of it.
         starts = (0, *(span.end for span in spans))
         literals = [
@@ -208,6 +233,18 @@ class OffSession(Session):
 
     def restorer(self, *, strict: bool = False) -> Restorer:
         return Restorer(None, strict=strict)
+
+
+def _outside(spans: list[Span], holes: list[tuple[int, int]], text: str) -> list[Span]:
+    """Return the parts of the spans that lie outside the holes, and hold a letter or digit."""
+    parts, ends = [], [end for _, end in holes]
+    for start, end, kind in spans:
+        index = bisect_right(ends, start)
+        while index < len(holes) and holes[index][0] < end:
+            parts.append(Span(start, holes[index][0], kind))
+            start, index = holes[index][1], index + 1
+        parts.append(Span(start, end, kind))
+    return [part for part in parts if any(map(str.isalnum, text[part.start : part.end]))]
 
 
 def _digits(number: float) -> str:

@@ -5,6 +5,7 @@ from coquina.batch.agent import BatchAgent
 from coquina.batch.classifier import Classifier
 from coquina.batch.decisions import Decisions
 from coquina.batch.journal import Journal
+from coquina.conversations import Conversations
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.declared import load_agent, load_agents
@@ -18,6 +19,7 @@ __all__ = [
     "Budget",
     "Classifier",
     "ConfigurationError",
+    "Conversations",
     "Credentials",
     "Decisions",
     "Failure",

@@ -1,14 +1,44 @@
 """An agent for one input at a time."""
 
-from typing import Unpack
+import asyncio
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Unpack
 
 from coquina.background import run_blocking
-from coquina.errors import Failure
+from coquina.conversations import Conversations
+from coquina.conversations.store import Conversation
+from coquina.dialogue import Dialogue
+from coquina.errors import ConfigurationError, Failure
+from coquina.events import Emit, Finished, Progress
+from coquina.listeners import notify
 from coquina.loop.items import to_outcome, to_question
-from coquina.loop.questions import Answer, Answered
-from coquina.loop.shell import Item, Result, RunOptions, Shell
-from coquina.loop.single import SingleAsker
+from coquina.loop.questions import Answer
+from coquina.loop.shell import AgentOptions, Item, Result, RunOptions, Shell
+from coquina.loop.single import SingleAsker, answer_to
+from coquina.loop.streaming import blocking, events_of, text_of
+from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
+from coquina.tools.approval import Approver
+from coquina.tools.pool import Usable, chosen, usable
+from coquina.tools.protocol import AnyTool, Tool
+from coquina_privacy import Session
+from coquina_prompts import Prompt
+
+
+class SingleOptions(AgentOptions, total=False):
+    tools: Iterable[AnyTool] | None
+    approve: Approver | None
+    max_steps: int | None
+    conversations: Conversations | None
+
+
+class TurnOptions(RunOptions, total=False):
+    """`tools` replace the agent's own, and `services` reach them through `ToolContext`."""
+
+    tools: Iterable[AnyTool] | None
+    services: object
+    conversation: str | None
 
 
 class Agent(Shell[Item, Result]):
@@ -17,19 +47,121 @@ class Agent(Shell[Item, Result]):
     Faults of the model, the network or the reply never raise: they give a failed outcome.
     """
 
-    async def run(self, item: Item, **options: Unpack[RunOptions]) -> Outcome[Result]:
-        context = await self._start(**options)
-        question = to_question(context, item)
-        if isinstance(question, Failure):
-            return to_outcome(context, item, Answer(failure=question))
-        answers: list[Answer] = []
+    tools: Sequence[AnyTool] = ()
+    max_steps: int = 10
+    conversations: Conversations | None = None
 
-        async def keep(answered: Answered) -> None:
-            answers.extend(answer for _, answer in answered)
+    def __init__(
+        self,
+        model: AnyModel | str | None = None,
+        *,
+        tools: Iterable[AnyTool] | None = None,
+        approve: Approver | None = None,
+        max_steps: int | None = None,
+        conversations: Conversations | None = None,
+        **options: Unpack[AgentOptions],
+    ) -> None:
+        self._approver: Approver | None = approve or getattr(self, "approve", None)
+        self._tools = self._approvable(usable(self.tools if tools is None else tools, self))
+        self._set_number("max_steps", max_steps, least=1)
+        self.conversations = conversations or self.conversations
+        super().__init__(model, **options)
 
-        await self._remembering(context, SingleAsker(context)).answer([question], keep)
-        return to_outcome(context, item, answers[0], question.usage)
+    async def run(self, item: Item, **options: Unpack[TurnOptions]) -> Outcome[Result]:
+        return await self._run_one(item, None, None, **options)
 
-    def run_sync(self, item: Item, **options: Unpack[RunOptions]) -> Outcome[Result]:
+    def run_sync(self, item: Item, **options: Unpack[TurnOptions]) -> Outcome[Result]:
         """`run`, from any thread, inside a running event loop or not."""
         return run_blocking(self.run(item, **options))
+
+    def stream(
+        self, item: Item, *, suggestions: int = 0, **options: Unpack[TurnOptions]
+    ) -> AsyncGenerator[Progress | Finished[Result], None]:
+        """Yield events as the run goes, with that many follow-up questions. `Finished` is last."""
+        return events_of(partial(self._run_one, item, None, suggestions=suggestions, **options))
+
+    def stream_text(self, item: Item, **options: Unpack[TurnOptions]) -> AsyncGenerator[str, None]:
+        """Yield the text alone. If the run fails, it raises `RunFailed` at the end."""
+        return text_of(self.stream(item, **options))
+
+    def stream_sync(
+        self, item: Item, *, suggestions: int = 0, **options: Unpack[TurnOptions]
+    ) -> Generator[Progress | Finished[Result], None, None]:
+        return blocking(self.stream(item, suggestions=suggestions, **options))
+
+    def stream_text_sync(
+        self, item: Item, **options: Unpack[TurnOptions]
+    ) -> Generator[str, None, None]:
+        return blocking(self.stream_text(item, **options))
+
+    async def _run_one(
+        self,
+        item: Item,
+        joining: Session | None,
+        emit: Emit | None,
+        *,
+        tools: Iterable[AnyTool] | None = None,
+        services: object = None,
+        conversation: str | None = None,
+        suggestions: int = 0,
+        **options: Unpack[RunOptions],
+    ) -> Outcome[Result]:
+        held = None if conversation is None else await self._open(conversation, options)
+        session = held.session if held else self._masker.session(joining=joining)
+        context = await self._start(session, **options)
+        offered = self._tools_for(context.prompt) if tools is None else usable(tools, self)
+        self._approvable(offered)
+        with context.traced() as traced:
+            question = to_question(context, item)
+            if not isinstance(question, Failure) and (
+                failure := (context := context.settled()).blocked
+            ):
+                question = failure
+            if isinstance(question, Failure):
+                outcome = to_outcome(context, item, Answer(failure=question))
+            elif offered or held or emit:
+                dialogue = Dialogue(
+                    context,
+                    offered,
+                    self.max_steps,
+                    self._approver,
+                    services,
+                    held,
+                    emit,
+                    suggestions,
+                )
+                outcome = await dialogue.ask(question, self._remembering)
+            else:
+                answer = await answer_to(self._remembering(context, SingleAsker(context)), question)
+                outcome = to_outcome(context, item, answer, question)
+            traced.used(outcome.usage)
+            if outcome.failure:
+                traced.failed(outcome.failure.kind)
+        await notify(context.listeners, [outcome])
+        return outcome
+
+    async def _open(self, conversation: str, options: RunOptions) -> Conversation:
+        if self.conversations is None:
+            raise ConfigurationError(
+                f"{type(self).__name__} keeps no conversations. Pass conversations=Conversations() "
+                "to keep them in memory, or Conversations(vault)."
+            )
+        whose = options.get("client"), options.get("user")
+        return await asyncio.to_thread(self.conversations.open, conversation, *whose, self._masker)
+
+    def _tools_for(self, prompt: Prompt) -> Sequence[Usable]:
+        names = prompt.settings.get("tools")
+        return self._tools if names is None else chosen(names, self._pool())
+
+    def _pool(self) -> Mapping[str, Any]:
+        """What a stored prompt's `tools` may name."""
+        return {each.name: each for each in self._tools if isinstance(each, Tool)}
+
+    def _approvable(self, tools: Sequence[Usable]) -> Sequence[Usable]:
+        for each in tools:
+            if each.approval and self._approver is None:
+                raise ConfigurationError(
+                    f"{each!r} needs approval, and {type(self).__name__} has nobody to ask. "
+                    "Pass approve=, a function from an ApprovalRequest to True or False."
+                )
+        return tools

@@ -3,6 +3,8 @@
 import asyncio
 import atexit
 import concurrent.futures
+import contextvars
+import inspect
 import os
 import queue
 import threading
@@ -116,6 +118,26 @@ def iterate_blocking(
         call.result()
     finally:
         call.stop()
+
+
+async def call_plain_or_async(function: Callable[[], Any]) -> Any:
+    """Await an async function. A plain one gets a thread, which cannot hold up the exit."""
+    if inspect.iscoroutinefunction(function):
+        return await function()
+    ended: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    ended.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            ended.set_result(function())
+        except StopIteration:  # A future refuses to carry it.
+            ended.set_exception(RuntimeError("StopIteration"))
+        except BaseException as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    result = await asyncio.wrap_future(ended)
+    return await result if inspect.isawaitable(result) else result
 
 
 @atexit.register

@@ -1,30 +1,46 @@
 """Agents declared in files: system-prompt.md, and optionally agent.yaml."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from coquina.agent import Agent
+from coquina.agent import Agent, SingleOptions
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import as_configuration_error
 from coquina.loop.shell import AgentOptions
 from coquina.models.specs import AnyModel, refuse_settings, resolve_model
 from coquina.results.result_type import ResultType, result_type_for_schema
+from coquina.tools.pool import pool_of
+from coquina.tools.protocol import AnyTool
 from coquina_prompts import Prompt
+
+
+class LoadOptions(SingleOptions, total=False):
+    """`tool_pool` adds to the registered tools: a list, a module's name or a .py file."""
+
+    tool_pool: str | Path | Iterable[AnyTool] | None
 
 
 class DeclaredAgent(Agent[Any, Any]):
     """Gives text, or JSON data if its file has an `output_schema`. On failure it gives None."""
 
     def __init__(
-        self, key: str, model: AnyModel | str | None, **options: Unpack[AgentOptions]
+        self,
+        key: str,
+        model: AnyModel | str | None,
+        pool: Mapping[str, AnyTool],
+        **options: Unpack[SingleOptions],
     ) -> None:
-        self.key = key
+        self.key, self._named_tools = key, pool
         super().__init__(model, **options)
 
     def on_failure(self, item: Any) -> None:
         return None
+
+    def _pool(self) -> Mapping[str, AnyTool]:
+        return self._named_tools
 
     def _annotation(self) -> Any:
         return str
@@ -36,7 +52,7 @@ class DeclaredAgent(Agent[Any, Any]):
 
 
 def load_agent(
-    folder: str | Path, model: AnyModel | str | None = None, **options: Unpack[AgentOptions]
+    folder: str | Path, model: AnyModel | str | None = None, **options: Unpack[LoadOptions]
 ) -> DeclaredAgent | Classifier:
     """Check a folder's files, its clients' too, and return a `Classifier` if it has labels.
 
@@ -56,20 +72,28 @@ def load_agent(
     is_classifier = any(prompt.labels for prompt in declared)
     if not is_classifier and not any(prompt.text for prompt in declared if not prompt.client):
         raise ConfigurationError(f"{path} has no {PROMPT_FILE}. Write the agent's prompt there.")
-    for prompt in filter(None, resolved):
-        place = (path / "clients" / prompt.client if prompt.client else path) / AGENT_FILE
-        _check(prompt, place, model, is_classifier)
+    given = dict[str, Any](options)
+    pool = pool_of(given.pop("tool_pool", None))
+    if given.pop("tools", None) is not None:
+        raise ConfigurationError("agent.yaml lists the tools. Offer yours to it as `tool_pool`.")
     agent: DeclaredAgent | Classifier
     if is_classifier:
-        agent = Classifier(None, model, key=path.name, **options)
+        shared = {name: v for name, v in given.items() if name in AgentOptions.__optional_keys__}
+        agent = Classifier(None, model, key=path.name, **shared)
     else:
-        agent = DeclaredAgent(path.name, model, **options)
+        agent = DeclaredAgent(path.name, model, pool, **given)
+    for prompt in filter(None, resolved):
+        try:
+            _check(prompt, agent, model)
+        except ConfigurationError as error:
+            place = (path / "clients" / prompt.client if prompt.client else path) / AGENT_FILE
+            raise ConfigurationError(f"{place}: {error}") from None
     agent.description = declared[0].settings.get("description", "")
     return agent
 
 
 def load_agents(
-    folder: str | Path, model: AnyModel | str | None = None, **options: Unpack[AgentOptions]
+    folder: str | Path, model: AnyModel | str | None = None, **options: Unpack[LoadOptions]
 ) -> dict[str, DeclaredAgent | Classifier]:
     """Load each subfolder, by name."""
     names = sorted(path.name for path in Path(folder).glob("[!._]*/"))
@@ -78,11 +102,13 @@ def load_agents(
     return {name: load_agent(Path(folder, name), model, **options) for name in names}
 
 
-def _check(prompt: Prompt, place: Path, model: AnyModel | str | None, is_classifier: bool) -> None:
-    if tools := prompt.settings.get("tools"):
-        raise ConfigurationError(f"{place}: tools: there is no tool named {tools[0]}.")
-    if is_classifier and "output_schema" in prompt.settings:
-        raise ConfigurationError(f"{place}: output_schema: this agent has labels elsewhere.")
+def _check(prompt: Prompt, agent: DeclaredAgent | Classifier, model: AnyModel | str | None) -> None:
+    if isinstance(agent, DeclaredAgent):
+        agent._approvable(agent._tools_for(prompt))
+    elif prompt.settings.get("tools"):
+        raise ConfigurationError("tools: an agent with labels cannot call tools.")
+    elif "output_schema" in prompt.settings:
+        raise ConfigurationError("output_schema: this agent has labels elsewhere.")
     if spec := model or prompt.model:
         sampling = [
             name for name in ("temperature", "max_output_tokens") if name in prompt.settings
@@ -90,4 +116,4 @@ def _check(prompt: Prompt, place: Path, model: AnyModel | str | None, is_classif
         try:
             refuse_settings(resolve_model(spec), sampling)
         except ConfigurationError as error:
-            raise ConfigurationError(f"{place}: model: {error}") from None
+            raise ConfigurationError(f"model: {error}") from None

@@ -26,6 +26,8 @@ class FailureKind(StrEnum):
     INPUT_ERROR = "input_error"
     EMPTY_INPUT = "empty_input"
     MASKING = "masking"
+    BLOCKED = "blocked"
+    STEP_LIMIT = "step_limit"
     NOT_SENT = "not_sent"
 
 

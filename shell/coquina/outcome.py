@@ -1,5 +1,6 @@
 """The result of running an agent on one item."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
@@ -8,6 +9,24 @@ from coquina.usage import NO_USAGE, Usage
 
 Result_co = TypeVar("Result_co", covariant=True)
 Source = Literal["model", "cache", "local", "human"]
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """One call of a tool. `arguments`, `result` and `error` hold real values."""
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    result: Any = field(default=None, repr=False)
+    status: Literal["ok", "error", "timeout", "invalid", "refused"] = "ok"
+    error: str = field(default="", repr=False)
+    seconds: float = 0
+    request_id: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
 
 
 @dataclass(frozen=True)
@@ -24,6 +43,8 @@ class Outcome(Generic[Result_co]):
     model: str = ""
     usage: Usage = NO_USAGE
     review_reason: str = ""
+    tool_calls: tuple[ToolUse, ...] = ()
+    request_id: str = field(default="", compare=False)
 
     @property
     def ok(self) -> bool:

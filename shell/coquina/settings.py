@@ -15,6 +15,7 @@ class Settings(BaseSettings):
     coquina_database_url: SecretStr | None = None
     coquina_key: SecretStr | None = None
     coquina_prompts_token: SecretStr | None = None
+    coquina_trace_key: SecretStr | None = None
     coquina_model: str | None = None
     coquina_azure_entra: bool = False
     openai_model: str | None = None

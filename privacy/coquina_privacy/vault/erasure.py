@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from coquina_privacy.spelling import loose_spelling
 from coquina_privacy.vault.database import delete_in, select_in
 from coquina_privacy.vault.keyring import Drawer
-from coquina_privacy.vault.mentions import drop_stale_mentions, holders_of, loose_spelling
+from coquina_privacy.vault.mentions import drop_stale_mentions, holders_of
 from coquina_privacy.vault.schema import mentions, records, tokens
 from coquina_privacy.vault.tokens import digests_of, stored_values
 

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -36,36 +36,52 @@ class Store:
         with self._keyring.reading(client) as drawer:
             if drawer is None:
                 return [None] * len(keys)
-            digests = self._digests(drawer, keys)
-            query = sa.select(records.c.digest, records.c.sealed)
-            query = query.where(records.c.client == drawer.client)
-            if max_age is not None:
-                query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
-            found = {
-                digest: self._opened(drawer, digest, sealed)
-                for digest, sealed in select_in(drawer.connection, query, records.c.digest, digests)
-            }
+            return self._read(drawer, keys, max_age)
+
+    def _read(self, drawer: Drawer, keys: Sequence[bytes], max_age: timedelta | None) -> list[Any]:
+        digests = self._digests(drawer, keys)
+        query = sa.select(records.c.digest, records.c.sealed)
+        query = query.where(records.c.client == drawer.client)
+        if max_age is not None:
+            query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
+        found = {
+            digest: self._opened(drawer, digest, sealed)
+            for digest, sealed in select_in(drawer.connection, query, records.c.digest, digests)
+        }
         return [found.get(digest) for digest in digests]
 
     def put(self, entries: Sequence[Record], *, client: str | None) -> None:
         """Save all of them or none, replacing those with the same keys."""
-        if not entries:
-            return
-        database = self._keyring.database
+        if entries:
+            with self._keyring.writing(client) as drawer:
+                self._write(drawer, entries)
+
+    def update(
+        self, key: bytes, change: Callable[[Any], Record | None], *, client: str | None
+    ) -> None:
+        """Save what `change` makes of the key's data (None if it has none), unless that is None.
+
+        No thread or process can write in between. `change` must not use the vault.
+        """
         with self._keyring.writing(client) as drawer:
-            digests = self._digests(drawer, (entry.key for entry in entries))
-            place, now = drawer.place(self._name), _milliseconds_ago()
-            sealed = drawer.keys.cipher.seal_all(
-                [json.dumps(entry.data).encode() for entry in entries],
-                [place + digest for digest in digests],
-            )
-            latest = sorted(dict(zip(digests, sealed, strict=True)).items())
-            rows = [(drawer.client, digest, self._name, now, blob) for digest, blob in latest]
-            insert = database.insert(records)
-            newer = {"sealed": insert.excluded.sealed, "saved_at": insert.excluded.saved_at}
-            upsert = insert.on_conflict_do_update(index_elements=["client", "digest"], set_=newer)
-            insert_rows(drawer.connection, upsert, rows)
-            add_mentions(database, drawer, zip(digests, (e.mentions for e in entries), strict=True))
+            if record := change(self._read(drawer, [key], None)[0]):
+                self._write(drawer, [record])
+
+    def _write(self, drawer: Drawer, entries: Sequence[Record]) -> None:
+        database = self._keyring.database
+        digests = self._digests(drawer, (entry.key for entry in entries))
+        place, now = drawer.place(self._name), _milliseconds_ago()
+        sealed = drawer.keys.cipher.seal_all(
+            [json.dumps(entry.data).encode() for entry in entries],
+            [place + digest for digest in digests],
+        )
+        latest = sorted(dict(zip(digests, sealed, strict=True)).items())
+        rows = [(drawer.client, digest, self._name, now, blob) for digest, blob in latest]
+        insert = database.insert(records)
+        newer = {"sealed": insert.excluded.sealed, "saved_at": insert.excluded.saved_at}
+        upsert = insert.on_conflict_do_update(index_elements=["client", "digest"], set_=newer)
+        insert_rows(drawer.connection, upsert, rows)
+        add_mentions(database, drawer, zip(digests, (e.mentions for e in entries), strict=True))
 
     def clients(self) -> list[str | None]:
         """List who has records here. None stands for those saved with no client."""
@@ -112,18 +128,26 @@ class Store:
         )
         if client is not None:
             old &= records.c.client == client_name(client)
+        return self._delete_where(old)
+
+    def clear(self, *, client: str | None) -> int:
+        """Delete all the records of one client, and return how many."""
+        its_own = records.c.client == client_name(client)
+        return self._delete_where(its_own & (records.c.store == self._name))
+
+    def _delete_where(self, doomed: sa.ColumnElement[bool]) -> int:
         count = 0
         with self._keyring.database.transaction() as connection:
-            names = connection.scalars(sa.select(records.c.client).where(old).distinct()).all()
+            names = connection.scalars(sa.select(records.c.client).where(doomed).distinct()).all()
         for name in names:
             with self._keyring.database.transaction() as connection:
                 self._keyring.lock(connection, name)
                 count += connection.execute(
-                    sa.delete(records).where(old, records.c.client == name)
+                    sa.delete(records).where(doomed, records.c.client == name)
                 ).rowcount
                 drop_stale_mentions(connection, name)
         if count:
-            self._keyring.database.scrub(f"Records expired: {count}.")
+            self._keyring.database.scrub(f"Records deleted: {count}.")
         return count
 
 

@@ -21,7 +21,8 @@ from coquina.batch.job import Feed, Job, Progress, handfuls
 from coquina.batch.journal import Journal
 from coquina.batch.packer import Packer
 from coquina.batch.self_check import LARGE_JOB, SelfCheck, can_be_checked
-from coquina.errors import Failure
+from coquina.errors import ConfigurationError, Failure
+from coquina.events import Emit
 from coquina.loop.context import RunContext
 from coquina.loop.generics import item_annotation
 from coquina.loop.items import to_question
@@ -32,6 +33,7 @@ from coquina.models.concurrency import MOST_CALLS
 from coquina.models.specs import AnyModel
 from coquina.outcome import Interrupted, Outcome
 from coquina.tables.frames import Frame
+from coquina_privacy import Session
 
 FrameType = TypeVar("FrameType")
 
@@ -74,6 +76,8 @@ class BatchAgent(Shell[Item, Result]):
         )
         self._set_number("pack_size", pack_size, least=1)
         self._set_number("concurrency", concurrency, least=1)
+        if getattr(self, "tools", None):
+            raise ConfigurationError("Tools need an Agent: a BatchAgent's items share each call.")
         super().__init__(model, **options)
 
     async def run(
@@ -138,14 +142,29 @@ class BatchAgent(Shell[Item, Result]):
         )
         return labelled
 
+    async def _run_one(
+        self,
+        item: Item,
+        joining: Session | None,
+        emit: Emit | None,
+        *,
+        services: object = None,
+        **options: Unpack[RunOptions],
+    ) -> Outcome[Result]:
+        outcomes: list[Outcome[Result]] = []
+        job = await self._job(None, self._masker.session(joining=joining), **options)
+        await _collect(job, [item], outcomes)
+        return outcomes[0]
+
     async def _job(
         self,
         memory: int | None,
+        session: Session | None = None,
         *,
         progress: Callable[[int], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> Job:
-        context, meter = await self._start(**options), Progress(progress)
+        context, meter = await self._start(session, **options), Progress(progress)
         asker, feed = self._answerer(context, meter)
         answerer = Deduplicator(context, self._remembering(context, asker), memory)
         chain, feed = self._in_front(context, answerer, asker, feed, meter)

@@ -31,8 +31,10 @@ from coquina.loop.items import as_text, to_question
 from coquina.loop.prompting import as_configuration_error
 from coquina.loop.questions import Answerer, Question
 from coquina.models import LocalModel
+from coquina.models.protocol import is_deferred
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType, result_type_for
+from coquina_privacy import Session
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
 
@@ -179,23 +181,24 @@ class Classifier(BatchAgent[Any, Value]):
             return "local"
         raise ConfigurationError(f"{self._no_model_message()} {reason}")
 
-    async def _start(self, **options: Any) -> RunContext:
-        context = await super()._start(**options)
-        is_deferred = getattr(context.model, "is_deferred", False)
-        if self.cascade and (is_deferred or isinstance(context.model, LocalModel)):
+    async def _start(self, session: Session | None, **options: Any) -> RunContext:
+        context = await super()._start(session, **options)
+        if self.cascade and (is_deferred(context.model) or isinstance(context.model, LocalModel)):
             raise ConfigurationError(
                 "The cascade learns in rounds from a large model that answers at once. Name one, "
                 'such as "openai:NAME", without the Batch API; or drop the cascade.'
             )
         if isinstance(context.model, LocalModel):
+            if options.get("system") is not None:
+                raise ConfigurationError('"local" cannot read `system`. Leave it out.')
             if context.prompt.text:
                 log.warning(
                     '"local" reads only the labels of %s, not its text.', context.prompt_version
                 )
             # Nothing leaves the process, so the embedded model reads the real text.
-            return replace(context, masker=context.masker.switched_off())
+            return replace(context, masker=context.masker.switched_off(), session=None)
         # A batch cannot be asked again in another way if its model refuses them.
-        return replace(context, wants_logprobs=not is_deferred)
+        return replace(context, wants_logprobs=not is_deferred(context.model))
 
     def _prepare(self, context: RunContext, item: Any) -> Question | Failure:
         # A data frame marks a missing text with NaN, which differs from itself.

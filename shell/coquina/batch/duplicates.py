@@ -64,7 +64,8 @@ class Deduplicator:
         if answer.failure and answer.failure.kind in _PASSING:
             return
         # Without its value, which holds one row's real data.
-        self._known[key] = answer if answer.value is answer.data else replace(answer, value=None)
+        is_bare = answer.value is answer.data and not answer.checked
+        self._known[key] = answer if is_bare else replace(answer, value=None, checked=None)
         if self._memory is not None and len(self._known) > self._memory:
             self._known.popitem(last=False)
 
@@ -80,7 +81,8 @@ class Deduplicator:
 
     def _for_row(self, question: Question, answer: Answer) -> Answer:
         if answer.failure is None:
-            return replace(answer, value=to_answer(self._context, question, answer.data).value)
+            own = to_answer(self._context, question, answer.data)
+            return replace(answer, value=own.value, checked=own.checked)
         # A validator may have rejected the first row's real values and accept this row's.
         if answer.data is not None:
             try:

@@ -3,16 +3,17 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
 from coquina.errors import Failure, FailureKind
+from coquina.listeners import notify
 from coquina.loop.context import RunContext
 from coquina.loop.items import to_outcome
 from coquina.loop.questions import Answer, Answered, Answerer, Question
 from coquina.outcome import Outcome
-from coquina.usage import NO_USAGE
 
 _CHARACTERS_A_ROW_HELD = 1500
 _HANDFUL = 50
@@ -87,6 +88,7 @@ class Job:
         self._distinct_wanted = feed.first_block
         self._tasks: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
+        self._handing: list[Outcome[Any]] = []
         self._crash: BaseException | None = None
 
     async def outcomes(
@@ -100,6 +102,9 @@ class Job:
                 if self._crash:
                     raise self._crash
                 if ready := self._take_ready():
+                    self._handing = ready
+                    await notify(self._context.listeners, ready)
+                    self._handing = []
                     yield ready
                 elif more and self._has_room():
                     try:
@@ -119,7 +124,7 @@ class Job:
 
     def abandon(self, rest: list[Any]) -> list[Outcome[Any]]:
         """After a stop, return outcomes for the items not yet handed back, finished or not."""
-        held = [self._outcome(item, question) for item, question in self._rows]
+        held = self._handing + [self._outcome(item, question) for item, question in self._rows]
         return held + [to_outcome(self._context, item, _NOT_SENT) for item in rest[len(held) :]]
 
     def _has_room(self) -> bool:
@@ -154,9 +159,13 @@ class Job:
             return True
         finally:
             self._unanswered += len(block)
-            task = asyncio.create_task(self._answerer.answer(block, self._deliver))
+            task = asyncio.create_task(self._answer(block))
             self._tasks.add(task)
             task.add_done_callback(self._block_ended)
+
+    async def _answer(self, block: list[Question]) -> None:
+        with self._context.traced() if block else nullcontext():
+            await self._answerer.answer(block, self._deliver)
 
     def _admit(self, items: list[Any]) -> list[Question]:
         prepared = [self._prepare(self._context, item) for item in items]
@@ -195,5 +204,5 @@ class Job:
 
     def _outcome(self, item: Any, question: Question | Failure) -> Outcome[Any]:
         if isinstance(question, Failure):
-            return to_outcome(self._context, item, Answer(failure=question), NO_USAGE)
-        return to_outcome(self._context, item, question.answer or _NOT_SENT, question.usage)
+            return to_outcome(self._context, item, Answer(failure=question))
+        return to_outcome(self._context, item, question.answer or _NOT_SENT, question)

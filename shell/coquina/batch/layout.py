@@ -11,7 +11,7 @@ from coquina.loop.context import RunContext
 from coquina.loop.exchange import Correction
 from coquina.loop.questions import Question
 from coquina.loop.single import PLACEHOLDER_NOTE, has_masked_numbers, schema_reminder
-from coquina.models import Message, Reply, ReplySchema
+from coquina.models import Message, Reply, ReplySchema, Request
 from coquina.results.choosing import agreed, unwrap
 from coquina.results.lenient_json import Unfinished
 from coquina.results.replies import InvalidReply, decoded, json_values, without_thinking
@@ -32,6 +32,7 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 class PackLayout:
     def __init__(self, context: RunContext) -> None:
+        self._context = context
         self._result = result = context.result
         # An object's fields sit beside the id, which saves tokens, unless it has an id itself.
         self._flat = result.is_object and result.shape.fields.match("id") is None
@@ -40,13 +41,12 @@ class PackLayout:
         if context.masker.enabled and "enum" not in result.schema:
             self.system += f" {PLACEHOLDER_NOTE}"
 
-    def compose(
-        self, questions: Sequence[Question], correction: Correction | None
-    ) -> tuple[tuple[Message, ...], ReplySchema | None]:
+    def compose(self, questions: Sequence[Question], correction: Correction | None) -> Request:
         system, schema = self.system, self.schema(has_masked_numbers(self._result, questions))
         if correction:
             system += f"\n\n{_complaint(correction.problems)}\n{schema_reminder(schema)}"
-        return (Message("system", Masked(system)), Message("user", _pack(questions))), schema
+        messages = Message("system", Masked(system)), Message("user", _pack(questions))
+        return self._context.request(messages, schema)
 
     def schema(self, masked_numbers: bool = False) -> ReplySchema:
         return _schema(self._result, self._flat, masked_numbers)

@@ -16,6 +16,7 @@ from coquina.loop.gateway import line_to
 from coquina.loop.questions import Answer, Answered, Deliver, Question
 from coquina.models import Model
 from coquina.models.health import TRANSIENT, health_of
+from coquina.models.protocol import is_deferred
 from coquina.usage import estimate_tokens
 
 _MOST_PACK_TOKENS = 16_000
@@ -43,7 +44,7 @@ class Packer:
         self._layout = PackLayout(context)
         self._healths = [health_of(member) for member in getattr(model, "members", [model])]
         # Answers that come hours later give nothing to adapt to, and need no turns.
-        self.is_deferred: bool = getattr(model, "is_deferred", False)
+        self.is_deferred = is_deferred(model)
         self._concurrency = concurrency
         self._under_way = 0
         self._pack_ended = asyncio.Event()
@@ -138,13 +139,18 @@ class Packer:
             await deliver(answered)
 
         exchange = Exchange(
-            self._context, self._line, self._layout, pack, note_and_deliver, for_job=True
+            self._context,
+            self._line,
+            self._layout,
+            pack,
+            note_and_deliver,
+            split_after=self._failures_before_split,
         )
         try:
             if self._hopeless:
                 await deliver([(question, Answer(failure=self._hopeless)) for question in pack])
                 return
-            await exchange.run(self._failures_before_split)
+            await exchange.run()
         finally:
             self._under_way -= 1
             self._pack_ended.set()

@@ -18,6 +18,7 @@ from coquina.cli.options import client_in, text_of
 from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.models.protocol import is_deferred
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
 from coquina.tables import Table
@@ -100,8 +101,8 @@ class Labelling:
         self, groups: Mapping[str | None, list[Row]], report: Report, before: int
     ) -> dict[str | None, list[Outcome[Any]]]:
         # A batch may take a day, so no client waits for another's.
-        is_deferred = any(getattr(model, "is_deferred", False) for model in self.stand_ins.values())
-        turns = asyncio.Semaphore(len(groups) if is_deferred else _CLIENTS_AT_ONCE)
+        is_slow = any(map(is_deferred, self.stand_ins.values()))
+        turns = asyncio.Semaphore(len(groups) if is_slow else _CLIENTS_AT_ONCE)
         done = Counter[str | None]()
 
         def note(client: str | None, count: int) -> None:

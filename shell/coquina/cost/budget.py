@@ -11,6 +11,7 @@ from coquina.cost.estimates import expected_usage
 from coquina.cost.prices import Price, answerer_of, dollars, prices_of
 from coquina.errors import ConfigurationError, FailureKind
 from coquina.models import Model, ModelError, Reply, Request
+from coquina.models.protocol import is_deferred
 from coquina.usage import Usage
 
 _MARGIN = 1.2
@@ -47,8 +48,7 @@ class Budget:
         """Return what puts a run's calls to `model` under this budget."""
         self.check(model)
         error = self._errors.setdefault(model.name, _Underestimate())
-        is_deferred = getattr(model, "is_deferred", False)
-        return partial(_Budgeted, self, prices_of(model), error, is_deferred)
+        return partial(_Budgeted, self, prices_of(model), error, is_deferred(model))
 
     def _reserve(self, amount: float, *, alone: bool) -> bool:
         """Say whether the call may go now. Raise if it never will."""

@@ -13,7 +13,7 @@ _TOKENS_PER_REPLY = 300
 
 def expected_usage(request: Request) -> Usage:
     """Assume short answers, no reasoning and no help from the provider's cache."""
-    sent = sum(estimate_tokens(each.text) + _TOKENS_PER_MESSAGE for each in request.messages)
+    sent = sum(estimate_tokens(text) + _TOKENS_PER_MESSAGE for text in request.texts())
     if request.schema:
         sent += estimate_tokens(json.dumps(request.schema.schema))
     items = _items_in(request)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from coquina.cost.prices import Price, answerer_of, prices_of
 from coquina.models import Model, Reply, Request
+from coquina.models.protocol import is_deferred
 from coquina.usage import NO_USAGE, Usage
 from coquina_privacy import VaultError
 from coquina_privacy.vault.record import Record
@@ -83,8 +84,7 @@ class Meter:
 
     def wrapper(self, model: Model, client: str | None) -> Callable[[Model], Model]:
         """Return what counts a run's calls to `model`."""
-        is_deferred = getattr(model, "is_deferred", False)
-        return partial(_Metered, self, client, prices_of(model), is_deferred)
+        return partial(_Metered, self, client, prices_of(model), is_deferred(model))
 
     def _add(self, client: str | None, model: str, usage: Usage, cost: float | None) -> None:
         key = client, model

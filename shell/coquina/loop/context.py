@@ -1,11 +1,14 @@
 """Everything that one run needs, fixed when it starts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from coquina.errors import Failure
-from coquina.models import Model
+from coquina import tracing
+from coquina.errors import Failure, FailureKind
+from coquina.listeners import Listener
+from coquina.loop.checks import Check
+from coquina.models import Message, Model, ReplySchema, Request
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType
 from coquina_privacy import Masked, Masker, Session
@@ -38,9 +41,50 @@ class RunContext:
     # Why every answer needs review, or why nothing may be sent at all.
     doubt: str = ""
     blocked: Failure | None = None
+    # The one session of a run that has a single item, and how to mask the instructions in it.
+    session: Session | None = None
+    instruct: Callable[[], Masked] | None = None
+    input_checks: Sequence[Check] = ()
+    output_checks: Sequence[Check] = ()
+    listeners: Sequence[Listener] = ()
+    agent: str = ""
+    request_id: str = ""
+    user: str | None = field(default=None, repr=False)
+
+    def settled(self) -> "RunContext":
+        """Mask the instructions again, now that the session has met the item's values."""
+        if self.instruct is None:
+            return self
+        try:
+            return replace(self, instructions=self.instruct(), instruct=None)
+        except Exception as error:
+            return replace(self, blocked=masking_failure(error))
+
+    def request(
+        self, messages: Iterable[Message], schema: ReplySchema | None, **more: Any
+    ) -> Request:
+        sampling = self.temperature, self.max_output_tokens
+        return Request(tuple(messages), schema, *sampling, self.wants_logprobs, **more)
+
+    def traced(self) -> tracing.Operation:
+        if not tracing.is_on():
+            return tracing.UNTRACED
+        about = {
+            "gen_ai.agent.name": self.agent,
+            "gen_ai.request.model": self.model.name,
+            "coquina.client": self.client,
+            "coquina.prompt_version": self.prompt_version,
+            "coquina.request.id": self.request_id,
+            "user.hash": tracing.fingerprint(self.user, self.client),
+        }
+        return tracing.operation("invoke_agent", self.agent, about)
 
     def request_basis(self, system: str) -> object:
         """Return what bears on a chat model's answer. The output limit only bears on failures."""
         endpoint = getattr(self.model, "endpoint", type(self.model).__qualname__)
         schema = self.result.schema, self.result.definitions
         return [endpoint, self.model.name, system, schema, self.parse is None, self.temperature]
+
+
+def masking_failure(error: Exception) -> Failure:
+    return Failure(FailureKind.MASKING, f"Masking raised {type(error).__name__}; nothing was sent.")

@@ -12,7 +12,7 @@ from coquina.loop.context import RunContext
 from coquina.loop.gateway import send
 from coquina.loop.items import to_answer
 from coquina.loop.questions import Answer, Deliver, Question
-from coquina.models import Message, Model, ModelError, Reply, ReplySchema, Request
+from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.health import LONGEST_WAIT, TRANSIENT
 from coquina.results.replies import InvalidReply, is_apology
 from coquina.usage import NO_USAGE
@@ -37,9 +37,7 @@ class Correction:
 class Layout(Protocol):
     """How questions are put to a model, and how its reply is divided among them."""
 
-    def compose(
-        self, questions: Sequence[Question], correction: Correction | None
-    ) -> tuple[tuple[Message, ...], ReplySchema | None]: ...
+    def compose(self, questions: Sequence[Question], correction: Correction | None) -> Request: ...
 
     def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
         """Return each question's part of the reply, or an `InvalidReply` in its place."""
@@ -51,7 +49,11 @@ class Layout(Protocol):
 
 
 class Exchange:
-    """One series of attempts. Afterwards, `open` holds a failed answer for each question left."""
+    """One series of attempts. Afterwards, `open` holds a failed answer for each question left.
+
+    It also ends if the model calls tools, and `calling` is then that reply. A job's exchange has
+    `split_after`: several questions stop early after that many failed calls, to be split.
+    """
 
     def __init__(
         self,
@@ -61,21 +63,20 @@ class Exchange:
         questions: Sequence[Question],
         deliver: Deliver,
         *,
-        for_job: bool = False,
+        split_after: Callable[[], int] | None = None,
     ) -> None:
-        self._for_job = for_job
+        self._split_after = split_after
+        self.calling: Reply | None = None
         self.open: dict[Question, Answer] = dict.fromkeys(questions, Answer())
         self.error: ModelError | None = None
         self.wants_split = False
         self._context, self._model, self._layout, self._deliver = context, model, layout, deliver
-        self._correction: Correction | None = None
+        self.correction: Correction | None = None
         self._failed_attempts = 0
         self._call_failures = 0
         self._cut_offs = 0
 
-    async def run(self, split_after: Callable[[], int] = lambda: 2) -> None:
-        """Several questions stop early after `split_after()` failed calls, to be split."""
-        self._split_after = split_after
+    async def run(self) -> None:
         await self._attempt()
         # Most calls succeed, and setting tenacity up costs a tenth of one.
         if self.open:
@@ -90,11 +91,8 @@ class Exchange:
         return next((answer.failure for answer in self.open.values()), None)
 
     async def _attempt(self) -> None:
-        context, questions = self._context, list(self.open)
-        messages, schema = self._layout.compose(questions, self._correction)
-        request = Request(
-            messages, schema, context.temperature, context.max_output_tokens, context.wants_logprobs
-        )
+        questions = list(self.open)
+        self._request = request = self._layout.compose(questions, self.correction)
         try:
             reply = await send(self._model, request)
         except ModelError as error:
@@ -103,7 +101,9 @@ class Exchange:
         self.error = None
         for question, share in zip(questions, reply.usage.split(len(questions)), strict=True):
             question.usage = share if question.usage is NO_USAGE else question.usage + share
-        if reply.finish == "refusal" or (schema and is_apology(reply.text)):
+        if request.tools and reply.calls and reply.finish == "stop":
+            self.calling, self.open = reply, {}
+        elif reply.finish == "refusal" or (request.schema and is_apology(reply.text)):
             self._fail_call(ModelError(FailureKind.REFUSED, "The model refused the input."))
         else:
             await self._settle(questions, reply)
@@ -116,7 +116,7 @@ class Exchange:
         """Deliver the good answers of a reply, and note what is wrong with the others."""
         cut_off = reply.finish == "length"
         answered = []
-        self.open, self._correction = {}, Correction(reply.text)
+        self.open, self.correction = {}, Correction(reply.text)
         parts = self._layout.divide(reply, questions)
         confidences = self._layout.confidences(reply, parts)
         for question, part, confidence in zip(questions, parts, confidences, strict=True):
@@ -131,7 +131,7 @@ class Exchange:
                 self.open[question] = Answer(
                     data, failure=TRUNCATED if cut_off else invalid.failure
                 )
-                self._correction.problems.append("it was cut off" if cut_off else str(invalid))
+                self.correction.problems.append("it was cut off" if cut_off else str(invalid))
         if answered:
             await self._deliver(answered)
 
@@ -139,17 +139,19 @@ class Exchange:
         failure = self.failure
         if failure is None or (state.outcome and state.outcome.failed):
             return False
+        if self._request.stream and self._request.stream.has_shown_text:
+            return False
         if self.error and (self.error.lasting or (self.error.retry_after or 0) > LONGEST_WAIT):
             return False
         if failure.kind is FailureKind.RATE_LIMITED:
             # It uses up no retry: the breaker ends the wait if nothing gets through.
-            return self._context.retries > 0 or self._for_job
+            return self._context.retries > 0 or self._split_after is not None
         self._failed_attempts += 1
         self._call_failures += failure.kind in TRANSIENT
         self._cut_offs += failure is TRUNCATED
         if self._failed_attempts > self._context.retries or self._cut_offs > _MOST_CUT_OFFS:
             return False
-        if len(self.open) > 1:
+        if len(self.open) > 1 and self._split_after:
             self.wants_split = failure is TRUNCATED or self._call_failures >= self._split_after()
         return not self.wants_split and (failure.kind in TRANSIENT or self.error is None)
 

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from coquina.errors import Failure, FailureKind
+from coquina.loop.checks import AskAgain, checked
 from coquina.loop.context import RunContext
 from coquina.loop.questions import Answer, Question
 from coquina.outcome import Outcome
 from coquina.results.replies import InvalidReply, json_values
-from coquina.usage import NO_USAGE, Usage
+from coquina.usage import NO_USAGE
 from coquina_privacy import Masked, PlaceholderError, Session
 
 MAX_ITEM_CHARACTERS = 10_000_000
@@ -37,7 +38,7 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
         return context.blocked
     step = FailureKind.MASKING, "Masking"
     try:
-        session = context.masker.session(shared=context.variables)
+        session = context.session or context.masker.session(shared=context.variables)
         session.declare(item, context.item_type)
         step = FailureKind.INPUT_ERROR, "shape_input"
         if (shaped := context.shape_input(item)) is None:
@@ -45,6 +46,11 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
         plain = as_text(shaped)
         if len(plain) > MAX_ITEM_CHARACTERS:
             return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
+        if context.input_checks:
+            verdict = checked(context.input_checks, plain, session)
+            if verdict.failure:
+                return verdict.failure
+            plain = as_text(verdict.value)
         step = FailureKind.MASKING, "Masking"
         if not isinstance(plain, JsonText):
             return Question(item, plain, session.mask(plain), False, session)
@@ -57,11 +63,11 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
 
 def to_answer(context: RunContext, question: Question, data: Any) -> Answer:
     """Restore and validate what the model wrote for this question. Raises `InvalidReply`."""
-    if type(data) is str and data in context.result.literals:
-        return Answer(data, data)
     session = question.session
     try:
-        if context.parse is None:
+        if type(data) is str and data in context.result.literals:
+            value = data
+        elif context.parse is None:
             value = context.result.validate(data, partial(session.restore, strict=True))
         else:
             value = _parse(context.parse, _restored_text(data, session))
@@ -69,7 +75,12 @@ def to_answer(context: RunContext, question: Question, data: Any) -> Answer:
         raise InvalidReply(
             "it has a placeholder that this input does not; copy placeholders exactly"
         ) from None
-    return Answer(data, value)
+    if not context.output_checks:
+        return Answer(data, value)
+    verdict = checked(context.output_checks, value, session)
+    if isinstance(verdict.objection, AskAgain):
+        raise InvalidReply(verdict.objection.reason.rstrip("."), FailureKind.BLOCKED)
+    return Answer(data, value, checked=verdict)
 
 
 def _parse(parse: Any, raw: str) -> Any:
@@ -101,21 +112,26 @@ def _json_escape(value: str) -> str:
 
 
 def to_outcome(
-    context: RunContext, item: Any, answer: Answer, usage: Usage = NO_USAGE
+    context: RunContext, item: Any, answer: Answer, question: Question | None = None
 ) -> Outcome[Any]:
-    failed = answer.failure is not None
+    value, failure = answer.value, answer.failure
+    if context.output_checks and question and not failure and answer.source != "human":
+        verdict = answer.checked or checked(context.output_checks, value, question.session)
+        value, failure = verdict.value, verdict.failure
+    failed = failure is not None
     reason = ""
     if not failed and answer.source != "human":
         reason = context.doubt or answer.doubt or (_UNSURE if answer.needs_review else "")
     return Outcome(
-        value=context.on_failure(item) if failed else answer.value,
+        value=context.on_failure(item) if failed else value,
         item=item,
-        failure=answer.failure,
+        failure=failure,
         needs_review=failed or bool(reason),
         confidence=answer.confidence,
         source=answer.source,
         prompt_version=context.prompt_version,
         model=answer.model or context.model.name,
-        usage=usage,
+        usage=question.usage if question else NO_USAGE,
+        request_id=context.request_id,
         review_reason=reason,
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.items import as_text
 from coquina.models import ModelError, Reply, Request
-from coquina_privacy import Masker, Session
+from coquina_privacy import Session
 from coquina_prompts import Prompt, PromptError, PromptSource, client_name
 from coquina_prompts.variables import fill, variable_names
 
@@ -56,17 +56,12 @@ async def look_up(source: PromptSource, key: str, client: str | None) -> Prompt 
         return await asyncio.to_thread(source.get, key, client=client)
 
 
-def filled_text(
-    text: str, variables: Mapping[str, object], masker: Masker
-) -> tuple[str, Session | None]:
-    """Return the text with masked values in it, and their session if anything was masked."""
-    if "{{" not in text:
-        return text, None
+def filled_text(text: str, variables: Mapping[str, object], session: Session) -> str:
+    """Return a stored prompt's text with its variables in it, masked."""
     used = {name: variables[name] for name in variable_names(text) if name in variables}
-    session = masker.session(prefix="VAR")
     session.declare(used)
     # As one object, so that a variable's name is a cue and its value is masked in the others.
     masked = session.mask_data(json.loads(as_text(used)))
     values = dict(zip(used, map(as_text, masked.values()), strict=True))
     with as_configuration_error():
-        return fill(text, values), session if session.values() else None
+        return fill(text, values)

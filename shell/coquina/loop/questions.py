@@ -6,6 +6,7 @@ from hashlib import blake2b
 from typing import Any, Protocol
 
 from coquina.errors import Failure
+from coquina.loop.checks import Checked
 from coquina.loop.context import RunContext
 from coquina.outcome import Source
 from coquina.usage import NO_USAGE, Usage
@@ -27,6 +28,8 @@ class Answer:
     needs_review: bool = False
     model: str = ""
     doubt: str = ""
+    # What the guardrails made of `value`, once they have seen it.
+    checked: Checked | None = None
 
 
 @dataclass(slots=True, repr=False, eq=False)

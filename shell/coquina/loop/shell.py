@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Generic, TypedDict, TypeVar
+from inspect import iscoroutinefunction
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
-from coquina.errors import ConfigurationError, Failure, FailureKind
-from coquina.loop.context import RunContext
+from coquina.errors import ConfigurationError, Failure
+from coquina.listeners import Listener
+from coquina.loop.checks import Check
+from coquina.loop.context import RunContext, masking_failure
 from coquina.loop.generics import item_annotation, result_annotation
 from coquina.loop.items import as_text
 from coquina.loop.prompting import (
@@ -26,6 +30,7 @@ from coquina.loop.prompting import (
 from coquina.loop.questions import Answerer, Layer
 from coquina.loop.spending import as_budget, spending_wrappers
 from coquina.models import LocalModel
+from coquina.models.protocol import is_deferred
 from coquina.models.specs import (
     CHOICES,
     AnyModel,
@@ -35,7 +40,7 @@ from coquina.models.specs import (
 )
 from coquina.results.choosing import choose_answer
 from coquina.results.result_type import ResultType, result_type_for
-from coquina_privacy import Masked, Masker
+from coquina_privacy import Masked, Masker, Session
 from coquina_prompts import Prompt, PromptSource, PromptsUnavailable
 
 Item = TypeVar("Item")
@@ -54,16 +59,23 @@ class AgentOptions(TypedDict, total=False):
     temperature: float | None
     max_output_tokens: int | None
     retries: int | None
+    input_checks: Sequence[Check] | None
+    output_checks: Sequence[Check] | None
+    listeners: Sequence[Listener] | None
 
 
 class RunOptions(TypedDict, total=False):
-    """Keywords of `run` and its variants."""
+    """Keywords of `run` and its variants. `system` replaces the prompt, and is masked."""
 
     client: str | None
     model: AnyModel | str | None
     variables: Mapping[str, object] | None
     meter: Meter | None
     budget: Budget | float | None
+    system: str | None
+    max_output_tokens: int | None
+    user: str | None
+    request_id: str | None
 
 
 class Shell(ABC, Generic[Item, Result]):
@@ -80,6 +92,9 @@ class Shell(ABC, Generic[Item, Result]):
     credentials: Credentials | None = None
     meter: Meter | None = None
     budget: Budget | float | None = None
+    input_checks: Sequence[Check] = ()
+    output_checks: Sequence[Check] = ()
+    listeners: Sequence[Listener] = ()
 
     def __init__(
         self,
@@ -94,7 +109,13 @@ class Shell(ABC, Generic[Item, Result]):
         temperature: float | None = None,
         max_output_tokens: int | None = None,
         retries: int | None = None,
+        input_checks: Sequence[Check] | None = None,
+        output_checks: Sequence[Check] | None = None,
+        listeners: Sequence[Listener] | None = None,
     ) -> None:
+        self.input_checks = self.input_checks if input_checks is None else input_checks
+        self.output_checks = self.output_checks if output_checks is None else output_checks
+        self.listeners = self.listeners if listeners is None else listeners
         model = self.model if model is None else model
         masker = self.masker if masker is None else masker
         self._prompts = self.prompts if prompts is None else prompts
@@ -141,11 +162,8 @@ class Shell(ABC, Generic[Item, Result]):
         return self._credentials.apply(model, client) if self._credentials else model
 
     def _set_number(self, name: str, given: object, least: int, kind: Any = int) -> None:
-        value: Any = getattr(self, name) if given is None else given
-        if value is not None and not (isinstance(value, kind) and value >= least):
-            whole = "whole " if kind is int else ""
-            raise ConfigurationError(f"`{name}` must be a {whole}number, at least {least}.")
-        setattr(self, name, value)
+        value = getattr(self, name) if given is None else given
+        setattr(self, name, checked_number(name, value, least, kind))
 
     def _check_definition(self) -> None:
         name = type(self).__name__
@@ -159,6 +177,14 @@ class Shell(ABC, Generic[Item, Result]):
             raise ConfigurationError("`meter` must be a Meter.")
         if self._budget is not None:
             as_budget(self._budget)
+        for checks in (self.input_checks, self.output_checks):
+            if not isinstance(checks, Sequence) or not all(map(_is_plain_function, checks)):
+                raise ConfigurationError("Guardrails come as a list of plain functions, not async.")
+        listeners: object = self.listeners
+        if not (
+            isinstance(listeners, Sequence) and all(isinstance(x, Listener) for x in listeners)
+        ):
+            raise ConfigurationError("`listeners` is a list, as in [on_outcome(f), on_tool(g)].")
         if self._prompts is not None and not self.key:
             raise ConfigurationError(f"{name} needs a `key` to look up in `prompts`.")
         if self._prompts is None:
@@ -230,16 +256,23 @@ class Shell(ABC, Generic[Item, Result]):
             f"COQUINA_MODEL and OPENAI_MODEL. Name one: {CHOICES}."
         )
 
-    async def _start(
-        self,
-        *,
-        client: str | None = None,
-        model: AnyModel | str | None = None,
-        variables: Mapping[str, object] | None = None,
-        meter: Meter | None = None,
-        budget: Budget | float | None = None,
-    ) -> RunContext:
-        client = checked_client(client)
+    async def _start(self, session: Session | None, **options: Unpack[RunOptions]) -> RunContext:
+        """`session` is that of the run's only item. Without it, each item gets its own."""
+        _check_options(options)
+        context = await self._resolved(options)
+        context = replace(
+            context,
+            session=session,
+            listeners=self.listeners,
+            agent=self.key or type(self).__name__,
+            request_id=options.get("request_id") or os.urandom(8).hex(),
+            user=options.get("user"),
+        )
+        return context if context.blocked else self._instructed(context, options)
+
+    async def _resolved(self, options: RunOptions) -> RunContext:
+        """Find the client's prompt and model."""
+        client, model = checked_client(options.get("client")), options.get("model")
         stored, doubt = None, ""
         try:
             if self._prompts is not None:
@@ -252,10 +285,7 @@ class Shell(ABC, Generic[Item, Result]):
         prompt = self._complete(stored)
         result = self._result_type(prompt)
         chosen = self._choose_model(stored) if model is None else self._usable(model)
-        if (
-            getattr(chosen, "is_deferred", False)
-            and checked_client(vars(chosen)["client"]) != client
-        ):
+        if is_deferred(chosen) and checked_client(vars(chosen)["client"]) != client:
             raise ConfigurationError(
                 "This model keeps one client's records. Run it for that client."
             )
@@ -265,21 +295,15 @@ class Shell(ABC, Generic[Item, Result]):
             name: self._given_sampling.get(name, prompt.settings.get(name, getattr(self, name)))
             for name in ("temperature", "max_output_tokens")
         }
+        sampling["max_output_tokens"] = (
+            options.get("max_output_tokens") or sampling["max_output_tokens"]
+        )
         refuse_settings(chosen, (name for name, value in sampling.items() if value is not None))
         if check := getattr(chosen, "check", None):
             check()
-        meter, budget = meter or self._meter, self._budget if budget is None else budget
+        meter, budget = options.get("meter") or self._meter, options.get("budget")
+        budget = self._budget if budget is None else budget
         is_counted = meter is not None or budget is not None
-        wrappers = spending_wrappers(chosen, client, meter, budget) if is_counted else ()
-        try:
-            text, session = filled_text(prompt.text, variables or {}, self._masker)
-            # Stored and built-in prompt text is the one thing that is sent as written.
-            instructions = Masked(self._instructions(prompt, text))
-        except ConfigurationError:
-            raise
-        except Exception as error:
-            message = f"Masking raised {type(error).__name__}; nothing was sent."
-            return self._blocked(client, Failure(FailureKind.MASKING, message))
         cls: type = type(self)
         return RunContext(
             client=client,
@@ -290,14 +314,43 @@ class Shell(ABC, Generic[Item, Result]):
             on_failure=self.on_failure,
             prompt=prompt,
             prompt_version=stored.version_label if stored else "fallback",
-            instructions=instructions,
             item_type=item_annotation(cls, Shell),
             parse=self._checked_parse if self._overrides_parse() else None,
             retries=self.retries,
-            variables=session,
-            wrappers=wrappers,
+            wrappers=spending_wrappers(chosen, client, meter, budget) if is_counted else (),
             doubt=doubt,
+            input_checks=self.input_checks,
+            output_checks=self.output_checks,
             **sampling,
+        )
+
+    def _instructed(self, context: RunContext, options: RunOptions) -> RunContext:
+        """Write the system message. Stored and built-in text is all that is sent as written."""
+        prompt, system = context.prompt, options.get("system")
+        has_values = system is not None or "{{" in prompt.text
+        # What a whole pack shares has placeholders that no item can have.
+        session = context.session or self._masker.session(prefix="VAR") if has_values else None
+
+        def instruct() -> Masked:
+            text = prompt.text
+            if session and system is not None:
+                text = session.mask(system)
+            elif session:
+                text = filled_text(text, options.get("variables") or {}, session)
+            return Masked(self._instructions(prompt, text))
+
+        try:
+            instructions = instruct()
+        except ConfigurationError:
+            raise
+        except Exception as error:
+            return replace(context, blocked=masking_failure(error))
+        return replace(
+            context,
+            instructions=instructions,
+            instruct=instruct if has_values else None,
+            variables=session if session and session.values() else None,
+            prompt_version=context.prompt_version if system is None else "override",
         )
 
     def _blocked(self, client: str | None, failure: Failure) -> RunContext:
@@ -311,6 +364,28 @@ class Shell(ABC, Generic[Item, Result]):
 
     def _checked_parse(self, raw: str) -> Any:
         return _validator(self._annotation())((self.parse(raw),))[0]
+
+
+def checked_number(name: str, value: Any, least: float, kind: Any = int) -> Any:
+    if value is not None and not (isinstance(value, kind) and value >= least):
+        whole = "whole " if kind is int else ""
+        raise ConfigurationError(f"`{name}` must be a {whole}number, at least {least}.")
+    return value
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    """An override that cannot be applied is an error, so that it is never dropped in silence."""
+    for name, value in options.items():
+        if name not in RunOptions.__optional_keys__:
+            raise ConfigurationError(f"This agent cannot apply `{name}` to a run.")
+        is_text = isinstance(value, str) and value.strip()
+        if name in ("system", "user", "request_id") and not (value is None or is_text):
+            raise ConfigurationError(f"`{name}` must be text, and not blank.")
+    checked_number("max_output_tokens", options.get("max_output_tokens"), least=1)
+
+
+def _is_plain_function(check: object) -> bool:
+    return callable(check) and not iscoroutinefunction(check)
 
 
 @lru_cache(maxsize=512)

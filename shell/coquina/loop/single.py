@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from coquina.errors import Failure
 from coquina.loop.context import RunContext
 from coquina.loop.exchange import Correction, Exchange
 from coquina.loop.gateway import line_to
-from coquina.loop.questions import Deliver, Question
-from coquina.models import Message, Reply, ReplySchema
+from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
+from coquina.loop.turn import Turn
+from coquina.models import Message, Reply, ReplySchema, Request
 from coquina.results.choosing import choose_answer
 from coquina.results.replies import InvalidReply, prose
 from coquina.results.result_type import ResultType
@@ -35,36 +37,60 @@ def schema_reminder(schema: ReplySchema) -> str:
     return f"Reply with JSON alone that fits this schema: {written}"
 
 
-class SingleAsker:
-    """The `Answerer` behind `Agent`."""
+async def answer_to(answerer: Answerer, question: Question) -> Answer:
+    answers: list[Answer] = []
 
-    def __init__(self, context: RunContext) -> None:
-        self._context, self._model = context, line_to(context)
+    async def keep(answered: Answered) -> None:
+        answers.extend(answer for _, answer in answered)
+
+    await answerer.answer([question], keep)
+    return answers[0]
+
+
+class SingleAsker:
+    """The `Answerer` behind `Agent`: one exchange, and one more after each round of tool calls."""
+
+    def __init__(self, context: RunContext, turn: Turn | None = None) -> None:
+        self._context, self._model, self._turn = context, line_to(context), turn or Turn()
 
     def basis(self, questions: Sequence[Question]) -> object:
         return self._context.request_basis(self._context.instructions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
-        layout = SingleLayout(self._context)
         for question in questions:
+            await self._answer(question, deliver)
+
+    async def _answer(self, question: Question, deliver: Deliver) -> None:
+        turn, layout, is_retry = self._turn, SingleLayout(self._context, self._turn), False
+        while True:
             exchange = Exchange(self._context, self._model, layout, [question], deliver)
             await exchange.run()
-            await deliver(list(exchange.open.items()))
+            if not (turn.tools and (reply := exchange.calling)):
+                return await deliver(list(exchange.open.items()))
+            if turn.narrator:
+                turn.narrator.pause()
+            is_retry |= exchange.correction is not None
+            results = await turn.tools.call(reply, is_retry=is_retry)
+            if isinstance(results, Failure):
+                return await deliver([(question, Answer(failure=results))])
+            calling = Message("assistant", Masked(reply.text), reply.calls, native=reply.native)
+            turn.steps += (calling, *results)
 
 
 class SingleLayout:
-    def __init__(self, context: RunContext) -> None:
-        self._context = context
+    def __init__(self, context: RunContext, turn: Turn) -> None:
+        self._context, self._turn = context, turn
 
-    def compose(
-        self, questions: Sequence[Question], correction: Correction | None
-    ) -> tuple[tuple[Message, ...], ReplySchema | None]:
-        (question,) = questions
-        system, result = self._context.instructions, self._context.result
-        if self._context.variables or question.session.values():
+    def compose(self, questions: Sequence[Question], correction: Correction | None) -> Request:
+        (question,), context, turn = questions, self._context, self._turn
+        system, result = context.instructions, context.result
+        # Values may come later, and the first message should stay the same for the cache.
+        may_follow = context.masker.enabled and (turn.tools or turn.history)
+        if may_follow or question.session.values():
             system = Masked(f"{system}\n\n{PLACEHOLDER_NOTE}")
         schema = None if result.is_text else _schema(result, has_masked_numbers(result, questions))
-        messages = [Message("system", system), Message("user", question.masked)]
+        asked = Message("user", question.masked)
+        messages = [Message("system", system), *turn.history, asked, *turn.steps]
         if correction:
             # The model wrote this from masked text, so it holds nothing that it was not sent.
             if correction.reply.strip() and len(correction.reply) <= _LONGEST_ECHO:
@@ -72,7 +98,10 @@ class SingleLayout:
             again = schema_reminder(schema) if schema else "Reply again."
             complaint = f"Your reply was not valid: {correction.problems[0]}. {again}"
             messages.append(Message("user", Masked(complaint)))
-        return tuple(messages), schema
+        if turn.narrator:
+            turn.narrator.begin()
+        tools = turn.tools.specs() if turn.tools else ()
+        return context.request(messages, schema, tools=tools, stream=turn.narrator)
 
     def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
         if reply.finish == "length":

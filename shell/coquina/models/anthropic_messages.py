@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
-from coquina.models.protocol import Part, Reply, Request, Text, Thinking, ToolCall
-from coquina.models.reading import broken_off, counts, expecting_a_completion
-from coquina.models.schema_modes import plain_messages
+from coquina.models.protocol import Message, Native, Part, Reply, Request, Text, Thinking, ToolCall
+from coquina.models.reading import arguments_of, broken_off, counts, expecting_a_completion
+from coquina.models.schema_modes import messages_of
 from coquina.usage import Usage
 
 
@@ -14,29 +15,63 @@ def request_body(
     name: str, request: Request, schema: Any, *, spell_schema: bool, max_tokens: int
 ) -> dict[str, Any]:
     """`schema` is the one that the server is to enforce, or None."""
-    messages = plain_messages(request, spell_schema=spell_schema)
+    messages = messages_of(request, spell_schema=spell_schema)
     body: dict[str, Any] = {"model": name, "max_tokens": max_tokens}
     system: list[dict[str, Any]] = [
-        {"type": "text", "text": message["content"]}
+        {"type": "text", "text": message.text}
         for message in messages
-        if message["role"] == "system" and message["content"].strip()
+        if message.role == "system" and message.text.strip()
     ]
     if system:
         # Only this text repeats; caching the items too would pay for writes that nobody reads.
         system[0]["cache_control"] = {"type": "ephemeral"}
         body["system"] = system
-    # The API rejects a blank turn, which is what a correction quotes after a blank reply.
-    body["messages"] = [
-        message if message["content"].strip() else {**message, "content": "(empty)"}
-        for message in messages
-        if message["role"] != "system"
-    ]
+    body["messages"] = []
+    turns = (message for message in messages if message.role != "system")
+    for are_results, run in groupby(turns, lambda message: message.role == "tool"):
+        if are_results:
+            # The results of one reply's calls go back in one message.
+            body["messages"].append({"role": "user", "content": list(map(_result, run))})
+        else:
+            body["messages"] += [{"role": m.role, "content": _content(m, name)} for m in run]
+    if request.tools:
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+    if request.stream:
+        body["stream"] = True
     if schema is not None:
         body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     return body
 
 
-def read_reply(body: Any) -> Reply:
+def _filled(text: str) -> str:
+    # The API rejects a blank turn, which is what a correction quotes after a blank reply.
+    return text if text.strip() else "(empty)"
+
+
+def _content(message: Message, name: str) -> Any:
+    if not message.calls:
+        return _filled(message.text)
+    said = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    calls = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}
+        for call in message.calls
+    ]
+    return message.as_sent_by(f"messages {name}") or [*said, *calls]
+
+
+def _result(message: Message) -> dict[str, Any]:
+    return {
+        "type": "tool_result",
+        "tool_use_id": message.call_id,
+        "content": _filled(message.text),
+        "is_error": message.is_error,
+    }
+
+
+def read_reply(body: Any, name: str = "") -> Reply:
     with expecting_a_completion():
         parts, usage = tuple(_parts(body["content"])), _usage(body.get("usage"))
         reason = body.get("stop_reason")
@@ -49,7 +84,8 @@ def read_reply(body: Any) -> Reply:
         return Reply((), "stop", usage)
     if reason not in ("end_turn", "stop_sequence", "tool_use", None):
         raise broken_off()
-    return Reply(parts, "stop", usage)
+    blocks = [b for b in body["content"] if b["type"] != "text" or str(b.get("text") or "").strip()]
+    return Reply(parts, "stop", usage, native=Native(f"messages {name}", blocks))
 
 
 def _parts(content: list[dict[str, Any]]) -> Iterator[Part]:

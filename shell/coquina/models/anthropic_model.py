@@ -10,6 +10,7 @@ from coquina.models.anthropic_messages import read_reply, request_body
 from coquina.models.http_model import HttpModel
 from coquina.models.protocol import Reply, Request
 from coquina.models.schema_modes import SchemaMode
+from coquina.models.streams import Assembly, MessagesAssembly
 
 _MAX_TOKENS = 8192  # The API requires a limit, and thinking counts towards it.
 
@@ -69,4 +70,7 @@ class AnthropicModel(HttpModel):
         )
 
     def _read(self, body: Mapping[str, Any], content: Any) -> Reply:
-        return read_reply(content)
+        return read_reply(content, self.name)
+
+    def _assembly(self, body: Mapping[str, Any]) -> Assembly:
+        return MessagesAssembly()

@@ -5,6 +5,7 @@ import math
 from contextlib import suppress
 from time import monotonic
 
+from coquina import tracing
 from coquina.errors import Failure, FailureKind
 from coquina.models.connections import RealCallForbidden
 from coquina.models.health import Lane, health_of
@@ -14,6 +15,7 @@ from coquina.models.protocol import Model, ModelError, Reply, Request
 _RECHECK_AFTER = 30.0
 _LONGEST_NAP = 0.25
 _WHOLE_FOR = 1.5  # Longer than a reset time that is rounded to seconds can read as zero.
+_TRACED_PROVIDERS = {"azure": "azure.ai.openai", "google": "gcp.gemini"}
 _OVER_THE_BURST = "The request is larger than the provider's rate limit admits at once."
 
 
@@ -38,7 +40,7 @@ class Breaker:
         ticket, company, sent_at = health.pacer.take(tokens), health.in_flight, monotonic()
         try:
             try:
-                reply = await self._typed_call(request)
+                reply = await self._traced_call(request)
             finally:
                 lane.in_flight -= 1
                 lane.freed.set()
@@ -70,6 +72,23 @@ class Breaker:
                 raise ModelError(FailureKind.TOO_LONG, _OVER_THE_BURST) from None
         if 0 < self._patience < sent_at - since:
             self.health.stop(error.failure)
+
+    async def _traced_call(self, request: Request) -> Reply:
+        provider = getattr(self._model, "provider", None) or "other"
+        about = {
+            "gen_ai.provider.name": _TRACED_PROVIDERS.get(provider, provider),
+            "gen_ai.request.model": self.name,
+        }
+        with tracing.operation("chat", self.name, about) as traced:
+            try:
+                reply = await self._typed_call(request)
+            except ModelError as error:
+                traced.failed(error.kind)
+                raise
+            traced.used(
+                reply.usage, "tool_calls" if request.tools and reply.calls else reply.finish
+            )
+            return reply
 
     async def _typed_call(self, request: Request) -> Reply:
         try:

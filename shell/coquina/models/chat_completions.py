@@ -1,21 +1,43 @@
 """The Chat Completions wire format."""
 
+import json
+import os
 from typing import Any
 
-from coquina.models.protocol import Part, Reply, Request, Text, Thinking, ToolCall
-from coquina.models.reading import broken_off, counts, expecting_a_completion, scored_tokens
+from coquina.models.protocol import (
+    Message,
+    Native,
+    Part,
+    Reply,
+    Request,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolSpec,
+)
+from coquina.models.reading import (
+    arguments_of,
+    broken_off,
+    counts,
+    expecting_a_completion,
+    scored_tokens,
+)
 from coquina.models.schema_modes import SchemaMode as SchemaMode
-from coquina.models.schema_modes import plain_messages
+from coquina.models.schema_modes import messages_of, result_text
 from coquina.usage import Usage
 
 
 def request_body(name: str, request: Request, mode: SchemaMode, limit_field: str) -> dict[str, Any]:
-    messages = plain_messages(request, spell_schema=mode is not SchemaMode.STRICT)
-    body: dict[str, Any] = {"model": name, "messages": messages}
+    messages = messages_of(request, spell_schema=mode is not SchemaMode.STRICT)
+    body: dict[str, Any] = {"model": name, "messages": [_written(each, name) for each in messages]}
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": described(t)} for t in request.tools]
+    if request.stream:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
     if schema := request.schema:
         if mode is SchemaMode.STRICT:
-            described = {"name": schema.name, "strict": True, "schema": schema.schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": described}
+            strict = {"name": schema.name, "strict": True, "schema": schema.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": strict}
         elif mode is SchemaMode.JSON:
             body["response_format"] = {"type": "json_object"}
     if request.temperature is not None:
@@ -27,7 +49,42 @@ def request_body(name: str, request: Request, mode: SchemaMode, limit_field: str
     return body
 
 
-def read_reply(body: Any) -> Reply:
+def described(tool: ToolSpec) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
+def _written(message: Message, name: str) -> dict[str, Any]:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.call_id, "content": result_text(message)}
+    if not message.calls:
+        return {"role": message.role, "content": message.text}
+    native: Any = message.as_sent_by(f"chat {name}") or ({}, [{}] * len(message.calls))
+    extras, call_extras = native
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": json.dumps(arguments_of(call))},
+            **extra,
+        }
+        for call, extra in zip(message.calls, call_extras, strict=True)
+    ]
+    return {"role": "assistant", "content": message.text or None, "tool_calls": calls, **extras}
+
+
+def _native(message: dict[str, Any], name: str) -> Native | None:
+    """DeepSeek needs its reasoning back, and Google the signature of its thoughts."""
+
+    def kept(holder: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: holder[key] for key in ("reasoning_content", "extra_content") if holder.get(key)
+        }
+
+    calls = message.get("tool_calls")
+    return Native(f"chat {name}", (kept(message), list(map(kept, calls)))) if calls else None
+
+
+def read_reply(body: Any, name: str = "") -> Reply:
     """Turn a response into parts. Anything but a completion is the provider's error."""
     with expecting_a_completion():
         choice = body["choices"][0]
@@ -44,7 +101,7 @@ def read_reply(body: Any) -> Reply:
         return Reply(parts, "length", usage, tokens=tokens)
     if reason in ("error", "abort", "insufficient_system_resource"):
         raise broken_off()
-    return Reply(parts, "stop", usage, tokens=tokens)
+    return Reply(parts, "stop", usage, tokens=tokens, native=_native(message, name))
 
 
 def _parts(message: dict[str, Any]) -> tuple[Part, ...]:
@@ -58,7 +115,11 @@ def _parts(message: dict[str, Any]) -> tuple[Part, ...]:
     else:
         parts += [Text(str(part["text"])) for part in content if part.get("type") == "text"]
     for call in message.get("tool_calls") or ():
-        parts.append(ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"]))
+        # Some servers give no id, or the arguments as an object.
+        function, given = call["function"], call["function"].get("arguments") or ""
+        arguments = given if isinstance(given, str) else json.dumps(given)
+        call_id = str(call.get("id") or f"call_{os.urandom(8).hex()}")
+        parts.append(ToolCall(call_id, str(function["name"]), arguments))
     return tuple(parts)
 
 

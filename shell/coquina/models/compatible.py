@@ -14,6 +14,7 @@ from coquina.models.http_errors import ErrorResponse
 from coquina.models.http_model import HttpModel, ModelOptions
 from coquina.models.protocol import Reply, Request
 from coquina.models.schema_modes import SchemaMode
+from coquina.models.streams import Assembly, ChatAssembly, ResponsesAssembly
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 Api = Literal["chat", "responses"]
 
 _ABOUT_LIMIT_FIELD = re.compile(r"max_completion_tokens")
+_ABOUT_STREAM_OPTIONS = re.compile(r"stream_options")
+_ABOUT_REASONING = re.compile(r"reasoning_effort")
 _ABOUT_LOGPROBS = re.compile(r"log.?prob")
 
 
@@ -39,7 +42,7 @@ class CompatibleModel(HttpModel):
         super()._point_at(url)
         self.api: Api = self._asked_api or "chat"
         self._limit_field = "max_tokens"
-        self._offers_logprobs = True
+        self._offers_logprobs = self._takes_stream_options = self._reasons_with_tools = True
 
     def _package(self) -> ModuleType:
         import openai
@@ -62,18 +65,34 @@ class CompatibleModel(HttpModel):
             request = replace(request, logprobs=False)
         if self.api == "responses":
             return responses.request_body(self.name, request, mode)
-        return chat_completions.request_body(self.name, request, mode, self._limit_field)
+        body = chat_completions.request_body(self.name, request, mode, self._limit_field)
+        if not self._takes_stream_options:
+            body.pop("stream_options", None)
+        if request.tools and not self._reasons_with_tools:
+            body["reasoning_effort"] = "none"
+        return body
 
     # These go by the body, since another call may have changed `api` while this one waited.
     def _path(self, body: Mapping[str, Any]) -> str:
         return "/responses" if "input" in body else "/chat/completions"
 
     def _read(self, body: Mapping[str, Any], content: Any) -> Reply:
-        return (responses.read_reply if "input" in body else chat_completions.read_reply)(content)
+        read = responses.read_reply if "input" in body else chat_completions.read_reply
+        return read(content, self.name)
+
+    def _assembly(self, body: Mapping[str, Any]) -> Assembly:
+        return ResponsesAssembly() if "input" in body else ChatAssembly()
 
     def _adapt(self, body: Mapping[str, Any], response: ErrorResponse) -> bool:
         if ("logprobs" in body or "include" in body) and response.mentions(_ABOUT_LOGPROBS):
             self._offers_logprobs = False
+            return True
+        if "stream_options" in body and response.mentions(_ABOUT_STREAM_OPTIONS):
+            self._takes_stream_options = False
+            return True
+        may_not_reason = "tools" in body and "messages" in body and "reasoning_effort" not in body
+        if may_not_reason and response.mentions(_ABOUT_REASONING):
+            self._reasons_with_tools = False
             return True
         if "max_tokens" in body and response.mentions(_ABOUT_LIMIT_FIELD):
             self._limit_field = "max_completion_tokens"

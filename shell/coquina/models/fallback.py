@@ -82,7 +82,8 @@ class FallbackModel:
             try:
                 reply = await member.complete(request)
             except ModelError as error:
-                if not (_is_stopped(error) or error.kind in TRANSIENT):
+                is_half_told = request.stream and request.stream.has_shown_text
+                if is_half_told or not (_is_stopped(error) or error.kind in TRANSIENT):
                     raise
                 errors.append(error)
             else:

@@ -18,13 +18,16 @@ from coquina.errors import ConfigurationError, FailureKind
 from coquina.models.connections import TELEMETRY_HEADERS, client_for
 from coquina.models.http_errors import ErrorResponse
 from coquina.models.limits import read_limits
-from coquina.models.protocol import ModelError, Reply, Request
+from coquina.models.protocol import ModelError, Reply, Request, Stream
+from coquina.models.receiving import as_json, read_stream
 from coquina.models.schema_modes import SchemaMode
+from coquina.models.streams import Assembly
 from coquina.models.truncation import TruncationWatch
 
 _CONNECT_SECONDS = 5.0
 _ABOUT_FORMAT = re.compile(
     r"response.format|text\.format|output.(config|format)|json.object|schema|structured|grammar"
+    r"|mime.type"
 )
 
 
@@ -65,7 +68,7 @@ class HttpModel(ABC):
         requests_per_minute: float | None = None,
         tokens_per_minute: float | None = None,
     ) -> None:
-        """`timeout` is the seconds for one whole call, and `context_window` is in tokens."""
+        """`timeout` is the seconds for a call or a stream's pause, `context_window` tokens."""
         from coquina.settings import Settings
 
         if not name.strip():
@@ -133,12 +136,17 @@ class HttpModel(ABC):
         first = mode = self._mode(request)
         while True:
             body = self._body(request, mode)
-            response = await self._call(self._path(body), body)
+            response = await self._call(self._path(body), body, request.stream)
             if not isinstance(response, ErrorResponse):
                 break
             error = response.as_error()
             # Some models answer 403 to a request for log-probabilities.
-            if error.kind is not FailureKind.BAD_REQUEST and response.status not in (403, 500, 501):
+            is_objection = error.kind is FailureKind.BAD_REQUEST or response.status in (
+                403,
+                500,
+                501,
+            )
+            if not is_objection or (request.stream and request.stream.has_shown_text):
                 raise error
             # The server may object to how we asked, not to what: try its way.
             if self._adapt(body, response):
@@ -170,6 +178,9 @@ class HttpModel(ABC):
 
     @abstractmethod
     def _read(self, body: Mapping[str, Any], content: Any) -> Reply: ...
+
+    @abstractmethod
+    def _assembly(self, body: Mapping[str, Any]) -> Assembly: ...
 
     def _adapt(self, body: Mapping[str, Any], response: ErrorResponse) -> bool:
         """Learn from the rejection of `body`, and say whether the next body will differ."""
@@ -239,7 +250,7 @@ class HttpModel(ABC):
         return None if isinstance(response, ErrorResponse) else response[0]
 
     async def _call(
-        self, path: str, body: dict[str, Any] | None
+        self, path: str, body: dict[str, Any] | None, stream: Stream | None = None
     ) -> ErrorResponse | tuple[Any, Mapping[str, str]]:
         """POST a body, or GET without one. Return the error, or the JSON and the headers."""
         import httpx2
@@ -247,25 +258,26 @@ class HttpModel(ABC):
         package = self._package()
         client = await client_for(self.account, self._connect)
         try:
-            async with asyncio.timeout(self.timeout):
+            async with asyncio.timeout(self.timeout) as deadline:
                 # Bytes in and out: the packages' typed methods cost twice the CPU.
                 how = {"cast_to": httpx2.Response, "options": await self._call_options()}
                 if body is None:
                     response = await client.get(path, **how)
                 else:
                     payload = _Unlogged(json.dumps(body).encode())
-                    response = await client.post(path, content=payload, **how)
+                    response = await client.post(path, content=payload, stream=bool(stream), **how)
+                if body and stream:
+                    assembly = self._assembly(body)
+                    content = await read_stream(response, assembly, stream, deadline, self.timeout)
+                else:
+                    content = as_json(response.content)
         except package.APIStatusError as error:
             return ErrorResponse.read(error.status_code, error.body, error.response.headers)
         except TimeoutError:
             problem = FailureKind.TIMEOUT, f"No reply from {self.host} in {self.timeout:g} s."
-        except package.APIConnectionError:
+        except (package.APIConnectionError, httpx2.HTTPError, httpx2.StreamError):
             problem = FailureKind.PROVIDER_ERROR, f"The connection to {self.host} failed."
         else:
-            try:
-                content = json.loads(response.content)
-            except (ValueError, RecursionError):
-                content = None
             if isinstance(content, dict) and content.get("error"):
                 return ErrorResponse.read(200, content, response.headers)
             return content, response.headers
@@ -281,7 +293,7 @@ class _Unlogged(bytes):
 
 
 def _schema_key(request: Request) -> str:
-    return json.dumps(request.schema.schema) if request.schema else ""
+    return json.dumps([request.schema.schema, bool(request.tools)]) if request.schema else ""
 
 
 @cache

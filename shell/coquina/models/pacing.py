@@ -16,7 +16,7 @@ _QUICKENING = 0.0004
 
 
 def request_tokens(request: Request) -> int:
-    return sum(estimate_tokens(message.text) for message in request.messages)
+    return sum(map(estimate_tokens, request.texts()))
 
 
 @dataclass

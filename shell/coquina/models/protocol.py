@@ -36,10 +36,47 @@ class Token(NamedTuple):
     logprob: float
 
 
+class Native(NamedTuple):
+    """A reply in its provider's own form, which that model needs back whole, signatures and all."""
+
+    owner: str
+    data: Any
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
-    role: Literal["system", "user", "assistant"]
+    """An assistant's message may make `calls`, and a tool's answers the one with `call_id`."""
+
+    role: Literal["system", "user", "assistant", "tool"]
     text: str = field(repr=False)
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    is_error: bool = False
+    native: Native | None = field(default=None, repr=False, compare=False)
+
+    def texts(self) -> list[str]:
+        return [self.text, *(call.arguments for call in self.calls)]
+
+    def as_sent_by(self, owner: str) -> Any:
+        return self.native.data if self.native and self.native.owner == owner else None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+class Stream(Protocol):
+    """Takes a reply's pieces as they come. Once it has shown text, no call may start over."""
+
+    @property
+    def has_shown_text(self) -> bool: ...
+
+    def begin(self) -> None: ...
+
+    def send(self, part: Text | Thinking) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +92,7 @@ class ReplySchema:
 class Request:
     """One call. Settings that are None are left to the provider.
 
-    `logprobs` is a wish: a model that offers none answers without.
+    `logprobs` and `stream` are wishes: a model that offers neither just returns its reply.
     """
 
     messages: tuple[Message, ...]
@@ -63,6 +100,13 @@ class Request:
     temperature: float | None = None
     max_output_tokens: int | None = None
     logprobs: bool = False
+    tools: tuple[ToolSpec, ...] = ()
+    stream: Stream | None = field(default=None, repr=False, compare=False)
+
+    def texts(self) -> list[str]:
+        """All that takes up the model's window, but for the reply's schema."""
+        said = [text for message in self.messages for text in message.texts()]
+        return said + [f"{tool.description}{tool.parameters}" for tool in self.tools]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +119,11 @@ class Reply:
     limits: RateLimits | None = None
     model: str = ""
     tokens: tuple[Token, ...] = field(default=(), repr=False)
+    native: Native | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(part for part in self.parts if isinstance(part, ToolCall))
 
     @property
     def text(self) -> str:
@@ -132,3 +181,8 @@ class Model(Protocol):
     async def complete(self, request: Request) -> Reply:
         """Make one call, without retrying. Raise `ModelError` if it gives no reply."""
         ...
+
+
+def is_deferred(model: object) -> bool:
+    """Say whether its answers may come hours later, as a batch's do."""
+    return getattr(model, "is_deferred", False)

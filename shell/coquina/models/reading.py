@@ -1,11 +1,12 @@
 """What the wire formats share in reading a response."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from coquina.errors import FailureKind
-from coquina.models.protocol import ModelError, Token
+from coquina.models.protocol import ModelError, Token, ToolCall
 
 
 @contextmanager
@@ -36,3 +37,12 @@ def scored_tokens(entries: Any) -> tuple[Token, ...]:
         )
     except (LookupError, TypeError, AttributeError, ValueError):
         return ()
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
+    """For quoting a call back. Servers reject one whose arguments are not an object."""
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return arguments if isinstance(arguments, dict) else {}

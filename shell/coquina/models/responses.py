@@ -3,19 +3,27 @@
 from collections.abc import Iterator
 from typing import Any
 
-from coquina.models.protocol import Part, Reply, Request, Text, Thinking, ToolCall
+from coquina.models.chat_completions import described
+from coquina.models.protocol import Message, Native, Part, Reply, Request, Text, Thinking, ToolCall
 from coquina.models.reading import broken_off, counts, expecting_a_completion, scored_tokens
-from coquina.models.schema_modes import SchemaMode, plain_messages
+from coquina.models.schema_modes import SchemaMode, messages_of, result_text
 from coquina.usage import Usage
 
 
 def request_body(name: str, request: Request, mode: SchemaMode) -> dict[str, Any]:
-    messages = plain_messages(request, spell_schema=mode is not SchemaMode.STRICT)
+    messages = messages_of(request, spell_schema=mode is not SchemaMode.STRICT)
+    items = [item for message in messages for item in _items(message, name)]
     # Unlike Chat Completions, this API keeps every exchange unless told not to.
-    body: dict[str, Any] = {"model": name, "input": messages, "store": False}
+    body: dict[str, Any] = {"model": name, "input": items, "store": False}
+    if request.tools:
+        body["tools"] = [
+            {"type": "function", "strict": False, **described(t)} for t in request.tools
+        ]
+    if request.stream:
+        body["stream"] = True
     if (schema := request.schema) and mode is SchemaMode.STRICT:
-        described = {"name": schema.name, "strict": True, "schema": schema.schema}
-        body["text"] = {"format": {"type": "json_schema", **described}}
+        strict = {"name": schema.name, "strict": True, "schema": schema.schema}
+        body["text"] = {"format": {"type": "json_schema", **strict}}
     elif schema and mode is SchemaMode.JSON:
         body["text"] = {"format": {"type": "json_object"}}
     if request.temperature is not None:
@@ -27,7 +35,33 @@ def request_body(name: str, request: Request, mode: SchemaMode) -> dict[str, Any
     return body
 
 
-def read_reply(body: Any) -> Reply:
+def _items(message: Message, name: str) -> list[dict[str, Any]]:
+    if message.role == "tool":
+        output = result_text(message)
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": output}]
+    if own := message.as_sent_by(f"responses {name}"):
+        return list(own)
+    said = [{"role": message.role, "content": message.text}]
+    calls = [
+        {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+        }
+        for call in message.calls
+    ]
+    return [*(said if message.text or not calls else ()), *calls]
+
+
+def _native(output: list[dict[str, Any]], name: str) -> Native | None:
+    # Nothing is stored, so reasoning can go back only with its encrypted content.
+    thoughts = [item for item in output if item["type"] == "reasoning"]
+    is_whole = thoughts and all(item.get("encrypted_content") for item in thoughts)
+    return Native(f"responses {name}", output) if is_whole else None
+
+
+def read_reply(body: Any, name: str = "") -> Reply:
     with expecting_a_completion():
         output, status = body["output"], body.get("status") or "completed"
         parts, usage = tuple(_parts(output)), _usage(body.get("usage") or {})
@@ -41,7 +75,7 @@ def read_reply(body: Any) -> Reply:
         return Reply(parts, "length", usage, tokens=tokens)
     if status != "completed":
         raise broken_off()
-    return Reply(parts, "stop", usage, tokens=tokens)
+    return Reply(parts, "stop", usage, tokens=tokens, native=_native(output, name))
 
 
 def _content(item: dict[str, Any]) -> list[dict[str, Any]]:

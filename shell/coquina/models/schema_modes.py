@@ -1,9 +1,10 @@
 """Ways to ask a model for JSON."""
 
 import json
+from dataclasses import replace
 from enum import IntEnum
 
-from coquina.models.protocol import Request
+from coquina.models.protocol import Message, Request
 
 
 class SchemaMode(IntEnum):
@@ -14,10 +15,16 @@ class SchemaMode(IntEnum):
     PROMPT = 2
 
 
-def plain_messages(request: Request, *, spell_schema: bool) -> list[dict[str, str]]:
-    """Return roles and texts. A spelled-out schema joins the first, which is the stable one."""
-    messages = [{"role": message.role, "content": message.text} for message in request.messages]
-    if request.schema and spell_schema:
-        written = json.dumps(request.schema.schema, ensure_ascii=False, separators=(",", ":"))
-        messages[0]["content"] += f"\n\nReply with JSON that fits this schema:\n{written}"
-    return messages
+def messages_of(request: Request, *, spell_schema: bool) -> tuple[Message, ...]:
+    """A spelled-out schema joins the first message, which is the stable one."""
+    if not (request.schema and spell_schema):
+        return request.messages
+    first, *rest = request.messages
+    written = json.dumps(request.schema.schema, ensure_ascii=False, separators=(",", ":"))
+    text = f"{first.text}\n\nReply with JSON that fits this schema:\n{written}"
+    return replace(first, text=text), *rest
+
+
+def result_text(message: Message) -> str:
+    """For formats in which a tool's result has no mark of failure."""
+    return f"Error: {message.text}" if message.is_error else message.text

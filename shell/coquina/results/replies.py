@@ -27,9 +27,13 @@ _APOLOGY = re.compile(
 class InvalidReply(Exception):
     """An unusable answer. The text goes back to the model, so it never holds a value."""
 
+    def __init__(self, problem: str, kind: FailureKind = FailureKind.INVALID_REPLY) -> None:
+        super().__init__(problem)
+        self.kind = kind
+
     @property
     def failure(self) -> Failure:
-        return Failure(FailureKind.INVALID_REPLY, f"The reply was not valid: {self}.")
+        return Failure(self.kind, f"The reply was not valid: {self}.")
 
 
 def without_thinking(text: str) -> str:

@@ -35,8 +35,15 @@ def reply_schema(name: str, root: Schema, definitions: Schema, masked_numbers: b
     return ReplySchema(name, schema, rewriter.strict)
 
 
+def arguments_schema(root: Schema, definitions: Schema, masked_numbers: bool) -> Schema:
+    """The same for a tool's parameters, of which the optional ones stay optional."""
+    rewriter = _Rewriter(definitions, masked_numbers, closes=False)
+    return rewriter.rewrite(root) | ({"$defs": rewriter.used} if rewriter.used else {})
+
+
 class _Rewriter:
-    def __init__(self, definitions: Schema, masked_numbers: bool) -> None:
+    def __init__(self, definitions: Schema, masked_numbers: bool, closes: bool = True) -> None:
+        self._closes = closes
         self.strict = True
         self.used: Schema = {}
         self._definitions = definitions
@@ -72,7 +79,7 @@ class _Rewriter:
     def _close(self, node: Schema) -> None:
         if "properties" in node:
             fields = {name: self.rewrite(field) for name, field in node["properties"].items()}
-            node.update(closed_object(fields))
+            node.update(closed_object(fields) if self._closes else {"properties": fields})
             return
         # Strict mode has no free keys, and closing the object would silently leave it empty.
         self.strict = False

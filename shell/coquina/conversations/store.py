@@ -1,0 +1,141 @@
+"""Where conversations are kept, and one run's hold on one."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from coquina.conversations.shelf import Shelf
+from coquina.conversations.transcript import Turn, from_data, to_data, translated
+from coquina.errors import ConfigurationError
+from coquina.loop.prompting import checked_client
+from coquina_privacy import Masker, Session
+from coquina_privacy.masker import checked_strings
+from coquina_privacy.vault.record import Record
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+    from coquina_privacy.vault.store import Store
+
+_STORE = "conversations"
+_MOST_TURNS = 200
+
+
+class Conversations:
+    """Conversations by client, user and id: in memory, or sealed in a vault.
+
+    Each keeps its last 200 turns.
+    """
+
+    def __init__(self, vault: Vault | None = None) -> None:
+        self._vault = vault
+        self._records = vault.store(_STORE) if vault else Shelf()
+
+    def messages(
+        self, conversation: str, *, client: str | None = None, user: str | None = None
+    ) -> list[tuple[str, str]]:
+        """Return what the user and the assistant said, as (role, text) with real values."""
+        opened = self.open(conversation, client, user, Masker())
+        said = (m for turn in opened.turns for m in turn if m.role != "tool" and m.text)
+        return [(message.role, opened.session.restore(message.text)) for message in said]
+
+    def delete(
+        self, conversation: str, *, client: str | None = None, user: str | None = None
+    ) -> bool:
+        return bool(self._records.delete([_key(conversation, user)], client=checked_client(client)))
+
+    def forget(self, values: Iterable[str], *, client: str | None = None) -> int:
+        """Delete the conversations of these users, or that mention these values, and count them.
+
+        In a vault this is `Vault.forget`, which also reaches all else that it holds.
+        """
+        if isinstance(self._records, Shelf):
+            client = checked_client(client)
+            keys = self._records.keys(client, checked_strings(values, "values"))
+            return self._records.delete(keys, client=client)
+        return self._vault.forget(values, client=client).get(_STORE, 0) if self._vault else 0
+
+    def erase(self, *, client: str | None) -> int:
+        """Delete all of one client's conversations, and count them."""
+        client = checked_client(client)
+        if isinstance(self._records, Shelf):
+            return self._records.delete(self._records.keys(client, None), client=client)
+        return self._records.clear(client=client)
+
+    def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
+        """Delete the stored conversations that have been idle this long, and count them."""
+        if isinstance(self._records, Shelf):
+            raise ConfigurationError(
+                "Only conversations in a vault expire. Use `delete` or `erase`."
+            )
+        return self._records.expire(older_than, client=client)
+
+    def open(
+        self, conversation: str, client: str | None, user: str | None, masker: Masker
+    ) -> Conversation:
+        return Conversation(self._records, _key(conversation, user), client, user, masker)
+
+
+class Conversation:
+    """`turns` are masked, in the pseudonyms of `session`. Making one blocks, as does `add`."""
+
+    def __init__(
+        self,
+        records: Store | Shelf,
+        key: bytes,
+        client: str | None,
+        user: str | None,
+        masker: Masker,
+    ) -> None:
+        self._records, self._key, self._user, self._masker = records, key, user, masker
+        self._client = checked_client(client)
+        (data,) = records.get([key], client=self._client)
+        self._version = data and data["version"]
+        self.session, self.turns = self._read(data)
+
+    def add(self, turn: Turn) -> None:
+        def change(data: Any) -> Record:
+            session, turns, new = self.session, self.turns, turn
+            # Another run has added a turn meanwhile, or the conversation was erased.
+            if (data and data["version"]) != self._version:
+                session, turns = self._read(data)
+                new = translated(turn, self.session, session)
+            return self._record(session, [*turns, new][-_MOST_TURNS:])
+
+        self._records.update(self._key, change, client=self._client)
+
+    def _read(self, data: Any) -> tuple[Session, list[Turn]]:
+        if data is None:
+            return self._masker.session(), []
+        turns = [from_data(turn) for turn in data["turns"]]
+        session = self._masker.session(resuming=data["session"])
+        if data["rules"] == repr(self._masker):
+            return session, turns
+        # It was masked under other rules, or not at all.
+        old = Masker().session(resuming=data["session"])
+        return session, [translated(turn, old, session) for turn in turns]
+
+    def _record(self, session: Session, turns: list[Turn]) -> Record:
+        data = {
+            "version": uuid.uuid4().hex,
+            "rules": repr(self._masker),
+            "session": session.state(),
+            "turns": [to_data(turn) for turn in turns],
+        }
+        values = session.values()
+        if (indexer := self._masker.without_exceptions()) is not self._masker:
+            # What went unmasked is in the text, so `forget` must know of it too.
+            found = indexer.session()
+            for turn in turns:
+                translated(turn, session, found)
+            values += found.values()
+        return Record(self._key, data, [*filter(None, [self._user]), *(v for _, v in values)])
+
+
+def _key(conversation: str, user: str | None) -> bytes:
+    if not isinstance(conversation, str) or not conversation.strip():
+        raise ConfigurationError("`conversation` must be an id of your choosing, as text.")
+    return json.dumps([user, conversation]).encode()

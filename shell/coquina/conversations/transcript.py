@@ -1,0 +1,80 @@
+"""A conversation's turns: how they are stored, moved to other pseudonyms, and trimmed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from coquina.models import Message, ToolCall
+from coquina.usage import estimate_tokens
+from coquina_privacy import Masked, Session
+
+# A user's message, and all that followed up to the next.
+Turn = list[Message]
+
+
+def to_data(turn: Turn) -> list[dict[str, Any]]:
+    return [
+        {
+            "role": message.role,
+            "text": message.text,
+            "calls": [[call.id, call.name, call.arguments] for call in message.calls],
+            "call_id": message.call_id,
+            "is_error": message.is_error,
+        }
+        for message in turn
+    ]
+
+
+def from_data(data: list[dict[str, Any]]) -> Turn:
+    return [
+        Message(
+            each["role"],
+            Masked(each["text"]),
+            tuple(ToolCall(*call) for call in each["calls"]),
+            each["call_id"],
+            each["is_error"],
+        )
+        for each in data
+    ]
+
+
+def translated(turn: Turn, old: Session, new: Session) -> Turn:
+    """Return a turn in another session's pseudonyms, and under its rules."""
+
+    def moved(text: str) -> Masked:
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError):
+            data = None
+        if not isinstance(data, dict | list):
+            return new.mask(old.restore(text))
+        return Masked(json.dumps(new.mask_data(old.restore_data(data)), ensure_ascii=False))
+
+    return [
+        replace(
+            message,
+            text=moved(message.text),
+            calls=tuple(replace(call, arguments=moved(call.arguments)) for call in message.calls),
+            native=None,
+        )
+        for message in turn
+    ]
+
+
+def latest(turns: Sequence[Turn], tokens: float) -> list[Message]:
+    """Return the messages of as many whole turns as fit, counting from the last."""
+    kept: list[Turn] = []
+    for turn in reversed(turns):
+        if (size := _tokens(turn)) > tokens:
+            # What was said matters more than how it was looked up.
+            turn = [message for message in turn if message.role != "tool" and not message.calls]
+            if (size := _tokens(turn)) > tokens:
+                break
+        tokens -= size
+        kept.append(turn)
+    return [message for turn in reversed(kept) for message in turn]
+
+
+def _tokens(turn: Turn) -> int:
+    return sum(estimate_tokens(text) + 4 for message in turn for text in message.texts())

@@ -1,0 +1,85 @@
+"""Checks for `input_checks` and `output_checks`: what they return, and some ready ones."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from coquina.errors import ConfigurationError
+from coquina.loop.checks import AskAgain, Block, Check, Rewrite
+from coquina.loop.items import JsonText, as_text
+from coquina_privacy.json_values import scalars
+
+__all__ = [
+    "AskAgain",
+    "Block",
+    "Check",
+    "Rewrite",
+    "forbid_keywords",
+    "forbid_pattern",
+    "max_length",
+]
+
+Action = Literal["block", "rewrite", "ask_again"]
+
+_REMOVED = "[removed]"
+
+
+def max_length(characters: int, *, then: Action = "block") -> Check:
+    """Object to more characters than this. To rewrite is to cut the text after a whole word."""
+    _check_action(then)
+
+    def check(value: object) -> Block | Rewrite | AskAgain | None:
+        if len(text := as_text(value)) <= characters:
+            return None
+        # Half a name or address might no longer be recognised and masked.
+        words = re.match(r"(?s).*(?=\s)", text[: characters + 1])
+        return _verdict(then, value, words[0] if words else "", f"over {characters:,} characters")
+
+    return check
+
+
+def forbid_pattern(pattern: str | re.Pattern[str], *, then: Action = "block") -> Check:
+    """Object to a regular expression in any text of the value. To rewrite is to remove it."""
+    try:
+        return _forbidding(re.compile(pattern), then, "not allowed to hold such text")
+    except re.error as error:
+        raise ConfigurationError(f"That is not a regular expression: {error.msg}.") from None
+
+
+def forbid_keywords(keywords: Iterable[str], *, then: Action = "block") -> Check:
+    """Object to whole words or phrases, in any letter case. To rewrite is to remove them."""
+    phrases = [] if isinstance(keywords, str) else [k.split() for k in keywords if k.strip()]
+    if not phrases:
+        raise ConfigurationError('Give the keywords as a list, such as ["refund", "free trial"].')
+    spelt = sorted((r"\s+".join(map(re.escape, words)) for words in phrases), key=len, reverse=True)
+    pattern = re.compile(rf"(?<!\w)(?:{'|'.join(spelt)})(?!\w)", re.IGNORECASE)
+    return _forbidding(pattern, then, "not allowed to hold such words", quotes=then == "ask_again")
+
+
+def _forbidding(pattern: re.Pattern[str], then: Action, rule: str, quotes: bool = False) -> Check:
+    _check_action(then)
+
+    def check(value: object) -> Block | Rewrite | AskAgain | None:
+        text = as_text(value)
+        texts = scalars(json.loads(text)) if isinstance(text, JsonText) else [text]
+        if found := next(filter(None, (pattern.search(str(each)) for each in texts)), None):
+            problem = f'{rule} as "{found[0].casefold()}"' if quotes else rule
+            return _verdict(then, value, pattern.sub(_REMOVED, text), problem)
+        return None
+
+    return check
+
+
+def _verdict(then: Action, value: object, mended: str, problem: str) -> Block | Rewrite | AskAgain:
+    if then == "ask_again":
+        return AskAgain(f"it is {problem}")
+    # Only plain text can be mended without breaking its type.
+    return (
+        Rewrite(mended) if then == "rewrite" and type(value) is str else Block(f"it is {problem}.")
+    )
+
+
+def _check_action(then: str) -> None:
+    if then not in ("block", "rewrite", "ask_again"):
+        raise ConfigurationError('`then` must be "block", "rewrite" or "ask_again".')

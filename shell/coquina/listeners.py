@@ -1,0 +1,53 @@
+"""Functions that are told of outcomes and tool results, and cannot affect them."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from inspect import isawaitable
+from typing import Any
+
+from coquina.outcome import Outcome, ToolUse
+
+
+@dataclass(frozen=True)
+class Listener:
+    """Made by `on_outcome` or `on_tool`."""
+
+    kind: type
+    function: Callable[[Any], object]
+    when: Callable[[Any], object] | None = None
+    tool: str | None = None
+
+
+def on_outcome(
+    function: Callable[[Outcome[Any]], object],
+    *,
+    when: Callable[[Outcome[Any]], object] | None = None,
+) -> Listener:
+    """Call a plain or async function with each outcome that passes `when`."""
+    return Listener(Outcome, function, when)
+
+
+def on_tool(
+    function: Callable[[ToolUse], object],
+    name: str | None = None,
+    *,
+    when: Callable[[ToolUse], object] | None = None,
+) -> Listener:
+    """Call a plain or async function with each finished call of one tool, or of all."""
+    return Listener(ToolUse, function, when, name)
+
+
+async def notify(listeners: Sequence[Listener], news: Iterable[Outcome[Any] | ToolUse]) -> None:
+    for each in news if listeners else ():
+        for listener in listeners:
+            is_theirs = listener.tool is None or listener.tool == getattr(each, "name", None)
+            try:
+                is_wanted = isinstance(each, listener.kind) and is_theirs
+                if is_wanted and (listener.when is None or listener.when(each)):
+                    result = listener.function(each)
+                    if isawaitable(result):
+                        await result
+            except Exception as error:
+                # Only the type, as its text may quote the item.
+                logging.getLogger("coquina").warning("A listener raised %s.", type(error).__name__)

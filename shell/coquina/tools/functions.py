@@ -1,0 +1,135 @@
+"""A plain typed function as a tool, described by its signature and docstring."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Annotated, Any, Self, TypedDict, Unpack, get_args, get_origin, overload
+
+from coquina.background import call_plain_or_async
+from coquina.errors import ConfigurationError
+from coquina.results.result_type import ResultType
+from coquina.results.wire_schema import arguments_schema
+from coquina.tools.protocol import DEFAULT_TIMEOUT, Tool, ToolContext
+
+Function = Callable[..., Any]
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    approval: bool
+    timeout: float | None
+    trusted: bool
+
+
+class FunctionTool(Tool):
+    """It can still be called as the function or method that it wraps."""
+
+    def __init__(self, function: Function, **options: Unpack[ToolOptions]) -> None:
+        self.function, self._options = function, options
+        self._signature = signature = _read(getattr(function, "__func__", function))
+        self.returns = signature.returns
+        super().__init__(
+            options.get("name") or signature.name,
+            options.get("description") or signature.description,
+            approval=options.get("approval", False),
+            timeout=options.get("timeout", DEFAULT_TIMEOUT),
+            trusted=options.get("trusted", True),
+        )
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        if instance is None or not self.is_unbound:
+            return self
+        return type(self)(self.function.__get__(instance), **self._options)
+
+    @property
+    def is_unbound(self) -> bool:
+        return self._signature.is_method and not inspect.ismethod(self.function)
+
+    def parameters(self, masked_numbers: bool) -> Mapping[str, Any]:
+        return self._signature.schemas[masked_numbers]
+
+    def arguments(self, data: dict[str, Any], restore: Callable[[str], str]) -> dict[str, Any]:
+        valid = self._signature.arguments.validate(data, restore)
+        fields = self._signature.fields
+        return {fields[name]: value for name, value in valid}
+
+    async def run(self, arguments: dict[str, Any], context: ToolContext) -> object:
+        given = arguments | dict.fromkeys(self._signature.context_names, context)
+        return await call_plain_or_async(partial(self.function, **given))
+
+
+@overload
+def tool(function: Function, /, **options: Unpack[ToolOptions]) -> FunctionTool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Function], FunctionTool]: ...
+def tool(function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Give a function options as a tool, directly or as a decorator. Most need none."""
+    if function is None:
+        return partial(tool, **options)
+    if isinstance(function, FunctionTool):
+        return FunctionTool(function.function, **(function._options | options))
+    return FunctionTool(function, **options)
+
+
+class _Signature:
+    def __init__(self, function: Function) -> None:
+        from docstring_parser import parse
+        from pydantic import ConfigDict, Field, PydanticUserError, create_model
+
+        inner = function.func if isinstance(function, partial) else function
+        self.name: str = getattr(inner, "__name__", type(inner).__name__)
+        try:
+            signature = inspect.signature(function, eval_str=True)
+        except (NameError, ValueError) as error:
+            raise ConfigurationError(f"The tool {self.name} cannot be read: {error}.") from None
+        docstring = parse(inspect.getdoc(inner) or "")
+        self.description = (docstring.description or "").strip()
+        self.returns = signature.return_annotation
+        parameters = list(signature.parameters.values())
+        self.is_method = bool(parameters) and parameters[0].name in ("self", "cls")
+        # What the caller has fixed is not the model's to set.
+        fixed = function.keywords if isinstance(function, partial) else ()
+        parameters = [each for each in parameters[self.is_method :] if each.name not in fixed]
+        self.context_names = [each.name for each in parameters if _is_context(each.annotation)]
+        described = {each.arg_name: each.description for each in docstring.params}
+        # Aliases, since a parameter may be called anything, and a field may not.
+        self.fields: dict[str, str] = {}
+        definitions: dict[str, Any] = {}
+        for each in (each for each in parameters if each.name not in self.context_names):
+            if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+                raise ConfigurationError(f"The tool {self.name} must take {each.name} by name.")
+            about: Any = {"description": text} if (text := described.get(each.name)) else {}
+            hint = Any if each.annotation is each.empty else each.annotation
+            self.fields[field := f"field{len(definitions)}"] = each.name
+            definitions[field] = (
+                Annotated[hint, Field(alias=each.name, **about)],
+                ... if each.default is each.empty else each.default,
+            )
+        try:
+            model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **definitions)
+            self.arguments = ResultType(model, "arguments")
+        except (PydanticUserError, ConfigurationError):
+            raise ConfigurationError(
+                f"A parameter of the tool {self.name} has a type that cannot be read from JSON. "
+                "Pass your own objects as `services`, and take a ToolContext."
+            ) from None
+        schema, named = self.arguments.schema, self.arguments.definitions
+        self.schemas = {masked: arguments_schema(schema, named, masked) for masked in (False, True)}
+
+
+def _read(function: Function) -> _Signature:
+    return _cached(function) if inspect.isfunction(function) else _Signature(function)
+
+
+_cached = lru_cache(maxsize=1024)(_Signature)
+
+
+def _is_context(annotation: Any) -> bool:
+    options = (annotation, *get_args(annotation))
+    return any((get_origin(option) or option) is ToolContext for option in options)

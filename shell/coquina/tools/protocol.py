@@ -1,0 +1,95 @@
+"""What the shell asks of a tool, and what it gives one."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Protocol, runtime_checkable
+
+from typing_extensions import TypeVar
+
+from coquina.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from coquina.loop.context import RunContext
+    from coquina.loop.questions import Question
+
+Services = TypeVar("Services", default=Any)
+
+DEFAULT_TIMEOUT = 60.0
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class ToolError(Exception):
+    """Raise it in a tool to tell the model what went wrong. The message is masked on its way."""
+
+
+@dataclass(frozen=True)
+class ToolContext(Generic[Services]):
+    """A parameter of this type is filled in by the shell. The model neither sees nor sets it."""
+
+    client: str | None = None
+    user: str | None = field(default=None, repr=False)
+    request_id: str = ""
+    services: Services = field(default=None, repr=False)  # type: ignore[assignment]
+    # For a tool that is itself an agent, which shares the pseudonyms and adds to the bill.
+    _run: tuple[RunContext, Question] | None = field(default=None, repr=False)
+
+
+class Tool(ABC):
+    """A tool that is not `trusted` receives pseudonyms. `timeout` is in seconds, or None."""
+
+    # Its return type, whose `Private` fields are masked.
+    returns: Any = None
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        *,
+        approval: bool = False,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        trusted: bool = True,
+    ) -> None:
+        if not _NAME.fullmatch(name):
+            raise ConfigurationError(
+                f"{name!r} cannot name a tool. Use up to 64 letters, digits, _ and -, as in "
+                'tool(function, name="look_up").'
+            )
+        if timeout is not None and not timeout > 0:
+            raise ConfigurationError("A tool's `timeout` is a positive number of seconds, or None.")
+        self.name, self.description = name, description
+        self.approval, self.timeout, self.trusted = approval, timeout, trusted
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @abstractmethod
+    def parameters(self, masked_numbers: bool) -> Mapping[str, Any]:
+        """Return its JSON Schema. With `masked_numbers`, numbers take placeholders."""
+
+    @abstractmethod
+    def arguments(self, data: dict[str, Any], restore: Callable[[str], str]) -> dict[str, Any]:
+        """Restore and validate what the model wrote. Raise `InvalidReply`, quoting no value."""
+
+    @abstractmethod
+    async def run(self, arguments: dict[str, Any], context: ToolContext) -> object: ...
+
+
+@runtime_checkable
+class ToolSource(Protocol):
+    """Lists its tools when a run starts, as an MCP server does.
+
+    `approval` is true if any of them may need it. If `tools` raises `ToolError`, the run fails
+    with that message, which must therefore hold no secret.
+    """
+
+    @property
+    def approval(self) -> object: ...
+
+    async def tools(self) -> Sequence[Tool]: ...
+
+
+AnyTool = Tool | ToolSource | Callable[..., Any]

@@ -1,0 +1,167 @@
+"""Runs the calls of one run: restored on the way in, and masked on the way back."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from coquina import tracing
+from coquina.errors import Failure, FailureKind
+from coquina.events import Emit, ToolEnded, ToolStarted
+from coquina.listeners import notify
+from coquina.loop.context import RunContext
+from coquina.loop.questions import Question
+from coquina.models import Message, Reply, ToolCall
+from coquina.models.protocol import ToolSpec
+from coquina.outcome import ToolUse
+from coquina.results.lenient_json import loads
+from coquina.results.replies import InvalidReply, decoded
+from coquina.tools.approval import ApprovalRequest, Approver, is_approved, summary_of
+from coquina.tools.pool import Usable, by_name
+from coquina.tools.protocol import Tool, ToolContext, ToolError
+from coquina.tools.results import masked_result
+from coquina_privacy import Masked, PlaceholderError
+
+_MOST_CALLS_IN_A_TURN = 64
+_REFUSED = "A person refused this call. Do not try it again."
+
+
+async def listed(tools: Sequence[Usable]) -> dict[str, Tool]:
+    """Ask each source for its tools. Raises `ToolError` if one cannot say."""
+    sources = [each for each in tools if not isinstance(each, Tool)]
+    offered = await asyncio.gather(*(source.tools() for source in sources)) if sources else []
+    own = [each for each in tools if isinstance(each, Tool)]
+    return by_name([*own, *(each for some in offered for each in some)])
+
+
+class Toolbox:
+    def __init__(
+        self,
+        context: RunContext,
+        question: Question,
+        tools: Mapping[str, Tool],
+        *,
+        max_steps: int,
+        approver: Approver | None,
+        services: object,
+        emit: Emit | None,
+    ) -> None:
+        self.uses: list[ToolUse] = []
+        self._context, self._session, self._tools = context, question.session, tools
+        self._max_steps, self._approver, self._emit = max_steps, approver, emit
+        self._given = ToolContext(
+            context.client, context.user, context.request_id, services, (context, question)
+        )
+        self._one_question = asyncio.Lock()
+        self._steps = 0
+        self._results: dict[tuple[str, str], Message] = {}
+
+    def specs(self) -> tuple[ToolSpec, ...]:
+        has_numbers = any(not any(map(str.isalpha, value)) for _, value in self._session.values())
+        return tuple(
+            ToolSpec(each.name, each.description, each.parameters(has_numbers))
+            for each in self._tools.values()
+        )
+
+    async def call(self, reply: Reply, *, is_retry: bool) -> Sequence[Message] | Failure:
+        self._steps += 1
+        if self._steps > self._max_steps or len(reply.calls) > _MOST_CALLS_IN_A_TURN:
+            return Failure(
+                FailureKind.STEP_LIMIT,
+                f"The model went past {self._max_steps} rounds of tool calls, or "
+                f"{_MOST_CALLS_IN_A_TURN} calls in one. `max_steps` sets the rounds.",
+            )
+        # A model that is asked again may start over, and what it did before has been done.
+        done = [self._results.get(_identity(call)) if is_retry else None for call in reply.calls]
+        new = [call for call, result in zip(reply.calls, done, strict=True) if result is None]
+        used = iter(await asyncio.gather(*map(self._use, new)))
+        results = []
+        for call, result in zip(reply.calls, done, strict=True):
+            if result is None:
+                self.uses.append(use := next(used))
+                try:
+                    result = self._results[_identity(call)] = self._message(use)
+                except Exception as error:
+                    message = f"Masking a tool's result raised {type(error).__name__}."
+                    self.uses += used
+                    return Failure(FailureKind.MASKING, f"{message} It was not sent.")
+            results.append(replace(result, call_id=call.id))
+        return results
+
+    async def _use(self, call: ToolCall) -> ToolUse:
+        tool = self._tools.get(call.name)
+        use = ToolUse(call.id, call.name, request_id=self._context.request_id)
+        try:
+            if tool is None:
+                raise InvalidReply(f"there is no such tool; use {', '.join(self._tools)}")
+            use = replace(use, arguments=self._arguments(tool, call))
+        except InvalidReply as invalid:
+            use = replace(use, status="invalid", error=f"The call was not valid: {invalid}.")
+        if self._emit:
+            self._emit(ToolStarted(use.id, use.name, use.arguments))
+        if tool and use.ok:
+            is_allowed = not tool.approval or await self._is_approved(use)
+            refused = partial(replace, use, status="refused", error=_REFUSED)
+            use = await self._run(tool, use) if is_allowed else refused()
+        if self._emit:
+            self._emit(ToolEnded(use))
+        await notify(self._context.listeners, [use])
+        return use
+
+    def _arguments(self, tool: Tool, call: ToolCall) -> dict[str, Any]:
+        try:
+            data = decoded(loads(call.arguments.strip() or "{}"))
+        except ValueError:
+            data = None
+        if not isinstance(data, dict):
+            raise InvalidReply("its arguments are not a JSON object")
+        try:
+            restore = partial(self._session.restore, strict=True)
+            return tool.arguments(data, restore if tool.trusted else str)
+        except PlaceholderError:
+            raise InvalidReply("it has a placeholder that was not given to you") from None
+
+    async def _is_approved(self, use: ToolUse) -> bool:
+        summary = summary_of(use.name, use.arguments, self._session)
+        async with self._one_question:
+            request = ApprovalRequest(use.name, use.arguments, summary, self._given)
+            return await is_approved(self._approver, request)
+
+    async def _run(self, tool: Tool, use: ToolUse) -> ToolUse:
+        started, limit = monotonic(), asyncio.timeout(tool.timeout)
+        about = {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": use.id}
+        with tracing.operation("execute_tool", tool.name, about) as traced:
+            try:
+                async with limit:
+                    use = replace(use, result=await tool.run(dict(use.arguments), self._given))
+            except Exception as error:
+                if limit.expired():
+                    problem = f"No result came in {tool.timeout:g} s. It may still take effect."
+                    use = replace(use, status="timeout", error=problem)
+                else:
+                    kind = "" if isinstance(error, ToolError) else f"{type(error).__name__}: "
+                    use = replace(use, status="error", error=f"{kind}{error}")
+                traced.failed("timeout" if limit.expired() else type(error).__name__)
+        return replace(use, seconds=monotonic() - started)
+
+    def _message(self, use: ToolUse) -> Message:
+        if use.status not in ("ok", "error"):
+            return Message("tool", Masked(use.error), is_error=True)  # Our own words.
+        tool = self._tools[use.name]
+        masked = partial(masked_result, session=self._session, echoes=not tool.trusted)
+        if not use.ok:
+            return Message("tool", masked(use.error, None), is_error=True)
+        try:
+            return Message("tool", masked(use.result, tool.returns))
+        except ToolError as error:
+            return Message("tool", Masked(str(error)), is_error=True)
+
+
+def _identity(call: ToolCall) -> tuple[str, str]:
+    try:
+        return call.name, json.dumps(json.loads(call.arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return call.name, call.arguments
