@@ -28,7 +28,7 @@ class Call:
     @property
     def text(self):
         """Every message, decoded."""
-        return "\n".join(message["content"] for message in self.body["messages"])
+        return "\n".join(message.get("content") or "" for message in self.body["messages"])
 
     @property
     def tokens(self):

@@ -140,8 +140,46 @@ async def coquina(name, url, masking=True, single=False, seconds=120):
     return run
 
 
-async def main(name, url, count, poisoned=0, **options):
-    run = await (coquina if name == "coquina" else peer)(name, url, **options)
+async def find_orders(customer: str) -> list[dict[str, str]]:
+    """List a customer's orders."""
+    return [{"customer": customer, "product": "a walnut desk", "status": "shipped"}]
+
+
+async def with_a_tool(name, url, masking=True):
+    """A call that asks for a tool, the tool, and a call that answers."""
+    if name == "coquina":
+        from coquina import Agent
+        from coquina.models import OpenAIModel
+        from coquina_privacy import Masker
+
+        class Helper(Agent[str, str]):
+            fallback_prompt = workload.PROMPT
+
+            def on_failure(self, item):
+                return None
+
+        masker = Masker() if masking else Masker.off()
+        agent = Helper(OpenAIModel("sim", base_url=url), tools=[find_orders], masker=masker)
+    else:
+        from pydantic_ai import Agent
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        model = OpenAIChatModel(
+            "sim", provider=OpenAIProvider(openai_client=openai_client(url, 120))
+        )
+        agent = Agent(model, instructions=workload.PROMPT, tools=[find_orders])
+
+    async def run(texts):
+        field = "value" if name == "coquina" else "output"
+        return [getattr(await agent.run(text), field) for text in texts]
+
+    return run
+
+
+async def main(name, url, count, poisoned=0, tool=False, **options):
+    prepare = with_a_tool if tool else coquina if name == "coquina" else peer
+    run = await prepare(name, url, **options)
     texts = workload.tickets(count, poisoned)
     await run(workload.tickets(2))  # Imports are measured apart.
     started, cpu = time.perf_counter(), time.process_time()

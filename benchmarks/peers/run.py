@@ -28,6 +28,8 @@ def measure(python, name, count, *, limited=False, latency=0.0, faults=0.0, **op
 
     def answer_singles(call):
         text = call.body["messages"][-1]["content"]
+        if options.get("tool"):
+            return use_the_tool(call.body["messages"])
         return None if text.startswith("{") else simulator["completion"](answer(text))
 
     with simulator["Provider"](answer, fault_rate=faults) as provider:
@@ -43,6 +45,15 @@ def measure(python, name, count, *, limited=False, latency=0.0, faults=0.0, **op
         raise SystemExit(done.stderr)
     refused = provider.rate_limit.refusals / len(provider.calls) if limited else 0
     return {**json.loads(done.stdout.splitlines()[-1]), "refused": refused}
+
+
+def use_the_tool(messages):
+    ticket = next(message["content"] for message in messages if message["role"] == "user")
+    if messages[-1]["role"] == "tool":
+        return simulator["completion"](workload.true_label(ticket))
+    function = {"name": "find_orders", "arguments": '{"customer": "Dana Whitlock"}'}
+    calls = [{"id": "call_1", "type": "function", "function": function}]
+    return simulator["completion"](None, "tool_calls", tool_calls=calls)
 
 
 def row(measure_name, ours, peer_name, theirs, unit=""):
@@ -108,6 +119,20 @@ def cpu(peers, presidio):
     row("CPU a single call, masking off", single, "openai's parse", parse, " µs")
 
 
+def tools(peers, _):
+    def microseconds(*arguments, **options):
+        runs = [measure(*arguments, 500, tool=True, **options) for _ in range(2)]
+        if any(run["lost"] or run["wrong"] for run in runs):
+            raise SystemExit("A tool run went wrong.")
+        return min(run["cpu"] for run in runs) * 1e6
+
+    theirs = microseconds(peers, "pydantic-ai")
+    for masking in (True, False):
+        ours = microseconds(sys.executable, "coquina", masking=masking)
+        name = f"CPU a two-step tool run, masking {'on' if masking else 'off'}"
+        row(name, ours, "pydantic-ai", theirs, " µs")
+
+
 def start_up(peers, _):
     def milliseconds(*command):
         def once():
@@ -126,7 +151,9 @@ def start_up(peers, _):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (under_the_limit, no_limit, faults, cpu, start_up)}
+    parts = {
+        part.__name__: part for part in (under_the_limit, no_limit, faults, cpu, tools, start_up)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True)
     parser.add_argument("--presidio-python")

@@ -20,7 +20,7 @@ from coquina.loop.streaming import blocking, events_of, text_of
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
 from coquina.tools.approval import Approver
-from coquina.tools.pool import Usable, chosen, usable
+from coquina.tools.pool import Usable, chosen, pool_of, usable
 from coquina.tools.protocol import AnyTool, Tool
 from coquina_privacy import Session
 from coquina_prompts import Prompt
@@ -155,7 +155,7 @@ class Agent(Shell[Item, Result]):
 
     def _pool(self) -> Mapping[str, Any]:
         """What a stored prompt's `tools` may name."""
-        return {each.name: each for each in self._tools if isinstance(each, Tool)}
+        return pool_of(each for each in self._tools if isinstance(each, Tool))
 
     def _approvable(self, tools: Sequence[Usable]) -> Sequence[Usable]:
         for each in tools:

@@ -1,15 +1,18 @@
 """Helpers for testing agents without a provider."""
 
 import json
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from coquina.models import Reply, Request, Text, connections
+from coquina.models import Reply, Request, Text, ToolCall, connections
 from coquina.models.connections import RealCallForbidden
 from coquina.usage import Usage, estimate_tokens
 
-__all__ = ["RealCallForbidden", "ScriptedModel", "forbid_real_calls"]
+__all__ = ["RealCallForbidden", "ScriptedModel", "calling", "forbid_real_calls"]
+
+_PIECE = 4
 
 
 class ScriptedModel:
@@ -48,7 +51,20 @@ class ScriptedModel:
             return reply
         text = reply if isinstance(reply, str) else to_json(reply).decode()
         sent = sum(estimate_tokens(message.text) for message in request.messages)
+        for start in range(0, len(text), _PIECE):
+            if request.stream:
+                request.stream.send(Text(text[start : start + _PIECE]))
         return Reply((Text(text),), usage=Usage(sent, estimate_tokens(text)))
+
+
+def calling(*calls: tuple[str, Mapping[str, Any]]) -> Reply:
+    """A scripted reply that calls tools, each given as (name, arguments)."""
+    return Reply(
+        tuple(
+            ToolCall(f"call_{os.urandom(6).hex()}", name, json.dumps(arguments))
+            for name, arguments in calls
+        )
+    )
 
 
 @contextmanager

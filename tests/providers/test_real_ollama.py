@@ -58,3 +58,18 @@ def test_packed(model, settings):
 def test_overflow(model):
     outcome = Writer(model, max_output_tokens=2).run_sync("The printer is broken again. " * 100)
     assert outcome.failure.kind == "too_long"
+
+
+def test_streamed(model, settings):
+    *events, finished = Writer(model, **settings).stream_sync("Mood of: What a lovely day!")
+    assert len(events) > 1
+    assert "".join(event.text for event in events) == finished.outcome.value
+    assert finished.outcome.usage.input_tokens > finished.outcome.usage.output_tokens > 0
+
+
+def test_confidence(model, settings):
+    (outcome,) = Classifier(["happy", "sad"], model, **settings).run_sync(["I am happy."])
+    if isinstance(model, AnthropicModel):
+        assert outcome.confidence is None
+    else:
+        assert 0 < outcome.confidence < 1

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from coquina.cli import (
+    chat,
     classify,
     correct,
     credentials,
@@ -38,6 +39,7 @@ app.command()(decisions.decisions)
 app.command("eval")(evaluate)
 app.command()(mask.mask)
 app.command()(review.review)
+app.command()(chat.chat)
 app.command()(run.run)
 app.command()(usage.usage)
 app.add_typer(credentials.app, name="credentials")

@@ -1,6 +1,7 @@
 """Options that several commands share, and the objects that they describe."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -19,6 +20,11 @@ from coquina_prompts import client_name
 Input = Annotated[
     str, Argument(metavar="IN", help="A table, a folder of documents, or - for standard input.")
 ]
+AgentFolder = Annotated[Path, Argument(metavar="FOLDER", help="A folder that declares an agent.")]
+Tools = Annotated[
+    str | None, Option(metavar="MODULE|FILE", help="Python code with the tools that it lists.")
+]
+User = Annotated[str | None, Option(metavar="ID", help="Who is asking. Tools can read it.")]
 Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="NAME", help="The column with the text. Repeat it to join several."),

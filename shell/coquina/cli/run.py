@@ -1,7 +1,6 @@
 """`coquina run`: one input through an agent declared in files."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ from coquina.batch.classifier import Classifier
 from coquina.batch.journal import Journal
 from coquina.batch.result_columns import status_of
 from coquina.cli import options
+from coquina.cli.live import ask_approval
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
 from coquina.cost import Meter
@@ -21,10 +21,11 @@ from coquina.tables import read_text
 
 
 def run(
-    folder: Annotated[Path, Argument(help="A folder with system-prompt.md.")],
+    folder: options.AgentFolder,
     text: Annotated[str, Argument(help="The input, or - for standard input.")],
     client: options.Client = None,
     model: options.Model = None,
+    tools: options.Tools = None,
     var: options.Variables = None,
     keep: options.Keep = None,
     allow: options.Allow = None,
@@ -36,7 +37,15 @@ def run(
     """Run an agent that is declared in files."""
     masker, vault = options.make_masker(keep, allow, ner), State().vault()
     journal, credentials = Journal(vault, fresh=fresh), Credentials(vault)
-    agent = load_agent(folder, model, masker=masker, journal=journal, credentials=credentials)
+    agent = load_agent(
+        folder,
+        model,
+        masker=masker,
+        journal=journal,
+        credentials=credentials,
+        tool_pool=tools,
+        approve=ask_approval,
+    )
     item = read_text("-") if text == "-" else text
     variables = options.assignments(var, "--var")
     with Meter(vault) as meter:

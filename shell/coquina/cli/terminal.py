@@ -38,11 +38,13 @@ def show(result: str) -> None:
     print(harmless(result) if sys.stdout.isatty() else result)
 
 
-def confirm(question: str, yes: bool) -> None:
-    if yes:
-        return
+def agrees(question: str) -> bool:
     print(f"{harmless(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not (yes or agrees(question)):
         say("")
         raise ConfigurationError("Not confirmed, so nothing was changed. --yes skips the question.")
 

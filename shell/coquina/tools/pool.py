@@ -93,7 +93,10 @@ def _name(given: AnyTool) -> str:
 def _imported(source: str | Path) -> ModuleType:
     try:
         if not str(source).endswith(".py"):
-            return import_module(str(source))
+            # The `coquina` command, unlike `python -m`, does not look in the current folder.
+            if not Path(f"{source}.py").is_file():
+                return import_module(str(source))
+            source = f"{source}.py"
         path = Path(source).resolve(strict=True)
         name = f"coquina_tools:{path}"
         if (

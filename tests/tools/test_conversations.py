@@ -1,0 +1,129 @@
+import asyncio
+import json
+
+import pytest
+
+from coquina import ConfigurationError, Conversations
+from coquina.models import ModelError
+from coquina.testing import ScriptedModel, calling
+from coquina.tools import tool
+from coquina_privacy import Masker, Vault
+from providers.turns import Turn, in_order
+from support import Writer, coquina
+
+KEY = Vault.new_key()
+
+
+@pytest.fixture(params=["memory", "vault"])
+def reopen(request, tmp_path):
+    """Gives the conversations as a restarted program would find them."""
+    if request.param == "memory":
+        kept = Conversations()
+        return lambda: kept
+    return lambda: Conversations(Vault(f"sqlite:///{tmp_path / 'v.db'}", key=KEY))
+
+
+def say(conversations, text, reply="Noted.", masker=None, **whose):
+    model = ScriptedModel(reply)
+    agent = Writer(model, conversations=conversations, masker=masker)
+    outcome = agent.run_sync(text, **{"conversation": "c", "client": "acme", "user": "u1"} | whose)
+    return outcome.value, [message.text for message in model.requests[-1].messages[1:]]
+
+
+def test_pseudonyms_last_across_turns_and_restarts(reopen):
+    say(reopen(), "I am Dana Whitlock.", "Hello [PERSON_1].")
+    value, sent = say(reopen(), "Emeka Obuya knows Dana Whitlock.", "[PERSON_1], [PERSON_2]")
+    assert sent == ["I am [PERSON_1].", "Hello [PERSON_1].", "[PERSON_2] knows [PERSON_1]."]
+    assert value == "Dana Whitlock, Emeka Obuya"
+    assert reopen().messages("c", client="ACME", user="u1")[1] == (
+        "assistant",
+        "Hello Dana Whitlock.",
+    )
+
+
+@pytest.mark.parametrize("other", [{"client": "globex"}, {"user": "u2"}, {"conversation": "d"}])
+def test_nothing_crosses_between_clients_users_or_ids(reopen, other):
+    say(reopen(), "I am Dana Whitlock.")
+    assert say(reopen(), "Who am I?", "[PERSON_1]", **other)[0] is None
+    assert say(reopen(), "Who am I?", **other)[1] == ["Who am I?"]
+
+
+def test_forget_and_erase_reach_conversations(reopen):
+    for name, text in {"a": "Mail kim@example.com", "b": "Hi", "c": "Hi"}.items():
+        say(reopen(), text, conversation=name, user=f"user-{name}", masker=Masker(allow=["EMAIL"]))
+    say(reopen(), "Hi", client="globex")
+    assert reopen().forget(["KIM@example.com"], client="acme") == 1
+    assert reopen().forget(["user-b"], client="acme") == 1
+    assert reopen().erase(client="acme") == 1
+    assert reopen().delete("c", client="globex", user="u1")
+
+
+def test_history_that_was_not_masked_is_masked_for_an_agent_that_masks(reopen):
+    say(reopen(), "I am Dana Whitlock.", masker=Masker.off())
+    assert say(reopen(), "Again.")[1][0] == "I am [PERSON_1]."
+
+
+async def test_turns_at_the_same_time_are_both_kept_with_their_own_people(reopen):
+    both = asyncio.Barrier(2)
+
+    class Waiting(ScriptedModel):
+        async def complete(self, request):
+            await both.wait()
+            return await super().complete(request)
+
+    agent = Writer(Waiting("Hello [PERSON_1]."), conversations=reopen())
+    names = ["Dana Whitlock", "Emeka Obuya"]
+    await asyncio.gather(*(agent.run(f"I am {name}.", conversation="c") for name in names))
+    said = sorted(text for _, text in reopen().messages("c"))
+    assert said == [f"{words} {name}." for words in ("Hello", "I am") for name in names]
+
+
+def test_old_turns_are_left_out_whole_to_fit_the_window():
+    model = ScriptedModel(*[calling(("look", {})), "Seen."] * 20)
+    model.context_window = 1000
+    look = tool(lambda: "word " * 100, name="look")
+    agent = Writer(model, tools=[look], conversations=Conversations())
+    for number in range(20):
+        assert agent.run_sync(f"Question {number}, " + "and so on " * 20, conversation="c")
+    messages = model.requests[-1].messages
+    assert sum(len(message.text) for message in messages) < 4000
+    assert [message.role for message in messages[:2]] == ["system", "user"]
+    assert any(message.text.startswith("Question 18") for message in messages)
+    assert [c.id for m in messages for c in m.calls] == [m.call_id for m in messages if m.call_id]
+
+
+def test_a_failed_turn_is_kept_only_if_a_tool_ran():
+    down = ModelError("refused", "No.")
+    model = ScriptedModel(down, calling(("refund", {})), down, "It was paid.")
+    agent = Writer(
+        model, tools=[tool(lambda: "paid", name="refund")], conversations=Conversations()
+    )
+    outcomes = [agent.run_sync(text, conversation="c") for text in ("Hi", "Refund", "Well?")]
+    assert [outcome.ok for outcome in outcomes] == [False, False, True]
+    assert [m.text for m in model.requests[-1].messages[1:]] == ["Refund", "", "paid", "Well?"]
+    with pytest.raises(ConfigurationError, match="conversations=Conversations"):
+        Writer(model).run_sync("Hi", conversation="c")
+
+
+def test_chat_goes_on_after_a_restart_and_piped_text_cannot_approve(server, tmp_path):
+    (folder := tmp_path / "helper").mkdir()
+    (folder / "system-prompt.md").write_text("Help.")
+    (folder / "agent.yaml").write_text("tools: [look, pay]")
+    (tmp_path / "mine.py").write_text(
+        "from coquina.tools import tool\n"
+        "def look(who: str): return who == 'Dana Whitlock'\n"
+        "pay = tool(lambda: 1, name='pay', approval=True)"
+    )
+    calls = [("look", {"who": "[PERSON_1]"}), ("pay", {})]
+    in_order(server, Turn(calls=calls), Turn("Found [PERSON_1]."), Turn("Yes, [PERSON_1]."))
+
+    def chat(lines):
+        arguments = (folder, "--tools", "mine", "--conversation", "c", "--model", "openai:sim")
+        env = {"OPENAI_BASE_URL": f"{server.url}/v1"}
+        return coquina("chat", *arguments, input=lines, env=env, cwd=tmp_path)
+
+    first = chat("Find Dana Whitlock.\n/exit\nyes\n")
+    assert (first.returncode, first.stdout) == (0, "Found Dana Whitlock.\n")
+    assert "[pay: refused]" in first.stderr
+    assert chat("Sure?\n").stdout == "Yes, Dana Whitlock.\n"
+    assert '"content": "true"' in json.dumps(server.calls[-1].body)
