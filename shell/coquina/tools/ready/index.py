@@ -1,0 +1,85 @@
+"""The passages of a folder's documents as vectors, kept in step with the files."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coquina.models.embedded.encoder import Encoder
+from coquina.models.embedded.model import ignore_progress
+from coquina.models.embedded.reading import read
+from coquina.tables.errors import printable
+from coquina.tools.protocol import ToolError
+from coquina.tools.ready.contents import document_text
+from coquina.tools.ready.cutting import LINE, PAGE_CHARACTERS, PARAGRAPH, SENTENCE, pieces, split
+from coquina.tools.ready.root import Folder
+
+_PASSAGE_CHARACTERS = 1_000
+_HEADING_CHARACTERS = 80
+
+Version = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    version: Version
+    passages: list[tuple[str, NDArray[np.float32]]] = field(default_factory=list, repr=False)
+    problem: str = ""
+
+
+class Index:
+    def __init__(self, folder: Folder, encoder: Encoder) -> None:
+        self._folder, self._encoder = folder, encoder
+        self._entries: dict[str, _Entry] = {}
+        self._lock = threading.Lock()
+
+    def search(self, query: str) -> tuple[Iterator[dict[str, str]], list[dict[str, str]]]:
+        """Return all passages, best first, and the files that could not be read."""
+        entries, wanted = self._refreshed(), self._encoder.encode(query)
+        scored = sorted(
+            (-float((vectors @ wanted).max()), name, text)
+            for name, entry in entries.items()
+            for text, vectors in entry.passages
+        )
+        skipped = [{"file": n, "problem": e.problem} for n, e in entries.items() if e.problem]
+        return ({"file": name, "passage": text} for _, name, text in scored), skipped
+
+    def _refreshed(self) -> dict[str, _Entry]:
+        with self._lock:
+            entries = {}
+            for name, path in self._folder.files():
+                with suppress(FileNotFoundError):
+                    status, known = path.stat(), self._entries.get(name := printable(name))
+                    version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                    is_current = known and known.version == version
+                    entries[name] = known if known and is_current else self._read(path, version)
+            self._entries = entries
+            return entries
+
+    def _read(self, path: Path, version: Version) -> _Entry:
+        try:
+            texts = list(dict.fromkeys(_passages(document_text(path))))
+        except (ToolError, ImportError) as error:
+            return _Entry(version, problem=str(error))
+        vectors = [rows.astype(np.float32) for rows in read(self._encoder, texts, ignore_progress)]
+        passages = list(zip(texts, vectors, strict=True))
+        return _Entry(version, passages, "" if texts else "No text was found in it.")
+
+
+def _passages(text: str) -> Iterator[str]:
+    """Whole paragraphs, or whole sentences of a long one. A heading joins what follows it."""
+    held = ""
+    for paragraph in split(text, PARAGRAPH):
+        held += paragraph
+        if len(held) <= _HEADING_CHARACTERS and not held.rstrip().endswith((".", "!", "?")):
+            continue
+        # Lines are the last resort, as a name may be wrapped across two.
+        for part in pieces(held, PAGE_CHARACTERS, SENTENCE, LINE):
+            yield from filter(None, map(str.strip, pieces(part, _PASSAGE_CHARACTERS, SENTENCE)))
+        held = ""
+    if held.strip():
+        yield held.strip()

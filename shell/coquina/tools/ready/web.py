@@ -1,0 +1,104 @@
+"""HTTP to allowed hosts."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from coquina.errors import ConfigurationError
+from coquina.tools.functions import tool
+from coquina.tools.protocol import Tool, ToolError
+from coquina.tools.ready.cutting import page_of
+from coquina.tools.ready.rows import BINARY, check_positive
+
+if TYPE_CHECKING:
+    from coquina.tools.ready.fetching import Fetched
+    from coquina.tools.ready.hosts import Hosts
+
+_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
+_TEXT_ENDINGS = ("json", "xml", "yaml", "javascript")
+
+
+def http(
+    allowed_hosts: Iterable[str],
+    *,
+    name: str = "http",
+    methods: Iterable[str] = ("GET",),
+    headers: Mapping[str, Mapping[str, str]] | None = None,
+    trusted: bool = False,
+    approval: bool = False,
+    max_bytes: int = 2_000_000,
+    timeout: float = 30,
+) -> Tool:
+    """Let the model ask these hosts. Unless `trusted`, they receive pseudonyms.
+
+    `headers` maps an origin, such as "https://api.example.com", to the headers that it gets.
+    """
+    from coquina.tools.ready.fetching import fetch
+    from coquina.tools.ready.hosts import Hosts
+
+    check_positive(max_bytes=max_bytes)
+    hosts, allowed = Hosts(allowed_hosts, headers or {}), [each.upper() for each in methods]
+    if not allowed or not _METHODS.issuperset(allowed):
+        raise ConfigurationError(f"`methods` is a list out of {', '.join(sorted(_METHODS))}.")
+
+    async def request(
+        url: str,
+        query: dict[str, str] | None = None,
+        method: str = "GET",
+        body: dict[str, object] | list[object] | None = None,
+        page: int = 1,
+    ) -> dict[str, object]:
+        """Ask a host.
+
+        Args:
+            query: Parameters to add to the URL. They are encoded for you.
+            body: Sent as JSON. Not for GET.
+            page: A long text comes in numbered pages. Only for GET.
+        """
+        if (method := method.upper()) not in allowed:
+            raise ToolError(f"The allowed methods are {', '.join(allowed)}.")
+        if body is not None if method == "GET" else page != 1:
+            raise ToolError("GET takes no body, and only GET has pages.")
+        fetched = await fetch(hosts, method, url, query or {}, body, max_bytes)
+        content = await asyncio.to_thread(_content, fetched, hosts, page)
+        return {"status": fetched.status, "content": content}
+
+    description = (
+        f"Make an HTTP request ({', '.join(allowed)}) to {', '.join(hosts.names)}. No other host "
+        "can be reached. HTML comes back as text, and JSON as data."
+    )
+    return tool(
+        request,
+        name=name,
+        description=description,
+        trusted=trusted,
+        approval=approval,
+        timeout=timeout,
+    )
+
+
+def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
+    from coquina.tables.documents.errors import Unreadable
+    from coquina.tables.documents.mail import _html_text
+    from coquina.tables.documents.plain import decode
+
+    kind = fetched.media_type
+    if kind and not kind.startswith("text/") and not kind.endswith(_TEXT_ENDINGS):
+        return BINARY
+    try:
+        text = fetched.content.decode(fetched.charset or "utf-8-sig")
+    except (UnicodeError, LookupError):
+        try:
+            text = decode(fetched.content)
+        except (Unreadable, UnicodeError):
+            return BINARY
+    text = hosts.scrubbed(_html_text(text).strip() if "html" in kind else text)
+    # Whatever it is labelled, since keys are the cues for masking.
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(text), dict | list):
+            return data
+    return page_of(text, page)

@@ -1,0 +1,135 @@
+import gzip
+import json
+import logging
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+import httpx2
+import pytest
+
+from coquina.errors import ConfigurationError
+from coquina.tools import ToolError
+from coquina.tools.ready import http
+from coquina.tools.ready.hosts import Hosts
+from tools.ready_support import call
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append(self)
+        route, _, rest = self.path[1:].partition("?")
+        data = {"phone": "5550101", "auth": self.headers.get("Authorization")}
+        status, headers, body = {
+            "to": (302, {"Location": rest, "Set-Cookie": "session=abcdef"}, b""),
+            "loop": (302, {"Location": "/loop"}, b""),
+            "page": (200, {"Content-Type": "text/html"}, b"<script>x</script><p>Hi <b>all</b></p>"),
+            "packed": (200, {"Content-Encoding": "gzip"}, gzip.compress(b" " * 500_000)),
+        }.get(route, (200, {"Content-Type": "application/json"}, json.dumps(data).encode()))
+        time.sleep(1 if route == "slow" else 0)
+        with suppress(OSError):
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    do_POST = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serving():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.host = [], f"127.0.0.1:{server.server_port}"
+        server.url = f"http://{server.host}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def site():
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def other():
+    with serving() as server:
+        yield server
+
+
+@pytest.mark.parametrize(("trusted", "value"), [(False, "[EMAIL_1]"), (True, "dana@example.com")])
+def test_a_host_receives_pseudonyms_unless_trusted(site, trusted, value):
+    tool = http([site.host], trusted=trusted, methods=["POST"])
+    data = {"who": "[EMAIL_1]"}
+    used = call(tool, item="dana@example.com", url=site.url, method="POST", query=data, body=data)
+    assert used.sent == '{"status":200,"content":{"phone":"[PHONE_1]","auth":null}}'
+    assert unquote(site.seen[0].path) == f"/?who={value}"
+    assert json.loads(site.seen[0].body) == {"who": value}
+
+
+def test_html_becomes_text_and_only_get_is_allowed(site):
+    assert call(http([site.host]), url=f"{site.url}/page").result["content"] == "Hi all"
+    assert "GET" in call(http([site.host]), url=site.url, method="POST").error
+    assert len(site.seen) == 1
+
+
+def test_no_other_address_is_reached(site, other):
+    for url in [
+        other.url,
+        f"{site.url}/to?{other.url}",
+        f"{site.url}/to?//{other.host}",
+        f"http://{site.host}@{other.host}/",
+        f"http://me:pw@{site.host}/",
+        f"ftp://{site.host}/",
+    ]:
+        assert "not allowed" in call(http([site.host]), url=url).error, url
+    assert not other.seen
+
+
+def test_hosts_are_matched_exactly():
+    hosts = Hosts(["API.example.com", "*.example.org", "example.net:8443", "bücher.example"], {})
+    for url in [
+        *("https://api.EXAMPLE.com:443/", "http://a.b.example.org", "https://example.net:8443"),
+        "https://xn--bcher-kva.example",
+    ]:
+        assert hosts.checked(httpx2.URL(url))
+    for url in [
+        *("https://api.example.com:8443", "http://api.example.com:443", "https://example.org"),
+        *("https://api.example.com.test", "https://badexample.org", "https://example.net"),
+        *("https://a.test%2f.example.org", "https://a.test#.example.org", "//api.example.com"),
+        *("https://api.example.com:0", "https://.example.org"),
+    ]:
+        with pytest.raises(ToolError):
+            hosts.checked(httpx2.URL(url))
+
+
+def test_headers_stay_with_their_origin_and_nothing_is_logged(site, other, caplog, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", other.url)
+    caplog.set_level(logging.DEBUG)
+    tool = http([site.host, other.host], headers={site.url: {"Authorization": "Bearer opensesame"}})
+    assert call(tool, url=f"{site.url}/to?{other.url}/?q=whitlock").status == "ok"
+    assert "opensesame" not in call(tool, url=site.url).sent
+    assert [each.headers["Authorization"] for each in site.seen] == ["Bearer opensesame"] * 2
+    assert [each.headers["Authorization"] for each in other.seen] == [None]
+    assert not any(each.headers["Cookie"] for each in site.seen + other.seen)
+    assert not any(word in caplog.text for word in ("whitlock", "opensesame", "abcdef"))
+
+
+def test_size_time_and_redirects_are_limited(site):
+    assert "bytes" in call(http([site.host], max_bytes=10_000), url=f"{site.url}/packed").error
+    assert "5 times" in call(http([site.host]), url=f"{site.url}/loop").error
+    assert call(http([site.host], timeout=0.2), url=f"{site.url}/slow").status == "timeout"
+
+
+@pytest.mark.parametrize("hosts", [[], "example.com", ["*"], ["https://example.com/a"]])
+def test_wrong_hosts_fail_early(hosts):
+    with pytest.raises(ConfigurationError):
+        http(hosts)
