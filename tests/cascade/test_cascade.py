@@ -151,3 +151,12 @@ def test_the_command_reports_the_saving_for_each_client(provider, tmp_path):
     for client in ("acme", "globex"):
         assert f"Cascade for {client}: {local[client]} of 600 rows answered locally" in ran.stderr
     assert "estimated agreement" in ran.stderr
+
+
+def test_an_outage_is_not_reported_as_answers(provider, tmp_path):
+    provider.intercept = lambda call: error(401, "Wrong key.")
+    (source := tmp_path / "in.csv").write_text("text\n" + "".join(f'"{t}"\n' for t in job(900)))
+    options = ("--labels", ",".join(LABELS), "--model", "openai:sim", "--cascade", "0.95")
+    ran = coquina("classify", source, *options, env={"OPENAI_BASE_URL": provider.url})
+    assert ran.returncode == 1
+    assert "no row was answered locally. Calls failed" in ran.stderr

@@ -149,3 +149,51 @@ def test_a_workbook_with_several_labels_and_decisions_as_examples(classify, out,
     classify("--multi", "--decided-examples")
     assert cells(out, "label", "source")[0] == ("billing; other", "human")
     assert '"billing mail from [EXAMPLE_EMAIL_1]" -> other' in provider.calls[-1].system
+
+
+def test_taking_one_clients_edits_leaves_anothers_guarded(classify, out):
+    classify("--client-column", "client")
+    edit(out, {0: {"label": "other"}, 2: {"label": "other"}})
+    assert "Kept 1" in coquina("correct", out, "--client", "acme").stderr
+    assert classify("--client-column", "client").returncode == 2
+    assert "Kept 1" in coquina("correct", out).stderr
+    assert decided("--client", "globex") == {"technical fault": "other"}
+
+
+def test_labels_that_a_spreadsheet_reads_as_numbers(classify, out, provider):
+    provider.answer = lambda text: {"label": "01" if "billing" in text else "2.10"}
+    classify("--labels", "01,2.1,2.10,3.50")
+    edit(out, {0: {"label": "1"}, 1: {"label": "3,5"}})
+    assert "Kept 1 decision" in coquina("correct", out).stderr
+    edit(out, {2: {"label": "2.1"}, 3: {"label": "2.1"}})
+    ran = coquina("correct", out)
+    assert (ran.returncode, "read 2.10 as the number 2.1" in ran.stderr) == (2, True)
+
+
+def test_a_new_label_is_kept_under_the_key_and_reviewed_once_it_is_gone(classify, out):
+    classify("--key", "triage")
+    edit(out, {0: {"label": "refund"}})
+    assert "--labels" in coquina("correct", out).stderr
+    assert coquina("correct", out, "--labels", "billing,refund", "--key", "triage").returncode == 0
+    classify("--key", "triage", "--labels", "billing,technical,refund")
+    assert cells(out, "label", "source")[0] == ("refund", "human")
+    classify("--key", "triage")
+    assert cells(out, "label", "status")[0] == ("billing", "review")
+
+
+def test_other_labels_without_a_key_are_said_to_be_another_task(classify, out):
+    classify()
+    edit(out, {0: {"label": "refund"}})
+    assert "They apply to jobs" in coquina("correct", out, "--labels", "billing,refund").stderr
+
+
+def test_text_that_was_marked_as_no_formula_is_still_known(classify, out, provider):
+    provider.answer = lambda text: {"label": "billing"}
+    (source := out.with_name("in.jsonl")).write_text('{"subject": "Sums", "text": "=SUM(A1)"}\n')
+    options = (source, *LABELS, "-o", out, "--column", "subject", "--column", "text")
+    env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:sim"}
+    coquina("classify", *options, env=env)
+    edit(out, {0: {"label": "other"}})
+    assert coquina("correct", out).returncode == 0
+    coquina("classify", *options, env=env)
+    assert cells(out, "label", "source") == [("other", "human")]

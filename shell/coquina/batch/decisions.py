@@ -39,7 +39,9 @@ def task_name(labels: Iterable[str] | None, key: str | None) -> str:
 
 def text_digest(text: str) -> bytes:
     """The same after a spreadsheet or a token has changed the spaces or the letter case."""
-    words = unicodedata.normalize("NFC", text).casefold().lstrip("'").split()
+    words = unicodedata.normalize("NFC", text).casefold().split()
+    # Any of a row's cells may have gained the apostrophe that marks it as no formula.
+    words = [bare for word in words if (bare := word.lstrip("'"))]
     return blake2b(" ".join(words).encode(errors="surrogatepass"), digest_size=16).digest()
 
 
@@ -67,7 +69,8 @@ class Decisions:
         """Save (item, label) pairs, all or none. Each replaces an earlier one on the same item."""
         now = datetime.now(UTC).isoformat()
         records = []
-        for item, chosen in decided:
+        latest = {self._key(as_text(item)): (item, chosen) for item, chosen in decided}
+        for key, (item, chosen) in latest.items():
             text, session = as_text(item), self._masker.session()
             if not text.strip():
                 raise ConfigurationError("A decision needs an item with some text.")
@@ -75,7 +78,7 @@ class Decisions:
             session.mask_data(json.loads(text) if isinstance(text, JsonText) else text)
             labels = [chosen] if isinstance(chosen, str) else list(chosen)
             data = {"task": self._task, "text": text, "labels": labels, "at": now}
-            records.append(Record(self._key(text), data, [value for _, value in session.values()]))
+            records.append(Record(key, data, [value for _, value in session.values()]))
         self._store.put(records, client=self._client)
 
     def find(self, items: Iterable[Any]) -> list[Decision | None]:

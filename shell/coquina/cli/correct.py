@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from more_itertools import map_reduce
 from typer import Argument
 
 from coquina.batch.decisions import Decisions, text_digest
+from coquina.batch.evaluation.label_cells import number_in
 from coquina.cli import options
 from coquina.cli.outputs.labelled_file import Edit, LabelledFile, identify
 from coquina.cli.outputs.ledger import Ledger
@@ -63,27 +65,44 @@ def correct(
         left = {edit.number: edit.was for edit in edits if not (edit.was and edit.text.strip())}
         marks = ((row, left.get(number, edited.mark_of(row))) for number, row in edited.rows())
         rows = ((edited.client_of(row), edited.text_of(row), mark) for row, mark in marks if mark)
-        edited.remember(file, rows, is_whole=not left)
+        edited.remember(file, edited.marks_of(rows), is_whole=not left)
     changed = sum(bool(edit.was and edit.was.label != edit.mark.label) for edit in taken)
     approved = len(taken) - changed
     say(f"Kept {counted(len(taken), 'decision')}: {changed:,} changed, {approved:,} approved.")
+    if taken and edited.written.task != found.written.task:
+        say("They apply to jobs with the --key or --labels given here, unlike this file's job.")
+    if outdated := edited.comparison.outdated:
+        say(
+            f"Passed over: {counted(len(outdated), 'row')} showing a label that was since replaced "
+            f"on the review page (data row {_named(outdated)}). What was done there stands. "
+            f"`coquina review {file}` writes it in again, and lets you change it."
+        )
     if left:
-        numbers = ", ".join(map(str, list(left)[:_MOST_NAMED]))
         say(
             f"Not kept: {counted(len(left), 'row')} whose text is empty or is not the text that "
-            f"was labelled (data row {numbers}). A decision is tied to its text."
+            f"was labelled (data row {_named(left)}). A decision is tied to its text."
         )
         raise typer.Exit(1)
 
 
+def _named(numbers: Iterable[int]) -> str:
+    return ", ".join(map(str, list(numbers)[:_MOST_NAMED]))
+
+
 def _check(file: LabelledFile, edits: list[Edit]) -> None:
-    problems = []
+    problems, respelt = [], _respelt(file, edits)
     first: dict[tuple[str | None, bytes], Edit] = {}
     for edit in edits:
         part, chosen = file.parts[edit.client], file.labels_in(edit.mark.label, edit.client)
         twin = first.setdefault((edit.client, text_digest(edit.text)), edit)
         if unknown := [label for label in chosen if label not in part.labels]:
             problems.append(f"data row {edit.number}: {_not_a_label(unknown[0], part.labels)}")
+        elif edit.number in respelt:
+            problems.append(
+                f"data row {edit.number}: a spreadsheet seems to have read {respelt[edit.number]} "
+                f"as the number {edit.mark.label}, which is another label. Open the label column "
+                "as text, or use XLSX."
+            )
         elif not chosen and not part.multi:
             problems.append(f"data row {edit.number}: the label is empty. Type one.")
         elif twin.mark.label != edit.mark.label:
@@ -97,13 +116,27 @@ def _check(file: LabelledFile, edits: list[Edit]) -> None:
         raise ConfigurationError(f"Nothing was taken from {file.table.name}:\n{listed}{more}")
 
 
+def _respelt(file: LabelledFile, edits: list[Edit]) -> dict[int, str]:
+    """Rows where a label such as 1.10 became 1.1, and survives nowhere else in the file."""
+    alike = {
+        edit.number: edit.was.label
+        for edit in edits
+        if edit.was and (number := number_in(edit.was.label)) is not None
+        if edit.mark.label == f"{number.normalize():f}"
+    }
+    if not alike:
+        return {}
+    surviving = {file.mark_of(row).label for _, row in file.rows()}
+    return {number: label for number, label in alike.items() if label not in surviving}
+
+
 def _not_a_label(typed: str, labels: dict[str, str]) -> str:
     from coquina_prompts.agent_file import suggestion
 
     # People also type remarks there, and remarks may name somebody.
     shown = Masker().session().mask(typed)[:60]
     advice = suggestion(typed, labels) or f" The labels are {', '.join(list(labels)[:30])}."
-    return f'"{shown}" is not a label.{advice}'
+    return f'"{shown}" is not a label.{advice} Name a new one in --labels.'
 
 
 def _save(vault: Vault, file: LabelledFile, edits: list[Edit]) -> None:

@@ -28,11 +28,10 @@ if TYPE_CHECKING:
     from coquina_privacy import Vault
 
 
-class JobSetup:
-    """Making one checks the options, before a large file is read and before any state is made."""
+class JobInput:
+    """Reads a job's file, which needs neither labels nor a model."""
 
-    def __init__(self, settings: JobSettings, prompts: PromptSource | None = None) -> None:
-        """`prompts` stands in for the store that the options name."""
+    def __init__(self, settings: JobSettings) -> None:
         if settings.client and settings.client_column:
             raise ConfigurationError("Give --client or --client-column, not both.")
         if settings.prompts and not settings.key:
@@ -43,6 +42,33 @@ class JobSetup:
             )
         self.settings, self.state = settings, State()
         self.masker = options.make_masker(settings.keep, settings.allow, settings.ner)
+
+    def read(self, also_expected: Sequence[str] = ()) -> Table:
+        given = self.settings
+        engine: Ocr | str | None = given.ocr
+        # A page of mixed clients is not kept, since erasing one of them could not reach it.
+        if given.ocr == "azure" and not given.client_column:
+            from coquina.tables.documents import AzureOcr
+
+            engine = SavedOcr(
+                AzureOcr(), self.state.vault(), given.client, self.masker, given.fresh
+            )
+        return read_table(
+            given.source,
+            columns=[*(given.column or ()), *filter(None, [given.client_column]), *also_expected],
+            encoding=given.encoding,
+            separator=given.separator,
+            sheet=given.sheet,
+            ocr=engine,
+        )
+
+
+class JobSetup(JobInput):
+    """Making one checks the options, before a large file is read and before any state is made."""
+
+    def __init__(self, settings: JobSettings, prompts: PromptSource | None = None) -> None:
+        """`prompts` stands in for the store that the options name."""
+        super().__init__(settings)
         self.budget = None if settings.budget is None else Budget(settings.budget)
         self.cascades: list[CascadeReport] = []
         self._store = None
@@ -66,25 +92,6 @@ class JobSetup:
             **dict[str, Any](multi=settings.multi),
         )
         self._classifier()
-
-    def read(self, also_expected: Sequence[str] = ()) -> Table:
-        given = self.settings
-        engine: Ocr | str | None = given.ocr
-        # A page of mixed clients is not kept, since erasing one of them could not reach it.
-        if given.ocr == "azure" and not given.client_column:
-            from coquina.tables.documents import AzureOcr
-
-            engine = SavedOcr(
-                AzureOcr(), self.state.vault(), given.client, self.masker, given.fresh
-            )
-        return read_table(
-            given.source,
-            columns=[*(given.column or ()), *filter(None, [given.client_column]), *also_expected],
-            encoding=given.encoding,
-            separator=given.separator,
-            sheet=given.sheet,
-            ocr=engine,
-        )
 
     def job(
         self,

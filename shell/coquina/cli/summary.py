@@ -69,7 +69,12 @@ def show_cascade(reports: list[CascadeReport]) -> None:
     for report in reports:
         title = f"Cascade for {report.client}" if report.client else "Cascade"
         if not report.local:
-            say(f"{title}: the large model answered every row. {report.reason}".strip())
+            what = (
+                "no row was answered locally"
+                if report.failed
+                else "the large model answered every row"
+            )
+            say(f"{title}: {what}. {report.reason}".strip())
             continue
         rows = [
             [name, f"{own.rows:,}", f"{own.local:,}", f"{own.checked:,}", f"{own.agreement:.1%}"]
@@ -81,3 +86,5 @@ def show_cascade(reports: list[CascadeReport]) -> None:
             f"{report.local / report.rows:.0%}. Agreement with the large model: about "
             f"{report.agreement:.1%}, and at least {report.promised * 100:g}% with 95% confidence."
         )
+        if report.failed:
+            say(f"That holds only once the {counted(report.failed, 'failed row')} can be answered.")

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import blake2b
 
@@ -62,7 +62,7 @@ class Cascade:
             report = await block.run(risk, self._carried)
             self._carried = block.learned[:MOST_LESSONS] or self._carried
         if self._terms.report:
-            self._terms.report(report)
+            self._terms.report(replace(report, failed=block.failed))
 
 
 class _Block:
@@ -86,6 +86,10 @@ class _Block:
         self._worker = Worker()
         self.learned: list[Lesson] = []
 
+    @property
+    def failed(self) -> int:
+        return sum(bool(answer.failure) for answer in self._answers.values())
+
     async def run(self, risk: float, carried: list[Lesson]) -> CascadeReport:
         terms = self._terms
         if not can_save(self._rows, terms.agreement):
@@ -103,7 +107,11 @@ class _Block:
         while isinstance(step, np.ndarray):
             step = await self._worker.run(partial(_advance, plan, await self._ask(step)))
         if step is None:
-            report = await self._ask_the_rest("The sample did not bear the promise out.")
+            report = await self._ask_the_rest(
+                "Calls failed, and the promise could not be shown."
+                if self.failed
+                else "The sample did not bear the promise out."
+            )
         else:
             report = await self._answer_locally(step)
         taught = [

@@ -23,7 +23,8 @@ class LabelReport:
 class CascadeReport:
     """`agreement` estimates the share of all rows that carry the large model's label.
 
-    If no row was answered locally, `reason` says why.
+    It takes the `failed` rows as answered, as a later run will. If no row was answered locally,
+    `reason` says why.
     """
 
     client: str | None
@@ -33,6 +34,7 @@ class CascadeReport:
     agreement: float = 1.0
     labels: Mapping[str, LabelReport] = field(default_factory=dict)
     reason: str = ""
+    failed: int = 0
 
 
 def estimated(

@@ -9,14 +9,15 @@ from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
 from coquina.batch.evaluation.blinding import blinded
 from coquina.batch.evaluation.evaluation import Evaluation
+from coquina.batch.evaluation.label_cells import Written, is_blank
 from coquina.batch.evaluation.rows import KnownRow, scored_rows
-from coquina.batch.evaluation.truth import TrueLabel, TruthReader, is_blank
+from coquina.batch.evaluation.truth import TruthReader
 from coquina.cost import Charge, Meter
 from coquina.errors import ConfigurationError
 from coquina.outcome import Outcome
 from coquina.usage import NO_USAGE
 
-Pairs = Iterable[tuple[Any, TrueLabel]]
+Pairs = Iterable[tuple[Any, Written]]
 
 
 async def evaluate(
@@ -66,7 +67,7 @@ def models_of(outcomes: Iterable[Outcome[Any]]) -> str:
     return " and ".join(sorted(names)) or "no model answered"
 
 
-def _checked(pairs: Pairs) -> list[tuple[Any, TrueLabel]]:
+def _checked(pairs: Pairs) -> list[tuple[Any, Written]]:
     listed: list[Any] = list(pairs.items() if isinstance(pairs, Mapping) else pairs)
     for number, pair in enumerate(listed, 1):
         if not isinstance(pair, tuple | list) or len(pair) != 2:

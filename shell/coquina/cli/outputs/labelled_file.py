@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from coquina.batch.result_columns import LABEL_SEPARATOR
+from coquina.batch.evaluation.label_cells import LabelReader
+from coquina.batch.result_columns import label_cell
 from coquina.cli.options import client_in, text_of
 from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, full_path, row_digest
 from coquina.errors import ConfigurationError
-from coquina.results.conform import Choices
 from coquina.tables import Table, TableError
 
 Row = list[str]
@@ -30,7 +31,10 @@ class Edit(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
+    """`outdated` numbers the rows that show what they had before a review changed them."""
+
     edits: list[Edit]
+    outdated: list[int]
     known: int
     of_this_run: int
 
@@ -47,7 +51,7 @@ class LabelledFile:
         for ours, name in written.results.items():
             with suppress(TableError):
                 self.results[ours] = table.column(name)
-        self._choices = {client: Choices(list(part.labels)) for client, part in parts.items()}
+        self._readers = {name: LabelReader(p.labels, multi=p.multi) for name, p in parts.items()}
 
     def client_of(self, row: Row) -> str | None:
         return self.written.client if self._client is None else client_in(row[self._client])
@@ -62,22 +66,11 @@ class LabelledFile:
         """The row's marks, with each label spelt as we spell it."""
         label, status, source, version = (self.cell(row, name) for name in Mark._fields)
         labels = self.labels_in(label, self.client_of(row))
-        return Mark(f"{LABEL_SEPARATOR} ".join(labels), status.lower(), source, version)
+        return Mark(label_cell(labels), status.lower(), source, version)
 
     def labels_in(self, cell: str, client: str | None) -> list[str]:
         """Read a label cell. What is not a label is returned as it was typed."""
-        part, choices = self.parts[client], self._choices[client]
-
-        def spelt(typed: str) -> str:
-            # An apostrophe keeps a spreadsheet from taking a label for a formula.
-            return choices.match(typed) or choices.match(typed.removeprefix("'")) or typed
-
-        if not part.multi or spelt(cell) in part.labels:
-            return [spelt(cell)] if cell else []
-        if not any("," in label for label in part.labels):
-            cell = cell.replace(",", LABEL_SEPARATOR)
-        given = {spelt(typed.strip()) for typed in cell.split(LABEL_SEPARATOR) if typed.strip()}
-        return [label for label in part.labels if label in given] + sorted(given - {*part.labels})
+        return self._readers[client].names(cell)
 
     def rows(self) -> Iterator[tuple[int, Row]]:
         """Yield the rows of the clients that we have a record for, numbered among all."""
@@ -86,36 +79,61 @@ class LabelledFile:
 
     @cached_property
     def comparison(self) -> Comparison:
-        written = {name: self._ledger.marks(part).by_digest() for name, part in self.parts.items()}
+        recorded = self.recorded()
+        written = {name: marks.by_digest() for name, marks in recorded.items()}
+        spent: dict[tuple[str | None, bytes], set[Mark]] = {}
         unmatched = []
         known = of_this_run = 0
         for number, row in self.rows():
             client, text, mark = self.client_of(row), self.text_of(row), self.mark_of(row)
-            twins = written[client].get(row_digest(text), [])
+            digest = row_digest(text)
+            twins = written[client].get(digest) or Counter()
+            former = recorded[client].former.get(digest, ())
             known += bool(twins)
-            of_this_run += any(twin[2:] == mark[2:] for twin in dict.fromkeys(twins[-8:]))
+            ours = (*twins, *spent.get((client, digest), ()), *former)
+            of_this_run += any(own[2:] == mark[2:] for own in ours)
             # Each mark vouches for one row, but the last stays for any copies that were made.
             if mark not in twins:
-                unmatched.append((number, client, text, mark, twins))
-            elif len(twins) > 1:
-                twins.remove(mark)
-        edits = [
-            Edit(number, client, text, mark, twins[0] if twins else None)
-            for number, client, text, mark, twins in unmatched
-            if all(_is_decided(mark, twin) for twin in set(twins))
-        ]
-        return Comparison(edits, known, of_this_run)
+                unmatched.append((Edit(number, client, text, mark, None), twins, former))
+            elif twins.total() > 1:
+                twins -= Counter([mark])
+                spent.setdefault((client, digest), set()).add(mark)
+        edits, outdated = [], []
+        for edit, twins, former in unmatched:
+            if not all(_is_decided(edit.mark, twin) for twin in twins):
+                continue
+            # A row that was edited after the review has the source that the review gave it.
+            before = (mark for mark in former if edit.mark.source in (mark.source, ""))
+            if all(_is_decided(edit.mark, mark) for mark in before):
+                edits.append(edit._replace(was=next(iter(twins), None)))
+            else:
+                outdated.append(edit.number)
+        return Comparison(edits, outdated, known, of_this_run)
 
-    def remember(
-        self, path: str, rows: Iterable[tuple[str | None, str, Mark]], *, is_whole: bool = True
-    ) -> None:
-        """Take these (client, text, mark) as what the file holds from now on."""
+    def recorded(self) -> dict[str | None, Marks]:
+        return {client: self._ledger.marks(part) for client, part in self.parts.items()}
+
+    def marks_of(self, rows: Iterable[tuple[str | None, str, Mark]]) -> dict[str | None, Marks]:
+        """Gather these (client, text, mark)."""
         marks = {client: Marks() for client in self.parts}
         for client, text, mark in rows:
             marks[client].add(text, mark)
+        return marks
+
+    def remember(
+        self, path: str, marks: Mapping[str | None, Marks], *, is_whole: bool = True
+    ) -> None:
+        """Take these as what the file holds from now on."""
         parts = [(self.parts[name], own) for name, own in marks.items()]
-        saved = self._ledger.record(path, parts, is_whole=is_whole)
-        self.parts = {part.client: part for part in saved}
+        # Other clients' rows were not read, and may hold edits that are still to be taken.
+        parts += [(part, self._ledger.marks(part)) for part in self._other_parts]
+        saved = self._ledger.record(path, parts, is_whole=is_whole and not self._other_parts)
+        self.parts = {part.client: part for part in saved if part.client in self.parts}
+
+    @cached_property
+    def _other_parts(self) -> list[Output]:
+        everyone = self._ledger.file_of(self.written)
+        return [part for client, part in everyone.items() if client not in self.parts]
 
 
 def _is_decided(now: Mark, was: Mark) -> bool:

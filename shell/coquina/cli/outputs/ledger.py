@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from base64 import b64decode, b64encode
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import blake2b
@@ -38,20 +38,33 @@ def row_digest(text: str) -> bytes:
 
 
 class Marks:
-    """One client's rows, at twelve bytes each."""
+    """One client's rows, at twelve bytes each.
+
+    `former` holds the marks that a review replaced, which an open spreadsheet may still show.
+    """
 
     def __init__(self) -> None:
         self.kinds: dict[Mark, int] = {}
         self.packed = bytearray()
+        self.former: dict[bytes, set[Mark]] = {}
 
     def add(self, text: str, mark: Mark) -> None:
         self.packed += _ROW.pack(row_digest(text), self.kinds.setdefault(mark, len(self.kinds)))
 
-    def by_digest(self) -> dict[bytes, list[Mark]]:
-        kinds, found = list(self.kinds), defaultdict(list)
+    def by_digest(self) -> dict[bytes, Counter[Mark]]:
+        kinds, found = list(self.kinds), defaultdict[bytes, Counter[Mark]](Counter)
         for digest, kind in _ROW.iter_unpack(self.packed):
-            found[digest].append(kinds[kind])
+            found[digest][kinds[kind]] += 1
         return dict(found)
+
+    def follow(self, earlier: Marks) -> None:
+        """Note which marks of the same rows, in the same order, these have replaced."""
+        self.former = {digest: set(marks) for digest, marks in earlier.former.items()}
+        old, new = list(earlier.kinds), list(self.kinds)
+        rows = zip(_ROW.iter_unpack(earlier.packed), _ROW.iter_unpack(self.packed), strict=True)
+        for (digest, was), (_, now) in rows:
+            if old[was] != new[now]:
+                self.former.setdefault(digest, set()).add(old[was])
 
 
 @dataclass(frozen=True)
@@ -104,9 +117,11 @@ class Ledger:
         saved = []
         for output, marks in parts:
             kinds = list(marks.kinds)
-            content = blake2b(ascii([place, output.task, kinds]).encode() + marks.packed).digest()
+            former = sorted((digest.hex(), sorted(own)) for digest, own in marks.former.items())
+            described = ascii([place, output.task, kinds, former]).encode()
+            content = blake2b(described + marks.packed).digest()
             output = replace(output, path=place, stamp=stamp, at=now, id=content.hex())
-            rows = {"kinds": kinds, "packed": b64encode(marks.packed).decode()}
+            rows = {"kinds": kinds, "former": former, "packed": b64encode(marks.packed).decode()}
             self._rows.put([Record(content, rows)], client=output.client)
             self._outputs.put([Record(content, asdict(output))], client=output.client)
             saved.append(output)
@@ -124,9 +139,16 @@ class Ledger:
                 by_time[data["at"]][client] = Output(**data)
         return (by_time[at] for at in sorted(by_time, reverse=True))
 
+    def file_of(self, output: Output) -> Mapping[str | None, Output]:
+        """Return every client's part of the writing that this one belongs to."""
+        return next(file for file in self.files() if next(iter(file.values())).at == output.at)
+
     def marks(self, output: Output) -> Marks:
         (rows,) = self._rows.get([bytes.fromhex(output.id)], client=output.client)
         marks = Marks()
         marks.kinds = {Mark(*kind): number for number, kind in enumerate(rows["kinds"])}
         marks.packed += b64decode(rows["packed"])
+        marks.former = {
+            bytes.fromhex(digest): {Mark(*mark) for mark in own} for digest, own in rows["former"]
+        }
         return marks

@@ -63,7 +63,7 @@ def _whole_file(
         table.column(name)
     found = identify(ledger, table, path, client=client, key=key, columns=columns)
     written = found.written
-    everyone = next(f for f in ledger.files() if next(iter(f.values())).at == written.at)
+    everyone = ledger.file_of(written)
     parts = {
         name: replace(part, key=part.key or key, text_columns=written.text_columns)
         for name, part in everyone.items()

@@ -23,6 +23,9 @@ class Rewriter:
     ) -> None:
         self._path, self._stamp = path, stamp
         self._file, self._ledger, self._rows = file, ledger, rows
+        self._marks = file.marks_of(rows.values())
+        for client, recorded in file.recorded().items():
+            self._marks[client].former = recorded.former
         # Copies made before the review are still compared with these.
         self._first_records = {(part.client, part.id) for part in file.parts.values()}
 
@@ -52,13 +55,14 @@ class Rewriter:
 
     def remember(self, decided: Mapping[int, Labels]) -> None:
         earlier = self._file.parts
-        self._file.remember(
-            self._path,
-            (
-                (client, text, _decided(mark, decided[number]) if number in decided else mark)
-                for number, (client, text, mark) in self._rows.items()
-            ),
+        marks = self._file.marks_of(
+            (client, text, _decided(mark, decided[number]) if number in decided else mark)
+            for number, (client, text, mark) in self._rows.items()
         )
+        for client, own in marks.items():
+            own.follow(self._marks[client])
+        self._file.remember(self._path, marks)
+        self._marks = marks
         for client, part in earlier.items():
             is_current = part.id == self._file.parts[client].id
             if not is_current and (client, part.id) not in self._first_records:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from coquina.batch.evaluation.truth import is_blank, names_in
+from coquina.batch.evaluation.label_cells import is_blank, names_in
 from coquina.cli import options
 from coquina.cli.job_settings import JobSettings
-from coquina.cli.job_setup import JobSetup
+from coquina.cli.job_setup import JobInput
 from coquina.cli.terminal import say
 from coquina.errors import ConfigurationError
 from coquina.results.conform import fold
@@ -36,9 +36,8 @@ class KnownTable:
 
     def __init__(self, settings: JobSettings, label_column: str) -> None:
         has_labels = settings.labels is not None or bool(settings.key)
-        # A setup checks the options and reads the file, but needs some labels first.
-        setup = JobSetup(settings if has_labels else replace(settings, labels="a,b", examples=None))
-        with setup.read([label_column]) as whole:
+        source = JobInput(settings)
+        with source.read([label_column]) as whole:
             label = whole.column(label_column)
             rows = list(whole.rows())
         cells = [row[label] for row in rows]
@@ -63,7 +62,7 @@ class KnownTable:
         self.skipped = len(rows) - len(self.cells)
         self.settings = settings
         if not has_labels:
-            self.settings = replace(settings, labels=self._labels(settings.multi, setup.masker))
+            self.settings = replace(settings, labels=self._labels(settings.multi, source.masker))
 
     def texts(self) -> Iterator[str]:
         """Every form in which a scored row might be among the examples."""

@@ -9,10 +9,10 @@ from typer import Option
 
 from coquina.batch.evaluation import Comparison, Evaluation, html_report
 from coquina.batch.evaluation.wording import comparison_line
-from coquina.cli.evaluate_against import Against
-from coquina.cli.evaluate_input import KnownTable
-from coquina.cli.evaluate_output import open_report, say_changes, say_details, say_summary
-from coquina.cli.evaluate_side import Side
+from coquina.cli.evaluate.against import Against
+from coquina.cli.evaluate.known_table import KnownTable
+from coquina.cli.evaluate.output import open_report, say_changes, say_details, say_summary
+from coquina.cli.evaluate.side import Side
 from coquina.cli.job_settings import JobSettings, with_job_settings
 from coquina.cli.job_setup import JobSetup
 from coquina.cli.summary import show_cascade

@@ -8,7 +8,7 @@ from coquina.batch.evaluation.blinding import blinded
 from coquina.batch.evaluation.rows import KnownRow, scored_rows
 from coquina.batch.evaluation.running import models_of
 from coquina.batch.evaluation.truth import TruthReader
-from coquina.cli.evaluate_input import KnownTable
+from coquina.cli.evaluate.known_table import KnownTable
 from coquina.cli.job_setup import JobSetup
 from coquina.cli.options import text_of
 from coquina.cli.terminal import progress_bar
