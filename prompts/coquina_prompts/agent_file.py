@@ -3,13 +3,15 @@
 import difflib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from coquina_prompts.errors import PromptError
 from coquina_prompts.prompt import described_labels
+
+Declared = TypeVar("Declared", bound=BaseModel)
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -21,6 +23,10 @@ class AgentFile(BaseModel):
 
     description: str | None = None
     """What the agent is for."""
+    capabilities: list[str] | None = None
+    """For a router: the kinds of request that it can handle."""
+    keywords: list[str] | None = None
+    """For a router: words that send a request to it."""
     model: str | None = None
     """A model spec, such as openai:NAME."""
     temperature: float | None = Field(default=None, ge=0)
@@ -100,7 +106,8 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_agent_file(path: Path) -> AgentFile:
+def read_declared(path: Path, kind: type[Declared]) -> Declared:
+    """Read a YAML file of that kind, or raise `PromptError` naming the field and the fix."""
     text = read_file(path)
     try:
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)):
@@ -109,7 +116,7 @@ def read_agent_file(path: Path) -> AgentFile:
         if isinstance(fields, dict) and isinstance(fields.get("labels"), list | dict):
             # Read again without types, so that the labels no, on and 007 stay as written.
             fields["labels"] = yaml.load(text, yaml.BaseLoader)["labels"]
-        return AgentFile.model_validate(fields)
+        return kind.model_validate(fields)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise PromptError(f"{path}, line {line}: {error.problem}.") from None
@@ -124,8 +131,12 @@ def read_agent_file(path: Path) -> AgentFile:
             f"{path}: {error}. Put quotes around text that looks like a date."
         ) from None
     field = str(problem["loc"][0]) if problem["loc"] else "its content"
-    if problem["type"] == "extra_forbidden":
-        known = list(AgentFile.model_fields)
+    if field == "steps" and len(problem["loc"]) > 1:
+        field = (
+            f"step {int(problem['loc'][1]) + 1} {' '.join(map(str, problem['loc'][2:3]))}".strip()
+        )
+    elif problem["type"] == "extra_forbidden":
+        known = list(kind.model_fields)
         advice = suggestion(field, known) or f" The fields are {', '.join(known)}."
         raise PromptError(f"{path}: {field} is not a field.{advice}")
     raise PromptError(

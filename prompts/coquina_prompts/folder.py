@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from hashlib import sha256
 from pathlib import Path
 
-from coquina_prompts.agent_file import AgentFile, read_agent_file, read_file, suggestion
+from coquina_prompts.agent_file import AgentFile, read_declared, read_file, suggestion
 from coquina_prompts.cache import CachedSource
 from coquina_prompts.errors import PromptError, PromptsUnavailable
 from coquina_prompts.prompt import Prompt, client_name, inherit
@@ -66,7 +66,7 @@ class FolderPrompts(CachedSource):
         names = sorted(path.name for path in folder.iterdir())
         declared = AgentFile()
         if AGENT_FILE in names:
-            declared = read_agent_file(self._inside(folder / AGENT_FILE))
+            declared = read_declared(self._inside(folder / AGENT_FILE), AgentFile)
         prompt_file = declared.prompt_file or PROMPT_FILE
         _refuse_near_misses(folder, names, declared)
         path, text = self._inside(folder / prompt_file), ""

@@ -8,8 +8,9 @@ from typing import Any, Unpack
 from coquina.background import run_blocking
 from coquina.conversations import Conversations
 from coquina.conversations.store import Conversation
+from coquina.cost import Budget
 from coquina.dialogue import Dialogue
-from coquina.errors import ConfigurationError, Failure
+from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import Emit, Finished, Progress
 from coquina.listeners import notify
 from coquina.loop.items import to_outcome, to_question
@@ -104,13 +105,15 @@ class Agent(Shell[Item, Result]):
         services: object = None,
         conversation: str | None = None,
         suggestions: int = 0,
+        more_tools: Sequence[Tool] = (),
+        within: tuple[Budget, ...] = (),
         **options: Unpack[RunOptions],
     ) -> Outcome[Result]:
         held = None if conversation is None else await self._open(conversation, options)
         session = held.session if held else self._masker.session(joining=joining)
-        context = await self._start(session, **options)
+        context = await self._start(session, within, **options)
         offered = self._tools_for(context.prompt) if tools is None else usable(tools, self)
-        self._approvable(offered)
+        offered = (*self._approvable(offered), *more_tools)
         with context.traced() as traced:
             question = to_question(context, item)
             if not isinstance(question, Failure) and (
@@ -135,7 +138,7 @@ class Agent(Shell[Item, Result]):
                 answer = await answer_to(self._remembering(context, SingleAsker(context)), question)
                 outcome = to_outcome(context, item, answer, question)
             traced.used(outcome.usage)
-            if outcome.failure:
+            if outcome.failure and outcome.failure.kind is not FailureKind.HANDED_OFF:
                 traced.failed(outcome.failure.kind)
         await notify(context.listeners, [outcome])
         return outcome

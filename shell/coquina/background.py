@@ -5,6 +5,7 @@ import atexit
 import concurrent.futures
 import contextvars
 import inspect
+import logging
 import os
 import queue
 import threading
@@ -18,6 +19,7 @@ U = TypeVar("U")
 _SHUTDOWN_SECONDS = 2.0
 _lock = threading.Lock()
 _loops: list[asyncio.AbstractEventLoop] = []
+_detached: set[concurrent.futures.Future[Any]] = set()
 _thread = threading.local()
 
 
@@ -76,6 +78,20 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         return result
     finally:
         call.stop()
+
+
+def run_detached(work: Coroutine[Any, Any, Any]) -> None:
+    """Start a coroutine and leave it. If it raises, the exception's type is logged."""
+
+    def ended(future: concurrent.futures.Future[Any]) -> None:
+        _detached.discard(future)
+        if not future.cancelled() and (error := future.exception()):
+            logging.getLogger("coquina").warning(
+                "A background run raised %s.", type(error).__name__
+            )
+
+    _detached.add(future := asyncio.run_coroutine_threadsafe(work, _loop()))
+    future.add_done_callback(ended)
 
 
 def iterate_blocking(

@@ -88,15 +88,17 @@ def load_agent(
         except ConfigurationError as error:
             place = (path / "clients" / prompt.client if prompt.client else path) / AGENT_FILE
             raise ConfigurationError(f"{place}: {error}") from None
-    agent.description = declared[0].settings.get("description", "")
+    for name in ("description", "capabilities", "keywords"):
+        setattr(agent, name, declared[0].settings.get(name, getattr(agent, name)))
     return agent
 
 
 def load_agents(
     folder: str | Path, model: AnyModel | str | None = None, **options: Unpack[LoadOptions]
 ) -> dict[str, DeclaredAgent | Classifier]:
-    """Load each subfolder, by name."""
-    names = sorted(path.name for path in Path(folder).glob("[!._]*/"))
+    """Load each subfolder that is not a team, by name."""
+    folders = Path(folder).glob("[!._]*/")
+    names = sorted(path.name for path in folders if not (path / "team.yaml").exists())
     if not names:
         raise ConfigurationError(f"{folder} has no subfolders, so it declares no agents.")
     return {name: load_agent(Path(folder, name), model, **options) for name in names}

@@ -28,6 +28,10 @@ class FailureKind(StrEnum):
     MASKING = "masking"
     BLOCKED = "blocked"
     STEP_LIMIT = "step_limit"
+    HANDED_OFF = "handed_off"
+    NO_ROUTE = "no_route"
+    WAITING = "waiting"
+    REJECTED = "rejected"
     NOT_SENT = "not_sent"
 
 

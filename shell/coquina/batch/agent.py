@@ -21,6 +21,7 @@ from coquina.batch.job import Feed, Job, Progress, handfuls
 from coquina.batch.journal import Journal
 from coquina.batch.packer import Packer
 from coquina.batch.self_check import LARGE_JOB, SelfCheck, can_be_checked
+from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure
 from coquina.events import Emit
 from coquina.loop.context import RunContext
@@ -84,14 +85,14 @@ class BatchAgent(Shell[Item, Result]):
         self, items: Iterable[Item], **options: Unpack[JobOptions]
     ) -> list[Outcome[Result]]:
         outcomes: list[Outcome[Result]] = []
-        await _collect(await self._job(None, **options), list(_checked(items)), outcomes)
+        await _collect(await self._job(None, **options), list(checked_items(items)), outcomes)
         return outcomes
 
     def run_sync(
         self, items: Iterable[Item], **options: Unpack[JobOptions]
     ) -> list[Outcome[Result]]:
         """`run`, from any thread. Ctrl-C raises `Interrupted`, which holds what was finished."""
-        listed = list(_checked(items))
+        listed = list(checked_items(items))
         outcomes: list[Outcome[Result]] = []
         job = run_blocking(self._job(None, **options))
         try:
@@ -108,7 +109,7 @@ class BatchAgent(Shell[Item, Result]):
 
         `items` is read on the event loop, so use `iterate_sync` for a source that blocks.
         """
-        source = _stream(_checked(items))
+        source = _stream(checked_items(items))
         job = await self._job(_QUESTIONS_REMEMBERED, **options)
         async with aclosing(job.outcomes(source)) as ready:
             async for outcomes in ready:
@@ -119,7 +120,7 @@ class BatchAgent(Shell[Item, Result]):
         self, items: Iterable[Item], **options: Unpack[JobOptions]
     ) -> Generator[Outcome[Result], None, None]:
         """`iterate`, from any thread. `items` is read in the calling thread."""
-        source = handfuls(_checked(items))
+        source = handfuls(checked_items(items))
         job = run_blocking(self._job(_QUESTIONS_REMEMBERED, **options))
         return _flattened(iterate_blocking(job.outcomes, source))
 
@@ -149,10 +150,11 @@ class BatchAgent(Shell[Item, Result]):
         emit: Emit | None,
         *,
         services: object = None,
+        within: tuple[Budget, ...] = (),
         **options: Unpack[RunOptions],
     ) -> Outcome[Result]:
         outcomes: list[Outcome[Result]] = []
-        job = await self._job(None, self._masker.session(joining=joining), **options)
+        job = await self._job(None, self._masker.session(joining=joining), within, **options)
         await _collect(job, [item], outcomes)
         return outcomes[0]
 
@@ -160,11 +162,12 @@ class BatchAgent(Shell[Item, Result]):
         self,
         memory: int | None,
         session: Session | None = None,
+        within: tuple[Budget, ...] = (),
         *,
         progress: Callable[[int], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> Job:
-        context, meter = await self._start(session, **options), Progress(progress)
+        context, meter = await self._start(session, within, **options), Progress(progress)
         asker, feed = self._answerer(context, meter)
         answerer = Deduplicator(context, self._remembering(context, asker), memory)
         chain, feed = self._in_front(context, answerer, asker, feed, meter)
@@ -219,7 +222,7 @@ def _flattened(
             yield from outcomes
 
 
-def _checked(items: Iterable[Item]) -> Iterable[Item]:
+def checked_items(items: Iterable[Item]) -> Iterable[Item]:
     """Refuse what iterates over something other than its rows."""
     kind = type(items).__name__
     if hasattr(items, "columns"):

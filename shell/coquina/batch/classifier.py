@@ -34,7 +34,6 @@ from coquina.models import LocalModel
 from coquina.models.protocol import is_deferred
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType, result_type_for
-from coquina_privacy import Session
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
 
@@ -181,8 +180,8 @@ class Classifier(BatchAgent[Any, Value]):
             return "local"
         raise ConfigurationError(f"{self._no_model_message()} {reason}")
 
-    async def _start(self, session: Session | None, **options: Any) -> RunContext:
-        context = await super()._start(session, **options)
+    async def _start(self, *shared: Any, **options: Any) -> RunContext:
+        context = await super()._start(*shared, **options)
         if self.cascade and (is_deferred(context.model) or isinstance(context.model, LocalModel)):
             raise ConfigurationError(
                 "The cascade learns in rounds from a large model that answers at once. Name one, "

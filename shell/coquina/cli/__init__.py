@@ -16,6 +16,7 @@ from coquina.cli import (
     prompts,
     review,
     run,
+    runs,
     usage,
     vault,
 )
@@ -41,6 +42,8 @@ app.command()(mask.mask)
 app.command()(review.review)
 app.command()(chat.chat)
 app.command()(run.run)
+for command in (runs.status, runs.approve, runs.reject, runs.resume, runs.cancel):
+    app.command()(command)
 app.command()(usage.usage)
 app.add_typer(credentials.app, name="credentials")
 app.add_typer(prompts.app, name="prompts")

@@ -20,7 +20,7 @@ from coquina_prompts import client_name
 Input = Annotated[
     str, Argument(metavar="IN", help="A table, a folder of documents, or - for standard input.")
 ]
-AgentFolder = Annotated[Path, Argument(metavar="FOLDER", help="A folder that declares an agent.")]
+AgentFolder = Annotated[Path, Argument(metavar="FOLDER", help="A folder that declares an agent or a team.")]
 Tools = Annotated[
     str | None, Option(metavar="MODULE|FILE", help="Python code with the tools that it lists.")
 ]

@@ -1,29 +1,31 @@
-"""`coquina run`: one input through an agent declared in files."""
+"""`coquina run`: one input through an agent or a team that is declared in files."""
 
 import json
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from coquina.batch.classifier import Classifier
-from coquina.batch.journal import Journal
 from coquina.batch.result_columns import status_of
 from coquina.cli import options
-from coquina.cli.live import ask_approval
+from coquina.cli.origin import Origin
+from coquina.cli.runs import AsJson, follow, show_value
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
 from coquina.cost import Meter
-from coquina.credentials import Credentials
-from coquina.declared import load_agent
+from coquina.errors import ConfigurationError
 from coquina.loop.shell import RunOptions
 from coquina.tables import read_text
+from coquina.teams.loading import is_team
 
 
 def run(
     folder: options.AgentFolder,
-    text: Annotated[str, Argument(help="The input, or - for standard input.")],
+    text: Annotated[str | None, Argument(help="The input, or - for standard input.")] = None,
     client: options.Client = None,
+    user: options.User = None,
     model: options.Model = None,
     tools: options.Tools = None,
     var: options.Variables = None,
@@ -32,28 +34,37 @@ def run(
     ner: options.Ner = False,
     fresh: options.Fresh = False,
     budget: options.Dollars = None,
-    as_json: Annotated[bool, Option("--json", help="Print the whole outcome.")] = False,
+    to: Annotated[
+        str | None, Option(metavar="AGENT", help="For a router: skip routing, and use this agent.")
+    ] = None,
+    graph: Annotated[bool, Option("--graph", help="Print a team as Mermaid, and stop.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Run an agent that is declared in files."""
-    masker, vault = options.make_masker(keep, allow, ner), State().vault()
-    journal, credentials = Journal(vault, fresh=fresh), Credentials(vault)
-    agent = load_agent(
-        folder,
-        model,
-        masker=masker,
-        journal=journal,
-        credentials=credentials,
-        tool_pool=tools,
-        approve=ask_approval,
-    )
-    item = read_text("-") if text == "-" else text
+    """Run an agent or a team that is declared in files."""
+    origin = Origin.of(folder, model, tools, keep, allow, ner, fresh)
+    if (graph or to) and not is_team(folder):
+        raise ConfigurationError(f"--graph and --to need a team, and {folder} has no team.yaml.")
+    if graph:
+        show(origin.team(None).mermaid())
+        return
+    if text is None:
+        raise ConfigurationError("Give the input after the folder, or - for standard input.")
+    item, vault = read_text("-") if text == "-" else text, State().vault()
     variables = options.assignments(var, "--var")
+    if is_team(folder):
+        team = origin.checked_team(vault, client)
+        how = {"client": client, "user": user, "variables": variables, "budget": budget, "to": to}
+        follow(team.run_sync, item, vault, as_json, origin=asdict(origin), **how)
+        return
+    agent = origin.agent(vault)
     with Meter(vault) as meter:
-        how = RunOptions(client=client, variables=variables, meter=meter, budget=budget)
+        given = RunOptions(
+            client=client, user=user, variables=variables, meter=meter, budget=budget
+        )
         if isinstance(agent, Classifier):
-            (outcome,) = agent.run_sync([item], **how)
+            (outcome,) = agent.run_sync([item], **given)
         else:
-            outcome = agent.run_sync(item, **how)
+            outcome = agent.run_sync(item, **given)
     if as_json:
         report = {
             "run_id": meter.run_id,
@@ -67,8 +78,7 @@ def run(
         }
         show(json.dumps(report))
     elif outcome:
-        value = outcome.value
-        show(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
+        show_value(outcome.value)
     if outcome.review_reason:
         say(f"Needs review: {outcome.review_reason}")
     if not outcome:

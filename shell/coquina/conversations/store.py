@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from coquina.conversations.shelf import Shelf
 from coquina.conversations.transcript import Turn, from_data, to_data, translated
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import checked_client
+from coquina.shelf import Shelf
 from coquina_privacy import Masker, Session
 from coquina_privacy.masker import checked_strings
 from coquina_privacy.vault.record import Record

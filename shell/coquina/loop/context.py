@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from coquina import tracing
+from coquina.cost import Budget, Meter
 from coquina.errors import Failure, FailureKind
 from coquina.listeners import Listener
 from coquina.loop.checks import Check
@@ -38,6 +39,8 @@ class RunContext:
     variables: Session | None = None
     # Each wraps the calls of this run, outside pacing, as a budget does.
     wrappers: tuple[Callable[[Model], Model], ...] = ()
+    meter: Meter | None = None
+    budgets: tuple[Budget, ...] = ()
     # Why every answer needs review, or why nothing may be sent at all.
     doubt: str = ""
     blocked: Failure | None = None

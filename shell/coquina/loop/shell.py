@@ -74,6 +74,7 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | float | None
     system: str | None
     max_output_tokens: int | None
+    retries: int | None
     user: str | None
     request_id: str | None
 
@@ -81,6 +82,9 @@ class RunOptions(TypedDict, total=False):
 class Shell(ABC, Generic[Item, Result]):
     key: str = ""
     description: str = ""
+    # For a router: requests that it can handle, and words that settle the matter.
+    capabilities: Sequence[str] = ()
+    keywords: Sequence[str] = ()
     fallback_prompt: str = ""
     temperature: float | None = None
     max_output_tokens: int | None = None
@@ -256,10 +260,19 @@ class Shell(ABC, Generic[Item, Result]):
             f"COQUINA_MODEL and OPENAI_MODEL. Name one: {CHOICES}."
         )
 
-    async def _start(self, session: Session | None, **options: Unpack[RunOptions]) -> RunContext:
-        """`session` is that of the run's only item. Without it, each item gets its own."""
+    async def _start(
+        self,
+        session: Session | None = None,
+        within: tuple[Budget, ...] = (),
+        /,
+        **options: Unpack[RunOptions],
+    ) -> RunContext:
+        """`session` is that of the run's only item. Without it, each item gets its own.
+
+        `within` are the budgets of the larger runs that this one is part of.
+        """
         _check_options(options)
-        context = await self._resolved(options)
+        context = await self._resolved(options, within)
         context = replace(
             context,
             session=session,
@@ -270,7 +283,7 @@ class Shell(ABC, Generic[Item, Result]):
         )
         return context if context.blocked else self._instructed(context, options)
 
-    async def _resolved(self, options: RunOptions) -> RunContext:
+    async def _resolved(self, options: RunOptions, within: tuple[Budget, ...]) -> RunContext:
         """Find the client's prompt and model."""
         client, model = checked_client(options.get("client")), options.get("model")
         stored, doubt = None, ""
@@ -303,7 +316,8 @@ class Shell(ABC, Generic[Item, Result]):
             check()
         meter, budget = options.get("meter") or self._meter, options.get("budget")
         budget = self._budget if budget is None else budget
-        is_counted = meter is not None or budget is not None
+        budgets = within if budget is None else (*within, as_budget(budget))
+        retries = options.get("retries")
         cls: type = type(self)
         return RunContext(
             client=client,
@@ -316,8 +330,10 @@ class Shell(ABC, Generic[Item, Result]):
             prompt_version=stored.version_label if stored else "fallback",
             item_type=item_annotation(cls, Shell),
             parse=self._checked_parse if self._overrides_parse() else None,
-            retries=self.retries,
-            wrappers=spending_wrappers(chosen, client, meter, budget) if is_counted else (),
+            retries=self.retries if retries is None else retries,
+            wrappers=spending_wrappers(chosen, client, meter, budgets) if meter or budgets else (),
+            meter=meter,
+            budgets=budgets,
             doubt=doubt,
             input_checks=self.input_checks,
             output_checks=self.output_checks,
@@ -382,6 +398,7 @@ def _check_options(options: Mapping[str, Any]) -> None:
         if name in ("system", "user", "request_id") and not (value is None or is_text):
             raise ConfigurationError(f"`{name}` must be text, and not blank.")
     checked_number("max_output_tokens", options.get("max_output_tokens"), least=1)
+    checked_number("retries", options.get("retries"), least=0)
 
 
 def _is_plain_function(check: object) -> bool:

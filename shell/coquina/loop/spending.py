@@ -13,9 +13,9 @@ def as_budget(budget: Budget | float) -> Budget:
 
 
 def spending_wrappers(
-    model: AnyModel, client: str | None, meter: Meter | None, budget: Budget | float | None
+    model: AnyModel, client: str | None, meter: Meter | None, budgets: tuple[Budget, ...]
 ) -> tuple[Callable[[Model], Model], ...]:
     if isinstance(model, LocalModel):
         return ()
     metered = () if meter is None else (meter.wrapper(model, client),)
-    return metered if budget is None else (*metered, as_budget(budget).wrapper(model))
+    return (*metered, *(budget.wrapper(model) for budget in budgets))

@@ -51,7 +51,7 @@ class Shape:
         listed = [
             node.get("enum", [node["const"]] if "const" in node else []) for node in self._nodes
         ]
-        self._values = Choices([v for values in listed for v in values if isinstance(v, str | int)])
+        self.listed = Choices([v for values in listed for v in values if isinstance(v, str | int)])
         self.takes_any_text = not self._nodes or any(
             node.get("type") in ("string", None) and not values
             for node, values in zip(self._nodes, listed, strict=True)
@@ -74,7 +74,7 @@ class Shape:
             return [node]
         return [leaf for option in options for leaf in self._leaves(option, depth + 1)]
 
-    def _child(self, field: str | None) -> "Shape":
+    def child(self, field: str | None) -> "Shape":
         """Return the shape of a field, or with None, of array items and free keys' values."""
         if field not in self._children:
             if field is None:
@@ -94,7 +94,7 @@ class Shape:
         if isinstance(data, str):
             if self.takes_any_text:
                 return restore(data)
-            if (listed := self._values.match(data)) is not None:
+            if (listed := self.listed.match(data)) is not None:
                 return listed
             if isinstance(data := decoded(data), str):
                 data = restore(data)
@@ -103,7 +103,7 @@ class Shape:
         if depth > MAX_DEPTH:
             raise InvalidReply("it is nested too deeply")
         if isinstance(data, list):
-            return [self._child(None).conform(item, restore, depth + 1) for item in data]
+            return [self.child(None).conform(item, restore, depth + 1) for item in data]
         if isinstance(data, dict):
             return self._conform_object(data, restore, depth + 1)
         if isinstance(data, Conflict):
@@ -111,15 +111,15 @@ class Shape:
         if isinstance(data, Unfinished):
             raise InvalidReply("its JSON is incomplete")
         if type(data) is int and not self.types & {"integer", "number"}:
-            return self._values.match(str(data)) or data
+            return self.listed.match(str(data)) or data
         return data
 
     def decisions(self, data: Any) -> Any:
         """Return conformed data without its free text, which no two replies word alike."""
         if isinstance(data, dict):
-            return {k: self._child(self.fields.match(k)).decisions(v) for k, v in data.items()}
+            return {k: self.child(self.fields.match(k)).decisions(v) for k, v in data.items()}
         if isinstance(data, list):
-            made = (self._child(None).decisions(item) for item in data)
+            made = (self.child(None).decisions(item) for item in data)
             return sorted({repr(item) for item in made if item is not None})
         is_free = isinstance(data, float) or (isinstance(data, str) and self.takes_any_text)
         return None if is_free else data
@@ -129,7 +129,7 @@ class Shape:
         for written, value in data.items():
             field = self.fields.match(written)
             key = restore(written) if field is None else field
-            value = self._child(field).conform(value, restore, depth)
+            value = self.child(field).conform(value, restore, depth)
             if conformed.setdefault(key, value) != value:
                 raise InvalidReply("it gives two different values for one key")
         return conformed

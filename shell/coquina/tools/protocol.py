@@ -43,6 +43,8 @@ class Tool(ABC):
 
     # Its return type, whose `Private` fields are masked.
     returns: Any = None
+    # A call to it passes the work to somebody else, so the model is not asked again.
+    ends_run = False
 
     def __init__(
         self,

@@ -89,6 +89,8 @@ class Toolbox:
                     self.uses += used
                     return Failure(FailureKind.MASKING, f"{message} It was not sent.")
             results.append(replace(result, call_id=call.id))
+        if any(use.ok and self._tools[use.name].ends_run for use in self.uses):
+            return Failure(FailureKind.HANDED_OFF, "The agent passed the work to another.")
         return results
 
     async def _use(self, call: ToolCall) -> ToolUse:

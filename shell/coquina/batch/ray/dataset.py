@@ -48,7 +48,7 @@ def run_dataset(
     local = built(agent)
     _check_travels(agent, options)
     # A caller's mistake should raise here, not in a worker once the job is under way.
-    run_blocking(local._start(None, **options))
+    run_blocking(local._start(**options))
     if not isinstance(dataset, ray.data.Dataset):
         raise TypeError(f"Expected a Ray dataset, not a {type(dataset).__name__}.")
     if not ray.is_initialized():

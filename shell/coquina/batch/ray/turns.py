@@ -13,7 +13,6 @@ from coquina.loop.context import RunContext
 from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.breaker import Breaker
 from coquina.models.pacing import request_tokens
-from coquina_privacy import Session
 
 
 def taking_turns(agent: BatchAgent[Any, Any], limiter: Any) -> BatchAgent[Any, Any]:
@@ -25,8 +24,8 @@ def taking_turns(agent: BatchAgent[Any, Any], limiter: Any) -> BatchAgent[Any, A
         # Each member of a chain has a limit of its own.
         return line.guarded(in_turn) if hasattr(line, "guarded") else line
 
-    async def start(session: Session | None, **options: Any) -> RunContext:
-        context = await agent._start(session, **options)
+    async def start(*shared: Any, **options: Any) -> RunContext:
+        context = await agent._start(*shared, **options)
         return replace(context, wrappers=(in_turn, *context.wrappers))
 
     twin = copy(agent)

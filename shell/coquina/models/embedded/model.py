@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 Progress = Callable[[int], None]
 
+_LESSONS_KEPT = 32
+_MOST_EXAMPLES_KEPT = 1000
+
 
 class Guess(NamedTuple):
     """The best label for a text. `confidence` ranks rows, and is not a probability."""
@@ -45,6 +48,7 @@ class LocalModel:
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = None if folder is None else Path(folder).expanduser().resolve()
         self._files = None if self.folder is None else files_in(self.folder)
+        self._learned: dict[object, Labeller] = {}
 
     def __repr__(self) -> str:
         return "LocalModel()" if self.folder is None else f"LocalModel({str(self.folder)!r})"
@@ -78,7 +82,19 @@ class LocalModel:
 
         from coquina.models.embedded.labeller import EmbeddingLabeller
 
-        return EmbeddingLabeller(self.encoder(), labels, examples, progress or ignore_progress)
+        # Learning takes far longer than labelling one text, as a router does at each request.
+        lesson = tuple(labels.items()), tuple(examples)
+        learned = self._learned.get(lesson)
+        if learned is None:
+            learned = EmbeddingLabeller(
+                self.encoder(), labels, examples, progress or ignore_progress
+            )
+            if len(examples) <= _MOST_EXAMPLES_KEPT:
+                self._learned = dict([*self._learned.items(), (lesson, learned)][-_LESSONS_KEPT:])
+        return learned
+
+    def __reduce__(self) -> tuple[type["LocalModel"], tuple[Path | None]]:
+        return LocalModel, (self.folder,)
 
     def encoder(self) -> "Encoder":
         """Load the sentence encoder, once per process. Raises LocalModelUnavailable."""

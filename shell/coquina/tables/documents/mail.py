@@ -77,10 +77,10 @@ def _body(part: EmailMessage, depth: int) -> str:
     text: str = (
         part.get_content() if declared else decode(cast(bytes, part.get_payload(decode=True)))
     )
-    return (_html_text(text) if kind == "text/html" else text).strip()
+    return (html_text(text) if kind == "text/html" else text).strip()
 
 
-def _html_text(html: str) -> str:
+def html_text(html: str) -> str:
     from inscriptis import get_text
 
     # Layout tables come out padded with spaces, which would be paid for as tokens.

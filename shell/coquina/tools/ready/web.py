@@ -83,7 +83,7 @@ def http(
 
 def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
     from coquina.tables.documents.errors import Unreadable
-    from coquina.tables.documents.mail import _html_text
+    from coquina.tables.documents.mail import html_text
     from coquina.tables.documents.plain import decode
 
     kind = fetched.media_type
@@ -96,7 +96,7 @@ def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
             text = decode(fetched.content)
         except (Unreadable, UnicodeError):
             return BINARY
-    text = hosts.scrubbed(_html_text(text).strip() if "html" in kind else text)
+    text = hosts.scrubbed(html_text(text).strip() if "html" in kind else text)
     # Whatever it is labelled, since keys are the cues for masking.
     with suppress(ValueError, RecursionError):
         if isinstance(data := json.loads(text), dict | list):

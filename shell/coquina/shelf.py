@@ -1,4 +1,4 @@
-"""Records in this process's memory, with the part of a vault's face that conversations need."""
+"""Records in this process's memory, with the face of a vault's store."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -26,6 +26,12 @@ class Shelf:
     def delete(self, keys: Sequence[bytes], *, client: str | None) -> int:
         with self._lock:
             return sum(self._records.pop((client, key), None) is not None for key in keys)
+
+    def values(self, *, client: str | None) -> list[Any]:
+        return self.get(self.keys(client, None), client=client)
+
+    def clients(self) -> list[str | None]:
+        return list(dict.fromkeys(client for client, _ in list(self._records)))
 
     def keys(self, client: str | None, mentioning: Iterable[str] | None) -> list[bytes]:
         """List a client's keys: all, or those of the records that hold any of these values."""

@@ -1,0 +1,7 @@
+description: "Invoices, charges, payment methods and refunds of money"
+capabilities:
+  - I was charged twice
+  - Send me a copy of my invoice
+  - My card payment was declined
+  - Update my billing details or VAT number
+  - When will my refund reach my bank account?

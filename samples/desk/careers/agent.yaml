@@ -1,0 +1,7 @@
+description: "Jobs, applications, interviews and internships"
+capabilities:
+  - Are you hiring?
+  - I want to send my CV
+  - What is the status of my job application?
+  - Reschedule my interview with the recruiter
+  - Can this role be done remotely, and what is the salary?

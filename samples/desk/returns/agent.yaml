@@ -1,0 +1,7 @@
+description: "Sending back or exchanging goods that are unwanted, damaged or the wrong size"
+capabilities:
+  - I want to return this item
+  - Exchange it for another size
+  - It arrived broken or faulty
+  - I received the wrong product
+  - I need a return label

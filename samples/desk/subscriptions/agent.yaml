@@ -1,0 +1,7 @@
+description: "Cancelling, pausing, upgrading or renewing a plan or membership"
+capabilities:
+  - Cancel my subscription
+  - Upgrade or downgrade my plan
+  - Pause my membership for a month
+  - Turn off automatic renewal
+  - When does my free trial end?

@@ -1,0 +1,7 @@
+description: "Faults, errors and crashes in the app or the website"
+capabilities:
+  - The app crashes when I open it
+  - A page shows an error or will not load
+  - A button does nothing
+  - The site is very slow
+  - Something stopped working after the update

@@ -1,0 +1,198 @@
+"""`coquina status`, `approve`, `reject`, `resume` and `cancel`: a team's run, from any process."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from coquina.cli import options
+from coquina.cli.origin import Origin
+from coquina.cli.spending import cost_in_words
+from coquina.cli.state import State
+from coquina.cli.terminal import complain, say, show
+from coquina.cost import Meter
+from coquina.errors import ConfigurationError
+from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
+from coquina.teams.checkpoints import as_data
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+AsJson = Annotated[bool, Option("--json", help="Print the whole outcome.")]
+RunId = Annotated[str, Argument(metavar="RUN", help="The id that `coquina run` printed.")]
+Note = Annotated[str, Option(metavar="TEXT", help="Later steps can read it as {{GATE.note}}.")]
+AtGate = Annotated[str | None, Option(metavar="NAME", help="Only if it waits at this gate.")]
+
+
+def status(
+    run_id: Annotated[
+        str | None, Argument(metavar="RUN", help="Default: list waiting runs.")
+    ] = None,
+    client: options.Client = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a team's run stands."""
+    runs = Runs(State().existing_vault())
+    if run_id is not None:
+        outcome = runs.status(run_id, client=_owner(runs, run_id, client))
+        for step in () if as_json else outcome.steps:
+            say(_line(step))
+        _report(outcome, as_json)
+        return
+    waiting = [
+        {"run_id": outcome.run_id, "client": name, "gate": outcome.gate}
+        for name in ([client] if client else runs.clients())
+        for outcome in runs.waiting(client=name)
+    ]
+    lines = ("\t".join(cell or "-" for cell in run.values()) for run in waiting)
+    show(json.dumps(waiting) if as_json else "\n".join(lines) or "No run is waiting.")
+
+
+def approve(
+    run_id: RunId,
+    note: Note = "",
+    gate: AtGate = None,
+    client: options.Client = None,
+    model: options.Model = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a waiting run through its gate, and go on with it."""
+    team, vault, client = _reopened(run_id, client, model)
+    follow(
+        partial(team.decide_sync, approved=True, note=note, gate=gate),
+        run_id,
+        vault,
+        as_json,
+        client=client,
+    )
+
+
+def reject(
+    run_id: RunId,
+    note: Note = "",
+    gate: AtGate = None,
+    client: options.Client = None,
+    model: options.Model = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn a waiting run down. It takes its reject branch, or ends."""
+    team, vault, client = _reopened(run_id, client, model)
+    follow(
+        partial(team.decide_sync, approved=False, note=note, gate=gate),
+        run_id,
+        vault,
+        as_json,
+        client=client,
+    )
+
+
+def resume(
+    run_id: RunId,
+    client: options.Client = None,
+    model: options.Model = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with a run that was interrupted or failed, without repeating its finished steps."""
+    team, vault, client = _reopened(run_id, client, model)
+    follow(team.resume_sync, run_id, vault, as_json, client=client)
+
+
+def cancel(run_id: RunId, client: options.Client = None) -> None:
+    """Stop a run for good, in whichever process it is."""
+    runs = Runs(State().existing_vault())
+    was_open = runs.cancel(run_id, client=_owner(runs, run_id, client))
+    say(f"Run {run_id} is cancelled." if was_open else f"Run {run_id} had already ended.")
+
+
+def follow(
+    go: Callable[..., TeamOutcome[Any]], subject: str, vault: Vault, as_json: bool, **how: Any
+) -> None:
+    """Run or continue a team, showing its steps as they go, and exit as its outcome says."""
+    announced = False
+
+    def on_event(event: object) -> None:
+        nonlocal announced
+        if isinstance(event, StepStarted):
+            say(f"{event.name}..." if announced else f"Run {event.run_id}\n{event.name}...")
+            announced = True
+        elif isinstance(event, StepEnded):
+            say(_line(event.step))
+
+    with Meter(vault) as meter:
+        outcome = go(subject, meter=meter, on_event=on_event, **how)
+    say(f"Cost: {cost_in_words(meter.charges)}.")
+    _report(outcome, as_json)
+
+
+def show_value(value: object) -> None:
+    data = as_data(value)
+    show(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=2))
+
+
+def _owner(runs: Runs, run_id: str, client: str | None) -> str | None:
+    return client or next((name for name in runs.clients() if runs.find(run_id, name)), None)
+
+
+def _reopened(run_id: str, client: str | None, model: str | None) -> tuple[Team, Vault, str | None]:
+    runs = Runs(vault := State().existing_vault())
+    client = _owner(runs, run_id, client)
+    if not isinstance(kept := runs.load(run_id, client)["origin"], dict) or "folder" not in kept:
+        raise ConfigurationError(
+            f"Run {run_id} was started from Python, so its team must go on there."
+        )
+    origin = Origin(**kept)
+    return replace(origin, model=model or origin.model).checked_team(vault, client), vault, client
+
+
+def _line(step: StepResult) -> str:
+    ending = f"passed to {', '.join(step.handed_to)}" if step.handed_to else step.failure or "done"
+    return f"{step.name}: {ending} ({step.seconds:.1f} s, {step.usage.total_tokens:,} tokens)"
+
+
+def _report(outcome: TeamOutcome[Any], as_json: bool) -> None:
+    is_waiting, run_id = outcome.status == "waiting", outcome.run_id
+    if as_json:
+        show(json.dumps(_as_json(outcome)))
+    elif outcome or is_waiting:
+        show_value(outcome.pending if is_waiting else outcome.value)
+    if outcome.review_reason:
+        say(f"Needs review: {outcome.review_reason}")
+    if is_waiting:
+        say(f"Waiting at {outcome.gate}. Go on with `coquina approve {run_id}`, or `reject`.")
+        raise typer.Exit(3)
+    if outcome.status in ("running", "rejected"):
+        say(f"Run {run_id} is {outcome.status}.")
+    elif not outcome:
+        complain(str(outcome.failure))
+        if outcome.status != "cancelled":
+            say(f"To try again from there: coquina resume {run_id}")
+        raise typer.Exit(1)
+
+
+def _as_json(outcome: TeamOutcome[Any]) -> dict[str, Any]:
+    steps = [
+        {
+            "name": step.name,
+            "ok": step.ok,
+            "output": as_data(step.output),
+            "tools": [call.name for call in step.tool_calls],
+            "seconds": round(step.seconds, 3),
+            "tokens": step.usage.total_tokens,
+        }
+        for step in outcome.steps
+    ]
+    return {
+        "run_id": outcome.run_id,
+        "status": outcome.status,
+        "output": as_data(outcome.value),
+        "note": str(outcome.failure or outcome.review_reason),
+        "gate": outcome.gate,
+        "pending": as_data(outcome.pending),
+        "steps": steps,
+    }

@@ -1,0 +1,66 @@
+"""An agent or a team as another agent's tool."""
+
+from contextvars import ContextVar
+from typing import Any
+
+from coquina.errors import ConfigurationError
+from coquina.loop.shell import checked_number
+from coquina.outcome import Outcome
+from coquina.teams.members import described, item_type
+from coquina.teams.steps import name_of
+from coquina.tools import Tool, ToolContext, ToolError, tool
+
+_depth: ContextVar[int] = ContextVar("coquina_agent_depth", default=0)
+
+
+def agent_tool(
+    agent: Any,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    max_depth: int = 3,
+    approval: bool = False,
+) -> Tool:
+    """It shares the caller's client, pseudonyms, budget and bill.
+
+    For agents that call each other, pass a function that returns the agent, and a `name`. A call
+    more than `max_depth` agents deep is an error for the model, so cycles end.
+    """
+    is_lazy = not hasattr(agent, "_run_one")
+    if is_lazy and (isinstance(agent, type) or not (callable(agent) and name)):
+        raise ConfigurationError(
+            "Pass an agent object, or a function that returns one and a `name`."
+        )
+    if getattr(getattr(agent, "plan", None), "can_wait", False):
+        raise ConfigurationError("A tool cannot wait at a gate. Make that team a step instead.")
+    checked_number("max_depth", max_depth, least=1)
+
+    async def ask(request: Any, context: ToolContext) -> Any:
+        if (depth := _depth.get()) >= max_depth or context._run is None:
+            raise ToolError("Too many agents have been asked in a row. Answer with what you have.")
+        caller, question = context._run
+        token = _depth.set(depth + 1)
+        try:
+            outcome: Outcome[Any] = await (agent() if is_lazy else agent)._run_one(
+                request,
+                question.session,
+                None,
+                client=context.client,
+                user=context.user,
+                request_id=context.request_id,
+                services=context.services,
+                meter=caller.meter,
+                within=caller.budgets,
+            )
+        finally:
+            _depth.reset(token)
+        question.usage += outcome.usage
+        if outcome.failure:
+            raise ToolError(str(outcome.failure))
+        return outcome.value
+
+    ask.__annotations__["request"] = item_type(agent) or str
+    about = description or ("" if is_lazy else described(agent)) or "Ask this colleague."
+    return tool(
+        ask, name=name or name_of(agent), description=about, timeout=None, approval=approval
+    )

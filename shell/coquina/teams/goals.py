@@ -1,0 +1,158 @@
+"""A goal: a worker that tries again until a checker accepts."""
+
+import inspect
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import monotonic
+from typing import Any, Unpack
+
+from coquina.background import call_plain_or_async, run_blocking
+from coquina.batch.agent import checked_items
+from coquina.loop.items import as_text
+from coquina.loop.shell import checked_number
+from coquina.loop.spending import as_budget
+from coquina.teams.graph import Graph
+from coquina.teams.members import item_type, result_type
+from coquina.teams.patterns import agent_steps
+from coquina.teams.results import StepResult, TeamOutcome
+from coquina.teams.steps import END, Edge, State, Step
+from coquina.teams.team import Team, TeamRunOptions
+from coquina.teams.templates import field_of
+from coquina.teams.terms import TeamOptions
+
+_LONGEST_LESSON = 1000
+_ACCEPTED = "ACCEPTED"
+_HOW_TO_JUDGE = f"If the attempt does the task, reply {_ACCEPTED} and no more. If not, say why."
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A checker's answer. A result type for a checking agent, too."""
+
+    accepted: bool
+    lesson: str = field(default="", repr=False)
+
+
+def judgement(output: object) -> Judgement:
+    """Only a plain yes accepts. Any other text is the lesson."""
+    if isinstance(output, str):
+        is_accepted = output.strip(" \n.*").upper() == _ACCEPTED
+        return Judgement(is_accepted, "" if is_accepted else output)
+    accepted = output if isinstance(output, bool) else field_of(output, ["accepted"])
+    return Judgement(accepted is True, str(field_of(output, ["lesson"]) or ""))
+
+
+class Goal(Team):
+    """`checker` is an agent, or a function of the attempt, or of the task and the attempt.
+
+    It gives True, False, a lesson as text, or a `Judgement`. The outcome's status is `done`,
+    `timed_out`, `gave_up` (out of rounds or budget) or `failed`.
+    """
+
+    _reshaped_by = "max_rounds"
+
+    def __init__(
+        self,
+        worker: object,
+        checker: object,
+        *,
+        max_rounds: int = 5,
+        max_lessons: int = 5,
+        **options: Unpack[TeamOptions],
+    ) -> None:
+        self._worker, self._checker = agent_steps([worker, checker])
+        self._max_lessons = checked_number("max_lessons", max_lessons, least=1)
+        super().__init__(*self._steps(max_rounds), output=self._answer, **options)
+
+    async def run_queue(
+        self, tasks: Iterable[Any], **options: Unpack[TeamRunOptions]
+    ) -> list[TeamOutcome[Any]]:
+        """Work through tasks in order, carrying the lessons on. Time and cost are for all of them.
+
+        `tasks` is read one at a time, so a list may grow meanwhile.
+        """
+        terms, started = self._shaped(options)[1], monotonic()
+        if terms.budget is not None:
+            options["budget"] = as_budget(terms.budget)
+        outcomes: list[TeamOutcome[Any]] = []
+        variables = dict(options.get("variables") or {})
+        for task in checked_items(tasks):
+            if terms.timeout:
+                options["timeout"] = max(terms.timeout - (monotonic() - started), 0.001)
+            options["variables"] = variables
+            outcomes.append(outcome := await self.run(task, **options))
+            variables = variables | {"lessons": self._lessons(variables, outcome.steps)}
+        return outcomes
+
+    def run_queue_sync(
+        self, tasks: Iterable[Any], **options: Unpack[TeamRunOptions]
+    ) -> list[TeamOutcome[Any]]:
+        return run_blocking(self.run_queue(tasks, **options))
+
+    def _graph_with(self, value: Any) -> Graph:
+        return Graph(self._steps(value), output=self._answer)
+
+    def _steps(self, rounds: int) -> list[Step]:
+        worker, checker = self._worker, self._checker
+        learned = {"lessons": self._lessons_as_text}
+        is_function = not hasattr(checker.work, "_run_one")
+
+        def accepted(output: object) -> bool:
+            return judgement(output).accepted
+
+        return [
+            replace(
+                worker,
+                input=worker.input or self._task,
+                variables={**learned, **worker.variables},
+                next=Edge(checker.name, lambda attempt: True),
+                max_visits=checked_number("max_rounds", rounds, least=1),
+            ),
+            replace(
+                checker,
+                work=self._check if is_function else checker.work,
+                input=checker.input or self._attempt,
+                next=[Edge(END, accepted), Edge(worker.name)],
+            ),
+        ]
+
+    def _answer(self, state: State) -> Any:
+        return state.outputs[self._worker.name]
+
+    def _lessons(self, variables: Any, steps: Iterable[StepResult]) -> list[str]:
+        given = (step.output for step in steps if step.name == self._checker.name and step.ok)
+        # One that is too long is cut at a space, where no name is left in half.
+        new = (judgement(output).lesson for output in given)
+        cut = (
+            x if len(x) < _LONGEST_LESSON else x[:_LONGEST_LESSON].rpartition(" ")[0] for x in new
+        )
+        lessons = dict.fromkeys(filter(None, [*variables.get("lessons", ()), *cut]))
+        return list(lessons)[-self._max_lessons :]
+
+    def _lessons_as_text(self, state: State) -> str:
+        return "\n".join(f"- {each}" for each in self._lessons(state.variables, state.history))
+
+    def _task(self, state: State) -> Any:
+        """A worker that takes text is told of its last attempt, and of the lessons."""
+        parts = {
+            "Your last attempt was not accepted": state.outputs.get(self._worker.name),
+            "Lessons so far": self._lessons_as_text(state),
+        }
+        told = [f"{title}:\n{as_text(part)}" for title, part in parts.items() if part]
+        if not told or item_type(self._worker.work) not in (str, None):
+            return state.input
+        return "\n\n".join([as_text(state.input), *told])
+
+    def _attempt(self, state: State) -> Any:
+        both = {"task": state.input, "attempt": state.previous}
+        result = result_type(self._checker.work)
+        return both | {"how to reply": _HOW_TO_JUDGE} if result and result.is_text else both
+
+    async def _check(self, given: dict[str, Any]) -> Any:
+        function = self._checker.work
+        needed = [
+            p for p in inspect.signature(function).parameters.values() if p.default is p.empty
+        ]
+        arguments = [given["task"], given["attempt"]][-max(len(needed), 1) :]
+        return judgement(await call_plain_or_async(partial(function, *arguments)))

@@ -1,0 +1,142 @@
+"""Sends each request to the one agent that suits it."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Unpack
+
+from coquina.batch.classifier import Classifier
+from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.events import Emit
+from coquina.loop.items import as_text
+from coquina.models import LocalModel
+from coquina.models.specs import AnyModel, resolve_model
+from coquina.outcome import Outcome
+from coquina.teams.graph import Graph
+from coquina.teams.members import described
+from coquina.teams.patterns import agent_steps
+from coquina.teams.steps import Edge, Step
+from coquina.teams.team import Team
+from coquina.teams.terms import TeamOptions
+from coquina_privacy import Session
+from coquina_privacy.everyday import FUNCTION_WORDS
+
+By = Literal["keywords", "model", "both"]
+
+_NOBODY = "none of these"
+_POOR_MATCH = Failure(FailureKind.NO_ROUTE, "No agent suits this request, and there is no default.")
+_STEM = 6
+
+
+class Router(Team):
+    """Chooses by each agent's `description`, `capabilities` and `keywords`.
+
+    With `by="both"`, a keyword that points to one agent decides, and otherwise `model` does. A
+    request that suits nobody, or the embedded model's confidence below `min_confidence`, goes to
+    `default` or fails as `no_route`. A run's `to=` names the agent instead.
+    """
+
+    _reshaped_by = "to"
+
+    def __init__(
+        self,
+        *members: object,
+        default: str | None = None,
+        by: By = "both",
+        model: AnyModel | str = "local",
+        min_confidence: float = 0.03,
+        **options: Unpack[TeamOptions],
+    ) -> None:
+        steps = [replace(step, input=step.input or "{{input}}") for step in agent_steps(members)]
+        self._members = {step.name: step for step in steps}
+        if default is not None:
+            self._member(default)
+        if by not in ("keywords", "model", "both"):
+            raise ConfigurationError('`by` must be "keywords", "model" or "both".')
+        chooser = _Chooser(self._members, by, model, min_confidence, default)
+        edges = [Edge(name, f'output == "{name}"') for name in self._members]
+        super().__init__(Step(chooser, name="route", next=edges), *steps, **options)
+
+    def _graph_with(self, value: Any) -> Graph:
+        return Graph([self._member(value)])
+
+    def _member(self, name: str) -> Step:
+        if name not in self._members:
+            raise ConfigurationError(
+                f"There is no agent {name}. Choose from {', '.join(self._members)}."
+            )
+        return self._members[name]
+
+
+class _Chooser:
+    def __init__(
+        self,
+        members: Mapping[str, Step],
+        by: By,
+        model: AnyModel | str,
+        min_confidence: float,
+        default: str | None,
+    ) -> None:
+        self._min_confidence, self._default = min_confidence, default
+        works = {name: step.work for name, step in members.items()}
+        able = {name: list(getattr(work, "capabilities", ())) for name, work in works.items()}
+        about = {name: described(work) for name, work in works.items()}
+        own = {name: getattr(work, "keywords", ()) for name, work in works.items()}
+        self._keywords = {n: _any_of(words) for n, words in own.items() if words and by != "model"}
+        self._stems: dict[str, str] = {}
+        self._classifier: Classifier | None = None
+        if by == "keywords":
+            self._stems = _telling_stems({n: " ".join([n, about[n], *able[n]]) for n in works})
+        elif isinstance(model := resolve_model(model), LocalModel):
+            examples = [(text, name) for name, texts in able.items() for text in texts]
+            self._classifier = Classifier(about, model, examples=examples)
+        else:
+            labels = {name: " ".join([about[name], "; ".join(able[name])]) for name in works}
+            self._classifier = Classifier(labels | {_NOBODY: ""}, model)
+
+    async def _run_one(
+        self, item: Any, joining: Session | None, emit: Emit | None, **options: Any
+    ) -> Outcome[Any]:
+        text = as_text(item)
+        hits = Counter({name: len(words.findall(text)) for name, words in self._keywords.items()})
+        name = _clear_winner(hits) or _clear_winner(
+            Counter(filter(None, map(self._stems.get, _stems(text))))
+        )
+        outcome: Outcome[Any] = Outcome(name, source="local", prompt_version="")
+        if name is None and self._classifier:
+            options["model"] = None  # A run's model is for the agents.
+            outcome = await self._classifier._run_one(text, joining, None, **options)
+            if outcome.failure and outcome.failure.kind not in _ABOUT_THE_TEXT:
+                return outcome
+            is_poor = outcome.source == "local" and (outcome.confidence or 0) < self._min_confidence
+            name = None if is_poor or outcome.value == _NOBODY else outcome.value
+        name = name or self._default
+        return replace(outcome, value=name, failure=None if name else _POOR_MATCH, review_reason="")
+
+
+_ABOUT_THE_TEXT = (FailureKind.EMPTY_INPUT, FailureKind.MASKING)
+
+
+def _any_of(keywords: Sequence[str]) -> re.Pattern[str]:
+    spelt = (
+        r"\s+".join(map(re.escape, keyword.split())) for keyword in keywords if keyword.strip()
+    )
+    return re.compile(rf"(?<!\w)(?:{'|'.join(spelt)})(?:s|es)?(?!\w)", re.IGNORECASE)
+
+
+def _stems(text: str) -> set[str]:
+    words = re.findall(r"[^\W\d_]{3,}", text.casefold())
+    return {word.removesuffix("s")[:_STEM] for word in words if word not in FUNCTION_WORDS}
+
+
+def _telling_stems(texts: Mapping[str, str]) -> dict[str, str]:
+    """Map each word that describes only one agent to that agent."""
+    stems = {name: _stems(text) for name, text in texts.items()}
+    counts = Counter(stem for own in stems.values() for stem in own)
+    return {stem: name for name, own in stems.items() for stem in own if counts[stem] == 1}
+
+
+def _clear_winner(hits: Counter[str]) -> str | None:
+    (best, most), (_, second) = [*hits.most_common(2), ("", 0), ("", 0)][:2]
+    return best if most > second else None

@@ -1,0 +1,166 @@
+"""Where runs are kept, so that they can wait, outlive a process, and be asked about."""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.loop.prompting import checked_client
+from coquina.shelf import Shelf
+from coquina.teams.checkpoints import failure_data, failure_from, revived
+from coquina.teams.results import Status, TeamOutcome
+from coquina.usage import NO_USAGE
+from coquina_privacy.vault.record import Record
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+Data = dict[str, Any]
+
+LEASE_SECONDS = 30
+_FINISHED_IN_MEMORY = 1000
+_UNFINISHED: dict[Status, Failure] = {
+    "running": Failure(FailureKind.WAITING, "The run is under way."),
+    "interrupted": Failure(FailureKind.NOT_SENT, "The run was interrupted. It can be resumed."),
+}
+CANCELLED = Failure(FailureKind.NOT_SENT, "The run was cancelled.")
+
+
+class Runs:
+    """Runs by client and id, sealed in a vault. A team with none keeps its own in memory."""
+
+    def __init__(self, vault: Vault | None = None) -> None:
+        self.is_durable = vault is not None
+        self._records = vault.store("runs") if vault else Shelf()
+        self._finished: deque[tuple[str, str | None]] = deque()
+
+    def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
+        """Return the run as it stands. Outputs are JSON data; `Team.status` gives their types."""
+        return outcome_of(run_id, self.load(run_id, client))
+
+    def cancel(self, run_id: str, *, client: str | None = None) -> bool:
+        """Stop a run for good, in whichever process. Say whether it had still to finish."""
+        was_open = False
+
+        def change(data: Data) -> Data | None:
+            nonlocal was_open
+            was_open = data["status"] in ("running", "waiting", "interrupted")
+            ended = {"status": "cancelled", "failure": failure_data(CANCELLED), "lease": None}
+            return data | ended | {"gate": "", "pending": None} if was_open else None
+
+        self.change(run_id, client, change)
+        return was_open
+
+    def waiting(self, *, client: str | None = None) -> list[TeamOutcome[Any]]:
+        """List one client's runs that wait at a gate, oldest first."""
+        found = self._records.values(client=checked_client(client))
+        return [outcome_of(data["id"], data) for data in found if data["status"] == "waiting"]
+
+    def clients(self) -> list[str | None]:
+        return self._records.clients()
+
+    def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
+        """Delete the runs that have not changed for this long, waiting ones too, and count them."""
+        if isinstance(self._records, Shelf):
+            raise ConfigurationError("Only runs in a vault expire.")
+        return self._records.expire(older_than, client=client)
+
+    def find(self, run_id: str, client: str | None) -> Data | None:
+        found: Data | None = self._records.get([run_id.encode()], client=checked_client(client))[0]
+        return found
+
+    def load(self, run_id: str, client: str | None) -> Data:
+        if (data := self.find(run_id, client)) is None:
+            raise _unknown(run_id, client)
+        return data
+
+    def add(self, data: Data, client: str | None, mentions: Iterable[str]) -> None:
+        key = data["id"].encode()
+        self._records.update(key, lambda _: Record(key, data, mentions), client=client)
+
+    def change(
+        self,
+        run_id: str,
+        client: str | None,
+        change: Callable[[Data], Data | None],
+        mentions: Iterable[str] = (),
+    ) -> Data | None:
+        """Replace a run by what `change` makes of it, with nobody writing in between."""
+        key, client, changed = run_id.encode(), checked_client(client), None
+
+        def update(data: Data | None) -> Record | None:
+            nonlocal changed
+            if data is None:
+                raise _unknown(run_id, client)
+            changed = change(data)
+            return None if changed is None else Record(key, changed, mentions)
+
+        self._records.update(key, update, client=client)
+        if not self.is_durable and changed and changed["status"] not in ("running", "waiting"):
+            self._finished.append((run_id, client))
+            if len(self._finished) > _FINISHED_IN_MEMORY:
+                oldest, owner = self._finished.popleft()
+                self._records.delete([oldest.encode()], client=owner)
+        return changed
+
+
+def new_lease(token: str) -> Data:
+    until = time.time() + LEASE_SECONDS
+    return {"token": token, "host": socket.gethostname(), "pid": os.getpid(), "until": until}
+
+
+def status_of(data: Mapping[str, Any]) -> Status:
+    """A run whose process has died, or has long been silent, counts as interrupted."""
+    status: Status = data["status"]
+    lease = data["lease"]
+    if status == "running" and (lease["until"] < time.time() or _has_died(lease)):
+        return "interrupted"
+    return status
+
+
+def outcome_of(
+    run_id: str, data: Mapping[str, Any], work_at: Callable[[str], object] = lambda path: None
+) -> TeamOutcome[Any]:
+    status, saved = status_of(data), list(data["steps"].values())
+    steps = tuple(revived(step, work_at(step["name"])) for step in saved)
+    typed = [
+        s.output for s, raw in zip(steps, saved, strict=True) if raw["output"] == data["value"]
+    ]
+    failure = _UNFINISHED.get(status) or failure_from(data["failure"])
+    return TeamOutcome(
+        typed[-1] if typed else data["value"],
+        data["item"],
+        failure,
+        needs_review=bool(failure or data["review_reason"]),
+        prompt_version=steps[-1].prompt_version if steps else "",
+        usage=sum((step.usage for step in steps), NO_USAGE),
+        review_reason=data["review_reason"],
+        tool_calls=tuple(call for step in steps for call in step.tool_calls),
+        request_id=data["request_id"],
+        run_id=run_id,
+        status=status,
+        steps=steps,
+        gate=data["gate"].rpartition("#")[0],
+        pending=data["pending"],
+    )
+
+
+def _has_died(lease: Mapping[str, Any]) -> bool:
+    if os.name != "posix" or lease["host"] != socket.gethostname():
+        return False
+    try:
+        os.kill(lease["pid"], 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+def _unknown(run_id: str, client: str | None) -> ConfigurationError:
+    whose = f" for client {client}" if client else ""
+    return ConfigurationError(f"There is no run {run_id}{whose}. It may have been erased.")

@@ -1,0 +1,103 @@
+"""The options that every pattern shares."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from coquina.cost import Budget, Meter
+from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.listeners import Listener
+from coquina.loop.shell import checked_number
+from coquina.loop.spending import as_budget
+from coquina_privacy import Masker
+
+if TYPE_CHECKING:
+    from coquina.teams.runs import Runs
+
+_REST_SECONDS = 30
+# These say something about one input, and nothing about the agent.
+_NOT_ITS_FAULT = {
+    FailureKind.BLOCKED,
+    FailureKind.EMPTY_INPUT,
+    FailureKind.BUDGET,
+    FailureKind.NO_ROUTE,
+}
+
+
+class TeamOptions(TypedDict, total=False):
+    """Constructor keywords of every team. docs/teams.md explains each."""
+
+    name: str
+    description: str
+    keep_going: bool
+    retries: int | None
+    step_timeout: float | None
+    timeout: float | None
+    concurrency: int
+    breaker: int | None
+    budget: Budget | float | None
+    approve_each: bool
+    pass_gates: bool
+    runs: Runs | None
+    meter: Meter | None
+    masker: Masker
+    listeners: Sequence[Listener]
+    on_failure: Callable[[Any], Any] | None
+
+
+@dataclass(frozen=True)
+class Terms:
+    name: str = ""
+    description: str = ""
+    keep_going: bool = False
+    retries: int | None = None
+    step_timeout: float | None = None
+    timeout: float | None = None
+    concurrency: int = 8
+    breaker: int | None = None
+    budget: Budget | float | None = None
+    approve_each: bool = False
+    pass_gates: bool = False
+    runs: Runs | None = None
+    meter: Meter | None = None
+    masker: Masker = field(default_factory=Masker)
+    listeners: Sequence[Listener] = ()
+    on_failure: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        checked_number("retries", self.retries, least=0)
+        for name in ("concurrency", "breaker"):
+            checked_number(name, getattr(self, name), least=1)
+        for name in ("step_timeout", "timeout"):
+            checked_number(name, getattr(self, name), least=0.001, kind=int | float)
+        if self.budget is not None:
+            as_budget(self.budget)
+        if self.runs is not None and not hasattr(self.runs, "status"):
+            raise ConfigurationError("`runs` must be Runs(vault).")
+
+
+class StepBreaker:
+    """Rests a step, for one client, after it has failed `limit` times in a row."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._failures: Counter[tuple[str | None, str]] = Counter()
+        self._failed_at: dict[tuple[str | None, str], float] = {}
+
+    def refusal(self, client: str | None, step: str) -> Failure | None:
+        key = client, step
+        if self._failures[key] < self._limit or monotonic() - self._failed_at[key] > _REST_SECONDS:
+            return None
+        message = f"It failed {self._limit} times in a row, so it rests for {_REST_SECONDS} s."
+        return Failure(FailureKind.UNAVAILABLE, message)
+
+    def note(self, client: str | None, step: str, failure: Failure | None) -> None:
+        if failure is None:
+            self._failures.pop((client, step), None)
+        elif failure.kind not in _NOT_ITS_FAULT:
+            self._failed_at[client, step] = monotonic()
+            self._failures[client, step] += 1
