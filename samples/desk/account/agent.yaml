@@ -5,3 +5,6 @@ capabilities:
   - My account is locked or hacked
   - The verification code never comes
   - Change my email address or username
+  - Set up two-factor authentication
+  - Update the phone number or name on my profile
+  - The reset link has expired

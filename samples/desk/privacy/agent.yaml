@@ -5,3 +5,6 @@ capabilities:
   - Stop sending me marketing emails
   - Who do you share my information with?
   - I object to tracking cookies
+  - How long do you keep or retain my records?
+  - I withdraw my consent to processing
+  - Was my information in a data breach?

@@ -5,3 +5,6 @@ capabilities:
   - It arrived broken or faulty
   - I received the wrong product
   - I need a return label
+  - These clothes or shoes do not fit; can I swap them?
+  - How many days do I have to send something back?
+  - I changed my mind and do not want it

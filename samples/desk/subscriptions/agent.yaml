@@ -5,3 +5,6 @@ capabilities:
   - Pause my membership for a month
   - Turn off automatic renewal
   - When does my free trial end?
+  - Move me to a cheaper or a higher tier
+  - Switch from monthly to yearly
+  - Restart the plan that I cancelled

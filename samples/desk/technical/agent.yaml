@@ -5,3 +5,6 @@ capabilities:
   - A button does nothing
   - The site is very slow
   - Something stopped working after the update
+  - The screen freezes or goes blank
+  - Images, search or the basket are broken in my browser
+  - Notifications and syncing have a bug

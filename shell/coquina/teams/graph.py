@@ -152,7 +152,7 @@ class Graph:
 
 def _routes(step: Step) -> list[Route]:
     work = step.work
-    if isinstance(work, type) or not (hasattr(work, "_run_one") or callable(work)):
+    if isinstance(work, type) if hasattr(work, "_run_one") else not callable(work):
         raise ConfigurationError("its work must be an agent object, a team or a function.")
     if isinstance(step.handoff, str) or isinstance(step.delegate, str):
         raise ConfigurationError("`handoff` and `delegate` are lists of steps.")

@@ -27,6 +27,9 @@ By = Literal["keywords", "model", "both"]
 _NOBODY = "none of these"
 _POOR_MATCH = Failure(FailureKind.NO_ROUTE, "No agent suits this request, and there is no default.")
 _STEM = 6
+# Below this confidence, a word that describes only one agent is the better evidence.
+_GUESSING = 0.1
+_ABOUT_THE_TEXT = (FailureKind.EMPTY_INPUT, FailureKind.MASKING)
 
 
 class Router(Team):
@@ -84,12 +87,13 @@ class _Chooser:
         about = {name: described(work) for name, work in works.items()}
         own = {name: getattr(work, "keywords", ()) for name, work in works.items()}
         self._keywords = {n: _any_of(words) for n, words in own.items() if words and by != "model"}
-        self._stems: dict[str, str] = {}
+        texts = {name: " ".join([name, about[name], *able[name]]) for name in works}
+        self._stems = {} if by == "model" else _telling_stems(texts)
         self._classifier: Classifier | None = None
         if by == "keywords":
-            self._stems = _telling_stems({n: " ".join([n, about[n], *able[n]]) for n in works})
-        elif isinstance(model := resolve_model(model), LocalModel):
-            examples = [(text, name) for name, texts in able.items() for text in texts]
+            return
+        if isinstance(model := resolve_model(model), LocalModel):
+            examples = [(text, n) for n in works for text in (about[n], *able[n]) if text]
             self._classifier = Classifier(about, model, examples=examples)
         else:
             labels = {name: " ".join([about[name], "; ".join(able[name])]) for name in works}
@@ -100,22 +104,23 @@ class _Chooser:
     ) -> Outcome[Any]:
         text = as_text(item)
         hits = Counter({name: len(words.findall(text)) for name, words in self._keywords.items()})
-        name = _clear_winner(hits) or _clear_winner(
-            Counter(filter(None, map(self._stems.get, _stems(text))))
-        )
+        name = _clear_winner(hits)
+        hinted = _clear_winner(Counter(filter(None, map(self._stems.get, _stems(text)))))
         outcome: Outcome[Any] = Outcome(name, source="local", prompt_version="")
         if name is None and self._classifier:
             options["model"] = None  # A run's model is for the agents.
             outcome = await self._classifier._run_one(text, joining, None, **options)
             if outcome.failure and outcome.failure.kind not in _ABOUT_THE_TEXT:
                 return outcome
-            is_poor = outcome.source == "local" and (outcome.confidence or 0) < self._min_confidence
-            name = None if is_poor or outcome.value == _NOBODY else outcome.value
+            confidence = (outcome.confidence or 0) if outcome.source == "local" else 1
+            if confidence >= self._min_confidence and outcome.value != _NOBODY:
+                name = outcome.value
+            if confidence < _GUESSING:
+                name = hinted or name
+        elif name is None:
+            name = hinted
         name = name or self._default
         return replace(outcome, value=name, failure=None if name else _POOR_MATCH, review_reason="")
-
-
-_ABOUT_THE_TEXT = (FailureKind.EMPTY_INPUT, FailureKind.MASKING)
 
 
 def _any_of(keywords: Sequence[str]) -> re.Pattern[str]:

@@ -1,0 +1,138 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from coquina import ConfigurationError
+from coquina.cli.state import State
+from coquina.teams import Runs, load_team
+from coquina.testing import ScriptedModel
+from providers.turns import Turn, in_order
+from providers.wire import Server
+from support import command, coquina
+
+DESK = Path(__file__).parents[2] / "samples/desk"
+TICKET = "Dana Whitlock was charged twice."
+HANDOFF = Turn(calls=[("transfer_to_billing", {})])
+UNTIL_KILLED = """
+import sys, time
+from coquina.cli.state import State
+from coquina.teams import Runs, load_team
+
+outcome = load_team(sys.argv[1], runs=Runs(State().vault())).run_sync(sys.argv[2])
+print(outcome.run_id, outcome.status, flush=True)
+time.sleep(60)
+"""
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with Server() as running:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{running.url}/v1")
+        monkeypatch.setenv("COQUINA_MODEL", "openai:sim")
+        in_order(running, HANDOFF, Turn("Refund [PERSON_1]."), Turn("Dear [PERSON_1]."))
+        yield running
+
+
+def run(*arguments):
+    ran = coquina(*arguments, "--json")
+    return ran.returncode, json.loads(ran.stdout) if ran.stdout else ran.stderr
+
+
+def test_the_sample_survives_a_kill_at_its_gate_without_repeating_a_call(server):
+    program = [sys.executable, "-c", UNTIL_KILLED, DESK / "refund", TICKET]
+    with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as process:
+        run_id, status = process.stdout.readline().split()
+        process.kill()
+    assert (status, len(server.calls)) == ("waiting", 2)
+    outcome = load_team(DESK / "refund", runs=Runs(State().vault())).decide_sync(run_id, True)
+    assert (outcome.value, len(server.calls)) == ("Dear Dana Whitlock.", 3)
+    assert server.calls[2].last_turn == (
+        "Request: [PERSON_1] was charged twice.\n\nNotes: Refund [PERSON_1]."
+    )
+
+
+def test_a_run_waits_and_another_process_approves_it_once(server):
+    code, waiting = run("run", DESK / "refund", TICKET, "--client", "acme")
+    assert (code, waiting["status"], waiting["pending"]) == (3, "waiting", "Refund Dana Whitlock.")
+    run_id = waiting["run_id"]
+    assert run("status")[1][0]["run_id"] == run_id
+    code, done = run("approve", run_id)
+    assert (code, done["output"], len(server.calls)) == (0, "Dear Dana Whitlock.", 3)
+    assert run("reject", run_id) == (2, f"Error: Run {run_id} is not waiting: it is done.\n")
+    assert run("status", run_id)[1]["output"] == "Dear Dana Whitlock."
+
+
+def test_a_rejection_that_is_killed_midway_is_resumed(server):
+    run_id = run("run", DESK / "refund", TICKET)[1]["run_id"]
+    asked = threading.Event()
+    server.reply = lambda seen: asked.set()
+    with subprocess.Popen(command("reject", run_id, "--note", "Too late.")) as process:
+        assert asked.wait(60)
+        process.send_signal(signal.SIGKILL)
+    assert "Resume it" in run("approve", run_id)[1]
+    in_order(server, Turn("Sorry."))
+    code, done = run("resume", run_id)
+    assert (code, done["output"], len(server.calls)) == (0, "Sorry.", 4)
+    assert server.calls[-1].last_turn.endswith("No refund can be given. Too late.")
+
+
+def test_the_graph_is_printed_without_a_model():
+    lines = coquina("run", DESK / "refund", "--graph").stdout.splitlines()
+    assert lines[0] == "flowchart TD"
+    assert {'    s4{"approve-refund"}', '    s4 -->|"reject"| s6', "    s1 -.-> s2"} <= set(lines)
+
+
+@pytest.fixture
+def declare(tmp_path):
+    shutil.copytree(DESK, tmp_path / "desk")
+
+    def load(text):
+        (tmp_path / "desk/refund/team.yaml").write_text(text)
+        return load_team(tmp_path / "desk/refund", ScriptedModel("Accepted."))
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        ("steps: [{agent: billing}, {gate: check-draft}, writer]", "billing check-draft writer"),
+        ("pattern: parallel\nsteps: [billing, sales]\njoin: writer", "billing sales writer"),
+        ("pattern: Hub and spoke\nsteps: [triage, sales]", "triage"),
+        ("pattern: handoff\nsteps: [triage, sales]\nmax_transfers: 1", "triage"),
+        ("pattern: group-chat\nsteps: [sales, press]\nmax_rounds: 1", "sales press"),
+        ("pattern: goal\nsteps: [writer, press]\nmax_rounds: 2\nretries: 0", "writer press"),
+        ("steps: [front-desk]", "front-desk/route front-desk/delivery front-desk"),
+        ("steps: [{agent: sales, next: {to: end, when: output contains Acc}}, press]", "sales"),
+    ],
+)
+def test_each_pattern_from_a_file(declare, text, steps):
+    outcome = declare(text).run_sync("Where is my parcel?", pass_gates=True)
+    assert (outcome.value, [step.name for step in outcome.steps]) == ("Accepted.", steps.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps: [biling]", "no agent biling. Did you mean billing"),
+        ("steps: [../desk/billing]", "no agent"),
+        ("steps: [refund]", "contains itself"),
+        ("steps: [{agent: sales, nxt: press}]", "step 1 nxt"),
+        ("steps: [{agent: sales, gate: check}]", "either agent or gate"),
+        ("steps: [sales]\nmax_rounds: 2", "sequential has no max_rounds"),
+        ("step: [sales]", "steps"),
+        ("pattern: graph\nsteps: [sales, press]", "No edge leads to step press"),
+        ("pattern: graph\nsteps: [{agent: sales, next: sales}]", "cycle"),
+        ("steps: [{agent: sales, input: '{{press}}'}, press]", "never comes before"),
+    ],
+)
+def test_a_faulty_file_fails_at_load_and_is_named(declare, text, message):
+    with pytest.raises(ConfigurationError, match=message) as raised:
+        declare(text)
+    assert "team.yaml" in str(raised.value)
