@@ -1,17 +1,40 @@
 """LLM agents that behave like software components."""
 
-from coquina.agent import Agent
-from coquina.batch.agent import BatchAgent
-from coquina.batch.classifier import Classifier
-from coquina.batch.decisions import Decisions
-from coquina.batch.journal import Journal
-from coquina.conversations import Conversations
-from coquina.cost import Budget, Meter
-from coquina.credentials import Credentials
-from coquina.declared import load_agent, load_agents
-from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
-from coquina.outcome import Interrupted, Outcome
-from coquina.usage import Usage
+from typing import TYPE_CHECKING
+
+from coquina.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from coquina.agent import Agent
+    from coquina.batch.agent import BatchAgent
+    from coquina.batch.classifier import Classifier
+    from coquina.batch.decisions import Decisions
+    from coquina.batch.journal import Journal
+    from coquina.conversations import Conversations
+    from coquina.cost import Budget, Meter
+    from coquina.credentials import Credentials
+    from coquina.declared import load_agent, load_agents
+    from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
+    from coquina.outcome import Interrupted, Outcome
+    from coquina.usage import Usage
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "agent": "Agent",
+            "batch.agent": "BatchAgent",
+            "batch.classifier": "Classifier",
+            "batch.decisions": "Decisions",
+            "batch.journal": "Journal",
+            "conversations": "Conversations",
+            "cost": "Budget Meter",
+            "credentials": "Credentials",
+            "declared": "load_agent load_agents",
+            "errors": "ConfigurationError Failure FailureKind RunFailed",
+            "outcome": "Interrupted Outcome",
+            "usage": "Usage",
+        },
+    )
 
 __all__ = [
     "Agent",

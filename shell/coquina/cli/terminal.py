@@ -5,7 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from coquina.errors import ConfigurationError
-from coquina.tables import printable
+from coquina.tables import TableError, printable
+from coquina_privacy import VaultError
+from coquina_prompts import PromptError, PromptsUnavailable
+
+# Their messages name the cause and the fix, so they need no traceback.
+MISTAKES = (ConfigurationError, TableError, VaultError, PromptError, PromptsUnavailable)
 
 
 def harmless(text: str) -> str:

@@ -1,18 +1,32 @@
 """Reading and writing users' files: tables, labels and examples."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from coquina.tables.columns import added_names
-from coquina.tables.errors import TableError, printable
-from coquina.tables.formats import default_output, is_plain_text
-from coquina.tables.labels import read_examples, read_labels
-from coquina.tables.reading import read_table, read_text
-from coquina.tables.table import Table
-from coquina.tables.writing import TableWriter, write_table
+from coquina.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from coquina.tables.columns import added_names
+    from coquina.tables.errors import TableError, printable
+    from coquina.tables.formats import default_output, is_plain_text
+    from coquina.tables.labels import read_examples, read_labels
+    from coquina.tables.reading import read_table, read_text
+    from coquina.tables.table import Table
     from coquina.tables.typed import Problem, Record, Records, read_records
+    from coquina.tables.writing import TableWriter, write_table
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "columns": "added_names",
+            "errors": "TableError printable",
+            "formats": "default_output is_plain_text",
+            "labels": "read_examples read_labels",
+            "reading": "read_table read_text",
+            "table": "Table",
+            "writing": "TableWriter write_table",
+            "typed": "Problem Record Records read_records",
+        },
+    )
 
 __all__ = [
     "Problem",
@@ -32,11 +46,3 @@ __all__ = [
     "read_text",
     "write_table",
 ]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        # Typed records need pydantic, which is slow to import.
-        if name in ("Problem", "Record", "Records", "read_records"):
-            return getattr(import_module("coquina.tables.typed"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
