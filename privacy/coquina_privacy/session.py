@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import lru_cache
+from hashlib import blake2b
 from typing import Any, NoReturn
 
 from coquina_privacy.decoding import Decoded
@@ -11,6 +13,7 @@ from coquina_privacy.finder import Finder
 from coquina_privacy.json_values import Scalar, fields, map_scalars, scalars
 from coquina_privacy.kinds import INDIVISIBLE_KINDS, LITERAL, PREFIXES
 from coquina_privacy.memory import Memory
+from coquina_privacy.phrases import Phrases
 from coquina_privacy.placeholders import PlaceholderError, may_hold_placeholder, mentions
 from coquina_privacy.private import private_values
 from coquina_privacy.pseudonyms import Pseudonyms
@@ -53,6 +56,10 @@ class Session:
                 self._memory.declare(value, kind)
                 self._declared[value] = kind
 
+    def notice(self, data: Any) -> None:
+        """Hide the personal data of this text or JSON value in all that is masked from now on."""
+        self._learn(data, list(scalars(data)))
+
     def mask(self, text: str) -> Masked:
         """Replace personal data by placeholders. `restore` gives back exactly `text`."""
         if not isinstance(text, str):
@@ -71,19 +78,7 @@ class Session:
             return self.mask(data)
         # Each step covers all fields before the next begins, so their order does not matter.
         found = list(scalars(data))
-        texts = {scalar: Decoded(scalar) for scalar in found if isinstance(scalar, str)}
-        spans = {text: self._memory.learn(decoded) for text, decoded in texts.items()}
-        for key, parent, scalar in dict.fromkeys(fields(data)):
-            decoded = texts[scalar] if isinstance(scalar, str) else Decoded(_digits(scalar))
-            by_key = self._memory.remember(
-                decoded, self._finder.detect_by_key(decoded, key, parent)
-            )
-            if isinstance(scalar, str):
-                # The key names the kind, unless a name or a street has proved to be an email or IP.
-                is_vague = any(span.kind in ("PERSON", "ADDRESS") for span in by_key) and any(
-                    span.kind in INDIVISIBLE_KINDS for span in spans[scalar][:8]
-                )
-                spans[scalar] = spans[scalar] + by_key if is_vague else by_key + spans[scalar]
+        texts, spans = self._learn(data, found)
         numbers = {_digits(scalar) for scalar in found if not isinstance(scalar, str)}
         number_kinds = {digits: self._number_kind(digits) for digits in numbers}
         for text, decoded in texts.items():
@@ -142,6 +137,10 @@ class Session:
         """Return JSON data for `Masker.session(resuming=)`. It holds the real values: seal it."""
         return self._pseudonyms.state() | {"declared": dict(self._declared)}
 
+    def lists(self) -> str:
+        """A digest of the masker's `known` and `keep` lists, which changes when they do."""
+        return _digest(self._finder.known) + _digest(self._finder.keep)
+
     def echoing(self) -> Session:
         """This session, for text from somebody who was given its placeholders. They stay."""
         view = object.__new__(type(self))
@@ -167,6 +166,24 @@ class Session:
             if self._pseudonyms.value(mention.label) is not None
         ]
         return bool(spans) and not any(map(str.isalnum, "".join(gaps(masked, spans))))
+
+    def _learn(
+        self, data: Any, found: list[Scalar]
+    ) -> tuple[dict[str, Decoded], dict[str, list[Span]]]:
+        texts = {scalar: Decoded(scalar) for scalar in found if isinstance(scalar, str)}
+        spans = {text: self._memory.learn(decoded) for text, decoded in texts.items()}
+        for key, parent, scalar in dict.fromkeys(fields(data)):
+            decoded = texts[scalar] if isinstance(scalar, str) else Decoded(_digits(scalar))
+            by_key = self._memory.remember(
+                decoded, self._finder.detect_by_key(decoded, key, parent)
+            )
+            if isinstance(scalar, str):
+                # The key names the kind, unless a name or a street has proved to be an email or IP.
+                is_vague = any(span.kind in ("PERSON", "ADDRESS") for span in by_key) and any(
+                    span.kind in INDIVISIBLE_KINDS for span in spans[scalar][:8]
+                )
+                spans[scalar] = spans[scalar] + by_key if is_vague else by_key + spans[scalar]
+        return texts, spans
 
     def _number_kind(self, digits: str) -> str | None:
         decoded = Decoded(digits)
@@ -217,6 +234,9 @@ class OffSession(Session):
     def declare(self, item: object, annotation: object = None) -> None:
         pass
 
+    def notice(self, data: Any) -> None:
+        pass
+
     def mask(self, text: str) -> Masked:
         return Masked(text)
 
@@ -245,6 +265,11 @@ def _outside(spans: list[Span], holes: list[tuple[int, int]], text: str) -> list
             start, index = holes[index][1], index + 1
         parts.append(Span(start, end, kind))
     return [part for part in parts if any(map(str.isalnum, text[part.start : part.end]))]
+
+
+@lru_cache(maxsize=16)
+def _digest(phrases: Phrases) -> str:
+    return blake2b(ascii(sorted(phrases._kinds)).encode(), digest_size=8).hexdigest()
 
 
 def _digits(number: float) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from coquina.conversations.store import Conversation
-from coquina.conversations.transcript import latest
+from coquina.conversations.transcript import latest, without_calls
 from coquina.errors import Failure, FailureKind
 from coquina.events import Emit, Suggestions
 from coquina.loop.checks import checked
@@ -52,7 +52,7 @@ class Dialogue:
         except ToolError as error:
             failure = Failure(FailureKind.UNAVAILABLE, str(error))
             return to_outcome(context, question.item, Answer(failure=failure))
-        turn = Turn(self._history(question), toolbox, self._narrator(question))
+        turn = Turn(self._history(question, toolbox), toolbox, self._narrator(question))
         asker: Answerer = SingleAsker(context, turn)
         # A saved answer knows nothing of what was said before, or of what a tool would say now.
         if not (toolbox or self.conversation):
@@ -67,9 +67,11 @@ class Dialogue:
                     turn.narrator.finish(as_text(outcome.value))
         finally:
             # Even with no answer, the next turn must know what the tools have done.
-            if self.conversation and (said or turn.steps):
+            if self.conversation and (
+                done := [*turn.steps, *(toolbox.cut_short() if toolbox else ()), *said]
+            ):
                 asked = Message("user", question.masked)
-                await asyncio.to_thread(self.conversation.add, [asked, *turn.steps, *said])
+                await asyncio.to_thread(self.conversation.add, [asked, *done])
         if said and self.emit and self.suggestions:
             await self._suggest(question, said[0].text, self.emit)
         uses = tuple(toolbox.uses) if toolbox else ()
@@ -88,14 +90,16 @@ class Dialogue:
             emit=self.emit,
         )
 
-    def _history(self, question: Question) -> list[Message]:
+    def _history(self, question: Question, toolbox: Toolbox | None) -> list[Message]:
         if self.conversation is None:
             return []
         context = self.context
         window = getattr(context.model, "context_window", None) or _UNKNOWN_WINDOW
         taken = estimate_tokens(context.instructions + question.masked)
         room = (window - (context.max_output_tokens or 0)) * _HISTORY_SHARE - taken
-        return latest(self.conversation.turns, room)
+        turns = self.conversation.turns
+        # Some providers reject earlier calls in a request that has no tools.
+        return latest(turns if toolbox and toolbox.specs() else [*map(without_calls, turns)], room)
 
     def _narrator(self, question: Question) -> Narrator | None:
         if self.emit is None:

@@ -8,6 +8,7 @@ from typing import Literal
 from coquina.errors import ConfigurationError
 from coquina.loop.checks import AskAgain, Block, Check, Rewrite
 from coquina.loop.items import JsonText, as_text
+from coquina_privacy import Masker
 from coquina_privacy.json_values import scalars
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
 Action = Literal["block", "rewrite", "ask_again"]
 
 _REMOVED = "[removed]"
+_LONGEST_VALUE = 5_000
 
 
 def max_length(characters: int, *, then: Action = "block") -> Check:
@@ -32,11 +34,18 @@ def max_length(characters: int, *, then: Action = "block") -> Check:
     def check(value: object) -> Block | Rewrite | AskAgain | None:
         if len(text := as_text(value)) <= characters:
             return None
-        # Half a name or address might no longer be recognised and masked.
-        words = re.match(r"(?s).*(?=\s)", text[: characters + 1])
-        return _verdict(then, value, words[0] if words else "", f"over {characters:,} characters")
+        mended = _cut(text, characters) if then == "rewrite" else ""
+        return _verdict(then, value, mended, f"over {characters:,} characters")
 
     return check
+
+
+def _cut(text: str, characters: int) -> str:
+    words = re.match(r"(?s).*(?=\s)", text[: characters + 1])
+    end = words.end() if words else 0
+    # Half a card number or address might no longer be recognised and masked.
+    spans = Masker().find(text[: characters + _LONGEST_VALUE])
+    return text[: next((s.start for s in spans if s.start < end < s.end), end)].rstrip()
 
 
 def forbid_pattern(pattern: str | re.Pattern[str], *, then: Action = "block") -> Check:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any
 
+from coquina.faults import is_fault
 from coquina.outcome import Outcome, ToolUse
 
 
@@ -48,6 +49,8 @@ async def notify(listeners: Sequence[Listener], news: Iterable[Outcome[Any] | To
                     result = listener.function(each)
                     if isawaitable(result):
                         await result
-            except Exception as error:
+            except BaseException as error:
+                if not is_fault(error):
+                    raise
                 # Only the type, as its text may quote the item.
                 logging.getLogger("coquina").warning("A listener raised %s.", type(error).__name__)

@@ -100,3 +100,16 @@ def test_listeners_filter_and_cannot_fail_a_run(caplog):
     model = ScriptedModel.for_items(lambda text: "other")
     Classifier(LABELS, model, listeners=listeners).run_sync(["a", "", "b"], request_id="r2")
     assert heard == [("outcome", "r2")] * 2
+
+
+@pytest.mark.parametrize(
+    ("check", "text"),
+    [
+        (forbid_keywords(["password"], then="rewrite"), "my password: 4111x7kq"),
+        (max_length(16, then="rewrite"), "card 4111 1111 1111 1111 please"),
+    ],
+)
+def test_a_rewrite_does_not_unmask_a_value(check, text):
+    model = ScriptedModel("Done.")
+    assert Writer(model, input_checks=[check]).run_sync(text).ok
+    assert "4111" not in model.requests[0].messages[-1].text

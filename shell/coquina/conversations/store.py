@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from coquina.conversations.transcript import Turn, from_data, to_data, translated
+from coquina.conversations.transcript import Turn, from_data, to_data, translated, with_own_ids
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import checked_client
 from coquina.shelf import Shelf
@@ -97,12 +97,14 @@ class Conversation:
         self.session, self.turns = self._read(data)
 
     def add(self, turn: Turn) -> None:
-        def change(data: Any) -> Record:
-            session, turns, new = self.session, self.turns, turn
-            # Another run has added a turn meanwhile, or the conversation was erased.
+        def change(data: Any) -> Record | None:
+            if data is None and self._version:
+                return None  # It was erased meanwhile, and this turn may repeat what it held.
+            session, turns, new = self.session, self.turns, with_own_ids(turn)
+            # Another run has added a turn meanwhile.
             if (data and data["version"]) != self._version:
                 session, turns = self._read(data)
-                new = translated(turn, self.session, session)
+                new = translated(new, self.session, session)
             return self._record(session, [*turns, new][-_MOST_TURNS:])
 
         self._records.update(self._key, change, client=self._client)
@@ -112,16 +114,19 @@ class Conversation:
             return self._masker.session(), []
         turns = [from_data(turn) for turn in data["turns"]]
         session = self._masker.session(resuming=data["session"])
-        if data["rules"] == repr(self._masker):
+        if data["rules"] == self._rules(session):
             return session, turns
         # It was masked under other rules, or not at all.
         old = Masker().session(resuming=data["session"])
         return session, [translated(turn, old, session) for turn in turns]
 
+    def _rules(self, session: Session) -> str:
+        return f"{self._masker!r} {session.lists()}"
+
     def _record(self, session: Session, turns: list[Turn]) -> Record:
         data = {
             "version": uuid.uuid4().hex,
-            "rules": repr(self._masker),
+            "rules": self._rules(session),
             "session": session.state(),
             "turns": [to_data(turn) for turn in turns],
         }

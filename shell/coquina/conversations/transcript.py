@@ -1,6 +1,7 @@
 """A conversation's turns: how they are stored, moved to other pseudonyms, and trimmed."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -62,13 +63,29 @@ def translated(turn: Turn, old: Session, new: Session) -> Turn:
     ]
 
 
+def with_own_ids(turn: Turn) -> Turn:
+    """Give its calls ids that any provider takes. Some repeat theirs, which others reject."""
+    ids: dict[str, str] = {}
+    renamed = []
+    for message in turn:
+        # Nine letters and digits is the strictest rule, Mistral's.
+        ids |= {call.id: os.urandom(5).hex()[:9] for call in message.calls}
+        calls = tuple(replace(call, id=ids[call.id]) for call in message.calls)
+        renamed.append(replace(message, calls=calls, call_id=ids.get(message.call_id, "")))
+    return renamed
+
+
+def without_calls(turn: Turn) -> Turn:
+    return [message for message in turn if message.role != "tool" and not message.calls]
+
+
 def latest(turns: Sequence[Turn], tokens: float) -> list[Message]:
     """Return the messages of as many whole turns as fit, counting from the last."""
     kept: list[Turn] = []
     for turn in reversed(turns):
         if (size := _tokens(turn)) > tokens:
             # What was said matters more than how it was looked up.
-            turn = [message for message in turn if message.role != "tool" and not message.calls]
+            turn = without_calls(turn)
             if (size := _tokens(turn)) > tokens:
                 break
         tokens -= size

@@ -46,11 +46,20 @@ class Checked:
         return Failure(FailureKind.BLOCKED, f"A guardrail objected: {self.objection.reason}")
 
 
-def checked(checks: Sequence[Check], value: Any, session: Session) -> Checked:
-    """A check that cannot be run blocks, so that a fault never lets anything through."""
+def checked(
+    checks: Sequence[Check], value: Any, session: Session, *, unseen: Any = None
+) -> Checked:
+    """A check that cannot be run blocks, so that a fault never lets anything through.
+
+    `unseen` is the input, which the session has yet to meet.
+    """
     try:
         for check in checks:
             verdict: object = check(value)
+            if verdict is not None and unseen is not None:
+                # A rewrite or a reason may hold a value without the words that gave it away.
+                session.notice(unseen)
+                unseen = None
             if isinstance(verdict, Rewrite):
                 value = verdict.value
             elif isinstance(verdict, Block | AskAgain):

@@ -47,7 +47,8 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
         if len(plain) > MAX_ITEM_CHARACTERS:
             return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
         if context.input_checks:
-            verdict = checked(context.input_checks, plain, session)
+            whole = json.loads(plain) if isinstance(plain, JsonText) else plain
+            verdict = checked(context.input_checks, plain, session, unseen=whole)
             if verdict.failure:
                 return verdict.failure
             plain = as_text(verdict.value)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from coquina.background import iterate_blocking
 from coquina.events import Emit, Finished, TextDelta
+from coquina.faults import Exit, carrying_exit
 from coquina.outcome import Outcome
 
 T = TypeVar("T")
@@ -15,12 +16,14 @@ T = TypeVar("T")
 async def events_of(run: Callable[[Emit], Awaitable[Outcome[Any]]]) -> AsyncGenerator[Any, None]:
     """Yield what `run` emits, and then `Finished`. Closing the stream cancels the run."""
     queue: asyncio.Queue[object] = asyncio.Queue()
-    task = asyncio.ensure_future(run(queue.put_nowait))
+    task = asyncio.ensure_future(carrying_exit(run(queue.put_nowait)))
     task.add_done_callback(queue.put_nowait)
     try:
         while (event := await queue.get()) is not task:
             yield event
         yield Finished(task.result())
+    except Exit as carried:
+        raise carried.request from None
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)

@@ -114,11 +114,14 @@ def _parts(message: dict[str, Any]) -> tuple[Part, ...]:
         parts.append(Text(content))
     else:
         parts += [Text(str(part["text"])) for part in content if part.get("type") == "text"]
+    ids: set[str] = {""}
     for call in message.get("tool_calls") or ():
-        # Some servers give no id, or the arguments as an object.
+        # Some servers give no id or the same one twice, or the arguments as an object.
         function, given = call["function"], call["function"].get("arguments") or ""
         arguments = given if isinstance(given, str) else json.dumps(given)
-        call_id = str(call.get("id") or f"call_{os.urandom(8).hex()}")
+        if (call_id := str(call.get("id") or "")) in ids:
+            call_id = f"call_{os.urandom(8).hex()}"
+        ids.add(call_id)
         parts.append(ToolCall(call_id, str(function["name"]), arguments))
     return tuple(parts)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from coquina.models.protocol import Stream
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     import httpx2
 
 _LARGEST_EVENT = 2**25
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
+_SECONDS_TO_END = 0.5
 
 
 def as_json(content: str | bytes) -> Any:
@@ -31,15 +34,18 @@ async def read_stream(
     patience: float,
 ) -> Any:
     """Return the whole response, or the error that ended it. Each event puts the deadline off."""
-    from httpx2 import EventSource
+    from httpx2 import EventSource, HTTPError, StreamError
 
     try:
         # Some servers answer in one piece whatever they are asked.
         if "event-stream" not in response.headers.get("content-type", ""):
             return as_json(await response.aread())
         stream.begin()
-        async for sent in EventSource(response, _LARGEST_EVENT):
-            if not sent.data.strip() or sent.data.strip() == "[DONE]":
+        events = aiter(EventSource(response, _LARGEST_EVENT))
+        async for sent in events:
+            if sent.data.strip() == "[DONE]":
+                break
+            if not sent.data.strip():
                 continue
             with expecting_a_completion():
                 event = json.loads(sent.data)
@@ -49,6 +55,14 @@ async def read_stream(
                     deadline.reschedule(asyncio.get_running_loop().time() + patience)
                 for part in assembly.add(event):
                     stream.send(part)
+                if event.get("type") in _LAST_EVENTS:
+                    break
+        # Read to its end, the connection serves again. If that fails, the reply is still whole.
+        deadline.reschedule(None)
+        with suppress(TimeoutError, HTTPError, StreamError):
+            async with asyncio.timeout(_SECONDS_TO_END):
+                async for _ in events:
+                    pass
     finally:
         await response.aclose()
     with expecting_a_completion():

@@ -33,7 +33,9 @@ class ChatAssembly:
             delta = choice.get("delta") or {}
             thinking = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
             for name in (thinking, "content", "refusal"):
-                if piece := delta.get(name):
+                if isinstance(piece := delta.get(name), list):
+                    piece = "".join(part["text"] for part in piece if part.get("type") == "text")
+                if piece:
                     self._pieces.setdefault(name, []).append("" + piece)
                     if name != "refusal":
                         yield Text(piece) if name == "content" else Thinking(piece)
@@ -49,7 +51,8 @@ class ChatAssembly:
         call |= {name: v for name, v in piece.items() if v and name not in ("function", "index")}
         function = piece.get("function") or {}
         call["function"]["name"] = call["function"]["name"] or function.get("name") or ""
-        call["function"]["arguments"].append(function.get("arguments") or "")
+        given = function.get("arguments") or ""
+        call["function"]["arguments"].append(given if isinstance(given, str) else json.dumps(given))
 
     def whole(self) -> Event | None:
         if self._finish is None:

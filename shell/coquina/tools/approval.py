@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from coquina.background import call_plain_or_async
+from coquina.faults import is_fault
 from coquina.tools.protocol import ToolContext
 from coquina_privacy import Session
 
@@ -43,7 +44,9 @@ async def is_approved(approver: Approver | None, request: ApprovalRequest) -> bo
         return (
             approver is not None and await call_plain_or_async(partial(approver, request)) is True
         )
-    except Exception as error:
+    except BaseException as error:
+        if not is_fault(error):
+            raise
         log = logging.getLogger("coquina")
         log.warning("`approve` raised %s, which counts as a refusal.", type(error).__name__)
         return False

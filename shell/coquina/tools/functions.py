@@ -3,17 +3,37 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Annotated, Any, Self, TypedDict, Unpack, get_args, get_origin, overload
+from typing import (
+    Annotated,
+    Any,
+    Concatenate,
+    Generic,
+    Protocol,
+    Self,
+    TypedDict,
+    Unpack,
+    cast,
+    get_args,
+    get_origin,
+    overload,
+)
+
+from typing_extensions import ParamSpec, TypeVar
 
 from coquina.background import call_plain_or_async
 from coquina.errors import ConfigurationError
 from coquina.results.result_type import ResultType
 from coquina.results.wire_schema import arguments_schema
+from coquina.tools.plain_data import drained, drained_async
 from coquina.tools.protocol import DEFAULT_TIMEOUT, Tool, ToolContext
 
 Function = Callable[..., Any]
+P = ParamSpec("P", default=...)
+Rest = ParamSpec("Rest")
+R = TypeVar("R", default=Any)
 
 
 class ToolOptions(TypedDict, total=False):
@@ -24,11 +44,12 @@ class ToolOptions(TypedDict, total=False):
     trusted: bool
 
 
-class FunctionTool(Tool):
+class FunctionTool(Tool, Generic[P, R]):
     """It can still be called as the function or method that it wraps."""
 
-    def __init__(self, function: Function, **options: Unpack[ToolOptions]) -> None:
-        self.function, self._options = function, options
+    def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
+        self.function: Function = function
+        self._options = options
         self._signature = signature = _read(getattr(function, "__func__", function))
         self.returns = signature.returns
         super().__init__(
@@ -39,10 +60,16 @@ class FunctionTool(Tool):
             trusted=options.get("trusted", True),
         )
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.function(*arguments, **keywords)
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+        return cast(R, self.function(*arguments, **keywords))
 
-    def __get__(self, instance: object, owner: type | None = None) -> Self:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: FunctionTool[Concatenate[Any, Rest], R], instance: object, owner: type | None = None
+    ) -> FunctionTool[Rest, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None or not self.is_unbound:
             return self
         return type(self)(self.function.__get__(instance), **self._options)
@@ -61,13 +88,21 @@ class FunctionTool(Tool):
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> object:
         given = arguments | dict.fromkeys(self._signature.context_names, context)
-        return await call_plain_or_async(partial(self.function, **given))
+        call: Callable[[], Any] = partial(self.function, **given)
+        # A generator's work is the tool's work, and a cursor is read in the thread that made it.
+        is_async = inspect.iscoroutinefunction(call)
+        result = await call_plain_or_async(call if is_async else lambda: drained(call()))
+        return await drained_async(result) if isinstance(result, AsyncIterator) else drained(result)
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 
 
 @overload
-def tool(function: Function, /, **options: Unpack[ToolOptions]) -> FunctionTool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Function], FunctionTool]: ...
+def tool(**options: Unpack[ToolOptions]) -> _Decorator: ...
 def tool(function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Give a function options as a tool, directly or as a decorator. Most need none."""
     if function is None:
@@ -85,10 +120,15 @@ class _Signature:
         inner = function.func if isinstance(function, partial) else function
         self.name: str = getattr(inner, "__name__", type(inner).__name__)
         try:
-            signature = inspect.signature(function, eval_str=True)
-        except (NameError, ValueError) as error:
-            raise ConfigurationError(f"The tool {self.name} cannot be read: {error}.") from None
-        docstring = parse(inspect.getdoc(inner) or "")
+            signature = inspect.signature(function, eval_str=True, locals=_enclosed(inner))
+        except (NameError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+            raise ConfigurationError(
+                f"The tool {self.name} cannot be read: {error}. Import or define its types at the "
+                "top of its module, outside `if TYPE_CHECKING`."
+            ) from None
+        called = None if inspect.isroutine(inner) else type(inner).__call__
+        own = called.__doc__ if inspect.isfunction(called) else None
+        docstring = parse(own or inspect.getdoc(inner) or "")
         self.description = (docstring.description or "").strip()
         self.returns = signature.return_annotation
         parameters = list(signature.parameters.values())
@@ -128,6 +168,17 @@ def _read(function: Function) -> _Signature:
 
 
 _cached = lru_cache(maxsize=1024)(_Signature)
+
+
+def _enclosed(function: Function) -> dict[str, Any]:
+    """The local names that a nested function uses, which may be the types in its hints."""
+    if not inspect.isfunction(function := inspect.unwrap(function)):
+        return {}
+    names = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # Not yet assigned.
+            names[name] = cell.cell_contents
+    return names
 
 
 def _is_context(annotation: Any) -> bool:

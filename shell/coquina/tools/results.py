@@ -1,8 +1,12 @@
-"""What a tool returned, as masked text for the model."""
+"""What a tool returned or raised, as masked text for the model."""
 
 import json
+import re
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from coquina.tools.plain_data import plain
 from coquina.tools.protocol import ToolError
 from coquina_privacy import Masked, Session
 
@@ -11,31 +15,67 @@ MAX_RESULT_CHARACTERS = 100_000
 # Masked with the rest and then dropped, so that the cut leaves no half of a value.
 _OVERHANG = 5_000
 _CUT = "\n[The rest was left out. Ask for less.]"
+_PART_OF_A_PLACEHOLDER = re.compile(r"\[\w{0,80}\Z")
+# pydantic and SQLAlchemy quote their input with its middle left out, and half a value is not found.
+_SHORTENED = re.compile(r", input_value=.*, input_type=|\[parameters: .*")
 
 
-def masked_result(result: object, annotation: Any, session: Session, *, echoes: bool) -> Masked:
-    """With `echoes`, the tool was given pseudonyms, and those in its result stay as they are."""
+@dataclass(frozen=True, repr=False)
+class Written:
+    """A result as text, or as JSON data, which is masked value by value with its keys as cues."""
+
+    content: Any
+    is_text: bool
+
+    def masked(self, session: Session) -> Masked:
+        if not self.is_text:
+            hidden = session.mask_data(self.content)
+            return Masked(json.dumps(hidden, ensure_ascii=False, separators=(",", ":")))
+        masked = session.mask(self.content)
+        if len(self.content) <= MAX_RESULT_CHARACTERS + _OVERHANG:
+            return masked
+        return Masked(_PART_OF_A_PLACEHOLDER.sub("", masked[:-_OVERHANG]) + _CUT)
+
+
+def written(result: object, annotation: Any, session: Session) -> Written:
+    """Also declares its `Private` values. Raises `ToolError` if it cannot go to a model."""
     from pydantic_core import to_json
 
     session.declare(result, annotation)
+    met: list[object] = []
+    simplify = partial(plain, meet=met.append)
+
+    def fallback(value: object) -> object:
+        return str(value) if (simple := simplify(value)) is value else simple
+
+    try:
+        result = simplify(result)
+        text = (
+            b""
+            if isinstance(result, str)
+            else to_json(result, fallback=fallback, inf_nan_mode="null")
+        )
+    except Exception as error:
+        problem = f"The tool ran, but reading its result raised {type(error).__name__}."
+        raise ToolError(problem) from None
+    if met:
+        session.declare(met)
+        session.declare(result, annotation)
     if isinstance(result, str):
-        text, data = result, _as_json(result)
-    else:
-        text = to_json(result, fallback=str, inf_nan_mode="null").decode()
-        if len(text) > MAX_RESULT_CHARACTERS:
-            raise ToolError(
-                f"The result is over {MAX_RESULT_CHARACTERS:,} characters. Ask for less."
-            )
-        data = json.loads(text)
-    masking = session.echoing() if echoes else session
-    if isinstance(data, dict | list) or not isinstance(result, str):
-        # Value by value, so that a field's name is a cue.
-        hidden = masking.mask_data(data)
-        return Masked(json.dumps(hidden, ensure_ascii=False, separators=(",", ":")))
-    masked = masking.mask(text[: MAX_RESULT_CHARACTERS + _OVERHANG])
-    if len(text) <= MAX_RESULT_CHARACTERS + _OVERHANG:
-        return masked
-    return Masked(masked[: masked.rfind(" ", 0, max(len(masked) - _OVERHANG, 0)) + 1] + _CUT)
+        if data := _as_json(result):
+            return Written(data, is_text=False)
+        return Written(result[: MAX_RESULT_CHARACTERS + _OVERHANG + 1], is_text=True)
+    if len(text.decode()) > MAX_RESULT_CHARACTERS:
+        raise ToolError(f"The result is over {MAX_RESULT_CHARACTERS:,} characters. Ask for less.")
+    return Written(json.loads(text), is_text=False)
+
+
+def error_text(error: BaseException) -> str:
+    kind = "" if isinstance(error, ToolError) else f"{type(error).__name__}: "
+    try:
+        return kind + _SHORTENED.sub(" ", str(error))
+    except Exception:
+        return type(error).__name__
 
 
 def _as_json(text: str) -> object:

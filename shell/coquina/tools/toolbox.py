@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from coquina import tracing
 from coquina.errors import Failure, FailureKind
 from coquina.events import Emit, ToolEnded, ToolStarted
+from coquina.faults import Exit, carrying_exit, is_fault
 from coquina.listeners import notify
 from coquina.loop.context import RunContext
 from coquina.loop.questions import Question
@@ -22,11 +23,27 @@ from coquina.results.replies import InvalidReply, decoded
 from coquina.tools.approval import ApprovalRequest, Approver, is_approved, summary_of
 from coquina.tools.pool import Usable, by_name
 from coquina.tools.protocol import Tool, ToolContext, ToolError
-from coquina.tools.results import masked_result
+from coquina.tools.results import Written, error_text, written
 from coquina_privacy import Masked, PlaceholderError
 
 _MOST_CALLS_IN_A_TURN = 64
 _REFUSED = "A person refused this call. Do not try it again."
+_NOT_RUN = "The run ended before this call was made."
+_NO_RESULT = "The run ended without this call's result. It may have taken effect."
+
+
+@dataclass(repr=False)
+class _Round:
+    """The calls of one reply, and by its place, what the model is to be told of each."""
+
+    reply: Reply
+    states: list[Message]
+    ended: dict[int, ToolUse] = field(default_factory=dict)
+    has_started: bool = False
+
+    def results(self) -> list[Message]:
+        pairs = zip(self.reply.calls, self.states, strict=True)
+        return [replace(state, call_id=call.id) for call, state in pairs]
 
 
 async def listed(tools: Sequence[Usable]) -> dict[str, Tool]:
@@ -57,6 +74,7 @@ class Toolbox:
         )
         self._one_question = asyncio.Lock()
         self._steps = 0
+        self._round: _Round | None = None
         self._results: dict[tuple[str, str], Message] = {}
 
     def specs(self) -> tuple[ToolSpec, ...]:
@@ -76,24 +94,44 @@ class Toolbox:
             )
         # A model that is asked again may start over, and what it did before has been done.
         done = [self._results.get(_identity(call)) if is_retry else None for call in reply.calls]
-        new = [call for call, result in zip(reply.calls, done, strict=True) if result is None]
-        used = iter(await asyncio.gather(*map(self._use, new)))
-        results = []
-        for call, result in zip(reply.calls, done, strict=True):
-            if result is None:
-                self.uses.append(use := next(used))
-                try:
-                    result = self._results[_identity(call)] = self._message(use)
-                except Exception as error:
-                    message = f"Masking a tool's result raised {type(error).__name__}."
-                    self.uses += used
-                    return Failure(FailureKind.MASKING, f"{message} It was not sent.")
-            results.append(replace(result, call_id=call.id))
+        states = [result or Message("tool", Masked(_NOT_RUN), is_error=True) for result in done]
+        self._round = round_ = _Round(reply, states)
+        tasks = [
+            asyncio.ensure_future(carrying_exit(self._use(round_, place)))
+            for place, result in enumerate(done)
+            if result is None
+        ]
+        try:
+            await asyncio.gather(*tasks)
+        except Exit as carried:
+            raise carried.request from None
+        finally:
+            for task in tasks:
+                task.cancel()
+        self.uses += (use for _, use in sorted(round_.ended.items()))
+        try:
+            results = self._masked(round_)
+        except Exception as error:
+            message = f"Masking a tool's result raised {type(error).__name__}. It was not sent."
+            return Failure(FailureKind.MASKING, message)
+        self._round = None
+        self._results |= zip(map(_identity, reply.calls), results, strict=True)
         if any(use.ok and self._tools[use.name].ends_run for use in self.uses):
             return Failure(FailureKind.HANDED_OFF, "The agent passed the work to another.")
         return results
 
-    async def _use(self, call: ToolCall) -> ToolUse:
+    def cut_short(self) -> list[Message]:
+        """Return the round that the run ended in, if a tool had started, as far as it got."""
+        if not ((round_ := self._round) and round_.has_started):
+            return []
+        try:
+            results = self._masked(round_)
+        except Exception:
+            results = round_.results()
+        return [Message("assistant", Masked(round_.reply.text), round_.reply.calls), *results]
+
+    async def _use(self, round_: _Round, place: int) -> None:
+        call = round_.reply.calls[place]
         tool = self._tools.get(call.name)
         use = ToolUse(call.id, call.name, request_id=self._context.request_id)
         try:
@@ -105,13 +143,16 @@ class Toolbox:
         if self._emit:
             self._emit(ToolStarted(use.id, use.name, use.arguments))
         if tool and use.ok:
-            is_allowed = not tool.approval or await self._is_approved(use)
-            refused = partial(replace, use, status="refused", error=_REFUSED)
-            use = await self._run(tool, use) if is_allowed else refused()
+            if tool.approval and not await self._is_approved(use):
+                use = replace(use, status="refused", error=_REFUSED)
+            else:
+                round_.has_started = True
+                round_.states[place] = Message("tool", Masked(_NO_RESULT), is_error=True)
+                use = await self._run(tool, use)
+        round_.ended[place] = use
         if self._emit:
             self._emit(ToolEnded(use))
         await notify(self._context.listeners, [use])
-        return use
 
     def _arguments(self, tool: Tool, call: ToolCall) -> dict[str, Any]:
         try:
@@ -139,27 +180,40 @@ class Toolbox:
             try:
                 async with limit:
                     use = replace(use, result=await tool.run(dict(use.arguments), self._given))
-            except Exception as error:
+            except BaseException as error:
+                if not is_fault(error):
+                    raise
                 if limit.expired():
                     problem = f"No result came in {tool.timeout:g} s. It may still take effect."
                     use = replace(use, status="timeout", error=problem)
                 else:
-                    kind = "" if isinstance(error, ToolError) else f"{type(error).__name__}: "
-                    use = replace(use, status="error", error=f"{kind}{error}")
+                    use = replace(use, status="error", error=error_text(error))
                 traced.failed("timeout" if limit.expired() else type(error).__name__)
         return replace(use, seconds=monotonic() - started)
 
-    def _message(self, use: ToolUse) -> Message:
-        if use.status not in ("ok", "error"):
-            return Message("tool", Masked(use.error), is_error=True)  # Our own words.
-        tool = self._tools[use.name]
-        masked = partial(masked_result, session=self._session, echoes=not tool.trusted)
-        if not use.ok:
-            return Message("tool", masked(use.error, None), is_error=True)
-        try:
-            return Message("tool", masked(use.result, tool.returns))
-        except ToolError as error:
-            return Message("tool", Masked(str(error)), is_error=True)
+    def _masked(self, round_: _Round) -> list[Message]:
+        pending: dict[int, Written] = {}
+        for place, use in sorted(round_.ended.items()):
+            problem = use.error
+            if use.status in ("ok", "error"):
+                result, hint = (
+                    (use.result, self._tools[use.name].returns) if use.ok else (problem, None)
+                )
+                try:
+                    pending[place] = written(result, hint, self._session)
+                    continue
+                except ToolError as error:
+                    problem = str(error)
+            round_.states[place] = Message("tool", Masked(problem), is_error=True)  # Our own words.
+        # They go out together, so what one shows to be personal is hidden in those before it too.
+        for each in list(pending.values())[1:]:
+            self._session.notice(each.content)
+        for place, each in pending.items():
+            use = round_.ended[place]
+            # A tool that was given pseudonyms may quote them.
+            session = self._session if self._tools[use.name].trusted else self._session.echoing()
+            round_.states[place] = Message("tool", each.masked(session), is_error=not use.ok)
+        return round_.results()
 
 
 def _identity(call: ToolCall) -> tuple[str, str]:
