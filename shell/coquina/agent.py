@@ -14,8 +14,9 @@ from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import Emit, Finished, Progress
 from coquina.listeners import notify
 from coquina.loop.items import to_outcome, to_question
+from coquina.loop.options import AgentOptions, RunOptions
 from coquina.loop.questions import Answer
-from coquina.loop.shell import AgentOptions, Item, Result, RunOptions, Shell
+from coquina.loop.shell import Item, Result, Shell
 from coquina.loop.single import SingleAsker, answer_to
 from coquina.loop.streaming import blocking, events_of, text_of
 from coquina.models.specs import AnyModel
@@ -116,12 +117,10 @@ class Agent(Shell[Item, Result]):
         offered = (*self._approvable(offered), *more_tools)
         with context.traced() as traced:
             question = to_question(context, item)
-            if not isinstance(question, Failure) and (
-                failure := (context := context.settled()).blocked
-            ):
-                question = failure
-            if isinstance(question, Failure):
-                outcome = to_outcome(context, item, Answer(failure=question))
+            context = context.settled()
+            if isinstance(question, Failure) or context.blocked:
+                failure = question if isinstance(question, Failure) else context.blocked
+                outcome = to_outcome(context, item, Answer(failure=failure))
             elif offered or held or emit:
                 dialogue = Dialogue(
                     context,

@@ -36,7 +36,10 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 def _serve(loop: asyncio.AbstractEventLoop, depth: int) -> None:
     _thread.depth = depth
-    loop.run_forever()
+    while True:
+        # A task that raises these stops its loop, which others share. Its caller gets them too.
+        with suppress(KeyboardInterrupt, SystemExit):
+            return loop.run_forever()
 
 
 class _Call:

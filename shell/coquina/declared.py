@@ -8,8 +8,8 @@ from typing import Any, Unpack
 from coquina.agent import Agent, SingleOptions
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
+from coquina.loop.options import AgentOptions
 from coquina.loop.prompting import as_configuration_error
-from coquina.loop.shell import AgentOptions
 from coquina.models.specs import AnyModel, refuse_settings, resolve_model
 from coquina.results.result_type import ResultType, result_type_for_schema
 from coquina.tools.pool import pool_of

@@ -28,6 +28,16 @@ class ToolUse:
     def ok(self) -> bool:
         return self.status == "ok"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """An outcome always pickles, so a result that does not, such as a cursor, goes as text."""
+        import pickle
+
+        try:
+            pickle.dumps(self.result)
+        except Exception:
+            return vars(self) | {"result": str(self.result)}
+        return vars(self)
+
 
 @dataclass(frozen=True)
 class Outcome(Generic[Result_co]):

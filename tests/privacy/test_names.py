@@ -126,6 +126,7 @@ def test_no_part_of_a_name_or_address_is_left(text: str, expected: str) -> None:
         "Ask the Manager or the Treasurer, grandma said.",
         "sry bro wheres my parcel, youll need to check",
         "Am Montag 3 Pakete bestellt, keines kam an.",
+        "OSError: gone. Then came an EOFError.",
         "The painter (1791-1858) lived here.",
     ],
 )

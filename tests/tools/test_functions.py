@@ -232,3 +232,9 @@ def test_a_declared_agent_gets_exactly_the_tools_it_lists(tmp_path):
     (folder / "agent.yaml").write_text("tools: [system]")
     with pytest.raises(ConfigurationError, match=r"agent\.yaml: tools: there is no tool named sys"):
         load_agent(folder, model, tool_pool=tmp_path / "mine.py")
+
+
+def test_an_outcome_pickles_whatever_a_tool_returned():
+    model = ScriptedModel(calling(("lock", {})), "Done.")
+    outcome = Writer(model, tools=[tool(lambda: threading.Lock(), name="lock")]).run_sync("Go.")
+    assert "lock" in pickle.loads(pickle.dumps(outcome)).tool_calls[0].result

@@ -34,6 +34,7 @@ _NEVER = float("inf")
 
 # A token of these scripts is a whole clause.
 _UNSPACED = LazyPattern(f"[{UNSPACED}]")
+_EXCEPTION_ENDINGS = ("Error", "Exception", "Warning")
 _SENTENCE_ENDS = ("", ".", "!", "?", ":")
 _OBJECTS = frozenset(
     ("i", "you", "we", "it", "they", "me", "us", "them", "this", "that", "the", "my", "your", "our")
@@ -141,7 +142,7 @@ def _bar(word: str, is_cased: bool, opens_sentence: bool) -> float:
     if not word[:1].isalpha() or (not word.isascii() and _UNSPACED.regex.match(word)):
         return _NEVER
     key = key_of(word)
-    if key in word_list("titles"):
+    if key in word_list("titles") or word.endswith(_EXCEPTION_ENDINGS):
         return _NEVER
     if key in word_list("products") or is_identifier(word):
         return _EVEN

@@ -25,10 +25,10 @@ from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure
 from coquina.events import Emit
 from coquina.loop.context import RunContext
-from coquina.loop.generics import item_annotation
 from coquina.loop.items import to_question
+from coquina.loop.options import AgentOptions, RunOptions
 from coquina.loop.questions import Answerer, Question
-from coquina.loop.shell import AgentOptions, Item, Result, RunOptions, Shell
+from coquina.loop.shell import Item, Result, Shell
 from coquina.models import Model
 from coquina.models.concurrency import MOST_CALLS
 from coquina.models.specs import AnyModel
@@ -136,8 +136,7 @@ class BatchAgent(Shell[Item, Result]):
         or the whole row if this agent's items are not text.
         """
         rows = Frame(frame)
-        cls: type = type(self)
-        items = frame_items(rows, column, item_annotation(cls, Shell))
+        items = frame_items(rows, column, self._item_type())
         labelled: FrameType = with_results(
             rows, self.run_sync(items, **options), self._value_column
         )

@@ -119,7 +119,8 @@ class _Budgeted:
             return reply
         except ModelError as error:
             is_pending = self._is_deferred and error.kind is FailureKind.NOT_SENT
-            if error.kind is not FailureKind.TIMEOUT and not is_pending:
+            was_begun = request.stream and request.stream.has_shown_text
+            if error.kind is not FailureKind.TIMEOUT and not is_pending and not was_begun:
                 cost = 0
             raise
         finally:

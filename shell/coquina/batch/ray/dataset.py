@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from coquina.background import run_blocking
 from coquina.batch.agent import BatchAgent
 from coquina.errors import ConfigurationError
-from coquina.loop.shell import RunOptions
+from coquina.loop.options import RunOptions
 
 if TYPE_CHECKING:
     from ray.data import Dataset

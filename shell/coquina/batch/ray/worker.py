@@ -11,8 +11,8 @@ from coquina.batch.ray.arrow_frame import ArrowFrame
 from coquina.batch.ray.turns import taking_turns
 from coquina.batch.ray.value_column import ValueColumn
 from coquina.errors import ConfigurationError
-from coquina.loop.generics import item_annotation
-from coquina.loop.shell import RunOptions, Shell
+from coquina.loop.options import RunOptions
+from coquina.loop.shell import Shell
 
 AnyAgent = BatchAgent[Any, Any]
 Column = str | Sequence[str] | None
@@ -32,7 +32,7 @@ class Worker:
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         frame = ArrowFrame(batch, self._values)
-        items = frame_items(frame, self._column, _item_type(self._agent))
+        items = frame_items(frame, self._column, self._agent._item_type())
         outcomes = self._values.storable(self._agent.run_sync(items, **self._options))
         return with_results(frame, outcomes, self._agent._value_column)
 
@@ -55,12 +55,7 @@ def settled_column(agent: AnyAgent, samples: list[pa.Table], column: Column) -> 
     frame = ArrowFrame(
         pa.concat_tables(samples, promote_options="permissive"), ValueColumn(agent._annotation())
     )
-    if column is None and _item_type(agent) in (None, str):
+    if column is None and agent._item_type() in (None, str):
         column = frame.obvious_text_column()
-    frame_items(frame, column, _item_type(agent))
+    frame_items(frame, column, agent._item_type())
     return column
-
-
-def _item_type(agent: AnyAgent) -> Any:
-    cls: type = type(agent)
-    return item_annotation(cls, Shell)
