@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import sys
 from typing import Annotated
 
 import pytest
@@ -280,3 +281,40 @@ def test_routing_by_name_and_an_outage_that_is_not_a_poor_match(desk):
         router.run_sync("Hello", to="sales")
     with pytest.raises(ConfigurationError, match="`to`"):
         Sequential(*desk).run_sync("Hello", to="billing")
+
+
+def test_keep_going_never_skips_a_check_or_answers_with_the_input():
+    def status(*steps, **options):
+        return Sequential(*steps, keep_going=True, **options).run_sync("x", pass_gates=True).status
+
+    pay, down = agent("pay"), agent("down", DOWN)
+    assert status(Step(down, next=Edge("end", "output == fraud")), pay) == "failed"
+    assert status(priced("a"), pay, budget=0) == "gave_up"
+    assert pay.requests == []
+    assert status(down, Gate("check")) == status(down, str, output="{{down}}") == "failed"
+    assert Goal(agent("worker"), down, keep_going=True).run_sync("x").status == "failed"
+    chat = GroupChat(down, agent("b", "AGREED"), until="output == AGREED", keep_going=True)
+    assert chat.run_sync("x").value == "AGREED"
+
+
+def test_a_function_that_exits_or_returns_a_failed_outcome_fails_its_step():
+    assert Sequential(sys.exit).run_sync("x").status == "failed"
+    assert Sequential(agent("a", DOWN).run).run_sync("x").failure.kind == "refused"
+
+
+def test_a_teams_masker_adds_to_its_agents_and_never_takes_away():
+    inner = Sequential(first := agent("a"), masker=Masker(known={"ORG": ["night owl"]}))
+    assert Sequential(inner).run_sync("at night owl").value == "a(at night owl)"
+    assert first.asked() == ["at [ORG_1]"]
+
+    finder = agent("a", '"blue heron"', result=Annotated[str, Private("ACCOUNT")])
+    Sequential(finder, last := agent("b"), masker=Masker.off()).run_sync("x").unwrap()
+    assert "heron" not in last.asked()[0]
+
+
+def test_a_team_has_the_face_of_an_agent(desk):
+    legal, events = Sequential(agent("a"), name="legal", keywords=["lawsuit"]), []
+    assert Router(*desk, legal, by="keywords").run_sync("A lawsuit").value == "a(A lawsuit)"
+    assert "".join(legal.stream_text_sync("x")) == "a(x)"
+    legal.run_sync("x", on_event=events.append)
+    assert [type(event) for event in events] == [StepStarted, StepEnded]

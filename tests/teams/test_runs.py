@@ -58,7 +58,9 @@ def test_a_rejection_takes_its_branch_or_ends_the_run():
     team = Sequential(writer, Gate("check", reject="writer"), Gate("send"))
     run_id = team.run_sync("x").run_id
     assert team.decide_sync(run_id, False, note=", shorter").pending == "writer(x, shorter)"
-    assert team.decide_sync(run_id, True, gate="check").gate == "send"
+    with pytest.raises(ConfigurationError, match="waits at check#2"):
+        team.decide_sync(run_id, True, gate="check")
+    assert team.decide_sync(run_id, True, gate="check#2").gate == "send"
     with pytest.raises(ConfigurationError, match="waits at send"):
         team.decide_sync(run_id, True, gate="check")
     outcome = team.decide_sync(run_id, False)

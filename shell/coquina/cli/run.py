@@ -16,7 +16,7 @@ from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
-from coquina.loop.shell import RunOptions
+from coquina.loop.options import RunOptions
 from coquina.tables import read_text
 from coquina.teams.loading import is_team
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -19,7 +20,7 @@ from coquina.cli.terminal import complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
-from coquina.teams.checkpoints import as_data
+from coquina.teams.values import as_data
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -54,42 +55,25 @@ def status(
     show(json.dumps(waiting) if as_json else "\n".join(lines) or "No run is waiting.")
 
 
-def approve(
-    run_id: RunId,
-    note: Note = "",
-    gate: AtGate = None,
-    client: options.Client = None,
-    model: options.Model = None,
-    as_json: AsJson = False,
-) -> None:
-    """Let a waiting run through its gate, and go on with it."""
-    team, vault, client = _reopened(run_id, client, model)
-    follow(
-        partial(team.decide_sync, approved=True, note=note, gate=gate),
-        run_id,
-        vault,
-        as_json,
-        client=client,
-    )
+def _deciding(approved: bool, summary: str) -> Callable[..., None]:
+    def command(
+        run_id: RunId,
+        note: Note = "",
+        gate: AtGate = None,
+        client: options.Client = None,
+        model: options.Model = None,
+        as_json: AsJson = False,
+    ) -> None:
+        team, vault, client = _reopened(run_id, client, model)
+        decide = partial(team.decide_sync, approved=approved, note=note, gate=gate)
+        follow(decide, run_id, vault, as_json, client=client)
+
+    command.__name__, command.__doc__ = "approve" if approved else "reject", summary
+    return command
 
 
-def reject(
-    run_id: RunId,
-    note: Note = "",
-    gate: AtGate = None,
-    client: options.Client = None,
-    model: options.Model = None,
-    as_json: AsJson = False,
-) -> None:
-    """Turn a waiting run down. It takes its reject branch, or ends."""
-    team, vault, client = _reopened(run_id, client, model)
-    follow(
-        partial(team.decide_sync, approved=False, note=note, gate=gate),
-        run_id,
-        vault,
-        as_json,
-        client=client,
-    )
+approve = _deciding(True, "Let a waiting run through its gate, and go on with it.")
+reject = _deciding(False, "Turn a waiting run down. It takes its reject branch, or ends.")
 
 
 def resume(
@@ -103,10 +87,12 @@ def resume(
     follow(team.resume_sync, run_id, vault, as_json, client=client)
 
 
-def cancel(run_id: RunId, client: options.Client = None) -> None:
+def cancel(run_id: RunId, client: options.Client = None, as_json: AsJson = False) -> None:
     """Stop a run for good, in whichever process it is."""
     runs = Runs(State().existing_vault())
-    was_open = runs.cancel(run_id, client=_owner(runs, run_id, client))
+    was_open = runs.cancel(run_id, client=(client := _owner(runs, run_id, client)))
+    if as_json:
+        show(json.dumps(_as_json(runs.status(run_id, client=client))))
     say(f"Run {run_id} is cancelled." if was_open else f"Run {run_id} had already ended.")
 
 
@@ -151,6 +137,8 @@ def _reopened(run_id: str, client: str | None, model: str | None) -> tuple[Team,
 
 
 def _line(step: StepResult) -> str:
+    if step.is_gate:
+        return f"{step.name}: {'approved' if step.output else 'rejected'}. {step.note}".strip()
     ending = f"passed to {', '.join(step.handed_to)}" if step.handed_to else step.failure or "done"
     return f"{step.name}: {ending} ({step.seconds:.1f} s, {step.usage.total_tokens:,} tokens)"
 
@@ -164,7 +152,8 @@ def _report(outcome: TeamOutcome[Any], as_json: bool) -> None:
     if outcome.review_reason:
         say(f"Needs review: {outcome.review_reason}")
     if is_waiting:
-        say(f"Waiting at {outcome.gate}. Go on with `coquina approve {run_id}`, or `reject`.")
+        command = shlex.join(["coquina", "approve", run_id, "--gate", outcome.gate])
+        say(f"Waiting at {outcome.gate}. Go on with `{command}`, or `reject`.")
         raise typer.Exit(3)
     if outcome.status in ("running", "rejected"):
         say(f"Run {run_id} is {outcome.status}.")
@@ -181,6 +170,7 @@ def _as_json(outcome: TeamOutcome[Any]) -> dict[str, Any]:
             "name": step.name,
             "ok": step.ok,
             "output": as_data(step.output),
+            "note": str(step.failure or step.note or step.review_reason),
             "tools": [call.name for call in step.tool_calls],
             "seconds": round(step.seconds, 3),
             "tokens": step.usage.total_tokens,

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from coquina.errors import ConfigurationError
-from coquina.loop.shell import checked_number
+from coquina.loop.options import checked_number
 from coquina.outcome import Outcome
 from coquina.teams.members import described, item_type
 from coquina.teams.steps import name_of

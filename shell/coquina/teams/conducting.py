@@ -2,31 +2,35 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from coquina import tracing
-from coquina.cost import Budget
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import TextDelta
 from coquina.listeners import notify
 from coquina.loop.items import as_text
 from coquina.loop.prompting import checked_client
-from coquina.teams.checkpoints import as_data
+from coquina.teams.checkpoints import revived
 from coquina.teams.keeper import Keeper
-from coquina.teams.results import Halt, TeamOutcome
+from coquina.teams.plan import Plan, Scope
+from coquina.teams.results import Halt, TeamOutcome, visit_name
 from coquina.teams.run import Run
-from coquina.teams.runner import Plan, Scope, Walk, entered
+from coquina.teams.runner import Walk
 from coquina.teams.runs import CANCELLED, Data
 from coquina.teams.terms import Terms
+from coquina.teams.values import as_data, unpacked
 from coquina.usage import NO_USAGE
 from coquina_privacy import Session, VaultError
 
 # The options of a run that go to each agent as they are.
 PASSED_ON = ("model", "meter", "services")
+_DATABASE_DOWN = Failure(
+    FailureKind.UNAVAILABLE, "The run could not be saved. Resume it once its database is back."
+)
 
 
 def new_run(plan: Plan, item: Any, joining: Session | None, options: Mapping[str, Any]) -> Run:
@@ -35,11 +39,11 @@ def new_run(plan: Plan, item: Any, joining: Session | None, options: Mapping[str
         raise ConfigurationError(
             f"{{{{{missing[0]}}}}} is neither a step nor a variable of this run."
         )
-    session, run_id = plan.terms.masker.session(joining=joining), os.urandom(8).hex()
+    session, run_id = plan.masker.session(joining=joining), os.urandom(8).hex()
     session.declare(item)
     if variables:
         session.declare(variables)
-    passed = _passed(plan.terms, options) | {
+    passed = _passed(options) | {
         "client": checked_client(options.get("client")),
         "user": options.get("user"),
         "request_id": options.get("request_id") or run_id,
@@ -48,15 +52,19 @@ def new_run(plan: Plan, item: Any, joining: Session | None, options: Mapping[str
 
 
 def kept_run(plan: Plan, data: Data, options: Mapping[str, Any]) -> Run:
-    passed = _passed(plan.terms, options) | {n: data[n] for n in ("client", "user", "request_id")}
+    passed = _passed(options) | {n: data[n] for n in ("client", "user", "request_id")}
+    steps = {key: revived(step) for key, step in data["steps"].items()}
     return Run(
         data["id"],
-        data["item"],
-        plan.terms.masker.session(resuming=data["session"]),
+        unpacked(data["item"]),
+        plan.masker.session(resuming=data["session"]),
         passed,
-        data["variables"],
-        saved=data["steps"],
-        decisions={key: (approved, note) for key, (approved, note) in data["decisions"].items()},
+        unpacked(data["variables"]),
+        steps=steps,
+        loose_ends=set(takewhile(lambda key: steps[key].failure, reversed(steps))),
+        shown=unpacked(data["shown"]),
+        choices=dict(data["choices"]),
+        spent_before=data["spent"],
     )
 
 
@@ -69,47 +77,52 @@ async def conduct(
     turn: asyncio.Semaphore | None = None,
 ) -> TeamOutcome[Any]:
     """`terms` are the plan's, with this run's overrides."""
-    scope, seconds = entered(outer, terms, turn), terms.timeout
+    scope, seconds = outer.entering(terms, run, turn), terms.timeout
     if keeper:
         run.checkpoint = partial(keeper.checkpoint, run)
         seconds = seconds and max(seconds - keeper.data["seconds"], 0.001)
-        # A number is the ceiling of this run, before and after a gate together.
-        if terms.budget is not None and not isinstance(terms.budget, Budget):
-            keeper.budget = scope.budgets[-1]
-            keeper.budget.spent = keeper.data["spent"]
     about = {"coquina.client": run.passed["client"], "coquina.request.id": run.passed["request_id"]}
     with tracing.operation("invoke_workflow", terms.name or "team", about) as traced:
-        value, halt = None, None
-        walking = Walk(plan, run, run.item, scope).output(seconds)
-        try:
-            value = await (keeper.hold(walking) if keeper else walking)
-        except Halt as halted:
-            halt = halted
-        except BaseException:
-            if keeper:
-                with suppress(VaultError):
-                    await keeper.release()
-            raise
-        outcome = _outcome(run, value, halt)
-        if keeper and not await keeper.finish(outcome, halt.key if halt else ""):
-            outcome = _outcome(run, None, Halt("cancelled", CANCELLED))
+        walking = Walk(plan, run, scope, run.item, run.variables).output(seconds)
+        outcome = await _kept(run, walking, keeper) if keeper else (await _walked(run, walking))[0]
         if outcome.failure and outcome.status != "waiting":
             traced.failed(outcome.failure.kind)
     if outcome.failure and terms.on_failure:
         outcome = replace(outcome, value=terms.on_failure(run.item))
-    if run.emit and outcome.ok and not run.has_streamed:
+    if run.emit and run.streams_text and outcome.ok and not run.has_streamed:
         run.emit(TextDelta(as_text(as_data(outcome.value))))
     await notify(terms.listeners, [outcome])
     return outcome
 
 
-def _passed(terms: Terms, options: Mapping[str, Any]) -> dict[str, Any]:
-    given = {"meter": terms.meter} if terms.meter else {}
-    return given | {name: options[name] for name in PASSED_ON if options.get(name) is not None}
+async def _walked(run: Run, walking: Awaitable[Any]) -> tuple[TeamOutcome[Any], str]:
+    """Return the outcome, and the key of the gate at which it waits."""
+    try:
+        return _outcome(run, await walking, None), ""
+    except Halt as halt:
+        return _outcome(run, None, halt), halt.key
+
+
+async def _kept(run: Run, walking: Awaitable[Any], keeper: Keeper) -> TeamOutcome[Any]:
+    try:
+        outcome, gate = await _walked(run, keeper.hold(run, walking))
+        if await keeper.finish(run, outcome, gate):
+            return outcome
+        halt = Halt("cancelled", CANCELLED)
+    except BaseException as error:
+        await keeper.release(run)
+        if not isinstance(error, VaultError):
+            raise
+        halt = Halt("interrupted", _DATABASE_DOWN)
+    return _outcome(run, None, halt)
+
+
+def _passed(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in PASSED_ON if options.get(name) is not None}
 
 
 def _outcome(run: Run, value: Any, halt: Halt | None) -> TeamOutcome[Any]:
-    steps, usage, doubts = tuple(run.steps), NO_USAGE, []
+    steps, usage, doubts = tuple(run.steps.values()), NO_USAGE, []
     for step in steps:
         usage += step.usage
         if problem := step.failure or step.review_reason:
@@ -127,6 +140,6 @@ def _outcome(run: Run, value: Any, halt: Halt | None) -> TeamOutcome[Any]:
         run_id=run.id,
         status=halt.status if halt else "done",
         steps=steps,
-        gate=halt.key.rpartition("#")[0] if halt else "",
+        gate=visit_name(halt.key) if halt else "",
         pending=halt.pending if halt else None,
     )

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from coquina.background import call_plain_or_async, run_blocking
 from coquina.batch.agent import checked_items
 from coquina.loop.items import as_text
-from coquina.loop.shell import checked_number
+from coquina.loop.options import checked_number
 from coquina.loop.spending import as_budget
 from coquina.teams.graph import Graph
 from coquina.teams.members import item_type, result_type

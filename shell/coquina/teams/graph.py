@@ -9,10 +9,10 @@ from typing import Any
 from coquina.agent import Agent
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
-from coquina.loop.shell import checked_number
+from coquina.loop.options import checked_number
 from coquina.teams.conditions import condition, shape_at
 from coquina.teams.members import result_type
-from coquina.teams.steps import END, Edge, Gate, Source, Step, named
+from coquina.teams.steps import END, EarlyExit, Edge, Gate, Source, Step, named
 from coquina.teams.templates import BUILT_IN, references
 
 MAX_STEPS = 1000
@@ -25,6 +25,7 @@ class Route:
     targets: tuple[str, ...]
     applies: Callable[[Any], object] | None = None
     label: str = ""
+    is_check: bool = False
 
 
 class Graph:
@@ -53,6 +54,8 @@ class Graph:
             for target in targets:
                 if target not in self.steps:
                     raise ConfigurationError(f"{name} leads to {self._unknown(target)}")
+        # The steps whose output picks the way on.
+        self.choosers = {n for n, routes in self.routes.items() if any(r.is_check for r in routes)}
         self.reach = {name: self._reached_from(self.successors[name]) for name in self.steps}
         self._check_paths()
         self.variables = self._checked_references()
@@ -60,21 +63,33 @@ class Graph:
     @property
     def fingerprint(self) -> str:
         """The same for graphs among which a saved run can go on."""
-        shape = json.dumps([self.start, {name: sorted(to) for name, to in self.successors.items()}])
+        edges = {
+            name: [sorted(self.successors[name]), [(r.targets, r.label) for r in routes]]
+            for name, routes in self.routes.items()
+        }
+        shape = json.dumps([self.start, edges])
         return blake2b(shape.encode(), digest_size=8).hexdigest()
 
     def ready(self, pending: Collection[str]) -> list[str]:
         """A step waits for every branch that may still lead to it."""
+        if len(pending) == 1:
+            return list(pending)
         reach = self.reach
+        ahead = set().union(*(reach[name] for name in pending))
         return [
             name
             for name in pending
-            if not any(name in reach[other] and other not in reach[name] for other in pending)
+            if name not in ahead
+            or not any(name in reach[other] and other not in reach[name] for other in pending)
         ]
 
     def _add(self, step: Step | Gate) -> None:
         name = step.name
-        if name in (*self.steps, *BUILT_IN, END) or references(f"{{{{{name}}}}}") != [[name]]:
+        if (
+            name in self.steps
+            or name in (*BUILT_IN, END)
+            or references(f"{{{{{name}}}}}") != [[name]]
+        ):
             raise ConfigurationError(
                 f"{name!r} cannot name a step. Use letters, digits, _ and -, and no name twice."
             )
@@ -88,7 +103,9 @@ class Graph:
 
     def _branches(self, gate: Gate) -> list[Route]:
         routes = []
-        for label, to in (("approve", gate.approve or END), ("reject", gate.reject)):
+        # A rejection that led straight to the end would make an answer of what was rejected.
+        reject = None if gate.reject == END else gate.reject
+        for label, to in (("approve", gate.approve or END), ("reject", reject)):
             if to is not None and not isinstance(to, str):
                 self._add(side := named([to])[0])
                 to = side.name
@@ -170,7 +187,12 @@ def _routes(step: Step) -> list[Route]:
     return [
         Route(edge.targets)
         if edge.when is None
-        else Route(edge.targets, condition(edge.when, result_type(work)), _label(edge.when))
+        else Route(
+            edge.targets,
+            condition(edge.when, result_type(work)),
+            _label(edge.when),
+            not isinstance(edge, EarlyExit),
+        )
         for edge in edges
     ]
 

@@ -4,31 +4,32 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
-from coquina.cost import Budget
 from coquina.errors import ConfigurationError
-from coquina.teams.checkpoints import as_data, failure_data, stored
-from coquina.teams.results import Halt, StepResult, TeamOutcome
+from coquina.teams.checkpoints import failure_data, stored
+from coquina.teams.results import Halt, StepResult, TeamOutcome, visit_name
 from coquina.teams.run import Run
-from coquina.teams.runs import CANCELLED, LEASE_SECONDS, Data, Runs, new_lease, status_of
-from coquina_privacy import Masker
+from coquina.teams.runs import CANCELLED, LEASE_SECONDS, RESUMABLE, Data, Runs, new_lease, status_of
+from coquina.teams.values import packed
+from coquina_privacy import Masker, VaultError
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.5
-_RESUMABLE = ("interrupted", "failed", "timed_out", "gave_up")
+# How long the database may be away. It is well inside the lease, so that no rival can begin.
+_PATIENCE_SECONDS = LEASE_SECONDS / 3
 
 
 class Keeper:
     def __init__(self, runs: Runs, data: Data, masker: Masker) -> None:
         self.data, self._runs = data, runs
-        self._token, self._indexer = data["lease"]["token"], masker.without_exceptions()
+        self._token, self._indexer = data["lease"]["token"], masker
         self._started, self._seconds_before = time.monotonic(), data["seconds"]
         self._saving = asyncio.Lock()
         self._working: asyncio.Future[Any] | None = None
         self._is_lost = False
-        self.budget: Budget | None = None
 
     @classmethod
     def create(cls, runs: Runs, run: Run, masker: Masker, **about: Any) -> Self:
@@ -36,11 +37,12 @@ class Keeper:
         data = {
             "id": run.id,
             **{name: run.passed[name] for name in ("client", "user", "request_id")},
-            "item": as_data(run.item),
-            "variables": as_data(run.variables),
+            "item": packed(run.item),
+            "variables": packed(dict(run.variables)),
             "session": run.session.state(),
             "steps": {},
-            "decisions": {},
+            "shown": {},
+            "choices": {},
             "status": "running",
             "lease": new_lease(os.urandom(8).hex()),
             "value": None,
@@ -49,7 +51,7 @@ class Keeper:
             "gate": "",
             "pending": None,
             "seconds": 0,
-            "spent": 0,
+            "spent": {},
             **about,
         }
         keeper = cls(runs, data, masker)
@@ -70,40 +72,44 @@ class Keeper:
         """Take a run up, with a person's decision if it waits. Of rivals, exactly one succeeds."""
 
         def change(data: Data) -> Data:
-            status, at = status_of(data), data["gate"].rpartition("#")[0]
-            if decision is None and status not in _RESUMABLE:
+            status, at = status_of(data), visit_name(data["gate"])
+            if decision is None and status not in RESUMABLE:
                 raise ConfigurationError(f"Run {run_id} cannot be resumed: it is {status}.")
             if decision and status != "waiting":
-                advice = " Resume it instead." if status == "interrupted" else ""
-                raise ConfigurationError(f"Run {run_id} is not waiting: it is {status}.{advice}")
+                raise not_waiting(data)
             if gate not in (None, at):
                 raise ConfigurationError(f"Run {run_id} waits at {at}, not at {gate}.")
-            decided = {data["gate"]: list(decision)} if decision else {}
+            if decision:
+                path, _, visit = (key := data["gate"]).rpartition("#")
+                step = StepResult(path, int(visit), decision[0], note=decision[1], is_gate=True)
+                data = data | {
+                    "steps": data["steps"] | {key: stored(step)},
+                    "shown": data["shown"] | {key: data["pending"]},
+                }
             return data | {
-                "decisions": data["decisions"] | decided,
                 "status": "running",
                 "lease": new_lease(os.urandom(8).hex()),
                 "gate": "",
                 "pending": None,
                 # A new attempt gets its time and its budget afresh.
-                **({} if decision else {"seconds": 0, "spent": 0}),
+                **({} if decision else {"seconds": 0, "spent": {}}),
             }
 
-        indexed = masker.without_exceptions().session()
+        indexed = masker.session()
         indexed.mask(decision[1] if decision else "")
         claimed = runs.change(run_id, client, change, [value for _, value in indexed.values()])
         return cls(runs, claimed or {}, masker)
 
-    async def hold(self, work: Awaitable[T]) -> T:
+    async def hold(self, run: Run, work: Awaitable[T]) -> T:
         """Do the work while the run is still ours. Raises `Halt` if it is cancelled or erased."""
         self._working = working = asyncio.ensure_future(work)
         try:
             while not (await asyncio.wait([working], timeout=_POLL_SECONDS))[0]:
-                now = await asyncio.to_thread(self._runs.find, self.data["id"], self.data["client"])
+                now = await _patiently(lambda: self._runs.find(run.id, self.data["client"]))
                 if not self._is_ours(now):
                     self._lose()
                 elif now and now["lease"]["until"] - time.time() < LEASE_SECONDS * 2 / 3:
-                    await self._save(lambda data: {})
+                    await self._save(run, {})
             if self._is_lost:
                 raise Halt("cancelled", CANCELLED)
             return working.result()
@@ -111,33 +117,27 @@ class Keeper:
             working.cancel()
             await asyncio.gather(working, return_exceptions=True)
 
-    async def checkpoint(self, run: Run, key: str, step: StepResult) -> None:
-        run.session.declare(step.output)
-        saved, session = stored(step), run.session.state()
+    async def checkpoint(self, run: Run) -> None:
         # It is paid for, so it is saved even if the run is being stopped.
-        await asyncio.shield(
-            self._save(
-                lambda data: {"steps": data["steps"] | {key: saved}, "session": session},
-                lambda: self._mentions([saved["output"], saved["tool_calls"]], session),
-            )
-        )
+        await asyncio.shield(self._save(run, {}))
 
-    async def finish(self, outcome: TeamOutcome[Any], gate: str) -> bool:
+    async def finish(self, run: Run, outcome: TeamOutcome[Any], gate: str) -> bool:
         """Save how the run ended, and say whether it was still ours."""
         ending = {
             "status": outcome.status,
-            "value": as_data(outcome.value) if outcome.ok else None,
+            "value": packed(outcome.value) if outcome.ok else None,
             "failure": failure_data(outcome.failure),
             "review_reason": outcome.review_reason,
             "gate": gate,
-            "pending": as_data(outcome.pending),
+            "pending": packed(outcome.pending),
             "lease": None,
         }
-        await self._save(lambda data: ending)
+        await self._save(run, ending)
         return not self._is_lost
 
-    async def release(self) -> None:
-        await self._save(lambda data: {"status": "interrupted", "lease": None})
+    async def release(self, run: Run) -> None:
+        with suppress(VaultError):
+            await self._save(run, {"status": "interrupted", "lease": None})
 
     def _is_ours(self, data: Data | None) -> bool:
         return bool(data and data["lease"] and data["lease"]["token"] == self._token)
@@ -147,25 +147,35 @@ class Keeper:
         if self._working:
             self._working.cancel()
 
-    async def _save(
-        self, changes: Callable[[Data], Data], mentions: Callable[[], list[str]] = list
-    ) -> None:
+    async def _save(self, run: Run, changes: Data) -> None:
+        async with self._saving:
+            steps = dict(run.unsaved)
+            progress = {
+                "session": run.session.state(),
+                "choices": dict(run.choices),
+                "spent": run.spent(),
+                "seconds": self._seconds_before + time.monotonic() - self._started,
+            }
+            if not await _patiently(lambda: self._write(steps, progress | changes)):
+                self._lose()
+            for key in steps:
+                del run.unsaved[key]
+
+    def _write(self, steps: Data, changes: Data) -> Data | None:
         def change(data: Data) -> Data | None:
             if not self._is_ours(data):
                 return None
-            seconds = self._seconds_before + time.monotonic() - self._started
-            used = {"seconds": seconds, "spent": self.budget.spent if self.budget else 0}
-            return data | used | {"lease": new_lease(self._token)} | changes(data)
+            # A step that was tried again goes last, as the order tells what was built on what.
+            earlier = {key: step for key, step in data["steps"].items() if key not in steps}
+            return data | {"steps": earlier | steps, "lease": new_lease(self._token)} | changes
 
-        def write() -> Data | None:
-            try:
-                return self._runs.change(self.data["id"], self.data["client"], change, mentions())
-            except ConfigurationError:
-                return None  # It was erased, and must not come back.
-
-        async with self._saving:
-            if not await asyncio.to_thread(write):
-                self._lose()
+        new: list[Any] = [[step["output"], step["tool_calls"]] for step in steps.values()]
+        new += [changes.get("pending"), changes.get("value")]
+        mentions = self._mentions(new, changes["session"])
+        try:
+            return self._runs.change(self.data["id"], self.data["client"], change, mentions)
+        except ConfigurationError:
+            return None  # It was erased, and must not come back.
 
     def _mentions(self, data: Any, session: Data) -> list[str]:
         """Not all that a run holds has been masked, so it is searched for `forget`'s sake."""
@@ -174,3 +184,21 @@ class Keeper:
         indexed = self._indexer.session(resuming=session)
         indexed.mask_data(data)
         return [value for _, value in indexed.values()] + list(session["declared"])
+
+
+def not_waiting(data: Data) -> ConfigurationError:
+    status = status_of(data)
+    advice = " Resume it instead." if status == "interrupted" else ""
+    return ConfigurationError(f"Run {data['id']} is not waiting: it is {status}.{advice}")
+
+
+async def _patiently(use_database: Callable[[], T]) -> T:
+    """Outlast a short outage, which would otherwise have a finished step run twice."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return await asyncio.to_thread(use_database)
+        except VaultError:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(_POLL_SECONDS)

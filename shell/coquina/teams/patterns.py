@@ -6,8 +6,8 @@ from typing import Unpack
 
 from coquina.errors import ConfigurationError
 from coquina.loop.items import as_text
-from coquina.loop.shell import checked_number
-from coquina.teams.steps import END, Edge, Gate, Source, State, Step, When, named
+from coquina.loop.options import checked_number
+from coquina.teams.steps import END, EarlyExit, Edge, Gate, Source, State, Step, When, named
 from coquina.teams.team import Team
 from coquina.teams.terms import TeamOptions
 
@@ -80,7 +80,7 @@ class GroupChat(Team):
     ) -> None:
         steps = agent_steps(members)
         checked_number("max_rounds", max_rounds, least=1)
-        agreed = [] if until is None else [Edge(END, until)]
+        agreed = [] if until is None else [EarlyExit(END, until)]
         speakers = [
             replace(
                 step,

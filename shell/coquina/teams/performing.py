@@ -1,7 +1,7 @@
-"""Does one step's work, whatever does it."""
+"""Does one step's work, whether an agent or a function does it."""
 
 import asyncio
-from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -9,69 +9,102 @@ from typing import Any
 from coquina.agent import Agent
 from coquina.background import call_plain_or_async
 from coquina.errors import Failure, FailureKind
-from coquina.events import Emit
+from coquina.faults import is_fault
+from coquina.loop.context import masking_failure
 from coquina.outcome import Outcome
-from coquina.teams.handoffs import Handoffs
-from coquina.teams.members import as_item
+from coquina.teams.members import as_item, output_type
+from coquina.teams.plan import Plan, Scope
 from coquina.teams.results import StepResult
+from coquina.teams.run import Run
 from coquina.teams.steps import Step
-from coquina_privacy import Session
+from coquina.teams.values import as_data
 
 
-async def perform(
-    step: Step,
-    item: Any,
-    name: str,
-    visit: int,
-    *,
-    session: Session,
-    options: Mapping[str, Any],
-    handoffs: Handoffs | None,
-    seconds: float | None,
-    emit: Emit | None,
-) -> StepResult:
-    started = monotonic()
-    if handoffs and isinstance(step.work, Agent):
-        options = {**options, "more_tools": handoffs.tools}
-    working = _outcome(step.work, item, session, emit, options)
+@dataclass(slots=True, repr=False)
+class Visit:
+    """One turn of a step. `is_last` says that its output will be the run's."""
+
+    step: Step
+    path: str
+    number: int
+    item: Any
+    variables: dict[str, Any]
+    is_last: bool
+
+
+async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResult:
+    step, client, started = visit.step, run.passed["client"], monotonic()
+    if plan.breaker and (refusal := plan.breaker.refusal(client, step.name)):
+        return StepResult(visit.path, visit.number, failure=refusal)
+    is_agent = hasattr(step.work, "_run_one")
+    working = _ask(visit, plan, scope, run) if is_agent else _call(visit)
+    seconds = step.timeout or plan.terms.step_timeout
     try:
         outcome = await (working if seconds is None else asyncio.wait_for(working, seconds))
     except TimeoutError:
-        outcome = _failed(FailureKind.TIMEOUT, f"It took more than {seconds:g} s.")
-    is_choice = not outcome.failure or outcome.failure.kind is FailureKind.HANDED_OFF
+        outcome = _failed(Failure(FailureKind.TIMEOUT, f"It took more than {seconds:g} s."))
+    failure, handoffs = outcome.failure, plan.handoffs.get(step.name)
+    if not failure:
+        # Once it is written into another step's text, nothing marks its private fields.
+        run.session.declare(outcome.value, output_type(step.work))
+    is_choice = not failure or failure.kind is FailureKind.HANDED_OFF
     handed_to = handoffs.chosen(outcome) if handoffs and is_choice else {}
-    return StepResult(
-        name,
-        visit,
-        outcome.value if outcome.ok else None,
-        None if handed_to else outcome.failure,
+    result = StepResult(
+        visit.path,
+        visit.number,
+        None if failure else outcome.value,
+        None if handed_to else failure,
         outcome.review_reason,
         outcome.tool_calls,
         handed_to,
-        "",
-        monotonic() - started,
-        outcome.usage,
-        outcome.prompt_version,
+        seconds=monotonic() - started,
+        usage=outcome.usage,
+        prompt_version=outcome.prompt_version,
     )
+    if plan.breaker:
+        plan.breaker.note(client, step.name, result.failure)
+    return result
 
 
-async def _outcome(
-    work: Any, item: Any, session: Session, emit: Emit | None, options: Mapping[str, Any]
-) -> Outcome[Any]:
-    if not hasattr(work, "_run_one"):
-        try:
-            return Outcome(await call_plain_or_async(partial(work, item)), prompt_version="")
-        except Exception as error:
-            return _failed(FailureKind.INPUT_ERROR, f"It raised {type(error).__name__}.")
+async def _call(visit: Visit) -> Outcome[Any]:
     try:
-        item = as_item(item, work)
+        value = await call_plain_or_async(partial(visit.step.work, visit.item))
+    except BaseException as error:
+        if not is_fault(error):
+            raise
+        return _failed(Failure(FailureKind.INPUT_ERROR, f"It raised {type(error).__name__}."))
+    # A function that runs an agent must not pass that agent's fallback off as an answer.
+    return value if isinstance(value, Outcome) else Outcome(value, prompt_version="")
+
+
+async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]:
+    work = visit.step.work
+    try:
+        item = as_item(visit.item, work)
     except (ValueError, TypeError):
-        return _failed(
-            FailureKind.INPUT_ERROR, "Its input is not of the type that its agent takes."
-        )
-    outcome: Outcome[Any] = await work._run_one(item, session, emit, **options)
+        message = "Its input is not of the type that its agent takes."
+        return _failed(Failure(FailureKind.INPUT_ERROR, message))
+    try:
+        for masker in scope.maskers:
+            # What the run's session has once replaced, the agent hides too.
+            if masker is not getattr(work, "_masker", None):
+                masker.session(joining=run.session).mask_data(as_data([item, visit.variables]))
+    except Exception as error:
+        return _failed(masking_failure(error))
+    options = run.passed | {"variables": visit.variables}
+    if scope.meter:
+        options.setdefault("meter", scope.meter)
+    if scope.budgets or scope.retries is not None:
+        options |= {"within": scope.budgets, "retries": scope.retries}
+    if (handoffs := plan.handoffs.get(visit.step.name)) and isinstance(work, Agent):
+        options["more_tools"] = handoffs.tools
+    streams = run.streams_text and visit.is_last and hasattr(work, "stream")
+    run.has_streamed |= streams
+    outcome: Outcome[Any] = await work._run_one(
+        item, run.session, run.emit if streams else None, **options
+    )
     return outcome
 
 
-def _failed(kind: FailureKind, message: str) -> Outcome[None]:
-    return Outcome(None, failure=Failure(kind, message), prompt_version="")
+def _failed(failure: Failure) -> Outcome[None]:
+    return Outcome(None, failure=failure, prompt_version="")

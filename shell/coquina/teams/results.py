@@ -40,6 +40,7 @@ class StepResult:
     seconds: float = 0
     usage: Usage = NO_USAGE
     prompt_version: str = ""
+    is_gate: bool = False
 
     @property
     def ok(self) -> bool:
@@ -71,6 +72,11 @@ class StepStarted:
 @dataclass(frozen=True)
 class StepEnded:
     step: StepResult
+
+
+def visit_name(key: str) -> str:
+    """A first visit goes by the step's name, and a later one by `name#2`."""
+    return key.removesuffix("#1")
 
 
 class Halt(Exception):

@@ -2,32 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from coquina.cost import Budget
 from coquina.events import Emit
+from coquina.teams.checkpoints import stored
 from coquina.teams.results import StepResult
 from coquina_privacy import Session
 
 
 @dataclass(repr=False)
 class Run:
-    """Steps and gates are keyed as "team/step#visit".
-
-    `passed` are the options that each agent's run gets. `saved` holds finished steps as data, and
-    `decisions` what people said at gates. `checkpoint` stores a step before the run goes on.
-    """
+    """Steps and gates are keyed as "team/step#visit"."""
 
     id: str
     item: Any
     session: Session
+    # The options that each agent's run gets.
     passed: dict[str, Any]
     variables: Mapping[str, object]
     emit: Emit | None = None
     streams_text: bool = False
     has_streamed: bool = False
-    steps: list[StepResult] = field(default_factory=list)
-    saved: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    decisions: Mapping[str, tuple[bool, str]] = field(default_factory=dict)
-    checkpoint: Callable[[str, StepResult], Awaitable[None]] | None = None
+    steps: dict[str, StepResult] = field(default_factory=dict)
+    # Failed steps on which nothing has been built, so that they can be tried again.
+    loose_ends: Collection[str] = ()
+    # What the person saw, at each gate that was decided.
+    shown: Mapping[str, Any] = field(default_factory=dict)
+    # Where conditions led, since a function may say otherwise when the run is replayed.
+    choices: dict[str, Sequence[str]] = field(default_factory=dict)
+    # By team, what it spent before a wait, and its budget with that budget's reading at zero.
+    spent_before: Mapping[str, float] = field(default_factory=dict)
+    budgets: dict[str, tuple[Budget, float]] = field(default_factory=dict)
+    # A run that is kept has a `checkpoint`, which stores the `unsaved` steps.
+    checkpoint: Callable[[], Awaitable[None]] | None = None
+    unsaved: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def record(self, key: str, result: StepResult) -> None:
+        if failed := self.steps.pop(key, None):
+            result = replace(result, usage=failed.usage + result.usage)
+        self.steps[key] = result
+        if self.checkpoint:
+            # As data at once, before a later step can alter the output.
+            self.unsaved[key] = stored(result)
+
+    def budget(self, team: str, given: Budget | float) -> Budget:
+        """A number is the ceiling before and after a gate together."""
+        if isinstance(given, Budget):
+            self.budgets[team] = given, given.spent
+            return given
+        budget = Budget(given)
+        budget.spent = self.spent_before.get(team, 0)
+        self.budgets[team] = budget, 0
+        return budget
+
+    def spent(self) -> dict[str, float]:
+        now = {team: budget.spent - zero for team, (budget, zero) in self.budgets.items()}
+        return {**self.spent_before, **now}

@@ -3,71 +3,41 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Iterable, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from time import monotonic
 from typing import Any, NamedTuple
 
-from coquina.cost import Budget
 from coquina.errors import Failure, FailureKind
 from coquina.loop.shell import Shell
-from coquina.loop.spending import as_budget
-from coquina.teams.checkpoints import revived
-from coquina.teams.graph import Graph
-from coquina.teams.handoffs import Handoffs
-from coquina.teams.performing import perform
-from coquina.teams.results import Halt, Status, StepEnded, StepResult, StepStarted
+from coquina.teams.performing import Visit, perform
+from coquina.teams.plan import Plan, Scope
+from coquina.teams.results import Halt, Status, StepEnded, StepResult, StepStarted, visit_name
 from coquina.teams.run import Run
 from coquina.teams.steps import Gate, State, Step
-from coquina.teams.templates import rendered
-from coquina.teams.terms import StepBreaker, Terms
+from coquina.teams.templates import references, rendered
 
-
-class Plan:
-    """A team as the runner sees it."""
-
-    def __init__(self, graph: Graph, terms: Terms) -> None:
-        self.graph, self.terms = graph, terms
-        self.breaker = StepBreaker(terms.breaker) if terms.breaker else None
-        steps = [step for step in graph.steps.values() if isinstance(step, Step)]
-        self.handoffs = {s.name: Handoffs(s, graph.steps) for s in steps if s.handoff or s.delegate}
-        self.nested: dict[str, Plan] = {
-            s.name: s.work.plan for s in steps if hasattr(s.work, "plan")
-        }
-        inner = self.nested.values()
-        has_own = terms.approve_each or len(steps) < len(graph.steps)
-        self.can_wait: bool = not terms.pass_gates and (has_own or any(p.can_wait for p in inner))
-        self.variables: set[str] = graph.variables.union(*(plan.variables for plan in inner))
-        self.fingerprint: str = graph.fingerprint + "".join(plan.fingerprint for plan in inner)
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What the teams around a step impose on it."""
-
-    prefix: str = ""
-    budgets: tuple[Budget, ...] = ()
-    turns: tuple[asyncio.Semaphore, ...] = ()
-    retries: int | None = None
-    approve_each: bool = False
-    pass_gates: bool = False
-    is_last: bool = True
+# To go on after one of these would be to get round a limit or a guardrail.
+_NEVER_SKIPPED = (FailureKind.BUDGET, FailureKind.BLOCKED, FailureKind.MASKING)
 
 
 class _Done(NamedTuple):
+    """`value` is what the step passes on. With a `fault`, that is only its input."""
+
     result: StepResult
-    given: Any
+    value: Any
+    fault: StepResult | None
 
 
 class Walk:
     """One team's way through its graph. It raises `Halt` if it gives no answer."""
 
-    def __init__(self, plan: Plan, run: Run, item: Any, scope: Scope) -> None:
+    def __init__(
+        self, plan: Plan, run: Run, scope: Scope, item: Any, variables: Mapping[str, object]
+    ) -> None:
         self._plan, self._graph, self._terms, self._run = plan, plan.graph, plan.terms, run
-        self._scope, self._state = scope, State(item, run.variables)
-        self._visits: Counter[str] = Counter()
+        self._scope, self._state = scope, State(item, variables)
+        self._visits: dict[str, int] = {}
         self._halt: Halt | None = None
 
     async def output(self, seconds: float | None) -> Any:
@@ -89,222 +59,197 @@ class Walk:
             wave = {name: pending.pop(name) for name in graph.ready(pending)}
             is_alone = len(wave) == 1 and not pending and not ends and graph.output is None
             visits = [self._visit(name, came, is_alone) for name, came in wave.items()]
-            finished = await _all(visits)
+            finished = [await visits[0]] if len(visits) == 1 else await _all(visits)
             if self._halt:
                 raise self._halt
-            for name, done in zip(wave, finished, strict=True):
-                if done is None:
-                    continue
+            passed = {name: done for name, done in zip(wave, finished, strict=True) if done}
+            for name, done in passed.items():
                 self._note(name, done.result)
+            for name, done in passed.items():
                 if not (targets := self._targets(name, done.result)):
                     ends[name] = done
                 for target in targets:
                     pending.setdefault(target, {})[name] = done
-        if not any(done.result.ok for done in ends.values()):
-            raise _stopped_by(next(iter(ends.values())).result)
-        self._state.previous = self._merged(ends, "")
-        return self._state.previous if graph.output is None else self._rendered(graph.output)
+        return self._answer(ends)
+
+    def _answer(self, ends: dict[str, _Done]) -> Any:
+        state, output = self._state, self._graph.output
+        state.previous, fault = self._merged(ends, "")
+        if not fault and (read := {name for name, *_ in references(output)} - state.outputs.keys()):
+            fault = next((step for step in state.history if step.name in read), None)
+        if fault:
+            raise _stopped_by(fault)
+        return state.previous if output is None else self._rendered(output)
 
     def _note(self, name: str, result: StepResult) -> None:
         self._state.history.append(replace(result, name=name) if self._scope.prefix else result)
-        if isinstance(self._graph.steps[name], Gate):
+        if result.is_gate:
             self._state.outputs[name] = {"approved": result.output, "note": result.note}
-        elif result.ok:
+        elif result.failure:
+            self._state.outputs.pop(name, None)
+        else:
             self._state.outputs[name] = result.output
-            # Once it is written into another step's text, nothing marks its private fields.
-            self._run.session.declare(result.output)
 
-    def _merged(self, came: dict[str, _Done], to: str) -> Any:
-        """One step's output, or several by name. What has none to give passes on its input."""
-
-        def passed_on(name: str, done: _Done) -> Any:
-            result, given = done
-            if result.handed_to or not result.ok or isinstance(self._graph.steps[name], Gate):
-                return result.handed_to.get(to) or given
-            return result.output
-
-        if len(came) > 1 and (good := {name: d for name, d in came.items() if d.result.ok}):
-            return {name: passed_on(name, done) for name, done in good.items()}
-        return passed_on(*next(iter(came.items()))) if came else self._state.input
+    def _merged(self, came: dict[str, _Done], to: str) -> tuple[Any, StepResult | None]:
+        """Return one step's output or several by name, and the failure if all of them failed."""
+        if len(came) > 1 and (good := {name: d for name, d in came.items() if not d.fault}):
+            return {name: d.result.handed_to.get(to) or d.value for name, d in good.items()}, None
+        for done in came.values():
+            return done.result.handed_to.get(to) or done.value, done.fault
+        return self._state.input, None
 
     def _targets(self, name: str, result: StepResult) -> Iterable[str]:
-        graph, is_gate = self._graph, isinstance(self._graph.steps[name], Gate)
+        graph, visits, choices = self._graph, self._visits, self._run.choices
+        if (key := f"{result.name}#{result.visit}") in choices:
+            return choices[key]
         options = [tuple(result.handed_to)] if result.handed_to else self._applicable(name, result)
-        for targets in options:
-            spent = [t for t in targets if self._visits[t] == graph.steps[t].max_visits]
-            if not spent and not (targets and self._visits.total() >= (graph.max_steps or 1e9)):
-                return targets
-        if options:
+        is_spent = graph.max_steps and len(self._state.history) >= graph.max_steps
+        still_open = (
+            targets
+            for targets in options or [()]
+            if not any(is_spent or visits.get(t, 0) == graph.steps[t].max_visits for t in targets)
+        )
+        if (targets := next(still_open, None)) is None:
             message = f"Step {result.name} would go past the limit on steps or rounds."
             raise Halt("gave_up", Failure(FailureKind.STEP_LIMIT, message))
-        if is_gate:
-            raise _rejected(result.name)
-        return ()
+        if name in graph.choosers:
+            choices[key] = targets
+        return targets
 
     def _applicable(self, name: str, result: StepResult) -> list[tuple[str, ...]]:
-        routes = self._graph.routes[name]
         try:
             return [
                 route.targets
-                for route in routes
+                for route in self._graph.routes[name]
                 if route.applies is None or (result.ok and route.applies(result.output))
             ]
         except Exception as error:
             message = f"A condition after step {result.name} raised {type(error).__name__}."
             raise Halt("failed", Failure(FailureKind.INPUT_ERROR, message)) from None
 
+    def _may_skip(self, name: str, failure: Failure) -> bool:
+        """A step whose output picks the way on is a check, which no run may go round."""
+        is_check = name in self._graph.choosers
+        return self._terms.keep_going and not is_check and failure.kind not in _NEVER_SKIPPED
+
     async def _visit(self, name: str, came: dict[str, _Done], is_alone: bool) -> _Done | None:
         """A halt is only noted, so that the wave's other steps can finish and be saved."""
-        step, given = self._graph.steps[name], self._merged(came, name)
-        self._visits[name] += 1
-        path, visit = self._scope.prefix + name, self._visits[name]
-        is_last = self._scope.is_last and is_alone and not self._graph.successors[name]
+        step, (given, fault) = self._graph.steps[name], self._merged(came, name)
+        number = self._visits[name] = self._visits.get(name, 0) + 1
         try:
             if isinstance(step, Gate):
-                result = self._gate(path, visit, given)
-            else:
-                self._state.previous = given
-                item = given if step.input is None else self._rendered(step.input)
-                variables = {key: self._rendered(source) for key, source in step.variables.items()}
-                result = await self._step(step, path, visit, item, variables, is_last)
-            if not (result.ok or self._terms.keep_going):
+                may_reject = bool(self._graph.routes[name][1:])
+                return _Done(
+                    *self._gate(self._scope.prefix + name, number, given, may_reject), fault
+                )
+            result = await self._step(self._prepared(step, number, given, is_alone))
+            if not result.failure:
+                return _Done(result, given if result.handed_to else result.output, None)
+            if not self._may_skip(name, result.failure):
                 raise _stopped_by(result)
+            return _Done(result, given, result)
         except Halt as halt:
             # A failure outranks a wait, since nobody should approve a run that cannot finish.
             if self._halt is None or (self._halt.status == "waiting" != halt.status):
                 self._halt = halt
             return None
-        return _Done(result, given)
+
+    def _prepared(self, step: Step, number: int, given: Any, is_alone: bool) -> Visit:
+        scope, path = self._scope, self._scope.prefix + step.name
+        self._state.previous = given
+        item = given if step.input is None else self._rendered(step.input)
+        variables = dict(self._state.variables)
+        for key, source in step.variables.items():
+            variables[key] = self._rendered(source)
+        if scope.approve_each and isinstance(step.work, Shell):
+            _, item = self._gate(f"before {path}", number, item, may_reject=False)
+        is_last = scope.is_last and is_alone and not self._graph.successors[step.name]
+        return Visit(step, path, number, item, variables, is_last)
 
     def _rendered(self, source: Any) -> Any:
         try:
-            return rendered(source, self._state)
+            value = rendered(source, self._state)
         except Exception as error:
             message = f"Making a step's input raised {type(error).__name__}."
             raise Halt("failed", Failure(FailureKind.INPUT_ERROR, message)) from None
+        self._run.session.declare(value)
+        return value
 
-    def _gate(self, path: str, visit: int, pending: Any) -> StepResult:
-        key = f"{path}#{visit}"
-        decision = (True, "") if self._scope.pass_gates else self._run.decisions.get(key)
-        if decision is None:
-            waiting = Failure(FailureKind.WAITING, f"The run waits for a person at {path}.")
-            raise Halt("waiting", waiting, key, pending)
-        self._run.steps.append(result := StepResult(path, visit, decision[0], note=decision[1]))
-        return result
+    def _gate(
+        self, path: str, number: int, pending: Any, may_reject: bool
+    ) -> tuple[StepResult, Any]:
+        """Return the decision, and the very value that the person saw."""
+        run, key = self._run, f"{path}#{number}"
+        if key not in run.steps:
+            if not self._scope.pass_gates:
+                message = f"The run waits for a person at {visit_name(key)}."
+                raise Halt("waiting", Failure(FailureKind.WAITING, message), key, pending)
+            run.record(key, StepResult(path, number, True, is_gate=True))
+        if not (run.steps[key].output or may_reject):
+            message = f"A person rejected the run at {path}."
+            raise Halt("rejected", Failure(FailureKind.REJECTED, message))
+        return run.steps[key], run.shown.get(key, pending)
 
-    async def _step(
-        self, step: Step, path: str, visit: int, item: Any, variables: dict[str, Any], is_last: bool
-    ) -> StepResult:
-        run, key = self._run, f"{path}#{visit}"
-        if nested := self._plan.nested.get(step.name):
-            return await self._nested(nested, step, path, visit, item, variables, is_last)
-        if self._scope.approve_each and isinstance(step.work, Shell):
-            gate = self._gate(f"before {path}", visit, item)
-            if not gate.output:
-                raise _rejected(gate.name)
-        saved = run.saved.get(key)
-        # A failure that stopped the run is tried again when it is resumed.
-        if saved and (self._terms.keep_going or not saved["failure"]):
-            run.steps.append(result := revived(saved, step.work))
+    async def _step(self, visit: Visit) -> StepResult:
+        run, name, key = self._run, visit.step.name, f"{visit.path}#{visit.number}"
+        if (saved := run.steps.get(key)) and (
+            not saved.failure or (self._may_skip(name, saved.failure) and key not in run.loose_ends)
+        ):
+            return saved
+        if nested := self._plan.nested.get(name):
+            run.record(key, result := await self._nested(nested, visit))
             return result
-        async with AsyncExitStack() as turns:
-            for turn in self._scope.turns:
-                await turns.enter_async_context(turn)
+        taken = []
+        try:
+            # Innermost first, or a narrow team's queue would hold the turns of the whole run.
+            for turn in reversed(self._scope.turns):
+                await turn.acquire()
+                taken.append(turn)
             if self._halt and self._halt.status != "waiting":
                 raise self._halt
             if run.emit:
-                run.emit(StepStarted(path, visit, run.id))
-            result = await self._work(step, path, visit, item, variables, is_last)
-        run.steps.append(result)
+                run.emit(StepStarted(visit.path, visit.number, run.id))
+            result = await perform(visit, self._plan, self._scope, run)
+        finally:
+            for turn in taken:
+                turn.release()
+        run.record(key, result)
         if run.checkpoint:
-            await run.checkpoint(key, result)
+            await run.checkpoint()
         if run.emit:
             run.emit(StepEnded(result))
         return result
 
-    async def _work(
-        self, step: Step, path: str, visit: int, item: Any, variables: dict[str, Any], is_last: bool
-    ) -> StepResult:
-        run, scope, breaker = self._run, self._scope, self._plan.breaker
-        client = run.passed["client"]
-        if breaker and (refusal := breaker.refusal(client, step.name)):
-            return StepResult(path, visit, failure=refusal)
-        options = run.passed | {"variables": {**self._state.variables, **variables}}
-        if scope.budgets or scope.retries is not None:
-            options |= {"within": scope.budgets, "retries": scope.retries}
-        streams = run.streams_text and is_last and hasattr(step.work, "stream")
-        run.has_streamed |= streams
-        result = await perform(
-            step,
-            item,
-            path,
-            visit,
-            session=run.session,
-            options=options,
-            handoffs=self._plan.handoffs.get(step.name),
-            seconds=step.timeout or self._terms.step_timeout,
-            emit=run.emit if streams else None,
+    async def _nested(self, plan: Plan, visit: Visit) -> StepResult:
+        prefix = visit_name(f"{visit.path}#{visit.number}") + "/"
+        scope = self._scope._replace(prefix=prefix, is_last=visit.is_last)
+        walk = Walk(
+            plan, self._run, scope.entering(plan.terms, self._run), visit.item, visit.variables
         )
-        if breaker:
-            breaker.note(client, step.name, result.failure)
-        return result
-
-    async def _nested(
-        self,
-        plan: Plan,
-        step: Step,
-        path: str,
-        visit: int,
-        item: Any,
-        variables: dict[str, Any],
-        is_last: bool,
-    ) -> StepResult:
-        prefix = f"{path}/" if visit == 1 else f"{path}#{visit}/"
-        scope = entered(replace(self._scope, prefix=prefix, is_last=is_last), plan.terms)
-        walk, started = Walk(plan, self._run, item, scope), monotonic()
-        walk._state.variables = {**self._state.variables, **variables}
-        limits = [plan.terms.timeout, step.timeout or self._terms.step_timeout]
+        limits = [plan.terms.timeout, visit.step.timeout or self._terms.step_timeout]
+        output, failure, started = None, None, monotonic()
         try:
             output = await walk.output(min(filter(None, limits), default=None))
         except Halt as halt:
-            if halt.status in ("waiting", "rejected") or not self._terms.keep_going:
+            is_a_persons = halt.status in ("waiting", "rejected")
+            if is_a_persons or not self._may_skip(visit.step.name, halt.failure):
                 raise
-            result = StepResult(path, visit, failure=halt.failure, seconds=monotonic() - started)
-        else:
-            result = StepResult(path, visit, output, seconds=monotonic() - started)
-        self._run.steps.append(result)
-        return result
-
-
-def entered(outer: Scope, terms: Terms, turn: asyncio.Semaphore | None = None) -> Scope:
-    """Add a team's own terms to those of the teams around it."""
-    return Scope(
-        outer.prefix,
-        outer.budgets if terms.budget is None else (*outer.budgets, as_budget(terms.budget)),
-        (*outer.turns, turn or asyncio.Semaphore(terms.concurrency)),
-        outer.retries if terms.retries is None else terms.retries,
-        outer.approve_each or terms.approve_each,
-        outer.pass_gates or terms.pass_gates,
-        outer.is_last,
-    )
+            failure = halt.failure
+        return StepResult(visit.path, visit.number, output, failure, seconds=monotonic() - started)
 
 
 async def _all(visits: Sequence[Awaitable[_Done | None]]) -> list[_Done | None]:
-    if len(visits) == 1:
-        return [await visits[0]]
     tasks = [asyncio.ensure_future(visit) for visit in visits]
     try:
         return await asyncio.gather(*tasks)
-    finally:
+    except BaseException:
         for task in tasks:
             task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
 
 
 def _stopped_by(result: StepResult) -> Halt:
     failure = result.failure or Failure(FailureKind.NOT_SENT, "")
     status: Status = "gave_up" if failure.kind is FailureKind.BUDGET else "failed"
     return Halt(status, Failure(failure.kind, f"Step {result.name}: {failure.message}"))
-
-
-def _rejected(gate: str) -> Halt:
-    return Halt("rejected", Failure(FailureKind.REJECTED, f"A person rejected the run at {gate}."))

@@ -14,7 +14,8 @@ from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.prompting import checked_client
 from coquina.shelf import Shelf
 from coquina.teams.checkpoints import failure_data, failure_from, revived
-from coquina.teams.results import Status, TeamOutcome
+from coquina.teams.results import Status, TeamOutcome, visit_name
+from coquina.teams.values import unpacked
 from coquina.usage import NO_USAGE
 from coquina_privacy.vault.record import Record
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 Data = dict[str, Any]
 
 LEASE_SECONDS = 30
+RESUMABLE = ("interrupted", "failed", "timed_out", "gave_up")
+_LIVE = ("running", "waiting")
 _FINISHED_IN_MEMORY = 1000
 _UNFINISHED: dict[Status, Failure] = {
     "running": Failure(FailureKind.WAITING, "The run is under way."),
@@ -41,16 +44,16 @@ class Runs:
         self._finished: deque[tuple[str, str | None]] = deque()
 
     def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
-        """Return the run as it stands. Outputs are JSON data; `Team.status` gives their types."""
+        """Return the run as it stands. An output whose class is not loaded comes as plain data."""
         return outcome_of(run_id, self.load(run_id, client))
 
     def cancel(self, run_id: str, *, client: str | None = None) -> bool:
-        """Stop a run for good, in whichever process. Say whether it had still to finish."""
+        """Stop a run for good, in whichever process. Say whether it could still have gone on."""
         was_open = False
 
         def change(data: Data) -> Data | None:
             nonlocal was_open
-            was_open = data["status"] in ("running", "waiting", "interrupted")
+            was_open = data["status"] in (*_LIVE, *RESUMABLE)
             ended = {"status": "cancelled", "failure": failure_data(CANCELLED), "lease": None}
             return data | ended | {"gate": "", "pending": None} if was_open else None
 
@@ -102,11 +105,13 @@ class Runs:
             return None if changed is None else Record(key, changed, mentions)
 
         self._records.update(key, update, client=client)
-        if not self.is_durable and changed and changed["status"] not in ("running", "waiting"):
+        if not self.is_durable and changed and changed["status"] not in _LIVE:
             self._finished.append((run_id, client))
             if len(self._finished) > _FINISHED_IN_MEMORY:
                 oldest, owner = self._finished.popleft()
-                self._records.delete([oldest.encode()], client=owner)
+                # It may have been resumed since it first ended.
+                if (data := self.find(oldest, owner)) and data["status"] not in _LIVE:
+                    self._records.delete([oldest.encode()], client=owner)
         return changed
 
 
@@ -124,18 +129,12 @@ def status_of(data: Mapping[str, Any]) -> Status:
     return status
 
 
-def outcome_of(
-    run_id: str, data: Mapping[str, Any], work_at: Callable[[str], object] = lambda path: None
-) -> TeamOutcome[Any]:
-    status, saved = status_of(data), list(data["steps"].values())
-    steps = tuple(revived(step, work_at(step["name"])) for step in saved)
-    typed = [
-        s.output for s, raw in zip(steps, saved, strict=True) if raw["output"] == data["value"]
-    ]
+def outcome_of(run_id: str, data: Mapping[str, Any]) -> TeamOutcome[Any]:
+    status, steps = status_of(data), tuple(map(revived, data["steps"].values()))
     failure = _UNFINISHED.get(status) or failure_from(data["failure"])
     return TeamOutcome(
-        typed[-1] if typed else data["value"],
-        data["item"],
+        unpacked(data["value"]),
+        unpacked(data["item"]),
         failure,
         needs_review=bool(failure or data["review_reason"]),
         prompt_version=steps[-1].prompt_version if steps else "",
@@ -146,8 +145,8 @@ def outcome_of(
         run_id=run_id,
         status=status,
         steps=steps,
-        gate=data["gate"].rpartition("#")[0],
-        pending=data["pending"],
+        gate=visit_name(data["gate"]),
+        pending=unpacked(data["pending"]),
     )
 
 

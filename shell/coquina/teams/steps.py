@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
@@ -39,6 +40,10 @@ class Edge:
     def targets(self) -> tuple[str, ...]:
         names = [self.to] if isinstance(self.to, str) else self.to
         return tuple(name for name in names if name != END)
+
+
+class EarlyExit(Edge):
+    """Only saves work, so a failed step may be skipped without its condition being tested."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +85,13 @@ def named(given: Sequence[object]) -> list[Step | Gate]:
     """Make a step of each member, called after its key or function unless it has a name."""
     steps = [each if isinstance(each, Step | Gate) else Step(each) for each in given]
     taken = {step.name for step in steps}
+    numbers: Counter[str] = Counter()
     for index, step in enumerate(steps):
         if isinstance(step, Step) and not step.name:
             name = base = name_of(step.work)
-            for number in range(2, len(steps) + 2):
-                name = f"{base}-{number}" if name in taken else name
+            while name in taken:
+                numbers[base] += 1
+                name = f"{base}-{numbers[base] + 1}"
             taken.add(name)
             steps[index] = replace(step, name=name)
     return steps

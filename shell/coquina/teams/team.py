@@ -15,14 +15,15 @@ from coquina.loop.streaming import blocking, events_of, text_of
 from coquina.models.specs import AnyModel
 from coquina.teams.conducting import PASSED_ON, conduct, kept_run, new_run
 from coquina.teams.graph import Graph
-from coquina.teams.keeper import Keeper
+from coquina.teams.keeper import Keeper, not_waiting
 from coquina.teams.mermaid import mermaid
-from coquina.teams.results import TeamOutcome
+from coquina.teams.plan import Plan, Scope
+from coquina.teams.results import TeamOutcome, visit_name
 from coquina.teams.run import Run
-from coquina.teams.runner import Plan, Scope
-from coquina.teams.runs import Runs, outcome_of
+from coquina.teams.runs import Runs
 from coquina.teams.steps import Source
 from coquina.teams.terms import TeamOptions, Terms
+from coquina.teams.values import unpacked
 from coquina_privacy import Session
 
 
@@ -74,6 +75,7 @@ class Team:
         self.graph = Graph(steps, [start] if isinstance(start, str) else start, max_steps, output)
         self.plan = Plan(self.graph, terms := Terms(**options))
         self.key, self.description = terms.name, terms.description
+        self.capabilities, self.keywords = terms.capabilities, terms.keywords
         self.runs = terms.runs or Runs()
 
     async def run(self, item: Any, **options: Unpack[TeamRunOptions]) -> TeamOutcome[Any]:
@@ -91,6 +93,9 @@ class Team:
 
     def stream_text(self, item: Any, **options: Unpack[TeamRunOptions]) -> AsyncGenerator[str]:
         return text_of(self.stream(item, **options))
+
+    def stream_text_sync(self, item: Any, **options: Unpack[TeamRunOptions]) -> Generator[str]:
+        return blocking(self.stream_text(item, **options))
 
     async def run_each(
         self, items: Iterable[Any], **options: Unpack[TeamRunOptions]
@@ -125,7 +130,7 @@ class Team:
         return run.id
 
     def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
-        return outcome_of(run_id, self.runs.load(run_id, client), self._work_at)
+        return self.runs.status(run_id, client=client)
 
     def cancel(self, run_id: str, *, client: str | None = None) -> bool:
         return self.runs.cancel(run_id, client=client)
@@ -141,10 +146,10 @@ class Team:
     ) -> TeamOutcome[Any]:
         """Answer the gate at which a run waits, and go on. A second answer is an error.
 
-        Name the `gate` if the run has several, or a late answer could land on the next one.
+        Pass the `gate` of the outcome that the person saw, or a late answer could land on the next.
         """
-        if not isinstance(approved, bool):
-            raise ConfigurationError("`approved` must be True or False.")
+        if not (isinstance(approved, bool) and isinstance(note, str)):
+            raise ConfigurationError("`approved` must be True or False, and `note` text.")
         return await self._take_up(run_id, (approved, note), gate, options)
 
     def decide_sync(
@@ -190,7 +195,7 @@ class Team:
         if isinstance(budget := overrides["budget"], Budget):
             overrides["budget"] = max(budget.limit - budget.spent, 0)
         about = {"team": plan.fingerprint, "overrides": overrides, "origin": options.get("origin")}
-        return Keeper.create(self.runs, run, plan.terms.masker, **about)
+        return Keeper.create(self.runs, run, plan.masker, **about)
 
     async def _run_one(
         self,
@@ -227,15 +232,16 @@ class Team:
                 f"Run {run_id} began with other steps or edges than this team has. Put them back "
                 "to go on with it, or cancel it."
             )
-        claim = partial(Keeper.claim, self.runs, run_id, client, terms.masker, decision, gate)
+        # A class that is missing must not use up the decision.
+        outputs = [step["output"] for step in data["steps"].values()]
+        unpacked([outputs, *map(data.get, ("item", "variables", "shown", "pending"))], exactly=True)
+        if decision and gate is None:
+            # If a rival takes the run on to its next gate meanwhile, this answer is not for that.
+            if data["status"] != "waiting":
+                raise not_waiting(data)
+            gate = visit_name(data["gate"])
+        claim = partial(Keeper.claim, self.runs, run_id, client, plan.masker, decision, gate)
         keeper = await asyncio.to_thread(claim)
         run = kept_run(plan, keeper.data, options)
         run.emit = options.get("on_event")
         return await conduct(plan, terms, run, keeper, Scope())
-
-    def _work_at(self, path: str) -> object:
-        work: Any = self
-        for name in path.split("/"):
-            step = work.graph.steps.get(name.partition("#")[0]) if isinstance(work, Team) else None
-            work = getattr(step, "work", None)
-        return work

@@ -82,6 +82,8 @@ class TeamFile(BaseModel):
     ] = "sequential"
     steps: list[StepEntry] = Field(min_length=1)
     description: str = ""
+    capabilities: Names = []
+    keywords: Names = []
     keep_going: bool = False
     retries: int | None = Field(default=None, ge=0)
     step_timeout: float | None = Field(default=None, gt=0)

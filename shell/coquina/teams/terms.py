@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from coquina.cost import Budget, Meter
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.listeners import Listener
-from coquina.loop.shell import checked_number
+from coquina.loop.options import checked_number
 from coquina.loop.spending import as_budget
 from coquina_privacy import Masker
 
@@ -33,6 +33,8 @@ class TeamOptions(TypedDict, total=False):
 
     name: str
     description: str
+    capabilities: Sequence[str]
+    keywords: Sequence[str]
     keep_going: bool
     retries: int | None
     step_timeout: float | None
@@ -53,6 +55,8 @@ class TeamOptions(TypedDict, total=False):
 class Terms:
     name: str = ""
     description: str = ""
+    capabilities: Sequence[str] = ()
+    keywords: Sequence[str] = ()
     keep_going: bool = False
     retries: int | None = None
     step_timeout: float | None = None
@@ -64,7 +68,7 @@ class Terms:
     pass_gates: bool = False
     runs: Runs | None = None
     meter: Meter | None = None
-    masker: Masker = field(default_factory=Masker)
+    masker: Masker | None = None
     listeners: Sequence[Listener] = ()
     on_failure: Callable[[Any], Any] | None = None
 
@@ -76,6 +80,10 @@ class Terms:
             checked_number(name, getattr(self, name), least=0.001, kind=int | float)
         if self.budget is not None:
             as_budget(self.budget)
+        if isinstance(self.capabilities, str) or isinstance(self.keywords, str):
+            raise ConfigurationError("`capabilities` and `keywords` are lists of texts.")
+        if not isinstance(self.masker, Masker | None):
+            raise ConfigurationError("`masker` must be a Masker.")
         if self.runs is not None and not hasattr(self.runs, "status"):
             raise ConfigurationError("`runs` must be Runs(vault).")
 

@@ -1,0 +1,60 @@
+"""A team as the runner sees it, and what the teams around a step impose on it."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import NamedTuple
+
+from coquina.cost import Budget, Meter
+from coquina.teams.graph import Graph
+from coquina.teams.handoffs import Handoffs
+from coquina.teams.run import Run
+from coquina.teams.steps import Step
+from coquina.teams.terms import StepBreaker, Terms
+from coquina_privacy import Masker
+
+
+class Plan:
+    def __init__(self, graph: Graph, terms: Terms) -> None:
+        self.graph, self.terms = graph, terms
+        self.breaker = StepBreaker(terms.breaker) if terms.breaker else None
+        # Even with masking off, the run carries pseudonyms between the agents that do mask.
+        self.masker = (terms.masker or Masker()).without_exceptions()
+        steps = [step for step in graph.steps.values() if isinstance(step, Step)]
+        self.handoffs = {s.name: Handoffs(s, graph.steps) for s in steps if s.handoff or s.delegate}
+        self.nested: dict[str, Plan] = {
+            s.name: s.work.plan for s in steps if hasattr(s.work, "plan")
+        }
+        inner = self.nested.values()
+        has_own = terms.approve_each or len(steps) < len(graph.steps)
+        self.can_wait: bool = not terms.pass_gates and (has_own or any(p.can_wait for p in inner))
+        self.variables: set[str] = graph.variables.union(*(plan.variables for plan in inner))
+        own = graph.fingerprint + "+" * terms.approve_each
+        self.fingerprint: str = own + "".join(plan.fingerprint for plan in inner)
+
+
+class Scope(NamedTuple):
+    prefix: str = ""
+    is_last: bool = True
+    budgets: tuple[Budget, ...] = ()
+    turns: tuple[asyncio.Semaphore, ...] = ()
+    maskers: tuple[Masker, ...] = ()
+    meter: Meter | None = None
+    retries: int | None = None
+    approve_each: bool = False
+    pass_gates: bool = False
+
+    def entering(self, terms: Terms, run: Run, turn: asyncio.Semaphore | None = None) -> Scope:
+        """Add a team's own terms to those of the teams around it."""
+        budgets = () if terms.budget is None else (run.budget(self.prefix, terms.budget),)
+        return Scope(
+            self.prefix,
+            self.is_last,
+            self.budgets + budgets,
+            (*self.turns, turn or asyncio.Semaphore(terms.concurrency)),
+            (*self.maskers, terms.masker) if terms.masker else self.maskers,
+            self.meter or terms.meter,
+            self.retries if terms.retries is None else terms.retries,
+            self.approve_each or terms.approve_each,
+            self.pass_gates or terms.pass_gates,
+        )
