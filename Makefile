@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/coquina classify samples/tickets.csv --labels samples/labels.yaml --model local
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 # Tests of an extra are skipped until it is installed.
 extras: $(VENV)/.installed-dev

@@ -4,10 +4,13 @@ import json
 from collections.abc import Mapping
 from hashlib import sha256
 
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+try:
+    from starlette.applications import Starlette
+    from starlette.requests import Request
+    from starlette.responses import PlainTextResponse, Response
+    from starlette.routing import Route
+except ImportError:
+    raise ImportError("Serving needs an extra: pip install 'coquina[web]'") from None
 
 from coquina_prompts.cache import log
 from coquina_prompts.errors import PromptError, PromptsUnavailable

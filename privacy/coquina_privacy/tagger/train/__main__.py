@@ -30,7 +30,7 @@ def main() -> None:
 
         data = encode(_examples(labelled, options.copies, options.generated, Random(options.seed)))
     except ModuleNotFoundError as error:
-        parser.error(f'{error.name} is missing. Run: pip install "coquina[train]"')
+        parser.error(f"Training needs an extra, for {error.name}: pip install 'coquina[train]'")
     except (OSError, EOFError, ValueError) as error:
         parser.error(str(error))
     _report(f"{len(labelled):,} labelled texts; {len(data.tokens):,} tokens with generated ones")

@@ -9,7 +9,7 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from coquina.tables.documents.document import Box, Page, Word
-from coquina.tables.documents.errors import Unreadable
+from coquina.tables.documents.errors import OcrError, Unreadable
 from coquina.tables.documents.layout import lay_out
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def _engine() -> Any:
         import rapidocr
         from rapidocr import RapidOCR
     except ImportError:
-        raise Unreadable("it has a scanned page. For OCR: pip install 'coquina[ocr]'") from None
+        raise OcrError("Reading a scan needs an extra: pip install 'coquina[ocr]'") from None
     # Given no path, RapidOCR would download a model that is missing or has changed.
     folder = Path(rapidocr.__file__).with_name("models")
     paths = {task: min(folder.glob(pattern), default=None) for task, pattern in _MODELS.items()}
