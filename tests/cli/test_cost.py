@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from coquina.cli import app
+from coquina.cli.commands import app
 from coquina.models.http_model import HttpModel
 from simulator import Provider, completion
 from support import command, coquina, tickets

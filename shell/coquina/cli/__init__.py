@@ -1,93 +1,37 @@
 """The command line: one thin module per command."""
 
-import os
 import sys
-from importlib import import_module
-from typing import Annotated, Any
 
-import typer
-from typer.core import TyperCommand, TyperGroup
-
-# By name: where each command is, and its line in --help. Only the one that runs is imported.
-_COMMANDS = {
-    "classify": ("classify.classify", "Give each row of a table a label."),
-    "eval": ("evaluate.evaluate", "Score a job's labels against known ones."),
-    "review": ("review.review", "Decide an output's doubtful rows in your browser."),
-    "correct": ("correct.correct", "Keep the labels that a person edited in an output."),
-    "decisions": ("decisions.decisions", "Export what people decided."),
-    "mask": ("mask.mask", "Show what would be hidden from a model."),
-    "prompts": ("prompts.app", "See, change and serve stored prompts."),
-    "vault": ("vault.app", "Swap personal data for tokens, erase it, change the key."),
-    "usage": ("usage.usage", "Report tokens and cost by run, model and client."),
-    "credentials": ("credentials.app", "Give a client its own key or endpoint."),
-    "chat": ("chat.chat", "Talk to an agent that is declared in files."),
-    "run": ("run.run", "Run an agent or a team that is declared in files."),
-    "status": ("runs.status", "Show how a team's run stands."),
-    "approve": ("runs.approve", "Let a waiting run through its gate."),
-    "reject": ("runs.reject", "Turn a waiting run down."),
-    "resume": ("runs.resume", "Go on with a run that was interrupted or failed."),
-    "cancel": ("runs.cancel", "Stop a run for good."),
-}
-
-
-class _Commands(TyperGroup):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        for name, (_, summary) in _COMMANDS.items():
-            self.add_command(TyperCommand(name, help=summary))
-
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        name, listed, rest = super().resolve_command(ctx, args)
-        if name is None:
-            return name, listed, rest
-        module, _, member = _COMMANDS[name][0].partition(".")
-        found, holder = getattr(import_module(f"coquina.cli.{module}"), member), _new_app()
-        if isinstance(found, typer.Typer):
-            holder.add_typer(found, name=name)
-        else:
-            holder.command(name)(found)
-        return name, typer.main.get_group(holder).commands[name], rest
-
-
-def _new_app(**options: Any) -> typer.Typer:
-    # A decorated traceback would print local variables, and with them people's data.
-    return typer.Typer(
-        add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, **options
-    )
-
-
-app = _new_app(cls=_Commands, no_args_is_help=True)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"coquina {version('coquina')}")
-        raise typer.Exit
-
-
-@app.callback()
-def coquina(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Label text with a language model, without showing it personal data."""
+from coquina.cli.interrupts import EXIT_CODE, Interrupts
 
 
 def main() -> None:
+    # Nothing slow is imported before this, so that Ctrl-C is quiet from the start.
+    interrupts = Interrupts()
+    try:
+        try:
+            _run()
+        finally:
+            interrupts.is_command_over = True
+    except (KeyboardInterrupt, Exception) as error:
+        # Some libraries turn a Ctrl-C during their import into an error of their own.
+        if interrupts.happened or isinstance(error, KeyboardInterrupt):
+            sys.exit(EXIT_CODE)
+        from coquina.cli.ending import explain
+
+        sys.exit(explain(error))
+
+
+def _run() -> None:
+    from coquina.cli import diagnostics
+
+    diagnostics.install()
+    from coquina.cli.commands import app
+
     try:
         app(prog_name="coquina")
-    except BrokenPipeError:
-        # The reader has gone, as after `| head`; Python would complain again when it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except Exception as error:
-        from coquina.cli.terminal import MISTAKES, complain
-
-        if not isinstance(error, MISTAKES):
-            raise
-        complain(str(error))
-        sys.exit(2)
+    except SystemExit:
+        # A short result is still in the buffer, and may yet meet a full disk.
+        if sys.stdout:
+            sys.stdout.flush()
+        raise

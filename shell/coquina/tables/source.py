@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, BinaryIO, TextIO, cast
 
 from coquina.tables.errors import TableError
+from coquina.tables.spool import using_temporary_folder
 
 _BLOCK_BYTES = 1024
 _SAMPLE_BLOCKS = 256
@@ -45,9 +46,11 @@ def open_source(path: str | Path) -> Iterator[Source]:
             stream = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
             status = regular_file_status(stream)
             if piped or status is None:
-                copy = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(stream, copy)
-                copy.seek(0)
+                with using_temporary_folder(), ExitStack() as unfinished:
+                    copy = unfinished.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(stream, copy)
+                    copy.seek(0)
+                    stack.push(unfinished.pop_all())
                 stream = cast(BinaryIO, copy)
             yield Source(name, Path(path).suffix.lower(), stream, status)
     except OSError as error:

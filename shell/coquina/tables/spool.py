@@ -5,9 +5,24 @@ import pickle
 import tempfile
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from coquina.tables.errors import TableError
 
 _BATCH_CHARACTERS = 100_000
 _PLAIN = b"m"  # No pickle starts so.
+
+
+@contextmanager
+def using_temporary_folder() -> Iterator[None]:
+    """Keep a full temporary folder from being blamed on the file that is being read."""
+    try:
+        yield
+    except OSError as error:
+        raise TableError(
+            f"Cannot use the temporary folder {tempfile.tempdir or 'for a copy of the input'}: "
+            f"{error.strerror}. Make room there, or name another in TMPDIR."
+        ) from None
 
 
 class RowSpool:
@@ -17,7 +32,8 @@ class RowSpool:
     """
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
+        with using_temporary_folder():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         self._lock = threading.Lock()
         self._batch_sizes: list[int] = []
         self._pending: list[list[str]] = []
@@ -34,8 +50,9 @@ class RowSpool:
             batch = _PLAIN + marshal.dumps(self._pending)
         except ValueError:  # Marshal is the faster, but refuses typed cells.
             batch = pickle.dumps(self._pending)
-        self._batch_sizes.append(self._file.write(batch))
-        self._file.flush()
+        with using_temporary_folder():
+            self._batch_sizes.append(self._file.write(batch))
+            self._file.flush()
         self._pending = []
         self._pending_characters = 0
 
@@ -49,4 +66,5 @@ class RowSpool:
             yield from marshal.loads(batch[1:]) if batch[:1] == _PLAIN else pickle.loads(batch)
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # After a failed write, closing tries it again.
+            self._file.close()
