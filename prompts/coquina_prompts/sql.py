@@ -18,6 +18,7 @@ from coquina_prompts.prompt import Labels, Prompt, client_name, described_labels
 FORMAT_VERSION = 1
 MAX_TEXT_CHARACTERS = 1_000_000
 
+_LOCK_SECONDS = 15  # Short, since SQLite waits in silence and heeds no Ctrl-C.
 _CREATION_LOCK = 0x70726F6D
 _REFUSED = ("authentication failed", "permission denied", "no password supplied")
 
@@ -177,7 +178,7 @@ def _engine_for(url: str) -> sa.Engine:
     scheme, _, rest = url.partition("://")
     try:
         if scheme.startswith("sqlite"):
-            waiting = {"timeout": 60, "check_same_thread": False}
+            waiting = {"timeout": _LOCK_SECONDS, "check_same_thread": False}
             return sa.create_engine(url, connect_args=waiting, poolclass=sa.StaticPool)
         if scheme.startswith("postgres"):
             url = url if "+" in scheme else f"postgresql+psycopg://{rest}"

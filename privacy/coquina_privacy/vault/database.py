@@ -14,8 +14,8 @@ from more_itertools import sliced
 from sqlalchemy.dialects import postgresql, sqlite
 
 from coquina_privacy.vault.errors import VaultError
+from coquina_privacy.vault.patience import LOCK_SECONDS, TRY_SECONDS, PatientConnection
 
-_LOCK_SECONDS = 60
 _CONNECT_SECONDS = 10
 _CACHE_KIBIBYTES = 32_768
 _VALUES_IN_A_QUERY = 2000
@@ -44,7 +44,11 @@ class Database:
     def _sqlite_engine(self) -> sa.Engine:
         engine = sa.create_engine(
             self._url,
-            connect_args={"timeout": _LOCK_SECONDS, "check_same_thread": False},
+            connect_args={
+                "timeout": TRY_SECONDS,
+                "check_same_thread": False,
+                "factory": PatientConnection,
+            },
             poolclass=sa.StaticPool,
             hide_parameters=True,
         )
@@ -114,7 +118,10 @@ class Database:
         try:
             with self.transaction() as connection:
                 connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                # A checkpoint that meets a reader raises nothing, so SQLite must do the waiting.
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000:.0f}")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {TRY_SECONDS * 1000:.0f}")
         except VaultError as error:
             raise VaultError(
                 f"{done} But the file could not be rewritten, and may hold encrypted remnants "
@@ -193,8 +200,10 @@ def _parse(url: str) -> sa.URL:
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:
-    connection.execute("PRAGMA secure_delete = ON")
-    connection.execute(f"PRAGMA cache_size = -{_CACHE_KIBIBYTES}")
+    cursor = connection.cursor()
+    cursor.execute("PRAGMA secure_delete = ON")
+    cursor.execute(f"PRAGMA cache_size = -{_CACHE_KIBIBYTES}")
+    cursor.close()
 
 
 def _dispose(engine: sa.Engine, owner: int) -> None:

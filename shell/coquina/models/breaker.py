@@ -11,6 +11,7 @@ from coquina.models.connections import RealCallForbidden
 from coquina.models.health import Lane, health_of
 from coquina.models.pacing import request_tokens
 from coquina.models.protocol import Model, ModelError, Reply, Request
+from coquina.models.waiting import Wait
 
 _RECHECK_AFTER = 30.0
 _LONGEST_NAP = 0.25
@@ -33,6 +34,13 @@ class Breaker:
         self._started = monotonic()
 
     async def complete(self, request: Request) -> Reply:
+        wait = Wait(self.name, self.health, request)
+        try:
+            return await self._call_in_turn(request)
+        finally:
+            wait.end()
+
+    async def _call_in_turn(self, request: Request) -> Reply:
         health, lane, tokens = self.health, self.health.lane(), request_tokens(request)
         async with lane.queue:
             probe = await self._wait_for_turn(lane, tokens)

@@ -19,6 +19,7 @@ _OVERLOADED_AFTER = 3
 _SUSPECT_AFTER = 8  # failures in a row; from then on, one call at a time tests the provider
 _PROBE_GAP = 0.5
 _PATIENCE = 10.0  # seconds of nothing but failures that make an outage
+_SILENCE = 180.0  # The same for timeouts, which come too slowly to make eight in a row soon.
 _LEAST_PAUSE = 0.05
 
 
@@ -37,7 +38,7 @@ class Health:
         by_hand = (getattr(model, f"{unit}_per_minute", None) for unit in ("requests", "tokens"))
         self.pacer, self.concurrency = Pacer(*by_hand), Concurrency()
         self.throttled_since: float | None = None
-        self.resume_at = 0.0
+        self.resume_at = self.answered_at = 0.0
         self.probing = False
         self.stopped: Failure | None = None
         self.stopped_at = 0.0
@@ -71,7 +72,7 @@ class Health:
             self._streak, self._failing_since = _SUSPECT_AFTER, monotonic() - _PATIENCE + 1
 
     def record_response(self, sent_at: float) -> None:
-        self._streak, self.throttled_since = 0, None
+        self._streak, self.throttled_since, self.answered_at = 0, None, monotonic()
         # A call that was already under way says nothing about a key rejected since.
         if sent_at > self.stopped_at:
             self.stopped = None
@@ -105,7 +106,9 @@ class Health:
         self._streak += 1
         if self._streak >= _OVERLOADED_AFTER:
             self.concurrency.overloaded(self.in_flight)
-        if probe and (self.stopped or now - self._failing_since > _PATIENCE):
+        lasted = now - self._failing_since
+        hangs = error.kind is FailureKind.TIMEOUT and self._streak >= _OVERLOADED_AFTER
+        if (hangs and lasted > _SILENCE) or (probe and (self.stopped or lasted > _PATIENCE)):
             message = f"The provider is down, so sending stopped. {error.failure.message}"
             self.stop(Failure(FailureKind.UNAVAILABLE, message))
         elif probe:

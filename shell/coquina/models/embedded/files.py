@@ -1,5 +1,6 @@
 """Finding the model's two files, in a folder or on Hugging Face."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +63,7 @@ def _fetch(name: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
 
+    logging.getLogger("coquina.waiting").info("Downloading the embedded model, this once.")
     # The hub reads its environment variable at import, which may be long past.
     constants.HF_HUB_DISABLE_TELEMETRY = True
     # With no network the download itself retries for minutes; this one request does not.
