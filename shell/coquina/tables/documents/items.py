@@ -57,12 +57,12 @@ def _single(path: Path, document: Document, columns: Sequence[str], sheet: str |
     if doubts and not document.text:
         raise Unreadable(doubts)
     if doubts:
-        _warn(path, doubts)
+        _warn(doubts)
     table = choose_table(document, columns, sheet)
     if table is None:
         return Contents(list(_FILE_COLUMNS), [[printable(path.name), document.text, doubts]])
     if outside := _words_outside(table, document):
-        _warn(path, f"read as a table; {outside:,} words outside it are left out.")
+        _warn(f"read as a table; {outside:,} words outside it are left out.")
     return Contents(table[0], table[1:])
 
 
@@ -95,11 +95,12 @@ def _counted(path: Path, rows: Iterable[list[str]], unit: str) -> Iterator[list[
     if not total:
         raise TableError(f"{path} is empty: it holds no {unit}.")
     if troubled:
-        _warn(path, f'{troubled:,} of {total:,} {unit} were not read in full. See "problem".')
+        _warn(f'{troubled:,} of {total:,} {unit} were not read in full. See "problem".')
 
 
-def _warn(path: Path, message: str) -> None:
-    _log.warning("%s: %s", printable(str(path)), message)
+def _warn(message: str) -> None:
+    # Without the path, since documents are often named after people.
+    _log.warning("Reading the input: %s", message)
 
 
 def _message_rows(path: Path) -> Iterator[list[str]]:
