@@ -16,6 +16,14 @@ from support import LABELS, command, coquina, tickets
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Uses signals and /dev/full")
 
 
+@pytest.fixture(autouse=True)
+def heeding_ctrl_c():
+    """Tests started in the background ignore the signal, and their children would too."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def with_version_replaced(body):
     """Run `coquina --version`, with these lines in place of looking the version up."""
     code = (
@@ -67,7 +75,6 @@ class Pressing:
             try: signal.raise_signal(signal.SIGINT)
             except KeyboardInterrupt: {reaction}
 sys.meta_path.insert(0, Pressing())
-signal.signal(signal.SIGINT, signal.default_int_handler)
 from coquina.cli import main; main()
 """)
     assert done.returncode == 130 and "Traceback" not in done.stderr

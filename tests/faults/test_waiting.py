@@ -72,6 +72,7 @@ def test_a_silent_provider_is_announced(provider, on_notice, caplog, monkeypatch
             if "sim: still waiting for a reply" in caplog.text:
                 return completion("Sorry.")
             await asyncio.sleep(0.01)
+        return completion("Nothing was announced.")
 
     monkeypatch.setattr(waiting, "_NOTICE_SECONDS", 0.05)
     provider.intercept = reply_once_noticed

@@ -136,7 +136,10 @@ class _Journalled:
     async def _flush(self) -> None:
         unsaved, self._unsaved = self._unsaved, []
         if unsaved:
-            await asyncio.shield(asyncio.to_thread(self._write, unsaved))
+            writing = asyncio.ensure_future(asyncio.to_thread(self._write, unsaved))
+            # If the job is cancelled meanwhile, asyncio would log the unread error's traceback.
+            writing.add_done_callback(lambda _: writing.cancelled() or writing.exception())
+            await asyncio.shield(writing)
 
     def _write(self, unsaved: list[tuple[bytes, Question, Answer]]) -> None:
         records = [Record(key, _entry(a), self._mentions.of(q, a.data)) for key, q, a in unsaved]
