@@ -90,6 +90,17 @@ class SqlPrompts(CachedSource):
             return self._append(Prompt(key, "", 0, client_name(client), note="Reset"))
         return history[-1] if history else Prompt(key, "", 0, client_name(client))
 
+    def erase(self, *, client: str) -> int:
+        """Delete every version of one client's prompts, for good, and return how many."""
+        if (name := client_name(client)) is None:
+            raise PromptError("Name the client whose prompts are to be erased.")
+        with self._transaction() as connection:
+            count = connection.execute(
+                sa.delete(_versions).where(_versions.c.client == name)
+            ).rowcount
+        outdate_all()
+        return count
+
     def history(self, key: str, *, client: str | None = None) -> list[Prompt]:
         """List the versions as they were saved, oldest first."""
         return self._select(_of(key, client_name(client)).order_by(_versions.c.version))

@@ -1,6 +1,6 @@
 """A support agent with a function tool and an MCP tool, in a streamed conversation.
 
-    pip install "coquina[mcp]"
+    pip install 'coquina[mcp]'
     python samples/support/support_agent.py openai:NAME
 
 The tools get Dana's real name. The model only ever sees [PERSON_1].

@@ -24,6 +24,14 @@ class Exit(BaseException):
         self.request = request
 
 
+async def to_its_end(work: Awaitable[T]) -> T:
+    """Let work finish even if its caller is cancelled, as saving what was paid for must."""
+    task = asyncio.ensure_future(work)
+    # With nobody left to read its error, asyncio would log the traceback.
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    return await asyncio.shield(task)
+
+
 async def carrying_exit(work: Awaitable[T]) -> T:
     try:
         return await work

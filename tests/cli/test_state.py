@@ -122,7 +122,10 @@ def test_tokenised_output_reveals_until_its_person_is_forgotten(job):
     assert coquina("vault", "log").stdout.split()[1:3] == ["acme", "9"]
     assert coquina("vault", "expire", "--days", "0", "--yes").stdout == "journal: 2\n"
     assert coquina("vault", "erase", "--yes").returncode == 2
-    assert coquina("vault", "erase", "--client", "acme", "--yes").stdout == "output rows: 1\noutputs: 1\nusage: 1\ntokens: 5\n"
+    assert (
+        coquina("vault", "erase", "--client", "acme", "--yes").stdout
+        == "output rows: 1\noutputs: 1\nusage: 1\ntokens: 5\n"
+    )
 
 
 def test_rotation_keeps_tokens_even_if_killed_before_the_key_file_changed(home):

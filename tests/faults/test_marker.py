@@ -314,6 +314,6 @@ def test_the_command(traces, provider, tmp_path):
         (tmp_path / name).write_text(text)
     run_id = json.loads(run("run", "team", TEXT, "--json", code=3))["run_id"]
     assert RESTORED in run("approve", run_id, "--note", TEXT)
-    run("status", run_id, "--json")
+    run("status", run_id)
     provider.intercept = lambda call: error(400, TEXT)
     run("run", "writer", TEXT, "--fresh", code=1)

@@ -127,6 +127,8 @@ def test_no_part_of_a_name_or_address_is_left(text: str, expected: str) -> None:
         "sry bro wheres my parcel, youll need to check",
         "Am Montag 3 Pakete bestellt, keines kam an.",
         "OSError: gone. Then came an EOFError.",
+        "Mein Paket ist nicht da, mein Handy auch nicht, und die Ware ist kaputt.",
+        "Mi paquete 42 no ha llegado",
         "The painter (1791-1858) lived here.",
     ],
 )

@@ -152,14 +152,16 @@ def test_an_archive_that_unpacks_out_of_proportion_is_refused(tmp_path):
         load(path)
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl"])
+@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl", ".tsv"])
 @settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.text() | st.sampled_from(["=A1", "_x0041_", "a\r\nb", " a "]), min_size=1))
 def test_any_text_survives_each_format(tmp_path, suffix, texts):
     records = [{"id": f"r{n}", "text": text} for n, text in enumerate(texts)]
     (tmp_path / "in.json").write_text(json.dumps(records))
     rows = load(copy(tmp_path / "in.json", tmp_path / f"out{suffix}"), encoding="utf-8")
-    assert [row[1] for row in rows[1:]] == texts
+    for (_, cell, *_), text in zip(rows[1:], texts, strict=True):
+        # In a delimited file, what a spreadsheet would run gains an apostrophe.
+        assert cell == text or (suffix == ".tsv" and cell == f"'{text}" and not text[0].isalnum())
 
 
 def test_text_from_another_format_does_not_become_a_formula_in_csv(tmp_path):

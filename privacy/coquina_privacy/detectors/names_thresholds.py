@@ -9,12 +9,14 @@ from functools import lru_cache
 from coquina_privacy.detectors.word_kinds import (
     follows_german_article,
     is_compound_noun,
+    is_everyday_german_noun,
     is_exclamation,
     is_german_noun,
     is_identifier,
     is_in_error_code,
     is_ordinary,
     is_typing_slip,
+    opens_a_foreign_sentence,
 )
 from coquina_privacy.everyday import FUNCTION_WORDS
 from coquina_privacy.patterns import UNSPACED, LazyPattern, word_set
@@ -69,6 +71,10 @@ def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bo
     if odds < _EVEN and word.istitle() and follows_german_article(tokens, index):
         return False
     following = tokens[index + 1 : index + 3]
+    if word.istitle() and is_everyday_german_noun(tokens, index):
+        return False
+    if odds < _STRONG and opens_sentence and opens_a_foreign_sentence(word, following):
+        return False
     if odds < _STRONG and "_" in tokens[max(0, index - 1) : index + 2]:
         if is_in_error_code(tokens, index):
             return False

@@ -28,6 +28,7 @@ _GERMAN_ARTICLES = word_set("""
     der die das dem den des ein eine einem einen einer eines im am zum zur vom beim ins diese
     dieser diesem dieses kein keine
 """)
+_GERMAN_POSSESSIVE = LazyPattern(r"(?:mein|dein|sein|unser|ihr)(?:e[mnrs]?)?")
 _GERMAN_WORDS = (_GERMAN_ARTICLES - {"am", "im", "den", "ins"}) | word_set(
     "und ist sind nicht von mit für auf wurde wird sich ich zu bei nach aus als auch"
 )
@@ -76,6 +77,27 @@ def follows_german_article(tokens: list[str], index: int) -> bool:
     # English has "am", "im" and "die" too, and "van der" is part of a name.
     is_particle = index > 1 and tokens[index - 2].lstrip().lower() in ("van", "von", ",")
     return not is_particle and len(_GERMAN_WORDS.intersection(near)) > 1
+
+
+def is_everyday_german_noun(tokens: list[str], index: int) -> bool:
+    """Whether a common word follows "mein" or an article, however much it looks like a name."""
+    lexicon = shipped_lexicon()
+    entry = lexicon[key_of(tokens[index].lstrip())]
+    is_like_surnames = entry.german_cluster in (
+        lexicon[name].german_cluster for name in ("müller", "koch")
+    )
+    if not index or entry.foreign < 9 or entry.first_name > 2 or is_like_surnames:
+        return False
+    is_owned = _GERMAN_POSSESSIVE.regex.fullmatch(tokens[index - 1].lstrip().lower()) is not None
+    return is_owned or follows_german_article(tokens, index)
+
+
+def opens_a_foreign_sentence(word: str, following: list[str]) -> bool:
+    """Whether it is like the Mi of "Mi paquete": a commonplace, before more of its language."""
+    lexicon, after = shipped_lexicon(), "".join(following[:1]).lstrip()
+    entry, rest = lexicon[key_of(word)], lexicon[key_of(after)]
+    is_commonplace = entry.foreign >= 11 and max(entry.first_name, entry.surname) <= 2
+    return is_commonplace and after.islower() and rest.foreign - rest.english >= 4
 
 
 def is_compound_noun(key: str) -> bool:

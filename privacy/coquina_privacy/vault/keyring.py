@@ -117,6 +117,12 @@ class Keyring:
                 self._add_client(connection, name)
             yield drawer
 
+    def clients(self) -> list[str | None]:
+        with self.database.transaction() as connection:
+            return [
+                name or None for name in sorted(connection.scalars(sa.select(clients.c.client)))
+            ]
+
     def lock(self, connection: sa.Connection, name: str) -> Drawer | None:
         locked = connection.execute(_LOCK_CLIENT, {"name": name}).rowcount
         return self._drawer(connection, name) if locked else None

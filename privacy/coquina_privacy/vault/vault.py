@@ -215,6 +215,10 @@ class Vault:
             "another client's, stays a token; `reveal_data` returns the data unchecked."
         )
 
+    def clients(self) -> list[str | None]:
+        """List who has stored anything. None stands for no client."""
+        return self._keyring.clients()
+
     def store(self, name: str) -> Store:
         """Return a set of sealed records that `forget` and `erase` reach."""
         return Store(self._keyring, name)

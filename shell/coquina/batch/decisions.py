@@ -8,15 +8,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import blake2b
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 from coquina.errors import ConfigurationError
 from coquina.loop.items import JsonText, as_text
 from coquina_privacy import Masker
+from coquina_privacy.json_values import scalars
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
+
+_LONGEST_VALUE = 80
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ def text_digest(text: str) -> bytes:
     """The same after a spreadsheet or a token has changed the spaces or the letter case."""
     words = unicodedata.normalize("NFC", text).casefold().split()
     # Any of a row's cells may have gained the apostrophe that marks it as no formula.
-    words = [bare for word in words if (bare := word.lstrip("'"))]
+    if "'" in text:
+        words = [bare for word in words if (bare := word.lstrip("'"))]
     return blake2b(" ".join(words).encode(errors="surrogatepass"), digest_size=16).digest()
 
 
@@ -65,20 +70,32 @@ class Decisions:
         self._task = task_name(labels, key)
         self._masker = (masker or Masker()).without_exceptions()
 
-    def record(self, decided: Iterable[tuple[Any, str | Sequence[str]]]) -> None:
-        """Save (item, label) pairs, all or none. Each replaces an earlier one on the same item."""
+    def record(
+        self, decided: Iterable[tuple[Any, str | Sequence[str]]], about: Iterable[Any] = ()
+    ) -> None:
+        """Save (item, label) pairs, all or none. Each replaces an earlier one on the same item.
+
+        `about` is JSON data for each pair, such as its row's other cells. It is not kept, but
+        forgetting a person whom it names deletes the decision.
+        """
         now = datetime.now(UTC).isoformat()
         records = []
-        latest = {self._key(as_text(item)): (item, chosen) for item, chosen in decided}
-        for key, (item, chosen) in latest.items():
+        latest: dict[bytes, tuple[Any, str | Sequence[str], list[Any]]] = {}
+        for (item, chosen), more in zip(decided, chain(about, repeat(None)), strict=False):
+            related = latest[key][2] if (key := self._key(as_text(item))) in latest else []
+            related.append(more)
+            latest[key] = item, chosen, related
+        for key, (item, chosen, related) in latest.items():
             text, session = as_text(item), self._masker.session()
             if not text.strip():
                 raise ConfigurationError("A decision needs an item with some text.")
             session.declare(item)
-            session.mask_data(json.loads(text) if isinstance(text, JsonText) else text)
+            session.mask_data([json.loads(text) if isinstance(text, JsonText) else text, related])
             labels = [chosen] if isinstance(chosen, str) else list(chosen)
             data = {"task": self._task, "text": text, "labels": labels, "at": now}
-            records.append(Record(key, data, [value for _, value in session.values()]))
+            records.append(
+                Record(key, data, [value for _, value in session.values()] + _short_texts(related))
+            )
         self._store.put(records, client=self._client)
 
     def find(self, items: Iterable[Any]) -> list[Decision | None]:
@@ -100,6 +117,12 @@ class Decisions:
 
     def _key(self, text: str) -> bytes:
         return text_digest(text) + self._task.encode()
+
+
+def _short_texts(data: Any) -> list[str]:
+    """A cell that is all one value, such as a customer's number, may not have been detected."""
+    texts = (each.strip() for each in scalars(data) if isinstance(each, str))
+    return [text for text in texts if 0 < len(text) <= _LONGEST_VALUE]
 
 
 def _decision(data: dict[str, Any]) -> Decision:

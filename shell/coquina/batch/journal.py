@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from coquina.batch.mentions import Mentions
 from coquina.errors import ConfigurationError
+from coquina.faults import to_its_end
 from coquina.loop.context import RunContext
 from coquina.loop.items import to_answer
 from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
@@ -136,10 +137,7 @@ class _Journalled:
     async def _flush(self) -> None:
         unsaved, self._unsaved = self._unsaved, []
         if unsaved:
-            writing = asyncio.ensure_future(asyncio.to_thread(self._write, unsaved))
-            # If the job is cancelled meanwhile, asyncio would log the unread error's traceback.
-            writing.add_done_callback(lambda _: writing.cancelled() or writing.exception())
-            await asyncio.shield(writing)
+            await to_its_end(asyncio.to_thread(self._write, unsaved))
 
     def _write(self, unsaved: list[tuple[bytes, Question, Answer]]) -> None:
         records = [Record(key, _entry(a), self._mentions.of(q, a.data)) for key, q, a in unsaved]

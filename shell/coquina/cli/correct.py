@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from more_itertools import map_reduce
 from typer import Argument
 
-from coquina.batch.decisions import Decisions, text_digest
+from coquina.batch.decisions import text_digest
 from coquina.batch.evaluation.label_cells import number_in
 from coquina.cli import options
+from coquina.cli.outputs.deciding import Decided, save
 from coquina.cli.outputs.labelled_file import Edit, LabelledFile, identify
 from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.state import State
-from coquina.cli.terminal import counted, say
+from coquina.cli.terminal import announcing, counted, say
 from coquina.errors import ConfigurationError
 from coquina.tables import read_labels, read_table
 from coquina_privacy import Masker
@@ -41,10 +43,10 @@ def correct(
     given = read_labels(labels) if labels else {}
     vault = State().existing_vault()
     ledger, expected = Ledger(vault), ["label", "status", *(column or ())]
-    reading = read_table(
-        file, columns=expected, encoding=encoding, separator=separator, sheet=sheet
+    reading = partial(
+        read_table, file, columns=expected, encoding=encoding, separator=separator, sheet=sheet
     )
-    with reading as table:
+    with announcing(f"Reading {file}"), reading() as table:
         for name in column or ():
             table.column(name)
         found = identify(ledger, table, file, client=client, key=key, columns=column or ())
@@ -140,12 +142,11 @@ def _not_a_label(typed: str, labels: dict[str, str]) -> str:
 
 
 def _save(vault: Vault, file: LabelledFile, edits: list[Edit]) -> None:
+    wanted = {edit.number for edit in edits}
+    others = {number: file.others_in(row) for number, row in file.rows() if number in wanted}
     for client, own in map_reduce(edits, lambda edit: edit.client).items():
-        texts = [edit.text for edit in own]
-        # The next job reads the input, which has the real values.
-        if vault.tokens_in(texts):
-            texts = vault.reveal_data(texts, client=client)
-        chosen = [file.labels_in(edit.mark.label, client) for edit in own]
-        part = file.parts[client]
-        decisions = Decisions(vault, labels=part.labels, key=part.key, client=client)
-        decisions.record(zip(texts, chosen, strict=True))
+        decided = [
+            Decided(edit.text, file.labels_in(edit.mark.label, client), [others[edit.number]])
+            for edit in own
+        ]
+        save(vault, file.parts[client], decided)

@@ -32,4 +32,5 @@ def decisions(
     ):
         for row in table.rows():
             writer.write(row)
-    say(f"{counted(len(found), 'decision')}.")
+    advice = "" if found or client else " Those of a client need --client."
+    say(f"{counted(len(found), 'decision')}.{advice}")

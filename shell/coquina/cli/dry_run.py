@@ -1,12 +1,14 @@
 """`--dry-run`: the real job, up to the point of sending."""
 
 import json
+import sys
 from collections import Counter
+from contextlib import nullcontext
 from typing import Any
 
 from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling
-from coquina.cli.terminal import counted, say
+from coquina.cli.terminal import counted, progress_bar, say
 from coquina.cost import Budget
 from coquina.cost.estimates import expected_usage
 from coquina.cost.prices import dollars, prices_of
@@ -64,7 +66,14 @@ def dry_run(job: Labelling, budget: Budget | None) -> None:
     if job.stand_ins and not printers:
         say(f"Dry run: nothing would be sent. {_STAYS_HERE.message}")
         return
-    failures = Counter(outcome.failure for _, outcome in job.rows(lambda done: None))
+    # On a terminal, the requests themselves show that it is at work.
+    bar = (
+        nullcontext(lambda done: None)
+        if sys.stdout.isatty()
+        else progress_bar("Masking", len(job.table))
+    )
+    with bar as report:
+        failures = Counter(outcome.failure for _, outcome in job.rows(report))
     for printer in printers:
         if printer.output_error:
             raise printer.output_error

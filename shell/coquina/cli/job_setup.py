@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from coquina.cli.preflight import StandIn, preflight
 from coquina.cli.prompt_stores import Pinned, open_store
 from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.state import State
+from coquina.cli.terminal import announcing
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
@@ -53,14 +55,19 @@ class JobInput:
             engine = SavedOcr(
                 AzureOcr(), self.state.vault(), given.client, self.masker, given.fresh
             )
-        return read_table(
-            given.source,
-            columns=[*(given.column or ()), *filter(None, [given.client_column]), *also_expected],
-            encoding=given.encoding,
-            separator=given.separator,
-            sheet=given.sheet,
-            ocr=engine,
-        )
+        with announcing(f"Reading {given.source}") if given.source != "-" else nullcontext():
+            return read_table(
+                given.source,
+                columns=[
+                    *(given.column or ()),
+                    *filter(None, [given.client_column]),
+                    *also_expected,
+                ],
+                encoding=given.encoding,
+                separator=given.separator,
+                sheet=given.sheet,
+                ocr=engine,
+            )
 
 
 class JobSetup(JobInput):

@@ -62,7 +62,7 @@ class Labelling:
         self.classifier.run_sync([], **self._options(client))
 
     def refuse(self, client: str | None, error: ConfigurationError) -> None:
-        self.refused[client] = Failure(FailureKind.BAD_REQUEST, str(error))
+        self.refused[client] = Failure(FailureKind.BAD_REQUEST, f"Client {client}: {error}")
 
     def rows(self, report: Report) -> Labelled:
         return self._one_client(report) if self.client_column is None else self._mixed(report)

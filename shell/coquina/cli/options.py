@@ -1,6 +1,8 @@
 """Options that several commands share, and the objects that they describe."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +11,7 @@ from typer import Argument, Option
 from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import checked_client
-from coquina.tables import Table
+from coquina.tables import Table, read_text
 from coquina.tables.frames import joined_text
 from coquina.tables.workbooks import SheetName
 from coquina_privacy import Masker
@@ -20,7 +22,9 @@ from coquina_prompts import client_name
 Input = Annotated[
     str, Argument(metavar="IN", help="A table, a folder of documents, or - for standard input.")
 ]
-AgentFolder = Annotated[Path, Argument(metavar="FOLDER", help="A folder that declares an agent or a team.")]
+AgentFolder = Annotated[
+    Path, Argument(metavar="FOLDER", help="A folder that declares an agent or a team.")
+]
 Tools = Annotated[
     str | None, Option(metavar="MODULE|FILE", help="Python code with the tools that it lists.")
 ]
@@ -135,5 +139,24 @@ def text_of(row: list[str], columns: Sequence[int]) -> str:
     return joined_text([row[column] for column in columns])
 
 
+@lru_cache(maxsize=4096)
 def client_in(cell: str) -> str | None:
     return client_name(cell.replace("\0", "").strip() or None)
+
+
+Values = Annotated[
+    list[str] | None,
+    Argument(help="Leave these out to read standard input, which keeps them out of your history."),
+]
+Kind = Annotated[
+    str | None,
+    Option(metavar="KIND", help="Such as EMAIL or PERSON.", callback=checked_kind),
+]
+
+
+def given_or_piped(values: list[str] | None) -> list[str]:
+    return values or re.split(r"\r?\n", read_text("-").rstrip("\r\n"))
+
+
+def whose(client: str | None) -> str:
+    return f"client {client}" if client else "the data stored with no --client"

@@ -14,6 +14,8 @@ from coquina.models import LocalModel, Model
 from coquina.models.specs import AnyModel
 from coquina_prompts import Prompt, PromptsUnavailable
 
+_MOST_NAMED = 20
+
 StandIn = Callable[[AnyModel, str | None], AnyModel]
 
 
@@ -51,6 +53,14 @@ def preflight(
                 raise
     for each in models if budget else ():
         Budget.check(each)
+    served = [client for client in clients if client and client not in job.refused]
+    for client in list(job.refused)[:_MOST_NAMED]:
+        from coquina_prompts.agent_file import suggestion
+
+        near = suggestion(client or "", served)
+        lines[f"The rows of client {client} will fail: it has no labels or usable model.{near}"] = (
+            None
+        )
     for line in lines:
         say(line)
 

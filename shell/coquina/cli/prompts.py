@@ -13,7 +13,7 @@ import coquina_prompts
 from coquina.cli import options
 from coquina.cli.prompt_stores import open_store
 from coquina.cli.state import State
-from coquina.cli.terminal import say, show
+from coquina.cli.terminal import confirm, say, show
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import checked_client
 from coquina.models.specs import resolve_model
@@ -68,7 +68,7 @@ def show_prompt(
         prompt = _database(prompts).version(key, version, client=client)
     if prompt is None:
         raise ConfigurationError(f"There is no prompt {key}. `coquina prompts list` has the keys.")
-    say(_line(prompt))
+    say(_line(prompt).replace("\t", "  "))
     if prompt.model:
         say(f"Model: {prompt.model}")
     if prompt.labels:
@@ -151,6 +151,18 @@ def reset(key: Key, client: options.Client = None, prompts: options.Prompts = No
     store = _database(prompts)
     store.version(key, 1, client=client)
     show(_line(store.reset(key, client=client)))
+
+
+@app.command()
+def erase(
+    client: Annotated[str, Option(metavar="NAME", help="Whose prompts.")],
+    prompts: options.Prompts = None,
+    yes: options.Yes = False,
+) -> None:
+    """Delete all of a client's prompts, with their history."""
+    store = _database(prompts)
+    confirm(f"Erase every prompt of client {client}, for good?", yes)
+    show(f"versions: {store.erase(client=client)}")
 
 
 @app.command()

@@ -100,18 +100,23 @@ def follow(
     go: Callable[..., TeamOutcome[Any]], subject: str, vault: Vault, as_json: bool, **how: Any
 ) -> None:
     """Run or continue a team, showing its steps as they go, and exit as its outcome says."""
-    announced = False
+    run_id = ""
 
     def on_event(event: object) -> None:
-        nonlocal announced
+        nonlocal run_id
         if isinstance(event, StepStarted):
-            say(f"{event.name}..." if announced else f"Run {event.run_id}\n{event.name}...")
-            announced = True
+            say(f"{event.name}..." if run_id else f"Run {event.run_id}\n{event.name}...")
+            run_id = event.run_id
         elif isinstance(event, StepEnded):
             say(_line(event.step))
 
-    with Meter(vault) as meter:
-        outcome = go(subject, meter=meter, on_event=on_event, **how)
+    try:
+        with Meter(vault) as meter:
+            outcome = go(subject, meter=meter, on_event=on_event, **how)
+    except KeyboardInterrupt:
+        if run_id:
+            say(f"Its finished steps are saved. To go on: coquina resume {run_id}")
+        raise
     say(f"Cost: {cost_in_words(meter.charges)}.")
     _report(outcome, as_json)
 
@@ -138,7 +143,7 @@ def _reopened(run_id: str, client: str | None, model: str | None) -> tuple[Team,
 
 def _line(step: StepResult) -> str:
     if step.is_gate:
-        return f"{step.name}: {'approved' if step.output else 'rejected'}. {step.note}".strip()
+        return f"{step.name}: {'approved' if step.output else 'rejected'}"
     ending = f"passed to {', '.join(step.handed_to)}" if step.handed_to else step.failure or "done"
     return f"{step.name}: {ending} ({step.seconds:.1f} s, {step.usage.total_tokens:,} tokens)"
 

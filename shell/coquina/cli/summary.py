@@ -12,11 +12,14 @@ from coquina.cost import Meter
 from coquina.errors import FailureKind
 from coquina.outcome import Outcome
 
-_MOST_REASONS = 5
+_MOST_REASONS = _WEAKEST_LABELS = 5
 
 
 class Summary:
-    def __init__(self) -> None:
+    """Counts rows by label, or by client where several have labels of their own."""
+
+    def __init__(self, *, by_client: bool) -> None:
+        self._by_client = by_client
         self.statuses: Counter[str] = Counter()
         self._cells: Counter[tuple[str, str]] = Counter()
         self._reasons: Counter[str] = Counter()
@@ -24,12 +27,12 @@ class Summary:
         self._is_over_budget = False
         self._started = monotonic()
 
-    def add(self, outcome: Outcome[Any]) -> None:
+    def add(self, outcome: Outcome[Any], client: str | None) -> None:
         status = status_of(outcome)
         self.statuses[status] += 1
         labels = outcome.value if isinstance(outcome.value, list) else [outcome.value]
-        for label in labels or [None]:
-            self._cells[label or "(no label)", status] += 1
+        for name in [client or "(no client)"] if self._by_client else labels or [None]:
+            self._cells[name or "(no label)", status] += 1
         self._from_people += outcome.source == "human"
         self._from_journal += outcome.source == "cache"
         if status == "failed" and outcome.failure:
@@ -62,7 +65,7 @@ class Summary:
             [label, *(f"{self._cells[label, status]:,}" for status in STATUSES)]
             for label, _ in totals.most_common()
         ]
-        say_table(["label", *STATUSES], rows)
+        say_table(["client" if self._by_client else "label", *STATUSES], rows)
 
 
 def show_cascade(reports: list[CascadeReport]) -> None:
@@ -76,11 +79,6 @@ def show_cascade(reports: list[CascadeReport]) -> None:
             )
             say(f"{title}: {what}. {report.reason}".strip())
             continue
-        rows = [
-            [name, f"{own.rows:,}", f"{own.local:,}", f"{own.checked:,}", f"{own.agreement:.1%}"]
-            for name, own in report.labels.items()
-        ]
-        say_table(["label", "rows", "local", "checked", "estimated agreement"], rows)
         say(
             f"{title}: {report.local:,} of {counted(report.rows, 'row')} answered locally, saving "
             f"{report.local / report.rows:.0%}. Agreement with the large model: about "
@@ -88,3 +86,12 @@ def show_cascade(reports: list[CascadeReport]) -> None:
         )
         if report.failed:
             say(f"That holds only once the {counted(report.failed, 'failed row')} can be answered.")
+        labels = list(report.labels.items())
+        if len(reports) > 1:
+            labels = sorted(labels, key=lambda label: label[1].agreement)[:_WEAKEST_LABELS]
+        rows = [
+            [name, f"{own.rows:,}", f"{own.local:,}", f"{own.checked:,}", f"{own.agreement:.1%}"]
+            for name, own in labels
+        ]
+        which = "label" if len(labels) == len(report.labels) else "weakest labels"
+        say_table([which, "rows", "local", "checked", "estimated agreement"], rows)

@@ -1,6 +1,7 @@
 """What commands tell the person at the terminal. Only results go to standard output."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -8,6 +9,8 @@ from coquina.errors import ConfigurationError
 from coquina.tables import TableError, printable
 from coquina_privacy import VaultError
 from coquina_prompts import PromptError, PromptsUnavailable
+
+_NOTICEABLE_SECONDS = 3
 
 # Their messages name the cause and the fix, so they need no traceback.
 MISTAKES = (ConfigurationError, TableError, VaultError, PromptError, PromptsUnavailable)
@@ -40,7 +43,7 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, names: in
 
 def show(result: str) -> None:
     """Print a result to standard output, exactly as it is unless that is a terminal."""
-    print(harmless(result) if sys.stdout.isatty() else result)
+    print(harmless(result.expandtabs()) if sys.stdout.isatty() else result)
 
 
 def agrees(question: str) -> bool:
@@ -60,6 +63,18 @@ def complain(message: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def announcing(work: str) -> Iterator[None]:
+    """Say what is going on, if it takes long enough for a person to wonder."""
+    timer = threading.Timer(_NOTICEABLE_SECONDS, say, [f"{work}..."])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 @contextmanager

@@ -29,11 +29,18 @@ def usage(
         str | None,
         Option(metavar="WHEN", help="Runs begun since a date (2030-01-31), or in 12h or 30d."),
     ] = None,
+    month: Annotated[
+        str | None, Option(metavar="YYYY-MM", help="Runs begun in this month, in local time.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Report tokens and cost by run, model and client."""
     start, state = None if since is None else _moment(since), State()
     charges = read_charges(state.vault(), client=client, since=start) if state.has_vault() else []
+    if month is not None:
+        if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month):
+            raise ConfigurationError("--month takes a year and a month, such as 2030-01.")
+        charges = [charge for charge in charges if f"{charge.started.astimezone():%Y-%m}" == month]
     groups = {
         "model": map_reduce(charges, lambda charge: charge.model),
         "client": map_reduce(charges, lambda charge: charge.client),
@@ -44,7 +51,7 @@ def usage(
             report[f"{field}s"] = [{field: name, **_data(own)} for name, own in by_name.items()]
         show(json.dumps(report))
     elif not charges:
-        say("No usage is recorded" + (" that matches." if client or since else " yet."))
+        say("No usage is recorded" + (" that matches." if client or since or month else " yet."))
     else:
         _show_table(("run", "started", "client", "model"), list(map(_run_cells, charges)))
         for field, by_name in groups.items():
@@ -59,7 +66,9 @@ def _moment(text: str) -> datetime:
             return datetime.now(UTC) - timedelta(hours=int(ago[1]) * (24 if ago[2] == "d" else 1))
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
-        raise ConfigurationError("--since takes a date such as 2030-01-31, 12h or 30d.") from None
+        raise ConfigurationError(
+            "--since takes a date such as 2030-01-31, 12h or 30d. See also --month."
+        ) from None
 
 
 def _data(charges: Sequence[Charge]) -> dict[str, Any]:

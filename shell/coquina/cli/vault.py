@@ -1,51 +1,30 @@
 """`coquina vault`: tokens, erasure and the key."""
 
-import re
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated
 
 import typer
 from more_itertools import chunked
-from typer import Argument, Option
+from typer import Option
 
 from coquina.batch.journal import Journal
-from coquina.cli import options
+from coquina.cli import erasure, options
 from coquina.cli.state import State, decode_key
 from coquina.cli.terminal import confirm, counted, say, show
 from coquina.errors import ConfigurationError
-from coquina.tables import read_table, read_text, write_table
+from coquina.tables import read_table, write_table
 
 app = typer.Typer(help="Swap personal data for tokens, erase it, change the key.")
 
-Values = Annotated[
-    list[str] | None,
-    Argument(help="Leave these out to read standard input, which keeps them out of your history."),
-]
-Kind = Annotated[
-    str | None,
-    Option(metavar="KIND", help="Such as EMAIL or PERSON.", callback=options.checked_kind),
-]
 _ROWS_IN_A_REVEAL = 10_000
 
 
-def _given_or_piped(values: list[str] | None) -> list[str]:
-    return values or re.split(r"\r?\n", read_text("-").rstrip("\r\n"))
-
-
-def _report(counts: Mapping[str, int]) -> None:
-    for store, count in counts.items():
-        show(f"{store}: {count}")
-
-
-def _whose(client: str | None) -> str:
-    return f"client {client}" if client else "the data stored with no --client"
-
-
 @app.command()
-def tokenise(values: Values = None, kind: Kind = None, client: options.Client = None) -> None:
+def tokenise(
+    values: options.Values = None, kind: options.Kind = None, client: options.Client = None
+) -> None:
     """Print a token for each value. Without --kind, tokenise what is detected in each text."""
-    lines, vault = _given_or_piped(values), State().vault()
+    lines, vault = options.given_or_piped(values), State().vault()
     if kind is None:
         results = vault.tokenise_texts(lines, client=client)
     else:
@@ -56,7 +35,7 @@ def tokenise(values: Values = None, kind: Kind = None, client: options.Client = 
 
 @app.command()
 def reveal(
-    tokens: Values = None,
+    tokens: options.Values = None,
     client: options.Client = None,
     table: Annotated[str | None, Option(metavar="FILE", help="Reveal a whole table.")] = None,
     output: Annotated[str, Option("--output", "-o", help="Where that table goes.")] = "-",
@@ -69,7 +48,7 @@ def reveal(
     vault = State().existing_vault()
     unknown = 0
     if table is None:
-        revealed = vault.reveal_data(_given_or_piped(tokens), client=client)
+        revealed = vault.reveal_data(options.given_or_piped(tokens), client=client)
         unknown = len(vault.tokens_in(revealed))
         show("\n".join(revealed))
     else:
@@ -83,41 +62,15 @@ def reveal(
                     pairs = zip(before, after, strict=True)
                     writer.write([old if old == new else new for old, new in pairs])
     if unknown:
-        say(f"{counted(unknown, 'token')} not found for {_whose(client)}: erased, or another's.")
+        say(
+            f"{counted(unknown, 'token')} not found for {options.whose(client)}: "
+            "erased, or another's."
+        )
         raise typer.Exit(1)
 
 
-@app.command()
-def forget(
-    values: Values = None,
-    kind: Kind = None,
-    client: options.Client = None,
-    yes: options.Yes = False,
-) -> None:
-    """Erase one person's values from every store. Give each of them: name, email, phone."""
-    vault = State().existing_vault()
-    listed = [value for value in _given_or_piped(values) if value.strip()]
-    confirm(f"Erase {counted(len(listed), 'value')} from {_whose(client)}, for good?", yes)
-    counts = vault.forget(listed, kind=kind, client=client)
-    _report(counts)
-    if not any(counts.values()):
-        say(f"Nothing was found in {_whose(client)}. Check --client and the spelling.")
-
-
-@app.command()
-def erase(
-    client: options.Client = None,
-    no_client: Annotated[
-        bool, Option("--no-client", help="Erase what was stored with no --client.")
-    ] = False,
-    yes: options.Yes = False,
-) -> None:
-    """Destroy a client's key, and everything stored under it."""
-    if bool(client) == no_client:
-        raise ConfigurationError("Say whose data to erase: --client NAME, or --no-client.")
-    vault = State().existing_vault()
-    confirm(f"Erase all of {_whose(client)}, for good?", yes)
-    _report(vault.erase(client=client))
+app.command()(erasure.forget)
+app.command()(erasure.erase)
 
 
 @app.command()
@@ -155,7 +108,7 @@ def expire(
     """Delete old journal entries, of one client or of all."""
     journal = Journal(State().existing_vault())
     confirm(f"Delete the journal's answers older than {days:g} days?", yes)
-    _report({"journal": journal.expire(timedelta(days=days), client=client)})
+    erasure.report({"journal": journal.expire(timedelta(days=days), client=client)})
 
 
 @app.command()

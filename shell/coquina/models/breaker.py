@@ -42,6 +42,10 @@ class Breaker:
 
     async def _call_in_turn(self, request: Request) -> Reply:
         health, lane, tokens = self.health, self.health.lane(), request_tokens(request)
+        # Loading a package and a client would pass for a slow server, and hide its queue.
+        if warm_up := getattr(self._model, "warm_up", None):
+            with suppress(Exception):
+                await warm_up()
         async with lane.queue:
             probe = await self._wait_for_turn(lane, tokens)
         lane.in_flight += 1

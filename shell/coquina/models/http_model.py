@@ -128,6 +128,9 @@ class HttpModel(ABC):
             other._set_key(api_key)
         return other
 
+    async def warm_up(self) -> None:
+        await client_for(self.account, self._connect)
+
     def body(self, request: Request) -> dict[str, Any]:
         """Return the JSON that `complete` would post."""
         return self._body(request, self._mode(request))

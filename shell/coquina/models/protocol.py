@@ -172,6 +172,7 @@ class Model(Protocol):
     - `unsupported` names the settings of `Request` that it cannot apply.
     - `provider` says whose list prices apply, as genai-prices names them.
     - `with_credentials(api_key=, base_url=)` returns the same model under another account.
+    - `await warm_up()` loads what a call needs, so that the time is not put down to the server.
     - `check()` raises `ConfigurationError` before a run if the model cannot work.
     """
 

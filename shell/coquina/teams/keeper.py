@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from coquina.errors import ConfigurationError
+from coquina.faults import to_its_end
 from coquina.teams.checkpoints import failure_data, stored
 from coquina.teams.results import Halt, StepResult, TeamOutcome, visit_name
 from coquina.teams.run import Run
@@ -119,7 +120,7 @@ class Keeper:
 
     async def checkpoint(self, run: Run) -> None:
         # It is paid for, so it is saved even if the run is being stopped.
-        await asyncio.shield(self._save(run, {}))
+        await to_its_end(self._save(run, {}))
 
     async def finish(self, run: Run, outcome: TeamOutcome[Any], gate: str) -> bool:
         """Save how the run ended, and say whether it was still ours."""

@@ -1,6 +1,7 @@
 """A team: a graph of steps with the face of an agent."""
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -125,7 +126,7 @@ class Team:
         """Begin a run in the background of this process, and return its id at once."""
         plan, terms = self._shaped(options)
         run = new_run(plan, item, None, options)
-        run.emit = options.get("on_event")
+        run.emit = _heard_by(options.get("on_event"))
         run_detached(conduct(plan, terms, run, self._keep(plan, run, options), Scope()))
         return run.id
 
@@ -209,7 +210,7 @@ class Team:
     ) -> TeamOutcome[Any]:
         plan, terms = self._shaped(options)
         run = new_run(plan, item, joining, options)
-        run.emit, run.streams_text = emit or options.get("on_event"), emit is not None
+        run.emit, run.streams_text = emit or _heard_by(options.get("on_event")), emit is not None
         keeper = None
         if self.runs.is_durable or (plan.can_wait and not terms.pass_gates):
             keeper = await asyncio.to_thread(self._keep, plan, run, options)
@@ -243,5 +244,20 @@ class Team:
         claim = partial(Keeper.claim, self.runs, run_id, client, plan.masker, decision, gate)
         keeper = await asyncio.to_thread(claim)
         run = kept_run(plan, keeper.data, options)
-        run.emit = options.get("on_event")
+        run.emit = _heard_by(options.get("on_event"))
         return await conduct(plan, terms, run, keeper, Scope())
+
+
+def _heard_by(on_event: Emit | None) -> Emit | None:
+    """Like any listener, it cannot fail the run."""
+
+    if on_event is None:
+        return None
+
+    def emit(event: object) -> None:
+        try:
+            on_event(event)
+        except Exception as error:
+            logging.getLogger("coquina").warning("`on_event` raised %s.", type(error).__name__)
+
+    return emit

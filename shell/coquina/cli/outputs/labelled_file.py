@@ -35,6 +35,7 @@ class Comparison:
 
     edits: list[Edit]
     outdated: list[int]
+    rows: int
     known: int
     of_this_run: int
 
@@ -51,6 +52,8 @@ class LabelledFile:
         for ours, name in written.results.items():
             with suppress(TableError):
                 self.results[ours] = table.column(name)
+        self._marked = [self.results.get(name, -1) for name in Mark._fields]
+        self._marks: dict[tuple[str | None, ...], Mark] = {}
         self._readers = {name: LabelReader(p.labels, multi=p.multi) for name, p in parts.items()}
 
     def client_of(self, row: Row) -> str | None:
@@ -59,14 +62,23 @@ class LabelledFile:
     def text_of(self, row: Row) -> str:
         return text_of(row, self._text)
 
+    def others_in(self, row: Row) -> dict[str, str]:
+        """The cells that are neither the text, the client nor ours, by column name."""
+        used = {*self._text, self._client, *self.results.values()}
+        return {name: str(row[at]) for at, name in enumerate(self.table.header) if at not in used}
+
     def cell(self, row: Row, ours: str) -> str:
         return row[self.results[ours]].strip() if ours in self.results else ""
 
     def mark_of(self, row: Row) -> Mark:
         """The row's marks, with each label spelt as we spell it."""
-        label, status, source, version = (self.cell(row, name) for name in Mark._fields)
-        labels = self.labels_in(label, self.client_of(row))
-        return Mark(label_cell(labels), status.lower(), source, version)
+        cells = self.client_of(row), *(row[at] if at >= 0 else "" for at in self._marked)
+        # Nearly all rows repeat a few of these.
+        if (mark := self._marks.get(cells)) is None:
+            label, status, source, version = (self.cell(row, name) for name in Mark._fields)
+            labels = self.labels_in(label, cells[0])
+            mark = self._marks[cells] = Mark(label_cell(labels), status.lower(), source, version)
+        return mark
 
     def labels_in(self, cell: str, client: str | None) -> list[str]:
         """Read a label cell. What is not a label is returned as it was typed."""
@@ -83,12 +95,13 @@ class LabelledFile:
         written = {name: marks.by_digest() for name, marks in recorded.items()}
         spent: dict[tuple[str | None, bytes], set[Mark]] = {}
         unmatched = []
-        known = of_this_run = 0
+        rows = known = of_this_run = 0
         for number, row in self.rows():
             client, text, mark = self.client_of(row), self.text_of(row), self.mark_of(row)
             digest = row_digest(text)
             twins = written[client].get(digest) or Counter()
             former = recorded[client].former.get(digest, ())
+            rows += 1
             known += bool(twins)
             ours = (*twins, *spent.get((client, digest), ()), *former)
             of_this_run += any(own[2:] == mark[2:] for own in ours)
@@ -108,7 +121,7 @@ class LabelledFile:
                 edits.append(edit._replace(was=next(iter(twins), None)))
             else:
                 outdated.append(edit.number)
-        return Comparison(edits, outdated, known, of_this_run)
+        return Comparison(edits, outdated, rows, known, of_this_run)
 
     def recorded(self) -> dict[str | None, Marks]:
         return {client: self._ledger.marks(part) for client, part in self.parts.items()}
@@ -173,7 +186,7 @@ def identify(
         except TableError:
             continue
         found = file.comparison
-        if parts == here and found.of_this_run == len(table):
+        if parts == here and found.of_this_run == found.rows > 0:
             return file
         # Against another run's record, that run's other answers would look like edits.
         fit = found.known, found.of_this_run, parts == here, -len(found.edits)

@@ -20,7 +20,7 @@ from coquina_prompts import PromptsUnavailable
 
 
 def write_labelled(job: Labelling, output: str, ledger: Ledger, batches: Batches | None) -> Summary:
-    summary, table = Summary(), job.table
+    summary, table = Summary(by_client=job.client_column is not None), job.table
     added = added_names(table.header, RESULT_COLUMNS)
     marks: defaultdict[str | None, Marks] = defaultdict(Marks)
     refuse_edited(output, ledger)
@@ -40,7 +40,7 @@ def write_labelled(job: Labelling, output: str, ledger: Ledger, batches: Batches
             label, status, _, source, version, _ = cells = result_cells(outcome)
             writer.write(row, cells)
             marks[client].add(text_of(row, job.columns), Mark(label, status, source, version))
-            summary.add(outcome)
+            summary.add(outcome, client)
         # Somebody may have saved edits while the job ran.
         refuse_edited(output, ledger)
     parts = []

@@ -1,5 +1,6 @@
 """`coquina review`: a local page on which a person decides the doubtful rows of an output."""
 
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -7,7 +8,7 @@ from typer import Argument, Option
 
 from coquina.cli import options
 from coquina.cli.state import State
-from coquina.cli.terminal import complain, counted, say
+from coquina.cli.terminal import announcing, complain, counted, say
 from coquina.errors import ConfigurationError
 
 
@@ -27,8 +28,12 @@ def review(
     from coquina.cli.review.opening import open_review
 
     vault = State().existing_vault()
-    with listen(port) as listener, open_review(vault, file, client, key, column or ()) as session:
+    with listen(port) as listener, ExitStack() as opened:
+        with announcing(f"Reading {file}"):
+            session = opened.enter_context(open_review(vault, file, client, key, column or ()))
         serve(session, listener, browser=not no_browser)
+        with announcing(f"Your decisions are saved. Writing them into {file}"):
+            opened.close()
     say(f"Kept {counted(session.decisions_made, 'decision')}.")
     if session.saver.problem:
         complain(session.saver.problem)

@@ -10,6 +10,9 @@ from coquina.cli.outputs.ledger import Mark
 
 Labels = tuple[str, ...]
 
+# A text that more rows share is nobody's own.
+_MOST_ROWS_INDEXED = 10
+
 
 @dataclass(slots=True, eq=False)
 class Item:
@@ -22,6 +25,7 @@ class Item:
     confidence: float | None
     note: str = field(repr=False)
     numbers: list[int]
+    others: list[dict[str, str]] = field(default_factory=list, repr=False)
     decided: Labels | None = None
 
     @property
@@ -54,6 +58,8 @@ def read_items(file: LabelledFile) -> tuple[list[Item], dict[int, tuple[str | No
         item = Item(client, text, text_digest(text), mark, confidence, note, [])
         first = items.setdefault((client, item.digest), item)
         first.numbers.append(number)
+        if len(first.others) < _MOST_ROWS_INDEXED:
+            first.others.append(file.others_in(row))
         if first is not item and item.rank < first.rank:
             first.mark, first.confidence, first.note = mark, confidence, note
     return list(items.values()), rows

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from more_itertools import map_reduce
 
-from coquina.batch.decisions import Decisions, text_digest
+from coquina.batch.decisions import text_digest
+from coquina.cli.outputs.deciding import Decided, decisions_on, revealed, save
 from coquina.cli.outputs.ledger import Output
 from coquina.cli.review.items import Item, Labels
 from coquina_privacy import Vault
@@ -13,10 +14,7 @@ from coquina_privacy import Vault
 class SavedDecisions:
     def __init__(self, vault: Vault, parts: Mapping[str | None, Output]) -> None:
         self._vault, self._parts = vault, parts
-        self._decisions = {
-            client: Decisions(vault, labels=part.labels, key=part.key, client=client)
-            for client, part in parts.items()
-        }
+        self._decisions = {client: decisions_on(vault, part) for client, part in parts.items()}
 
     def fits(self, item: Item, labels: Labels) -> bool:
         part = self._parts[item.client]
@@ -39,12 +37,8 @@ class SavedDecisions:
         if labels is None:
             decisions.withdraw([text])
         else:
-            decisions.record([(text, labels)])
+            save(self._vault, self._parts[item.client], [Decided(text, labels, item.others)])
         return earlier.labels if earlier else None
 
     def _real_texts(self, items: Sequence[Item]) -> list[str]:
-        """The next job reads the input, which has values where the output has tokens."""
-        texts = [item.text for item in items]
-        if self._vault.tokens_in(texts):
-            texts = self._vault.reveal_data(texts, client=items[0].client)
-        return texts
+        return revealed(self._vault, self._parts[items[0].client], [item.text for item in items])
