@@ -1,5 +1,7 @@
 """The command line: one thin module per command."""
 
+import atexit
+import gc
 import sys
 
 from coquina.cli.interrupts import EXIT_CODE, Interrupts
@@ -26,6 +28,9 @@ def _run() -> None:
     from coquina.cli import diagnostics
 
     diagnostics.install()
+    # Searching the libraries' own objects for cycles is a third of a small command's time.
+    gc.set_threshold(50_000, 5, 5)
+    atexit.register(gc.freeze)
     from coquina.cli.commands import app
 
     try:
