@@ -125,3 +125,13 @@ def test_run_prints_the_result():
     assert (report["status"], report["output"]) == ("ok", "billing")
     ran = coquina("run", SAMPLES / "agents/summary", "x", "--model", "openai:sim")
     assert (ran.returncode, "--var language=" in ran.stderr) == (2, True)
+
+
+def test_a_second_rollback_does_not_bring_the_abandoned_version_back():
+    coquina("prompts", "set", "k", "Good")
+    assert "only one version" in coquina("prompts", "rollback", "k").stderr
+    coquina("prompts", "set", "k", "Bad")
+    coquina("prompts", "rollback", "k")
+    again = coquina("prompts", "rollback", "k")
+    assert (again.returncode, "would bring back version 2" in again.stderr) == (2, True)
+    assert coquina("prompts", "show", "k").stdout == "Good\n"

@@ -197,3 +197,37 @@ def test_text_that_was_marked_as_no_formula_is_still_known(classify, out, provid
     assert coquina("correct", out).returncode == 0
     coquina("classify", *options, env=env)
     assert cells(out, "label", "source") == [("other", "human")]
+
+
+def test_a_row_moved_to_an_unknown_client_is_named_and_guarded_until_it_is_put_back(classify, out):
+    classify("--client-column", "client")
+    edit(out, {0: {"label": "other"}, 3: {"client": "initech", "label": "other"}})
+    for _ in range(2):
+        ran = coquina("correct", out)
+        assert (ran.returncode, "1 row (data row 4) of a client" in ran.stderr) == (1, True)
+        assert classify("--client-column", "client").returncode == 2
+    assert "data row 4" in coquina("review", out, "--no-browser").stderr
+    edit(out, {3: {"client": "acme"}})
+    assert coquina("correct", out).returncode == 0
+    assert decided("--client", "acme")["technical fault"] == "other"
+
+
+def test_the_rows_of_an_erased_client_are_no_edits(classify, out):
+    classify("--client-column", "client")
+    coquina("vault", "erase", "--client", "globex", "--yes")
+    edit(out, {0: {"label": "other"}})
+    assert coquina("correct", out).returncode == 0
+    assert classify("--client-column", "client").returncode == 0
+
+
+def test_labels_that_the_prompt_gained_after_the_job_are_known(classify, out):
+    classify("--key", "triage")
+    coquina("prompts", "set", "triage", "--labels", "billing,refund")
+    edit(out, {0: {"label": "Refund"}})
+    assert coquina("correct", out).returncode == 0
+    (folder := out.with_name("agents") / "triage").mkdir(parents=True)
+    (folder / "system-prompt.md").write_text("Sort.")
+    (folder / "agent.yaml").write_text("labels: [billing, legal]")
+    edit(out, {1: {"label": "legal"}})
+    assert coquina("correct", out, "--key", "triage", "--prompts", folder.parent).returncode == 0
+    assert sorted(decided("--key", "triage").values()) == ["legal", "refund"]

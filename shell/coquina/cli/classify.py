@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from coquina.cli import options
 from coquina.cli.batch_api import Batches
 from coquina.cli.dry_run import dry_run as show_requests
 from coquina.cli.dry_run import stand_in
@@ -17,6 +16,7 @@ from coquina.cli.outputs.guard import refuse_inputs
 from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.outputs.writing import write_labelled
 from coquina.cli.preflight import StandIn
+from coquina.cli.row_cells import choose_columns
 from coquina.cli.spending import cost_in_words
 from coquina.cli.summary import show_cascade
 from coquina.cli.terminal import say
@@ -64,7 +64,7 @@ def classify(
     output = output or default_output(settings.source)
     refuse_inputs(output, settings.labels, settings.examples)
     with setup.read() as table:
-        columns = options.choose_columns(table, settings.column or ())
+        columns = choose_columns(table, settings.column or ())
         private = [table.column(name) for name in tokenise or ()]
         state = setup.state
         vault = state.vault() if not dry_run or batch_api or state.has_vault() else None

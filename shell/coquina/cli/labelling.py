@@ -14,7 +14,7 @@ from more_itertools import chunked, map_reduce
 from coquina.background import run_blocking
 from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
-from coquina.cli.options import client_in, text_of
+from coquina.cli.row_cells import client_in, text_of
 from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind

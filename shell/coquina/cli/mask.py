@@ -9,6 +9,7 @@ from zlib import crc32
 import typer
 
 from coquina.cli import options
+from coquina.cli.row_cells import choose_columns, text_of
 from coquina.cli.terminal import counted, harmless, say
 from coquina.tables import is_plain_text, read_table, read_text
 from coquina_privacy import Span
@@ -64,8 +65,8 @@ def _texts(
         source, columns=names, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr
     ) as table:
         if names:
-            columns = options.choose_columns(table, names)
-            yield from (options.text_of(row, columns) for row in table.rows())
+            columns = choose_columns(table, names)
+            yield from (text_of(row, columns) for row in table.rows())
         else:
             yield from (" | ".join(row) for row in table.rows())
 

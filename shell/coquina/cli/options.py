@@ -1,23 +1,25 @@
 """Options that several commands share, and the objects that they describe."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import checked_client
-from coquina.tables import Table, read_text
-from coquina.tables.frames import joined_text
-from coquina.tables.workbooks import SheetName
+from coquina.tables import read_text
 from coquina_privacy import Masker
 from coquina_privacy.kinds import kind_name
 from coquina_privacy.ner import TransformerNames
-from coquina_prompts import client_name
+
+
+def _checked_kind(kind: str | None) -> str | None:
+    try:
+        return None if kind is None else kind_name(kind)
+    except ValueError as error:
+        raise ConfigurationError(str(error)) from None
+
 
 Input = Annotated[
     str, Argument(metavar="IN", help="A table, a folder of documents, or - for standard input.")
@@ -65,22 +67,20 @@ Dollars = Annotated[
 Pace = Annotated[
     float | None, Option(metavar="N", min=1, help="Default: learned from the provider.")
 ]
+Timeout = Annotated[
+    float | None,
+    Option(metavar="SECONDS", min=1, help="How long to wait for a model's reply. Default: 120."),
+]
 Keep = Annotated[
     list[str] | None, Option(metavar="A,B", help="Words and phrases that are never masked.")
 ]
 Allow = Annotated[
     list[str] | None, Option(metavar="KIND", help="Kinds of value to send unmasked, such as EMAIL.")
 ]
-
-
 Ner = Annotated[
     bool, Option("--ner", help="Also find names with a transformer: slower, with fewer leaks.")
 ]
-
-
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
-
-
 Fresh = Annotated[bool, Option("--fresh", help="Ask again, whatever the journal holds.")]
 Prompts = Annotated[
     str | None,
@@ -89,6 +89,14 @@ Prompts = Annotated[
 Variables = Annotated[
     list[str] | None,
     Option("--var", metavar="NAME=VALUE", help="A value for {{NAME}} in the prompt."),
+]
+Values = Annotated[
+    list[str] | None,
+    Argument(help="Leave these out to read standard input, which keeps them out of your history."),
+]
+Kind = Annotated[
+    str | None,
+    Option(metavar="KIND", help="Such as EMAIL or PERSON.", callback=_checked_kind),
 ]
 
 
@@ -110,48 +118,8 @@ def make_masker(keep: list[str] | None, allow: list[str] | None, ner: bool) -> M
         raise ConfigurationError(str(error)) from None
 
 
-def checked_kind(kind: str | None) -> str | None:
-    try:
-        return None if kind is None else kind_name(kind)
-    except ValueError as error:
-        raise ConfigurationError(str(error)) from None
-
-
 def _comma_separated(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
-
-
-def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
-    """Find the text columns, and say what was assumed about the file."""
-    columns = [table.column(name) for name in names] or [table.text_column()]
-    if not names:
-        say(f'Text column: "{table.header[columns[0]]}" (change it with --column).')
-    if isinstance(table.layout, SheetName):
-        say(f'Sheet: "{table.layout.name}" (change it with --sheet).')
-    if table.encoding and table.encoding.lower() not in ("utf-8", "utf-8-sig", "ascii"):
-        say(f"Encoding: {table.encoding} (change it with --encoding).")
-    if table.overlong_rows:
-        say(f"Warning: {counted(table.overlong_rows, 'row')} with more cells than the header.")
-    return columns
-
-
-def text_of(row: list[str], columns: Sequence[int]) -> str:
-    return joined_text([row[column] for column in columns])
-
-
-@lru_cache(maxsize=4096)
-def client_in(cell: str) -> str | None:
-    return client_name(cell.replace("\0", "").strip() or None)
-
-
-Values = Annotated[
-    list[str] | None,
-    Argument(help="Leave these out to read standard input, which keeps them out of your history."),
-]
-Kind = Annotated[
-    str | None,
-    Option(metavar="KIND", help="Such as EMAIL or PERSON.", callback=checked_kind),
-]
 
 
 def given_or_piped(values: list[str] | None) -> list[str]:

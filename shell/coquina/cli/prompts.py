@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,11 +10,11 @@ from typer import Argument, Option
 
 import coquina_prompts
 from coquina.cli import options
+from coquina.cli.prompt_serving import serve
 from coquina.cli.prompt_stores import open_store
 from coquina.cli.state import State
 from coquina.cli.terminal import confirm, say, show
 from coquina.errors import ConfigurationError
-from coquina.loop.prompting import checked_client
 from coquina.models.specs import resolve_model
 from coquina.tables import read_labels, read_text
 from coquina_prompts import Prompt
@@ -39,6 +38,25 @@ def _database(place: str | None) -> SqlPrompts:
 def _line(prompt: Prompt) -> str:
     saved = f"{prompt.saved_at:%Y-%m-%d %H:%M} UTC" if prompt.saved_at else ""
     return f"{prompt.key}\t{prompt.version_label}\t{saved}\t{prompt.note}".rstrip()
+
+
+def _history(store: SqlPrompts, key: str, client: str | None) -> list[Prompt]:
+    store.version(key, 1, client=client)  # Raises, with advice, if there is none.
+    return store.history(key, client=client)
+
+
+def _version_before(history: list[Prompt]) -> int:
+    *earlier, newest = [[getattr(prompt, name) for name in _FIELDS] for prompt in history]
+    if not earlier:
+        raise ConfigurationError("There is only one version, so there is none to go back to.")
+    # After a rollback, the version before the newest is the very one that was abandoned.
+    if newest in earlier[:-1]:
+        raise ConfigurationError(
+            f"Version {len(history)} already goes back to version {earlier.index(newest) + 1}, so "
+            f"this would bring back version {len(earlier)}. Name the version that you want; "
+            "`coquina prompts history` lists them."
+        )
+    return len(earlier)
 
 
 @app.command("list")
@@ -114,9 +132,7 @@ def set_prompt(
 @app.command()
 def history(key: Key, client: options.Client = None, prompts: options.Prompts = None) -> None:
     """List a prompt's versions, oldest first."""
-    store = _database(prompts)
-    store.version(key, 1, client=client)
-    show("\n".join(map(_line, store.history(key, client=client))))
+    show("\n".join(map(_line, _history(_database(prompts), key, client))))
 
 
 @app.command()
@@ -141,7 +157,7 @@ def rollback(
     """Save an earlier version again, as the newest."""
     store = _database(prompts)
     if version is None:
-        version = len(store.history(key, client=client)) - 1
+        version = _version_before(_history(store, key, client))
     show(_line(store.rollback(key, version, client=client)))
 
 
@@ -149,7 +165,7 @@ def rollback(
 def reset(key: Key, client: options.Client = None, prompts: options.Prompts = None) -> None:
     """Send a client back to the shared prompt. Its history stays."""
     store = _database(prompts)
-    store.version(key, 1, client=client)
+    _history(store, key, client)
     show(_line(store.reset(key, client=client)))
 
 
@@ -165,38 +181,4 @@ def erase(
     show(f"versions: {store.erase(client=client)}")
 
 
-@app.command()
-def serve(
-    prompts: options.Prompts = None,
-    host: Annotated[str, Option(help="Put TLS in front of any other than loopback.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 8765,
-    token: Annotated[
-        str | None, Option(envvar="COQUINA_PROMPTS_TOKEN", help="Reads every client's prompts.")
-    ] = None,
-    client_token: Annotated[
-        list[str] | None,
-        Option(metavar="CLIENT=TOKEN", envvar="COQUINA_CLIENT_TOKENS", help="Reads one client's."),
-    ] = None,
-) -> None:
-    """Serve prompts over HTTP, read-only, to holders of a token."""
-    try:
-        import uvicorn
-
-        from coquina_prompts.server import prompt_app
-    except ImportError:
-        raise ConfigurationError("Serving needs an extra: pip install 'coquina[web]'") from None
-    limited = options.assignments(client_token, "--client-token")
-    grants = {secret: checked_client(name) for name, secret in limited.items()}
-    grants |= {token: None} if token else {}
-    if not grants or len(grants) < len(limited) + bool(token):
-        raise ConfigurationError(
-            "Set COQUINA_PROMPTS_TOKEN or --client-token, each to its own secret."
-        )
-    application = prompt_app(open_store(prompts, State(), cache_seconds=1), grants)
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise ConfigurationError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
-    say(f"Serving prompts at http://{host}:{listener.getsockname()[1]}")
-    uvicorn.Server(uvicorn.Config(application, log_level="warning")).run([listener])
+app.command()(serve)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from coquina.batch.evaluation.label_cells import is_blank, names_in
-from coquina.cli import options
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.job_setup import JobInput
+from coquina.cli.row_cells import choose_columns, text_of
 from coquina.cli.terminal import say
 from coquina.errors import ConfigurationError
 from coquina.results.conform import fold
@@ -42,7 +42,7 @@ class KnownTable:
             rows = list(whole.rows())
         cells = [row[label] for row in rows]
         rows = [[*row[:label], "", *row[label + 1 :]] for row in rows]
-        self.columns = options.choose_columns(_Excerpt(whole, rows), settings.column or ())
+        self.columns = choose_columns(_Excerpt(whole, rows), settings.column or ())
         clients = [whole.column(settings.client_column)] if settings.client_column else []
         if label in self.columns + clients:
             raise ConfigurationError(
@@ -52,7 +52,7 @@ class KnownTable:
         self.cells = {
             number: cell
             for number, (row, cell) in enumerate(zip(rows, cells, strict=True), 1)
-            if not is_blank(cell) and options.text_of(row, self.columns)
+            if not is_blank(cell) and text_of(row, self.columns)
         }
         if not self.cells:
             raise ConfigurationError(
@@ -69,7 +69,7 @@ class KnownTable:
         # An examples file is read by its `text` column, whatever --column says.
         parts = {*self.columns, *matching_columns(self.table.header, "text")}
         for row in self.table.rows():
-            yield from {options.text_of(row, self.columns), *(row[part] for part in parts)}
+            yield from {text_of(row, self.columns), *(row[part] for part in parts)}
 
     def _labels(self, multi: bool, masker: Masker) -> str:
         """Return the column's labels as --labels takes them."""

@@ -10,7 +10,7 @@ from coquina.batch.evaluation.running import models_of
 from coquina.batch.evaluation.truth import TruthReader
 from coquina.cli.evaluate.known_table import KnownTable
 from coquina.cli.job_setup import JobSetup
-from coquina.cli.options import text_of
+from coquina.cli.row_cells import text_of
 from coquina.cli.terminal import progress_bar
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from more_itertools import map_reduce
+
 from coquina.batch.decisions import Decisions
+from coquina.cli.outputs.labelled_file import Edit, LabelledFile
 from coquina.cli.outputs.ledger import Output
 
 if TYPE_CHECKING:
@@ -28,6 +31,17 @@ def save(vault: Vault, part: Output, decided: Sequence[Decided]) -> None:
     real = revealed(vault, part, [[each.text, list(each.rows)] for each in decided])
     chosen = [(text, each.labels) for (text, _), each in zip(real, decided, strict=True)]
     decisions_on(vault, part).record(chosen, about=[rows for _, rows in real])
+
+
+def save_edits(vault: Vault, file: LabelledFile, edits: list[Edit]) -> None:
+    wanted = {edit.number for edit in edits}
+    others = {number: file.others_in(row) for number, row in file.rows() if number in wanted}
+    for client, own in map_reduce(edits, lambda edit: edit.client).items():
+        decided = [
+            Decided(edit.text, file.labels_in(edit.mark.label, client), [others[edit.number]])
+            for edit in own
+        ]
+        save(vault, file.parts[client], decided)
 
 
 def revealed(vault: Vault, part: Output, data: list[Any]) -> list[Any]:

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from coquina.cli.outputs.labelled_file import LabelledFile, written_at
+from coquina.cli.outputs.finding import written_at
+from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import Ledger, stamp_of
 from coquina.cli.terminal import counted
 from coquina.errors import ConfigurationError
@@ -26,7 +27,9 @@ def refuse_edited(output: str, ledger: Ledger) -> None:
         return
     try:
         with read_table(output, columns=list(written.results.values())) as table:
-            edits = LabelledFile(ledger, table, parts).comparison.edits
+            file = LabelledFile(ledger, table, parts)
+            edits = [edit.number for edit in file.comparison.edits]
+            edits += [stray.number for stray in file.strays]
     except TableError as error:
         raise ConfigurationError(
             f"{output} was changed after it was written, and may hold somebody's work. Move it, "
@@ -35,6 +38,6 @@ def refuse_edited(output: str, ledger: Ledger) -> None:
     if edits:
         raise ConfigurationError(
             f"{output} has {counted(len(edits), 'edited row')} that would be lost, from data row "
-            f"{edits[0].number}. Take the labels with `coquina correct {output}`, or move the "
+            f"{min(edits)}. Take the labels with `coquina correct {output}`, or move the "
             "file, or choose another -o."
         )

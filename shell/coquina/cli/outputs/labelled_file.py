@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from coquina.batch.evaluation.label_cells import LabelReader
 from coquina.batch.result_columns import label_cell
-from coquina.cli.options import client_in, text_of
-from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, full_path, row_digest
-from coquina.errors import ConfigurationError
+from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
+from coquina.cli.row_cells import client_in, text_of
 from coquina.tables import Table, TableError
 
 Row = list[str]
@@ -27,6 +26,17 @@ class Edit(NamedTuple):
     text: str
     mark: Mark
     was: Mark | None
+
+    @property
+    def can_be_taken(self) -> bool:
+        return bool(self.was and self.text.strip())
+
+
+class Stray(NamedTuple):
+    """A row of a client that we have no record for. `was` is the row that it took the place of."""
+
+    number: int
+    was: tuple[str | None, str, Mark] | None
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,32 @@ class LabelledFile:
                 outdated.append(edit.number)
         return Comparison(edits, outdated, rows, known, of_this_run)
 
+    @cached_property
+    def strays(self) -> list[Stray]:
+        """Rows whose client cell was changed, or that were labelled by hand for no known client.
+
+        The untouched rows of a client that failed, or was erased since, are not among them.
+        """
+        if self.comparison.rows == len(self.table):
+            return []
+        known = {*self.parts, *(part.client for part in self._other_parts)}
+        absent = {client: marks.by_digest() for client, marks in self.recorded().items()}
+        for _, row in self.rows():
+            if twins := absent[self.client_of(row)].get(row_digest(self.text_of(row))):
+                mark = self.mark_of(row)
+                twins -= Counter([mark if mark in twins else next(iter(twins))])
+        owners = {d: client for client, own in absent.items() for d, left in own.items() if left}
+        strays = []
+        for number, row in enumerate(self.table.rows(), 1):
+            if self.client_of(row) in known:
+                continue
+            if (digest := row_digest(text := self.text_of(row))) in owners:
+                owner = owners[digest]
+                strays.append(Stray(number, (owner, text, next(iter(absent[owner][digest])))))
+            elif self.cell(row, "label") and not self.cell(row, "prompt_version"):
+                strays.append(Stray(number, None))
+        return strays
+
     def recorded(self) -> dict[str | None, Marks]:
         return {client: self._ledger.marks(part) for client, part in self.parts.items()}
 
@@ -151,52 +187,3 @@ class LabelledFile:
 
 def _is_decided(now: Mark, was: Mark) -> bool:
     return now.label != was.label or (was.status == "review" and now.status == "ok")
-
-
-def written_at(ledger: Ledger, path: str) -> Mapping[str | None, Output] | None:
-    """Return our record of the latest file at this path."""
-    place = full_path(path)
-    return next((f for f in ledger.files() if place and next(iter(f.values())).path == place), None)
-
-
-def identify(
-    ledger: Ledger,
-    table: Table,
-    path: str,
-    *,
-    client: str | None = None,
-    key: str | None = None,
-    columns: Sequence[str] = (),
-) -> LabelledFile:
-    """Find which writing a file comes from, even if it was renamed, sorted or cut down."""
-    here = written_at(ledger, path)
-    if client is None and here and not next(iter(here.values())).client_column:
-        client = next(iter(here))
-    best: tuple[tuple[int, ...], LabelledFile] | None = None
-    for parts in sorted(ledger.files(), key=lambda parts: parts != here):
-        written = next(iter(parts.values()))
-        is_theirs = client in parts or (client is None and written.client_column)
-        if not is_theirs or (key and written.key not in (key, None)):
-            continue
-        own = {name: part for name, part in parts.items() if client in (name, None)}
-        if columns:
-            own = {name: replace(part, text_columns=list(columns)) for name, part in own.items()}
-        try:
-            file = LabelledFile(ledger, table, own)
-        except TableError:
-            continue
-        found = file.comparison
-        if parts == here and found.of_this_run == found.rows > 0:
-            return file
-        # Against another run's record, that run's other answers would look like edits.
-        fit = found.known, found.of_this_run, parts == here, -len(found.edits)
-        if found.known and (best is None or fit > best[0]):
-            best = fit, file
-    if best is None:
-        whose = f"client {client}" if client else "a job without --client"
-        raise ConfigurationError(
-            f"There is no record that `coquina classify` wrote the rows of {table.name} for "
-            f"{whose}. Check --client, --key, --column and COQUINA_HOME, and that the file still "
-            "has its text and label columns."
-        )
-    return best[1]

@@ -8,9 +8,9 @@ from typing import Any
 from coquina.batch.result_columns import RESULT_COLUMNS, result_cells
 from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling, Row
-from coquina.cli.options import text_of
 from coquina.cli.outputs.guard import refuse_edited
 from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output
+from coquina.cli.row_cells import text_of
 from coquina.cli.summary import Summary
 from coquina.cli.terminal import progress_bar
 from coquina.errors import ConfigurationError

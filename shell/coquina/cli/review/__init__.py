@@ -17,6 +17,7 @@ def review(
     column: options.Columns = None,
     client: options.Client = None,
     key: options.Key = None,
+    prompts: options.Prompts = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
@@ -30,7 +31,11 @@ def review(
     vault = State().existing_vault()
     with listen(port) as listener, ExitStack() as opened:
         with announcing(f"Reading {file}"):
-            session = opened.enter_context(open_review(vault, file, client, key, column or ()))
+            session = opened.enter_context(
+                open_review(
+                    vault, file, client=client, key=key, prompts=prompts, columns=column or ()
+                )
+            )
         serve(session, listener, browser=not no_browser)
         with announcing(f"Your decisions are saved. Writing them into {file}"):
             opened.close()

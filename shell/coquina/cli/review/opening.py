@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from coquina.batch.result_columns import label_cell
-from coquina.cli.outputs.labelled_file import Edit, LabelledFile, identify
+from coquina.cli.outputs.finding import identify, under_key
+from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import Ledger, stamp_of
 from coquina.cli.review.items import Item, count_rows, read_items
 from coquina.cli.review.lossless import refuse_rich_workbook, refuse_titled_text
@@ -16,7 +17,7 @@ from coquina.cli.review.saver import Saver
 from coquina.cli.review.session import Session
 from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
-from coquina.tables import Table, read_table
+from coquina.tables import read_table
 from coquina_privacy import Vault
 
 # Up to here, rewriting the file is too quick for a person to notice.
@@ -25,7 +26,13 @@ _SMALL_ROWS, _SMALL_BYTES = 2000, 2_000_000
 
 @contextmanager
 def open_review(
-    vault: Vault, path: str, client: str | None, key: str | None, columns: Sequence[str]
+    vault: Vault,
+    path: str,
+    *,
+    client: str | None,
+    key: str | None,
+    prompts: str | None,
+    columns: Sequence[str],
 ) -> Iterator[Session]:
     if not (stamp := stamp_of(path)):
         raise ConfigurationError(f"{path} is not a file. Name an output of `coquina classify`.")
@@ -33,11 +40,12 @@ def open_review(
     is_light, ledger = Path(path).stat().st_size <= _SMALL_BYTES, Ledger(vault)
     with read_table(path, columns=["label", "status", *columns]) as table:
         refuse_titled_text(path, table)
-        file = _whole_file(ledger, table, path, client, key, columns)
+        found = identify(ledger, table, path, client=client, key=key, columns=columns)
+        file = _whole_file(ledger, found, key, prompts)
         items, rows = read_items(file)
         saved = SavedDecisions(vault, file.parts)
         saved.load_into(items)
-        _refuse_edits(path, file.comparison.edits, items)
+        _refuse_edits(path, file, items)
         rewriter = Rewriter(path, stamp, file, ledger, rows)
         if file.comparison.edits:
             rewriter.remember({})
@@ -51,39 +59,35 @@ def open_review(
 
 
 def _whole_file(
-    ledger: Ledger,
-    table: Table,
-    path: str,
-    client: str | None,
-    key: str | None,
-    columns: Sequence[str],
+    ledger: Ledger, found: LabelledFile, key: str | None, prompts: str | None
 ) -> LabelledFile:
     """Every client's rows are rewritten and recorded, even if only one's are reviewed."""
-    for name in columns:
-        table.column(name)
-    found = identify(ledger, table, path, client=client, key=key, columns=columns)
-    written = found.written
-    everyone = ledger.file_of(written)
+    written, table = found.written, found.table
+    everyone = under_key(ledger.file_of(written), key, prompts)
     parts = {
-        name: replace(part, key=part.key or key, text_columns=written.text_columns)
-        for name, part in everyone.items()
+        name: replace(part, text_columns=written.text_columns) for name, part in everyone.items()
     }
     file = found if parts == found.parts else LabelledFile(ledger, table, parts)
     if missing := [written.results[n] for n in ("status", "source") if n not in file.results]:
         raise ConfigurationError(
-            f'{path} has lost its column "{missing[0]}", which marks decisions. Put it back.'
+            f'{table.name} has lost its column "{missing[0]}", which marks decisions. Put it back.'
         )
     return file
 
 
-def _refuse_edits(path: str, edits: list[Edit], items: list[Item]) -> None:
+def _refuse_edits(path: str, file: LabelledFile, items: list[Item]) -> None:
+    if file.strays:
+        raise ConfigurationError(
+            f"{path} has {counted(len(file.strays), 'edited row')} of a client that its job did "
+            f"not label, from data row {file.strays[0].number}. Undo the edit."
+        )
     # A review that was killed between the file and the ledger leaves rows that look edited.
     taken = {n: label_cell(i.decided) for i in items if i.decided is not None for n in i.numbers}
-    untaken = [edit for edit in edits if taken.get(edit.number) != edit.mark.label]
+    untaken = [edit for edit in file.comparison.edits if taken.get(edit.number) != edit.mark.label]
     if not untaken:
         return
     advice = f"Take the labels with `coquina correct {path}` first."
-    if not any(edit.was and edit.text.strip() for edit in untaken):
+    if not any(edit.can_be_taken for edit in untaken):
         advice = "`coquina correct` cannot take a row whose text is new or empty: undo the edit."
     raise ConfigurationError(
         f"{path} has {counted(len(untaken), 'edited row')}, from data row {untaken[0].number}. "

@@ -1,0 +1,78 @@
+"""Finds our record of the job that wrote a file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from coquina.cli.outputs.labelled_file import LabelledFile
+from coquina.cli.outputs.ledger import Ledger, Output, full_path
+from coquina.cli.prompt_stores import open_store
+from coquina.cli.state import State
+from coquina.errors import ConfigurationError
+from coquina.tables import Table, TableError
+
+
+def written_at(ledger: Ledger, path: str) -> Mapping[str | None, Output] | None:
+    """Return our record of the latest file at this path."""
+    place = full_path(path)
+    return next((f for f in ledger.files() if place and next(iter(f.values())).path == place), None)
+
+
+def identify(
+    ledger: Ledger,
+    table: Table,
+    path: str,
+    *,
+    client: str | None = None,
+    key: str | None = None,
+    columns: Sequence[str] = (),
+) -> LabelledFile:
+    """Find which writing a file comes from, even if it was renamed, sorted or cut down."""
+    for name in columns:
+        table.column(name)
+    here = written_at(ledger, path)
+    if client is None and here and not next(iter(here.values())).client_column:
+        client = next(iter(here))
+    best: tuple[tuple[int, ...], LabelledFile] | None = None
+    for parts in sorted(ledger.files(), key=lambda parts: parts != here):
+        written = next(iter(parts.values()))
+        is_theirs = client in parts or (client is None and written.client_column)
+        if not is_theirs or (key and written.key not in (key, None)):
+            continue
+        own = {name: part for name, part in parts.items() if client in (name, None)}
+        if columns:
+            own = {name: replace(part, text_columns=list(columns)) for name, part in own.items()}
+        try:
+            file = LabelledFile(ledger, table, own)
+        except TableError:
+            continue
+        found = file.comparison
+        if parts == here and found.of_this_run == found.rows > 0:
+            return file
+        # Against another run's record, that run's other answers would look like edits.
+        fit = found.known, found.of_this_run, parts == here, -len(found.edits)
+        if found.known and (best is None or fit > best[0]):
+            best = fit, file
+    if best is None:
+        whose = f"client {client}" if client else "a job without --client"
+        raise ConfigurationError(
+            f"There is no record that `coquina classify` wrote the rows of {table.name} for "
+            f"{whose}. Check --client, --key, --column and COQUINA_HOME, and that the file still "
+            "has its text and label columns."
+        )
+    return best[1]
+
+
+def under_key(
+    parts: Mapping[str | None, Output], key: str | None, prompts: str | None
+) -> dict[str | None, Output]:
+    """Give the parts their key, and any labels that its prompt has gained since the job."""
+    if not (key := key or next(iter(parts.values())).key):
+        if prompts:
+            raise ConfigurationError("--prompts needs --key, since this file's job had none.")
+        return dict(parts)
+    store, keyed = open_store(prompts, State()), {}
+    for client, part in parts.items():
+        prompt = store.get(key, client=client)
+        stored = prompt.labels if prompt else None
+        keyed[client] = replace(part, key=key, labels={**part.labels, **(stored or {})})
+    return keyed
