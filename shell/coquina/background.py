@@ -5,13 +5,14 @@ import atexit
 import concurrent.futures
 import contextvars
 import inspect
-import logging
 import os
 import queue
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
+
+from coquina.logs import log
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -89,9 +90,7 @@ def run_detached(work: Coroutine[Any, Any, Any]) -> None:
     def ended(future: concurrent.futures.Future[Any]) -> None:
         _detached.discard(future)
         if not future.cancelled() and (error := future.exception()):
-            logging.getLogger("coquina").warning(
-                "A background run raised %s.", type(error).__name__
-            )
+            log.warning("A background run raised %s.", type(error).__name__)
 
     _detached.add(future := asyncio.run_coroutine_threadsafe(work, _loop()))
     future.add_done_callback(ended)

@@ -8,13 +8,15 @@ from typing import Any, Unpack
 from coquina.agent import Agent, SingleOptions
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
-from coquina.loop.options import AgentOptions
+from coquina.loop.options import SAMPLING, AgentOptions
 from coquina.loop.prompting import as_configuration_error
 from coquina.models.specs import AnyModel, refuse_settings, resolve_model
 from coquina.results.result_type import ResultType, result_type_for_schema
 from coquina.tools.pool import pool_of
 from coquina.tools.protocol import AnyTool
 from coquina_prompts import Prompt
+
+TEAM_FILE = "team.yaml"
 
 
 class LoadOptions(SingleOptions, total=False):
@@ -98,7 +100,7 @@ def load_agents(
 ) -> dict[str, DeclaredAgent | Classifier]:
     """Load each subfolder that is not a team, by name."""
     folders = Path(folder).glob("[!._]*/")
-    names = sorted(path.name for path in folders if not (path / "team.yaml").exists())
+    names = sorted(path.name for path in folders if not (path / TEAM_FILE).exists())
     if not names:
         raise ConfigurationError(f"{folder} has no subfolders, so it declares no agents.")
     return {name: load_agent(Path(folder, name), model, **options) for name in names}
@@ -112,9 +114,7 @@ def _check(prompt: Prompt, agent: DeclaredAgent | Classifier, model: AnyModel | 
     elif "output_schema" in prompt.settings:
         raise ConfigurationError("output_schema: this agent has labels elsewhere.")
     if spec := model or prompt.model:
-        sampling = [
-            name for name in ("temperature", "max_output_tokens") if name in prompt.settings
-        ]
+        sampling = [name for name in SAMPLING if name in prompt.settings]
         try:
             refuse_settings(resolve_model(spec), sampling)
         except ConfigurationError as error:

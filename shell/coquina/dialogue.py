@@ -21,9 +21,9 @@ from coquina.loop.turn import Turn
 from coquina.models import Message
 from coquina.outcome import Outcome
 from coquina.tools.approval import Approver
-from coquina.tools.pool import Usable
+from coquina.tools.pool import Usable, listed
 from coquina.tools.protocol import ToolError
-from coquina.tools.toolbox import Toolbox, listed
+from coquina.tools.toolbox import Toolbox
 from coquina.usage import estimate_tokens
 from coquina_privacy import Masked
 

@@ -1,13 +1,13 @@
 """Checks for `input_checks` and `output_checks`: what they return, and some ready ones."""
 
-import json
 import re
 from collections.abc import Iterable
 from typing import Literal
 
 from coquina.errors import ConfigurationError
+from coquina.keywords import keyword_pattern
 from coquina.loop.checks import AskAgain, Block, Check, Rewrite
-from coquina.loop.items import JsonText, as_text
+from coquina.loop.items import as_text, content_of
 from coquina_privacy import Masker
 from coquina_privacy.json_values import scalars
 
@@ -58,11 +58,8 @@ def forbid_pattern(pattern: str | re.Pattern[str], *, then: Action = "block") ->
 
 def forbid_keywords(keywords: Iterable[str], *, then: Action = "block") -> Check:
     """Object to whole words or phrases, in any letter case. To rewrite is to remove them."""
-    phrases = [] if isinstance(keywords, str) else [k.split() for k in keywords if k.strip()]
-    if not phrases:
+    if isinstance(keywords, str) or not (pattern := keyword_pattern(keywords)):
         raise ConfigurationError('Give the keywords as a list, such as ["refund", "free trial"].')
-    spelt = sorted((r"\s+".join(map(re.escape, words)) for words in phrases), key=len, reverse=True)
-    pattern = re.compile(rf"(?<!\w)(?:{'|'.join(spelt)})(?!\w)", re.IGNORECASE)
     return _forbidding(pattern, then, "not allowed to hold such words", quotes=then == "ask_again")
 
 
@@ -71,7 +68,7 @@ def _forbidding(pattern: re.Pattern[str], then: Action, rule: str, quotes: bool 
 
     def check(value: object) -> Block | Rewrite | AskAgain | None:
         text = as_text(value)
-        texts = scalars(json.loads(text)) if isinstance(text, JsonText) else [text]
+        texts = scalars(content_of(text))
         if found := next(filter(None, (pattern.search(str(each)) for each in texts)), None):
             problem = f'{rule} as "{found[0].casefold()}"' if quotes else rule
             return _verdict(then, value, pattern.sub(_REMOVED, text), problem)

@@ -1,12 +1,12 @@
 """Functions that are told of outcomes and tool results, and cannot affect them."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any
 
 from coquina.faults import is_fault
+from coquina.logs import log
 from coquina.outcome import Outcome, ToolUse
 
 
@@ -53,4 +53,4 @@ async def notify(listeners: Sequence[Listener], news: Iterable[Outcome[Any] | To
                 if not is_fault(error):
                     raise
                 # Only the type, as its text may quote the item.
-                logging.getLogger("coquina").warning("A listener raised %s.", type(error).__name__)
+                log.warning("A listener raised %s.", type(error).__name__)

@@ -27,6 +27,9 @@ class Shelf:
         with self._lock:
             return sum(self._records.pop((client, key), None) is not None for key in keys)
 
+    def clear(self, *, client: str | None) -> int:
+        return self.delete(self.keys(client, None), client=client)
+
     def values(self, *, client: str | None) -> list[Any]:
         return self.get(self.keys(client, None), client=client)
 

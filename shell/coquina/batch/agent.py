@@ -175,6 +175,11 @@ class BatchAgent(Shell[Item, Result]):
             feed = replace(feed, ahead=lambda: math.inf)
         return Job(context, self._prepare, chain, feed, meter)
 
+    @property
+    def _vault_journal(self) -> Journal | None:
+        """Any `Layer` may stand in for a journal, but only a real one keeps notes."""
+        return self._journal if isinstance(self._journal, Journal) else None
+
     def _in_front(
         self, context: RunContext, chain: Answerer, asker: Answerer, feed: Feed, progress: Progress
     ) -> tuple[Answerer, Feed]:
@@ -197,9 +202,9 @@ class BatchAgent(Shell[Item, Result]):
             return packer, replace(feed, held=_DEFERRED_ROWS, patience=math.inf)
         if size or getattr(model, "is_dry_run", False) or not can_be_checked(context):
             return packer, feed
-        notes = self._journal if isinstance(self._journal, Journal) else None
         # Enough to tell a large job before any row is answered, even if some are in the journal.
-        return SelfCheck(context, packer, notes), replace(feed, first_block=LARGE_JOB * 3)
+        feed = replace(feed, first_block=LARGE_JOB * 3)
+        return SelfCheck(context, packer, self._vault_journal), feed
 
 
 async def _collect(job: Job, items: list[Any], outcomes: list[Outcome[Any]]) -> None:

@@ -16,7 +16,6 @@ from coquina.batch.cascade.report import CascadeReport
 from coquina.batch.decided import Decided
 from coquina.batch.decisions import Decisions, text_digest
 from coquina.batch.job import Feed, Progress
-from coquina.batch.journal import Journal
 from coquina.batch.labels import Examples, describe, example_pairs, matched_examples
 from coquina.batch.local import LOCAL_FEED, LocalAnswerer
 from coquina.batch.result_columns import LABEL_SEPARATOR
@@ -25,9 +24,9 @@ from coquina.batch.screen import Screen
 from coquina.batch.self_check import SelfCheck
 from coquina.batch.worker import Worker
 from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.logs import log
 from coquina.loop.context import RunContext
-from coquina.loop.gateway import log
-from coquina.loop.items import as_text, to_question
+from coquina.loop.items import as_text, is_missing, to_question
 from coquina.loop.prompting import as_configuration_error
 from coquina.loop.questions import Answerer, Question
 from coquina.models import LocalModel
@@ -200,8 +199,7 @@ class Classifier(BatchAgent[Any, Value]):
         return replace(context, wants_logprobs=not is_deferred(context.model))
 
     def _prepare(self, context: RunContext, item: Any) -> Question | Failure:
-        # A data frame marks a missing text with NaN, which differs from itself.
-        if item is None or (isinstance(item, float) and item != item):
+        if is_missing(item):
             return _EMPTY
         question = to_question(context, item)
         return question if isinstance(question, Failure) or question.plain.strip() else _EMPTY
@@ -220,7 +218,7 @@ class Classifier(BatchAgent[Any, Value]):
         if context.blocked:
             return chain, feed
         labels = self._labels_of(context.prompt)
-        journal = self._journal if isinstance(self._journal, Journal) else None
+        journal = self._vault_journal
         is_local = isinstance(asker, LocalAnswerer)
         if self.cascade:
             from coquina.batch.cascade.answerer import Cascade, Terms

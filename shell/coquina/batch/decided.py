@@ -28,18 +28,13 @@ class Decided:
         decided = {q: self._as_answer(d) for q, d in zip(questions, found, strict=True) if d}
         await deliver([(q, answer) for q, answer in decided.items() if not answer.doubt])
 
+        def flagged(question: Question, answer: Answer) -> Answer:
+            if question not in decided:
+                return answer
+            return replace(answer, needs_review=True, doubt=decided[question].doubt)
+
         async def flag_outdated(answered: Answered) -> None:
-            await deliver(
-                [
-                    (
-                        q,
-                        replace(a, needs_review=True, doubt=decided[q].doubt)
-                        if q in decided
-                        else a,
-                    )
-                    for q, a in answered
-                ]
-            )
+            await deliver([(q, flagged(q, answer)) for q, answer in answered])
 
         rest = [q for q in questions if q not in decided or decided[q].doubt]
         await self._inner.answer(rest, flag_outdated if decided else deliver)

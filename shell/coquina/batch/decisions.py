@@ -12,7 +12,7 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 from coquina.errors import ConfigurationError
-from coquina.loop.items import JsonText, as_text
+from coquina.loop.items import as_text, content_of
 from coquina_privacy import Masker
 from coquina_privacy.json_values import scalars
 from coquina_privacy.vault.record import Record
@@ -90,7 +90,7 @@ class Decisions:
             if not text.strip():
                 raise ConfigurationError("A decision needs an item with some text.")
             session.declare(item)
-            session.mask_data([json.loads(text) if isinstance(text, JsonText) else text, related])
+            session.mask_data([content_of(text), related])
             labels = [chosen] if isinstance(chosen, str) else list(chosen)
             data = {"task": self._task, "text": text, "labels": labels, "at": now}
             records.append(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 from hashlib import blake2b
@@ -36,22 +37,34 @@ class Journal:
             raise ConfigurationError("A journal needs a Vault, as in Journal(Vault(url, key=key)).")
         self.vault, self._store = vault, vault.store("journal")
         self._max_age, self._fresh = max_age, fresh
+        self._mark: object = None
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the older entries of one client, or of all, and return how many."""
         return self._store.expire(older_than, client=client)
+
+    def apart(self, mark: object) -> Journal:
+        """Return a journal in the same vault that shares entries only with those of this mark."""
+        other = copy(self)
+        other._mark = mark
+        return other
 
     def around(self, context: RunContext, inner: Answerer) -> Answerer:
         return _Journalled(self, context, inner)
 
     def recall(self, bases: Sequence[object], client: str | None) -> list[Any]:
         """Return what `remember` was given under each basis, or None."""
-        return self._load([basis_digest(basis) for basis in bases], client)
+        return self._load([basis_digest(self._marked(basis)) for basis in bases], client)
 
     def remember(self, notes: Sequence[tuple[object, Any, list[str]]], client: str | None) -> None:
         """Keep notes about a job: each a basis, JSON data, and the personal values behind it."""
-        records = [Record(basis_digest(basis), data, about) for basis, data, about in notes]
+        records = [
+            Record(basis_digest(self._marked(basis)), data, about) for basis, data, about in notes
+        ]
         self._store.put(records, client=client)
+
+    def _marked(self, basis: object) -> object:
+        return basis if self._mark is None else [self._mark, basis]
 
     def _load(self, keys: list[bytes], client: str | None) -> list[Any]:
         if self._fresh:
@@ -68,7 +81,7 @@ class _Journalled:
         self._is_writable = False
 
     def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+        return self._journal._marked(self._inner.basis(questions))
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:

@@ -1,10 +1,10 @@
 """The personal values that a stored record must be indexed under, so that `forget` finds it."""
 
-import json
 from functools import cached_property
 from typing import Any
 
 from coquina.loop.context import RunContext
+from coquina.loop.items import content_of
 from coquina.loop.questions import Question
 
 
@@ -20,7 +20,7 @@ class Mentions:
         # What went unmasked is in the entry or its key, so `forget` must know of it too.
         session = self._indexer.session()
         session.declare(question.item, self._context.item_type)
-        session.mask_data(json.loads(question.plain) if question.is_json else question.plain)
+        session.mask_data(content_of(question.plain))
         session.mask_data(data)
         return [value for _, value in session.values()] + self._in_instructions
 

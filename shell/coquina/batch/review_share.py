@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from coquina.batch.worker import Worker
-from coquina.loop.gateway import log
+from coquina.logs import log
 from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 

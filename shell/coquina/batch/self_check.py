@@ -1,7 +1,6 @@
 """Packing that checks itself, since small models answer far worse when items are packed."""
 
 import asyncio
-import math
 import random
 from collections import deque
 from collections.abc import Sequence
@@ -10,11 +9,12 @@ from typing import Any
 
 from more_itertools import chunked
 
+from coquina.batch.coin import chance_of_at_least
 from coquina.batch.journal import Journal
 from coquina.batch.packer import Packer
 from coquina.batch.steering import may_steer
+from coquina.logs import log
 from coquina.loop.context import RunContext
-from coquina.loop.gateway import log
 from coquina.loop.questions import Answer, Deliver, Question
 
 LARGE_JOB = 1000
@@ -129,14 +129,14 @@ class SelfCheck:
             return False
         await self._ask_singly(list(packed), self._single)
         disputed = self._disputed(packed)
-        if _chance_of(len(disputed), 0) > _SIGNIFICANCE:
+        if chance_of_at_least(len(disputed), 0) > _SIGNIFICANCE:
             return False
         await self._ask_singly(disputed, self._second)
         for_single, for_packed = (
             sum(self._agree(self._second[q], side[q]) is True for q in disputed)
             for side in (self._single, packed)
         )
-        return _chance_of(for_single, for_packed) <= _SIGNIFICANCE
+        return chance_of_at_least(for_single, for_packed) <= _SIGNIFICANCE
 
     def _disputed(self, packed: _Answers) -> list[Question]:
         return [q for q, alone in self._single.items() if self._agree(alone, packed[q]) is False]
@@ -149,9 +149,3 @@ class SelfCheck:
     def _decisions(self, answer: Answer) -> Any:
         shape = self._context.result.shape
         return shape.decisions(shape.conform(answer.data, str))
-
-
-def _chance_of(heads: int, tails: int) -> float:
-    """The chance of at least so many heads from a fair coin."""
-    tosses = heads + tails
-    return sum(math.comb(tosses, n) for n in range(heads, tosses + 1)) / math.pow(2, tosses)

@@ -6,7 +6,7 @@ import json
 import uuid
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from coquina.conversations.transcript import Turn, from_data, to_data, translated, with_own_ids
 from coquina.errors import ConfigurationError
@@ -52,18 +52,14 @@ class Conversations:
 
         In a vault this is `Vault.forget`, which also reaches all else that it holds.
         """
-        if isinstance(self._records, Shelf):
-            client = checked_client(client)
-            keys = self._records.keys(client, checked_strings(values, "values"))
-            return self._records.delete(keys, client=client)
-        return self._vault.forget(values, client=client).get(_STORE, 0) if self._vault else 0
+        if self._vault:
+            return self._vault.forget(values, client=client).get(_STORE, 0)
+        shelf, client = cast(Shelf, self._records), checked_client(client)
+        return shelf.delete(shelf.keys(client, checked_strings(values, "values")), client=client)
 
     def erase(self, *, client: str | None) -> int:
         """Delete all of one client's conversations, and count them."""
-        client = checked_client(client)
-        if isinstance(self._records, Shelf):
-            return self._records.delete(self._records.keys(client, None), client=client)
-        return self._records.clear(client=client)
+        return self._records.clear(client=checked_client(client))
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the stored conversations that have been idle this long, and count them."""

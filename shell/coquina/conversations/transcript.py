@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from coquina.maybe_json import json_or_none
 from coquina.models import Message, ToolCall
 from coquina.usage import estimate_tokens
 from coquina_privacy import Masked, Session
@@ -44,11 +45,7 @@ def translated(turn: Turn, old: Session, new: Session) -> Turn:
     """Return a turn in another session's pseudonyms, and under its rules."""
 
     def moved(text: str) -> Masked:
-        try:
-            data = json.loads(text)
-        except (ValueError, RecursionError):
-            data = None
-        if not isinstance(data, dict | list):
+        if not isinstance(data := json_or_none(text), dict | list):
             return new.mask(old.restore(text))
         return Masked(json.dumps(new.mask_data(old.restore_data(data)), ensure_ascii=False))
 

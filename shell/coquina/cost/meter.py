@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterable
@@ -13,6 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from coquina.cost.prices import Price, answerer_of, prices_of
+from coquina.logs import log
 from coquina.models import Model, Reply, Request
 from coquina.models.protocol import is_deferred
 from coquina.usage import NO_USAGE, Usage
@@ -112,7 +112,7 @@ class Meter:
                 self._unsaved |= keys
             if not self._has_warned:
                 self._has_warned = True
-                logging.getLogger("coquina").warning("Usage could not be saved. %s", error)
+                log.warning("Usage could not be saved. %s", error)
 
 
 class _Metered:

@@ -1,16 +1,14 @@
 """The only way out to a model."""
 
-import logging
 from functools import partial
 from typing import cast
 
 from coquina.errors import FailureKind
+from coquina.logs import log
 from coquina.loop.context import RunContext
 from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.breaker import Breaker
 from coquina_privacy import Masked
-
-log = logging.getLogger("coquina")
 
 _THROTTLED_SECONDS_PER_RETRY = 15.0
 

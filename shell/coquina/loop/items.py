@@ -32,6 +32,16 @@ def as_text(item: object) -> str:
     return JsonText(to_json(item, inf_nan_mode="null").decode())
 
 
+def content_of(text: str) -> Any:
+    """Return the data that a `JsonText` holds, and any other text as it is."""
+    return json.loads(text) if isinstance(text, JsonText) else text
+
+
+def is_missing(value: object) -> bool:
+    # A data frame marks a missing cell with NaN, which differs from itself.
+    return value is None or (isinstance(value, float) and value != value)
+
+
 def to_question(context: RunContext, item: Any) -> Question | Failure:
     """Shape and mask one item. Messages name only an exception's type, as its text may leak."""
     if context.blocked:
@@ -47,8 +57,7 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
         if len(plain) > MAX_ITEM_CHARACTERS:
             return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
         if context.input_checks:
-            whole = json.loads(plain) if isinstance(plain, JsonText) else plain
-            verdict = checked(context.input_checks, plain, session, unseen=whole)
+            verdict = checked(context.input_checks, plain, session, unseen=content_of(plain))
             if verdict.failure:
                 return verdict.failure
             plain = as_text(verdict.value)

@@ -15,6 +15,9 @@ from coquina.models.specs import AnyModel
 from coquina_privacy import Masker
 from coquina_prompts import PromptSource
 
+# What a stored prompt may set, as well as the agent.
+SAMPLING = ("temperature", "max_output_tokens")
+
 
 class AgentOptions(TypedDict, total=False):
     """Constructor keywords of every agent."""

@@ -44,6 +44,10 @@ class Question:
     usage: Usage = NO_USAGE
     answer: Answer | None = None
 
+    def has_masked_numbers(self) -> bool:
+        """Say whether a field for a number may have to hold a placeholder."""
+        return any(not any(map(str.isalpha, value)) for _, value in self.session.values())
+
     def digest(self) -> bytes:
         """Equal for questions that a model cannot tell apart."""
         text = self.masked.encode(errors="surrogatepass")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Generic, TypeVar, Unpack
 
+import coquina_prompts
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
@@ -16,19 +17,18 @@ from coquina.loop.checks import Check
 from coquina.loop.context import RunContext
 from coquina.loop.generics import item_annotation, result_annotation
 from coquina.loop.items import as_text
-from coquina.loop.options import AgentOptions, RunOptions, check_agent_options, checked_number
-from coquina.loop.prompting import (
-    checked_client,
+from coquina.loop.options import (
+    SAMPLING,
+    AgentOptions,
+    RunOptions,
+    check_agent_options,
+    checked_number,
 )
+from coquina.loop.prompting import checked_client
 from coquina.loop.questions import Answerer, Layer
 from coquina.loop.starting import start
 from coquina.models import LocalModel
-from coquina.models.specs import (
-    CHOICES,
-    AnyModel,
-    resolve_model,
-    spec_from_environment,
-)
+from coquina.models.specs import CHOICES, AnyModel, resolve_model, spec_from_environment
 from coquina.results.choosing import choose_answer
 from coquina.results.result_type import ResultType, result_type_for
 from coquina_privacy import Masker, Session
@@ -36,8 +36,6 @@ from coquina_prompts import Prompt, PromptSource
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_SAMPLING = ("temperature", "max_output_tokens")
 
 
 class Shell(ABC, Generic[Item, Result]):
@@ -73,8 +71,8 @@ class Shell(ABC, Generic[Item, Result]):
         self._credentials: Credentials | None = options["credentials"]
         self._meter: Meter | None = options["meter"]
         self._budget: Budget | float | None = options["budget"]
-        self._given_sampling = {name: chosen[name] for name in _SAMPLING if name in chosen}
-        for name in (*_SAMPLING, "retries", "input_checks", "output_checks", "listeners"):
+        self._given_sampling = {name: chosen[name] for name in SAMPLING if name in chosen}
+        for name in (*SAMPLING, "retries", "input_checks", "output_checks", "listeners"):
             setattr(self, name, options[name])
         self._models: dict[str, AnyModel] = {}
         model = self.model if model is None else model
@@ -146,6 +144,20 @@ class Shell(ABC, Generic[Item, Result]):
             raise ConfigurationError(f"{type(self).__name__} needs a `fallback_prompt`{stored}.")
         annotation = self._annotation()
         return result_type_for(str if self._overrides_parse() else annotation)
+
+    def _foreseen_result_type(self) -> ResultType | None:
+        """The type of its answers under the shared prompt, or None if only a run can tell."""
+        if self._overrides_parse():
+            return None
+        if self._prompts is None:
+            return self._result_type(self._complete(None))
+        # Any other store may be slow or down, and a client's own file may give another type.
+        if not isinstance(self._prompts, coquina_prompts.FolderPrompts):
+            return None
+        own = (prompt for prompt in self._prompts.current(self.key) if prompt.client)
+        if any(prompt.labels or "output_schema" in prompt.settings for prompt in own):
+            return None
+        return self._result_type(self._complete(self._prompts.get(self.key)))
 
     def _instructions(self, prompt: Prompt, text: str) -> str:
         """Return the system message, given the prompt's text with its variables filled in."""

@@ -23,12 +23,7 @@ _LONGEST_ECHO = 4000
 
 
 def has_masked_numbers(result: ResultType, questions: Sequence[Question]) -> bool:
-    """Say whether a number field may have to hold a placeholder."""
-    return result.has_numbers and any(
-        not any(map(str.isalpha, value))
-        for question in questions
-        for _, value in question.session.values()
-    )
+    return result.has_numbers and any(question.has_masked_numbers() for question in questions)
 
 
 def schema_reminder(schema: ReplySchema) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext, masking_failure
-from coquina.loop.options import RunOptions, check_run_options
+from coquina.loop.options import SAMPLING, RunOptions, check_run_options
 from coquina.loop.prompting import (
     STORE_DOWN,
     STORE_NEEDED,
@@ -103,7 +103,7 @@ def _sampling(agent: Shell[Any, Any], prompt: Prompt, options: RunOptions) -> di
     """The run's, else the constructor's, else the stored prompt's, else the class's."""
     sampling = {
         name: agent._given_sampling.get(name, prompt.settings.get(name, getattr(agent, name)))
-        for name in ("temperature", "max_output_tokens")
+        for name in SAMPLING
     }
     limit = options.get("max_output_tokens")
     return sampling | {"max_output_tokens": limit} if limit else sampling

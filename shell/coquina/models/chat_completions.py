@@ -22,8 +22,7 @@ from coquina.models.reading import (
     expecting_a_completion,
     scored_tokens,
 )
-from coquina.models.schema_modes import SchemaMode as SchemaMode
-from coquina.models.schema_modes import messages_of, result_text
+from coquina.models.schema_modes import SchemaMode, messages_of, result_text
 from coquina.usage import Usage
 
 

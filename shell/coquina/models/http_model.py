@@ -15,16 +15,19 @@ from typing import Any, ClassVar, Self, TypedDict
 from urllib.parse import urlsplit
 
 from coquina.errors import ConfigurationError, FailureKind
+from coquina.maybe_json import json_or_none
 from coquina.models.connections import TELEMETRY_HEADERS, client_for
 from coquina.models.http_errors import ErrorResponse
 from coquina.models.limits import read_limits
 from coquina.models.protocol import ModelError, Reply, Request, Stream
-from coquina.models.receiving import as_json, read_stream
-from coquina.models.schema_modes import SchemaMode
+from coquina.models.receiving import read_stream
+from coquina.models.schema_modes import SchemaLadder, SchemaMode
 from coquina.models.streams import Assembly
 from coquina.models.truncation import TruncationWatch
 
 _CONNECT_SECONDS = 5.0
+# Statuses that may only mean a feature is not on offer, as 403 does for log-probabilities.
+_OBJECTIONS = (403, 500, 501)
 _ABOUT_FORMAT = re.compile(
     r"response.format|text\.format|output.(config|format)|json.object|schema|structured|grammar"
     r"|mime.type"
@@ -143,24 +146,18 @@ class HttpModel(ABC):
             if not isinstance(response, ErrorResponse):
                 break
             error = response.as_error()
-            # Some models answer 403 to a request for log-probabilities.
-            is_objection = error.kind is FailureKind.BAD_REQUEST or response.status in (
-                403,
-                500,
-                501,
-            )
+            is_objection = error.kind is FailureKind.BAD_REQUEST or response.status in _OBJECTIONS
             if not is_objection or (request.stream and request.stream.has_shown_text):
                 raise error
             # The server may object to how we asked, not to what: try its way.
             if self._adapt(body, response):
                 continue
-            if not (
-                request.schema and mode < SchemaMode.PROMPT and response.mentions(_ABOUT_FORMAT)
-            ):
+            can_step_down = request.schema and mode < SchemaMode.PROMPT
+            if not (can_step_down and response.mentions(_ABOUT_FORMAT)):
                 raise error
-            mode = self._mode_from(mode + 1)
+            mode = self._ladder.below(mode)
         if mode > first:
-            self._modes[_schema_key(request)] = mode
+            self._ladder.remember(request, mode)
         content, headers = response
         reply = replace(self._read(body, content), limits=read_limits(headers))
         if not self._at_home or self._watch.is_ollama:
@@ -214,15 +211,11 @@ class HttpModel(ABC):
         self.base_url = self._full_url(url.strip().rstrip("/"))
         if urlsplit(self.base_url).scheme not in ("http", "https") or not self.host:
             raise ConfigurationError("The base URL must start with http:// or https:// and a host.")
-        self._modes: dict[str, SchemaMode] = {}
+        self._ladder = SchemaLadder(self._schema_modes)
         self._watch = TruncationWatch(self.name, is_ollama=self._prefix == "ollama")
 
     def _mode(self, request: Request) -> SchemaMode:
-        best = SchemaMode.STRICT if request.schema and request.schema.strict else SchemaMode.JSON
-        return self._mode_from(self._modes.get(_schema_key(request), best) if self._modes else best)
-
-    def _mode_from(self, best: int) -> SchemaMode:
-        return next(mode for mode in self._schema_modes if mode >= best)
+        return self._ladder.first(request)
 
     def _client_options(self, credentials: Mapping[str, Any]) -> dict[str, Any]:
         """The two packages' clients take the same keywords."""
@@ -273,7 +266,7 @@ class HttpModel(ABC):
                     assembly = self._assembly(body)
                     content = await read_stream(response, assembly, stream, deadline, self.timeout)
                 else:
-                    content = as_json(response.content)
+                    content = json_or_none(response.content)
         except package.APIStatusError as error:
             return ErrorResponse.read(error.status_code, error.body, error.response.headers)
         except TimeoutError:
@@ -293,10 +286,6 @@ class _Unlogged(bytes):
 
     def __repr__(self) -> str:
         return f"<{len(self)} bytes>"
-
-
-def _schema_key(request: Request) -> str:
-    return json.dumps([request.schema.schema, bool(request.tools)]) if request.schema else ""
 
 
 @cache

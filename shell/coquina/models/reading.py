@@ -1,11 +1,11 @@
 """What the wire formats share in reading a response."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from coquina.errors import FailureKind
+from coquina.maybe_json import json_or_none
 from coquina.models.protocol import ModelError, Token, ToolCall
 
 
@@ -41,8 +41,5 @@ def scored_tokens(entries: Any) -> tuple[Token, ...]:
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:
     """For quoting a call back. Servers reject one whose arguments are not an object."""
-    try:
-        arguments = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        return {}
+    arguments = json_or_none(call.arguments)
     return arguments if isinstance(arguments, dict) else {}

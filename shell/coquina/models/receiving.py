@@ -7,6 +7,7 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from coquina.maybe_json import json_or_none
 from coquina.models.protocol import Stream
 from coquina.models.reading import broken_off, expecting_a_completion
 from coquina.models.streams import Assembly
@@ -17,13 +18,6 @@ if TYPE_CHECKING:
 _LARGEST_EVENT = 2**25
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _SECONDS_TO_END = 0.5
-
-
-def as_json(content: str | bytes) -> Any:
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError):
-        return None
 
 
 async def read_stream(
@@ -39,7 +33,7 @@ async def read_stream(
     try:
         # Some servers answer in one piece whatever they are asked.
         if "event-stream" not in response.headers.get("content-type", ""):
-            return as_json(await response.aread())
+            return json_or_none(await response.aread())
         stream.begin()
         events = aiter(EventSource(response, _LARGEST_EVENT))
         async for sent in events:

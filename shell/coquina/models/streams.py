@@ -36,7 +36,7 @@ class ChatAssembly:
                 if isinstance(piece := delta.get(name), list):
                     piece = "".join(part["text"] for part in piece if part.get("type") == "text")
                 if piece:
-                    self._pieces.setdefault(name, []).append("" + piece)
+                    self._pieces.setdefault(name, []).append(_text(piece))
                     if name != "refusal":
                         yield Text(piece) if name == "content" else Thinking(piece)
             for piece in delta.get("tool_calls") or ():
@@ -108,7 +108,7 @@ class MessagesAssembly:
     def _extend(self, index: int, delta: Event) -> Iterator[Text | Thinking]:
         for name in ("text", "thinking", "signature", "partial_json"):
             if piece := delta.get(name):
-                self._pieces.setdefault((index, name), []).append("" + piece)
+                self._pieces.setdefault((index, name), []).append(_text(piece))
                 if name in ("text", "thinking"):
                     yield Text(piece) if name == "text" else Thinking(piece)
 
@@ -121,3 +121,9 @@ class MessagesAssembly:
             elif self._message["stop_reason"] == "tool_use":  # Otherwise it may be cut off.
                 self._blocks[index]["input"] = json.loads("".join(pieces))
         return self._message | {"content": list(self._blocks.values())}
+
+
+def _text(piece: object) -> str:
+    if not isinstance(piece, str):
+        raise TypeError  # The reader takes it for the provider's error.
+    return piece

@@ -1,9 +1,9 @@
 """A sign of life while a model is silent."""
 
 import asyncio
-import logging
 from time import monotonic
 
+from coquina.logs import waiting_log
 from coquina.models.health import Health
 from coquina.models.protocol import Request
 
@@ -30,5 +30,5 @@ class Wait:
         silence = monotonic() - max(self._started, self._health.answered_at)
         if silence > _NOTICE_SECONDS * 0.9:
             why = "its rate limit" if self._health.throttled_since else "a reply"
-            logging.getLogger("coquina.waiting").info("%s: still waiting for %s.", self._name, why)
+            waiting_log.info("%s: still waiting for %s.", self._name, why)
         self._look_later()

@@ -6,7 +6,7 @@ from typing import Any
 from coquina.errors import ConfigurationError
 from coquina.loop.options import checked_number
 from coquina.outcome import Outcome
-from coquina.teams.members import described, item_type
+from coquina.teams.members import described, is_agent, item_type
 from coquina.teams.steps import name_of
 from coquina.tools import Tool, ToolContext, ToolError, tool
 
@@ -26,7 +26,7 @@ def agent_tool(
     For agents that call each other, pass a function that returns the agent, and a `name`. A call
     more than `max_depth` agents deep is an error for the model, so cycles end.
     """
-    is_lazy = not hasattr(agent, "_run_one")
+    is_lazy = not is_agent(agent)
     if is_lazy and (isinstance(agent, type) or not (callable(agent) and name)):
         raise ConfigurationError(
             "Pass an agent object, or a function that returns one and a `name`."

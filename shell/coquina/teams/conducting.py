@@ -17,13 +17,12 @@ from coquina.loop.prompting import checked_client
 from coquina.teams.checkpoints import revived
 from coquina.teams.keeper import Keeper
 from coquina.teams.plan import Plan, Scope
-from coquina.teams.results import Halt, TeamOutcome, visit_name
+from coquina.teams.results import Halt, TeamOutcome, totals, visit_name
 from coquina.teams.run import Run
 from coquina.teams.runner import Walk
 from coquina.teams.runs import CANCELLED, Data
 from coquina.teams.terms import Terms
 from coquina.teams.values import as_data, unpacked
-from coquina.usage import NO_USAGE
 from coquina_privacy import Session, VaultError
 
 # The options of a run that go to each agent as they are.
@@ -122,24 +121,18 @@ def _passed(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _outcome(run: Run, value: Any, halt: Halt | None) -> TeamOutcome[Any]:
-    steps, usage, doubts = tuple(run.steps.values()), NO_USAGE, []
-    for step in steps:
-        usage += step.usage
-        if problem := step.failure or step.review_reason:
-            doubts.append(f"Step {step.name}: {problem}")
+    steps = tuple(run.steps.values())
+    doubts = [f"Step {s.name}: {why}" for s in steps if (why := s.failure or s.review_reason)]
     return TeamOutcome(
         value,
         run.item,
         halt.failure if halt else None,
         needs_review=bool(halt or doubts),
-        prompt_version=steps[-1].prompt_version if steps else "",
-        usage=usage,
         review_reason="" if halt else " ".join(doubts),
-        tool_calls=tuple(call for step in steps for call in step.tool_calls),
         request_id=run.passed["request_id"],
         run_id=run.id,
         status=halt.status if halt else "done",
-        steps=steps,
         gate=visit_name(halt.key) if halt else "",
         pending=halt.pending if halt else None,
+        **totals(steps),
     )

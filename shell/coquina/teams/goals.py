@@ -13,7 +13,7 @@ from coquina.loop.items import as_text
 from coquina.loop.options import checked_number
 from coquina.loop.spending import as_budget
 from coquina.teams.graph import Graph
-from coquina.teams.members import item_type, result_type
+from coquina.teams.members import is_agent, item_type, result_type
 from coquina.teams.patterns import agent_steps
 from coquina.teams.results import StepResult, TeamOutcome
 from coquina.teams.steps import END, Edge, State, Step
@@ -96,7 +96,7 @@ class Goal(Team):
     def _steps(self, rounds: int) -> list[Step]:
         worker, checker = self._worker, self._checker
         learned = {"lessons": self._lessons_as_text}
-        is_function = not hasattr(checker.work, "_run_one")
+        is_function = not is_agent(checker.work)
 
         def accepted(output: object) -> bool:
             return judgement(output).accepted

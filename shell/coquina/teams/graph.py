@@ -11,7 +11,7 @@ from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
 from coquina.loop.options import checked_number
 from coquina.teams.conditions import condition, shape_at
-from coquina.teams.members import result_type
+from coquina.teams.members import is_agent, result_type
 from coquina.teams.steps import END, EarlyExit, Edge, Gate, Source, Step, named
 from coquina.teams.templates import BUILT_IN, references
 
@@ -169,7 +169,8 @@ class Graph:
 
 def _routes(step: Step) -> list[Route]:
     work = step.work
-    if isinstance(work, type) if hasattr(work, "_run_one") else not callable(work):
+    is_usable = not isinstance(work, type) if is_agent(work) else callable(work)
+    if not is_usable:
         raise ConfigurationError("its work must be an agent object, a team or a function.")
     if isinstance(step.handoff, str) or isinstance(step.delegate, str):
         raise ConfigurationError("`handoff` and `delegate` are lists of steps.")
@@ -180,7 +181,7 @@ def _routes(step: Step) -> list[Route]:
             "only an Agent can choose the next step, or a Classifier hand off."
         )
     checked_number("timeout", step.timeout, least=0.001, kind=int | float)
-    given = [step.next] if isinstance(step.next, str | Edge) else list(step.next or ())
+    given = step.ways_on()
     # Bare names go together, and edges are tried in turn.
     names = [each for each in given if isinstance(each, str)]
     edges = [each for each in given if isinstance(each, Edge)] + ([Edge(names)] if names else [])
@@ -198,6 +199,8 @@ def _routes(step: Step) -> list[Route]:
 
 
 def _label(when: object) -> str:
-    if isinstance(when, str) or not isinstance(when, Sequence):
-        return when if isinstance(when, str) else getattr(when, "__name__", "").strip("<>")
-    return " and ".join(when)
+    if isinstance(when, str):
+        return when
+    if isinstance(when, Sequence):
+        return " and ".join(when)
+    return getattr(when, "__name__", "").strip("<>")

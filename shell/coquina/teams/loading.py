@@ -7,7 +7,7 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from coquina.declared import LoadOptions, load_agent
+from coquina.declared import TEAM_FILE, LoadOptions, load_agent
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import as_configuration_error
 from coquina.models.specs import AnyModel
@@ -22,7 +22,6 @@ from coquina.teams.terms import TeamOptions
 if TYPE_CHECKING:
     from coquina.teams.team_file import StepEntry
 
-TEAM_FILE = "team.yaml"
 
 _PATTERNS: dict[str, Callable[..., Team]] = {
     "sequential": Sequential,
@@ -73,17 +72,12 @@ class _Loader:
         with as_configuration_error():
             declared = read_declared(file, TeamFile)
         make, around = _PATTERNS[declared.pattern], (*around, name)
-        given = {field: getattr(declared, field) for field in declared.model_fields_set}
-        given = {
-            field: value for field, value in given.items() if field not in ("pattern", "steps")
-        }
+        options = declared.model_fields_set - {"pattern", "steps"}
+        given = {option: getattr(declared, option) for option in options}
+        taken = {*TeamOptions.__optional_keys__, *signature(make).parameters}
         names = [entry.name or entry.gate or entry.agent or "" for entry in declared.steps]
         try:
-            if (
-                stray := given.keys()
-                - TeamOptions.__optional_keys__
-                - signature(make).parameters.keys()
-            ):
+            if stray := options - taken:
                 raise ConfigurationError(f"the pattern {declared.pattern} has no {min(stray)}.")
             if make is Goal and len(declared.steps) != 2:
                 raise ConfigurationError("a goal has two steps: the worker, then the checker.")

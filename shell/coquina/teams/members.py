@@ -3,31 +3,22 @@
 from functools import lru_cache
 from typing import Any
 
-import coquina_prompts
-from coquina.loop.generics import item_annotation
 from coquina.loop.items import as_text
 from coquina.loop.shell import Shell
 from coquina.results.result_type import ResultType
 
 
+def is_agent(work: object) -> bool:
+    """Say whether it runs as an agent does, as a team does too, and not as a function."""
+    return hasattr(work, "_run_one")
+
+
 def item_type(work: object) -> Any:
-    cls: type = type(work)
-    return item_annotation(cls, Shell) if isinstance(work, Shell) else None
+    return work._item_type() if isinstance(work, Shell) else None
 
 
 def result_type(work: object) -> ResultType | None:
-    """The type of its output under its shared prompt, or None if that cannot be known yet."""
-    if not isinstance(work, Shell) or work._overrides_parse():
-        return None
-    if work._prompts is None:
-        return work._result_type(work._complete(None))
-    # Any other store may be slow or down, and a client's own file may give another type.
-    if not isinstance(work._prompts, coquina_prompts.FolderPrompts):
-        return None
-    own = (prompt for prompt in work._prompts.current(work.key) if prompt.client)
-    if any(prompt.labels or "output_schema" in prompt.settings for prompt in own):
-        return None
-    return work._result_type(work._complete(work._prompts.get(work.key)))
+    return work._foreseen_result_type() if isinstance(work, Shell) else None
 
 
 def as_item(value: Any, work: object) -> Any:

@@ -119,6 +119,6 @@ def _leading_to(step: Step | Gate, following: str) -> Step | Gate:
     if step.next is None:
         return replace(step, next=following)
     # Its own edges come first, and if none applies the sequence goes on.
-    own = [step.next] if isinstance(step.next, str | Edge) else list(step.next)
+    own = step.ways_on()
     is_open = all(isinstance(edge, Edge) and edge.when is not None for edge in own)
     return replace(step, next=[*own, Edge(following)]) if is_open else step

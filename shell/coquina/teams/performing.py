@@ -12,7 +12,7 @@ from coquina.errors import Failure, FailureKind
 from coquina.faults import is_fault
 from coquina.loop.context import masking_failure
 from coquina.outcome import Outcome
-from coquina.teams.members import as_item, output_type
+from coquina.teams.members import as_item, is_agent, output_type
 from coquina.teams.plan import Plan, Scope
 from coquina.teams.results import StepResult
 from coquina.teams.run import Run
@@ -36,8 +36,7 @@ async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResul
     step, client, started = visit.step, run.passed["client"], monotonic()
     if plan.breaker and (refusal := plan.breaker.refusal(client, step.name)):
         return StepResult(visit.path, visit.number, failure=refusal)
-    is_agent = hasattr(step.work, "_run_one")
-    working = _ask(visit, plan, scope, run) if is_agent else _call(visit)
+    working = _ask(visit, plan, scope, run) if is_agent(step.work) else _call(visit)
     seconds = step.timeout or plan.terms.step_timeout
     try:
         outcome = await (working if seconds is None else asyncio.wait_for(working, seconds))

@@ -6,11 +6,12 @@ import asyncio
 from typing import NamedTuple
 
 from coquina.cost import Budget, Meter
+from coquina.teams.breaker import StepBreaker
 from coquina.teams.graph import Graph
 from coquina.teams.handoffs import Handoffs
 from coquina.teams.run import Run
 from coquina.teams.steps import Step
-from coquina.teams.terms import StepBreaker, Terms
+from coquina.teams.terms import Terms
 from coquina_privacy import Masker
 
 

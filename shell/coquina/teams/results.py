@@ -74,6 +74,16 @@ class StepEnded:
     step: StepResult
 
 
+def totals(steps: tuple[StepResult, ...]) -> dict[str, Any]:
+    """The fields of a `TeamOutcome` that follow from its steps."""
+    return {
+        "steps": steps,
+        "prompt_version": steps[-1].prompt_version if steps else "",
+        "usage": sum((step.usage for step in steps), NO_USAGE),
+        "tool_calls": tuple(call for step in steps for call in step.tool_calls),
+    }
+
+
 def visit_name(key: str) -> str:
     """A first visit goes by the step's name, and a later one by `name#2`."""
     return key.removesuffix("#1")

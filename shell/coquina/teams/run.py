@@ -41,6 +41,7 @@ class Run:
     unsaved: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def record(self, key: str, result: StepResult) -> None:
+        # A step that is tried again keeps the bill of its failed attempt.
         if failed := self.steps.pop(key, None):
             result = replace(result, usage=failed.usage + result.usage)
         self.steps[key] = result

@@ -14,9 +14,8 @@ from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.prompting import checked_client
 from coquina.shelf import Shelf
 from coquina.teams.checkpoints import failure_data, failure_from, revived
-from coquina.teams.results import Status, TeamOutcome, visit_name
+from coquina.teams.results import Status, TeamOutcome, totals, visit_name
 from coquina.teams.values import unpacked
-from coquina.usage import NO_USAGE
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ class Runs:
 
     def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
         """Return the run as it stands. An output whose class is not loaded comes as plain data."""
-        return outcome_of(run_id, self.load(run_id, client))
+        return _outcome_of(self.load(run_id, client))
 
     def cancel(self, run_id: str, *, client: str | None = None) -> bool:
         """Stop a run for good, in whichever process. Say whether it could still have gone on."""
@@ -63,7 +62,7 @@ class Runs:
     def waiting(self, *, client: str | None = None) -> list[TeamOutcome[Any]]:
         """List one client's runs that wait at a gate, oldest first."""
         found = self._records.values(client=checked_client(client))
-        return [outcome_of(data["id"], data) for data in found if data["status"] == "waiting"]
+        return [_outcome_of(data) for data in found if data["status"] == "waiting"]
 
     def clients(self) -> list[str | None]:
         return self._records.clients()
@@ -129,7 +128,7 @@ def status_of(data: Mapping[str, Any]) -> Status:
     return status
 
 
-def outcome_of(run_id: str, data: Mapping[str, Any]) -> TeamOutcome[Any]:
+def _outcome_of(data: Mapping[str, Any]) -> TeamOutcome[Any]:
     status, steps = status_of(data), tuple(map(revived, data["steps"].values()))
     failure = _UNFINISHED.get(status) or failure_from(data["failure"])
     return TeamOutcome(
@@ -137,16 +136,13 @@ def outcome_of(run_id: str, data: Mapping[str, Any]) -> TeamOutcome[Any]:
         unpacked(data["item"]),
         failure,
         needs_review=bool(failure or data["review_reason"]),
-        prompt_version=steps[-1].prompt_version if steps else "",
-        usage=sum((step.usage for step in steps), NO_USAGE),
         review_reason=data["review_reason"],
-        tool_calls=tuple(call for step in steps for call in step.tool_calls),
         request_id=data["request_id"],
-        run_id=run_id,
+        run_id=data["id"],
         status=status,
-        steps=steps,
         gate=visit_name(data["gate"]),
         pending=unpacked(data["pending"]),
+        **totals(steps),
     )
 
 

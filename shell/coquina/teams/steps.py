@@ -66,6 +66,10 @@ class Step:
     max_visits: int | None = None
     timeout: float | None = None
 
+    def ways_on(self) -> list[str | Edge]:
+        """`next`, as a list."""
+        return [self.next] if isinstance(self.next, str | Edge) else list(self.next or ())
+
 
 @dataclass(frozen=True)
 class Gate:

@@ -1,7 +1,6 @@
 """A team: a graph of steps with the face of an agent."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +11,7 @@ from coquina.batch.agent import checked_items
 from coquina.cost import Budget, Meter
 from coquina.errors import ConfigurationError
 from coquina.events import Emit
+from coquina.logs import log
 from coquina.loop.streaming import blocking, events_of, text_of
 from coquina.models.specs import AnyModel
 from coquina.teams.conducting import PASSED_ON, conduct, kept_run, new_run
@@ -258,6 +258,6 @@ def _heard_by(on_event: Emit | None) -> Emit | None:
         try:
             on_event(event)
         except Exception as error:
-            logging.getLogger("coquina").warning("`on_event` raised %s.", type(error).__name__)
+            log.warning("`on_event` raised %s.", type(error).__name__)
 
     return emit

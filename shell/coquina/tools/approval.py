@@ -1,7 +1,6 @@
 """Asking a person before a tool runs."""
 
 import json
-import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 from coquina.background import call_plain_or_async
 from coquina.faults import is_fault
+from coquina.logs import log
 from coquina.tools.protocol import ToolContext
 from coquina_privacy import Session
 
@@ -47,7 +47,6 @@ async def is_approved(approver: Approver | None, request: ApprovalRequest) -> bo
     except BaseException as error:
         if not is_fault(error):
             raise
-        log = logging.getLogger("coquina")
         log.warning("`approve` raised %s, which counts as a refusal.", type(error).__name__)
         return False
 

@@ -1,8 +1,9 @@
 """Tools by name: an agent's own, those registered for agent.yaml, and those of a module."""
 
+import asyncio
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -31,6 +32,14 @@ def usable(tools: Iterable[AnyTool], owner: object = None) -> tuple[Usable, ...]
     made = tuple(_usable(each, owner) for each in tools)
     by_name(each for each in made if isinstance(each, Tool))
     return made
+
+
+async def listed(tools: Sequence[Usable]) -> dict[str, Tool]:
+    """Ask each source for its tools. Raises `ToolError` if one cannot say."""
+    sources = [each for each in tools if not isinstance(each, Tool)]
+    offered = await asyncio.gather(*(source.tools() for source in sources)) if sources else []
+    own = [each for each in tools if isinstance(each, Tool)]
+    return by_name([*own, *(each for some in offered for each in some)])
 
 
 def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:

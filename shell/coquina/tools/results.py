@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from coquina.maybe_json import json_or_none
 from coquina.tools.plain_data import plain
 from coquina.tools.protocol import ToolError
 from coquina_privacy import Masked, Session
@@ -81,7 +82,4 @@ def error_text(error: BaseException) -> str:
 def _as_json(text: str) -> object:
     if len(text) > MAX_RESULT_CHARACTERS or not text.lstrip().startswith(("{", "[")):
         return None
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+    return json_or_none(text)

@@ -21,7 +21,6 @@ from coquina.outcome import ToolUse
 from coquina.results.lenient_json import loads
 from coquina.results.replies import InvalidReply, decoded
 from coquina.tools.approval import ApprovalRequest, Approver, is_approved, summary_of
-from coquina.tools.pool import Usable, by_name
 from coquina.tools.protocol import Tool, ToolContext, ToolError
 from coquina.tools.results import Written, error_text, written
 from coquina_privacy import Masked, PlaceholderError
@@ -46,14 +45,6 @@ class _Round:
         return [replace(state, call_id=call.id) for call, state in pairs]
 
 
-async def listed(tools: Sequence[Usable]) -> dict[str, Tool]:
-    """Ask each source for its tools. Raises `ToolError` if one cannot say."""
-    sources = [each for each in tools if not isinstance(each, Tool)]
-    offered = await asyncio.gather(*(source.tools() for source in sources)) if sources else []
-    own = [each for each in tools if isinstance(each, Tool)]
-    return by_name([*own, *(each for some in offered for each in some)])
-
-
 class Toolbox:
     def __init__(
         self,
@@ -68,17 +59,18 @@ class Toolbox:
     ) -> None:
         self.uses: list[ToolUse] = []
         self._context, self._session, self._tools = context, question.session, tools
+        self._question = question
         self._max_steps, self._approver, self._emit = max_steps, approver, emit
         self._given = ToolContext(
             context.client, context.user, context.request_id, services, (context, question)
         )
-        self._one_question = asyncio.Lock()
+        self._one_approval_at_a_time = asyncio.Lock()
         self._steps = 0
         self._round: _Round | None = None
         self._results: dict[tuple[str, str], Message] = {}
 
     def specs(self) -> tuple[ToolSpec, ...]:
-        has_numbers = any(not any(map(str.isalpha, value)) for _, value in self._session.values())
+        has_numbers = self._question.has_masked_numbers()
         return tuple(
             ToolSpec(each.name, each.description, each.parameters(has_numbers))
             for each in self._tools.values()
@@ -169,7 +161,7 @@ class Toolbox:
 
     async def _is_approved(self, use: ToolUse) -> bool:
         summary = summary_of(use.name, use.arguments, self._session)
-        async with self._one_question:
+        async with self._one_approval_at_a_time:
             request = ApprovalRequest(use.name, use.arguments, summary, self._given)
             return await is_approved(self._approver, request)
 

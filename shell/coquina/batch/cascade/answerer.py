@@ -15,8 +15,8 @@ from coquina.batch.cascade.plan import FAILED, Verdict, can_save, rounds
 from coquina.batch.cascade.report import CascadeReport, estimated
 from coquina.batch.journal import Journal
 from coquina.batch.worker import Worker
+from coquina.logs import log
 from coquina.loop.context import RunContext
-from coquina.loop.gateway import log
 from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.models.embedded.student import Halves, Student, anchors, meanings

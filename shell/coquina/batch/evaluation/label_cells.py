@@ -7,6 +7,7 @@ from decimal import Decimal
 from more_itertools import map_reduce
 
 from coquina.batch.result_columns import LABEL_SEPARATOR
+from coquina.loop.items import is_missing
 from coquina.results.conform import Choices
 
 Written = str | Iterable[str] | None
@@ -15,9 +16,7 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)?")
 
 
 def is_blank(value: object) -> bool:
-    # A data frame marks a missing cell with NaN, which differs from itself.
-    is_missing = value is None or (isinstance(value, float) and value != value)
-    return is_missing or (isinstance(value, str) and not value.strip())
+    return is_missing(value) or (isinstance(value, str) and not value.strip())
 
 
 def names_in(written: Written, *, multi: bool) -> list[str]:

@@ -2,6 +2,8 @@
 
 import math
 
+from coquina.batch.coin import chance_of_at_least
+
 _Z_95 = 1.959964
 
 
@@ -15,8 +17,4 @@ def wilson_interval(correct: int, total: int) -> tuple[float, float]:
 
 def sign_test(wins: int, losses: int) -> float:
     """The exact chance that a fair coin gives a split at least this uneven, either way."""
-    tosses, ways, tail = wins + losses, 1, 0
-    for heads in range(min(wins, losses) + 1):
-        tail += ways
-        ways = ways * (tosses - heads) // (heads + 1)
-    return min(1.0, 2 * tail / (1 << tosses))
+    return min(1.0, 2 * chance_of_at_least(max(wins, losses), min(wins, losses)))

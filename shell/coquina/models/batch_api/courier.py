@@ -5,7 +5,6 @@ Each step is recorded before the next begins, so that a later process can pick u
 
 import asyncio
 import json
-import logging
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,13 +14,12 @@ from typing import Any
 
 from more_itertools import constrained_batches
 
+from coquina.logs import log
 from coquina.models.batch_api import remote
 from coquina.models.batch_api.records import Batch, Item, Records
 from coquina.models.batch_api.remote import Remote, Url, persist
 from coquina.models.batch_api.results import ENDED, lines_by_id, settle
 from coquina.models.protocol import ModelError
-
-log = logging.getLogger("coquina")
 
 
 @dataclass(repr=False, eq=False)

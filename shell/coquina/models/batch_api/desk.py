@@ -1,7 +1,6 @@
 """Serves the requests of a run: from the records, from a batch under way, or by a new batch."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,14 +9,13 @@ from time import monotonic
 from typing import Any
 
 from coquina.errors import FailureKind
+from coquina.logs import log
 from coquina.models.batch_api.courier import Courier, Line, within_limits
 from coquina.models.batch_api.packs import Pack
 from coquina.models.batch_api.plan import plan, renewed, response
 from coquina.models.batch_api.records import Batch, Item, Records
 from coquina.models.batch_api.remote import PASSING
 from coquina.models.protocol import ModelError, Reply, Request
-
-log = logging.getLogger("coquina")
 
 _WAITING = "The item is waiting in a batch at the provider. Run the same job again later."
 # Until then, a batch with no id may be one that another process is still submitting.

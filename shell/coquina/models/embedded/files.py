@@ -1,8 +1,9 @@
 """Finding the model's two files, in a folder or on Hugging Face."""
 
-import logging
 from pathlib import Path
 from typing import NamedTuple
+
+from coquina.logs import waiting_log
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that an upstream change cannot alter anyone's labels.
@@ -63,7 +64,7 @@ def _fetch(name: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
 
-    logging.getLogger("coquina.waiting").info("Downloading the embedded model, this once.")
+    waiting_log.info("Downloading the embedded model, this once.")
     # The hub reads its environment variable at import, which may be long past.
     constants.HF_HUB_DISABLE_TELEMETRY = True
     # With no network the download itself retries for minutes; this one request does not.

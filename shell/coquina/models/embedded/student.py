@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coquina.models.embedded.encoder import Encoder
 from coquina.models.embedded.kernel import KernelRidge
-from coquina.models.embedded.model import Progress
+from coquina.models.embedded.model import Progress, ignore_progress
 from coquina.models.embedded.reading import gist, read
 from coquina.models.embedded.study import anchor
 from coquina.models.embedded.vectors import Floats, Indices, blocks, unit
@@ -37,7 +37,7 @@ def meanings(encoder: Encoder, texts: Sequence[str], progress: Progress) -> Halv
 
 
 def anchors(encoder: Encoder, labels: Mapping[str, str]) -> Floats:
-    return np.array([anchor(encoder, *label, lambda _: None) for label in labels.items()])
+    return np.array([anchor(encoder, *label, ignore_progress) for label in labels.items()])
 
 
 class Student:

@@ -9,7 +9,7 @@ from typing import Protocol
 from coquina.errors import ConfigurationError
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext
-from coquina.tools.ready.rows import check_positive
+from coquina.tools.ready.limits import check_positive
 
 Value = str | int | float | bool | None
 Rows = tuple[list[dict[str, object]], bool]

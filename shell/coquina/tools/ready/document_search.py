@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
-from coquina.tools.ready.files import MOST_SKIPPED
+from coquina.tools.ready.limits import MOST_SKIPPED, check_positive
 from coquina.tools.ready.root import Folder, Root, folder_finder
-from coquina.tools.ready.rows import check_positive, first
+from coquina.tools.ready.rows import first
 
 if TYPE_CHECKING:
     from coquina.models.embedded import LocalModel

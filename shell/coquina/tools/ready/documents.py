@@ -6,8 +6,9 @@ from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
 from coquina.tools.ready.contents import document_text, reading
 from coquina.tools.ready.cutting import page_of, whole_or_omitted
+from coquina.tools.ready.limits import check_positive
 from coquina.tools.ready.root import Root, folder_finder
-from coquina.tools.ready.rows import check_positive, first, keyed
+from coquina.tools.ready.rows import first, keyed
 
 
 def read_table(

@@ -8,10 +8,9 @@ from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
 from coquina.tools.ready.contents import plain_text
 from coquina.tools.ready.cutting import LINE, page_of, split, whole_or_omitted
+from coquina.tools.ready.limits import MOST_SKIPPED, check_positive
 from coquina.tools.ready.root import Root, folder_finder
-from coquina.tools.ready.rows import check_positive, first
-
-MOST_SKIPPED = 20
+from coquina.tools.ready.rows import first
 
 
 def read_file(root: Root, *, name: str = "read_file", hidden: bool = False) -> Tool:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from coquina.errors import ConfigurationError
 from coquina.tools.protocol import ToolError
 from coquina.tools.ready.cutting import MOST_CHARACTERS
 
@@ -12,12 +11,6 @@ T = TypeVar("T")
 
 BINARY = "[binary data]"
 _MOST_IN_A_RESULT = 80_000
-
-
-def check_positive(**limits: float) -> None:
-    for name, limit in limits.items():
-        if not limit > 0:
-            raise ConfigurationError(f"A tool's `{name}` must be more than 0.")
 
 
 def first(items: Iterable[T], most: int) -> tuple[list[T], bool]:

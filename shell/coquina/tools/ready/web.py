@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from coquina.errors import ConfigurationError
+from coquina.maybe_json import json_or_none
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolError
 from coquina.tools.ready.cutting import page_of
-from coquina.tools.ready.rows import BINARY, check_positive
+from coquina.tools.ready.limits import check_positive
+from coquina.tools.ready.rows import BINARY
 
 if TYPE_CHECKING:
     from coquina.tools.ready.fetching import Fetched
@@ -61,7 +61,8 @@ def http(
         """
         if (method := method.upper()) not in allowed:
             raise ToolError(f"The allowed methods are {', '.join(allowed)}.")
-        if body is not None if method == "GET" else page != 1:
+        is_get = method == "GET"
+        if (is_get and body is not None) or (not is_get and page != 1):
             raise ToolError("GET takes no body, and only GET has pages.")
         fetched = await fetch(hosts, method, url, query or {}, body, max_bytes)
         content = await asyncio.to_thread(_content, fetched, hosts, page)
@@ -98,7 +99,5 @@ def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
             return BINARY
     text = hosts.scrubbed(html_text(text).strip() if "html" in kind else text)
     # Whatever it is labelled, since keys are the cues for masking.
-    with suppress(ValueError, RecursionError):
-        if isinstance(data := json.loads(text), dict | list):
-            return data
-    return page_of(text, page)
+    data = json_or_none(text)
+    return data if isinstance(data, dict | list) else page_of(text, page)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
+from coquina.tools.ready.limits import check_positive
 from coquina.tools.ready.root import Root, folder_finder
-from coquina.tools.ready.rows import check_positive
 
 
 def write_file(
