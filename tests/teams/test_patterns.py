@@ -283,6 +283,17 @@ def test_routing_by_name_and_an_outage_that_is_not_a_poor_match(desk):
         Sequential(*desk).run_sync("Hello", to="billing")
 
 
+def test_blank_keywords_win_no_request(desk):
+    router = Router(*desk, agent("blank", keywords=["", " "]), by="keywords")
+    assert router.run_sync("Hello, there. Hello!").failure.kind == "no_route"
+
+
+@pytest.mark.parametrize("attribute", ["keywords", "capabilities"])
+def test_a_router_refuses_a_text_where_a_list_belongs(desk, attribute):
+    with pytest.raises(ConfigurationError, match=f"`{attribute}` of legal"):
+        Router(*desk, agent("legal", **{attribute: "a lawsuit"}), by="keywords")
+
+
 def test_keep_going_never_skips_a_check_or_answers_with_the_input():
     def status(*steps, **options):
         return Sequential(*steps, keep_going=True, **options).run_sync("x", pass_gates=True).status

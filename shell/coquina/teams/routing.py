@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import Emit
+from coquina.keywords import keyword_pattern
 from coquina.loop.items import as_text
 from coquina.models import LocalModel
 from coquina.models.specs import AnyModel, resolve_model
@@ -83,10 +84,14 @@ class _Chooser:
     ) -> None:
         self._min_confidence, self._default = min_confidence, default
         works = {name: step.work for name, step in members.items()}
-        able = {name: list(getattr(work, "capabilities", ())) for name, work in works.items()}
+        able = {name: _listed(step, "capabilities") for name, step in members.items()}
         about = {name: described(work) for name, work in works.items()}
-        own = {name: getattr(work, "keywords", ()) for name, work in works.items()}
-        self._keywords = {n: _any_of(words) for n, words in own.items() if words and by != "model"}
+        self._keywords = {
+            name: pattern
+            for name, step in members.items()
+            if by != "model"
+            and (pattern := keyword_pattern(_listed(step, "keywords"), plurals=True))
+        }
         texts = {name: " ".join([name, about[name], *able[name]]) for name in works}
         self._stems = {} if by == "model" else _telling_stems(texts)
         self._classifier: Classifier | None = None
@@ -123,11 +128,11 @@ class _Chooser:
         return replace(outcome, value=name, failure=None if name else _POOR_MATCH, review_reason="")
 
 
-def _any_of(keywords: Sequence[str]) -> re.Pattern[str]:
-    spelt = (
-        r"\s+".join(map(re.escape, keyword.split())) for keyword in keywords if keyword.strip()
-    )
-    return re.compile(rf"(?<!\w)(?:{'|'.join(spelt)})(?:s|es)?(?!\w)", re.IGNORECASE)
+def _listed(step: Step, attribute: str) -> list[str]:
+    # A bare text would be read letter by letter.
+    if isinstance(texts := getattr(step.work, attribute, None) or (), str):
+        raise ConfigurationError(f"The `{attribute}` of {step.name} must be a list of texts.")
+    return list(texts)
 
 
 def _stems(text: str) -> set[str]:
