@@ -4,6 +4,7 @@ import pytest
 
 from coquina.batch.decisions import Decisions
 from coquina.cli.state import State
+from coquina.tables import read_table
 from coquina_prompts import SqlPrompts
 from simulator import completion, error
 from support import LABELS, coquina
@@ -149,3 +150,27 @@ def test_a_decision_on_a_scored_row_is_neither_answer_nor_example(run, provider)
     assert (figures["accuracy"], figures["examples_left_out"]) == (0.75, 1)
     assert "an unscored ticket" in provider.calls[0].system
     assert "will not load" not in provider.calls[0].system
+
+
+@pytest.mark.parametrize("slip", ["other.", "\uff4f\uff54\uff48\uff45\uff52"])
+def test_a_slip_in_the_label_column_does_not_become_a_label(run, known, slip):
+    known.write_text(f"{KNOWN}other things,{slip},acme\n", encoding="utf-8")
+    ran = run()
+    assert (ran.returncode, "data rows 5 and 6" in ran.stderr) == (2, True)
+
+
+def test_a_dry_run_shows_both_sides_and_leaves_no_state(run, provider):
+    ran = run("--dry-run", "--against-model", "openai:old", "--cascade", "0.98")
+    assert [json.loads(line)["model"] for line in ran.stdout.splitlines()] == ["sim", "old"]
+    assert (ran.returncode, provider.calls, State().has_vault()) == (0, [], False)
+
+
+@pytest.mark.parametrize("name", ["scored.csv", "scored.xlsx"])
+def test_the_scored_rows_are_written_beside_their_true_labels(run, known, name):
+    ran = run("-o", name, "--tokenise", "text", "--json")
+    assert json.loads(ran.stdout)["accuracy"] == 0.75
+    with read_table(known.with_name(name)) as table:
+        rows = [dict(zip(table.header, row, strict=True)) for row in table.rows()]
+    assert (rows[2]["label"], rows[2]["coquina_label"], len(rows)) == ("technical", "Billing", 4)
+    assert "EMAIL_" in rows[0]["text"]
+    assert (run("-o", known).returncode, known.read_text()) == (2, KNOWN)

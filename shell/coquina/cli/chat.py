@@ -11,6 +11,7 @@ from typer import Option
 from coquina.agent import Agent, TurnOptions
 from coquina.cli import options
 from coquina.cli.live import LiveText, ask_approval
+from coquina.cli.origin import make_ready
 from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say
@@ -19,6 +20,7 @@ from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.declared import load_agent
 from coquina.errors import ConfigurationError
+from coquina.teams.loading import is_team
 
 _LEAVING = ("/exit", "/quit")
 
@@ -37,8 +39,11 @@ def chat(
     allow: options.Allow = None,
     ner: options.Ner = False,
     budget: options.Dollars = None,
+    timeout: options.Timeout = None,
 ) -> None:
     """Talk to an agent that is declared in files. Each line is a turn; /exit or Ctrl-D ends it."""
+    if is_team(folder):
+        raise ConfigurationError(f"{folder} is a team, so it cannot talk. Use `coquina run`.")
     masker, vault = options.make_masker(keep, allow, ner), State().vault()
     agent = load_agent(
         folder,
@@ -51,6 +56,7 @@ def chat(
     )
     if not isinstance(agent, Agent):
         raise ConfigurationError(f"{folder} has labels, so it cannot talk. Use `coquina run`.")
+    make_ready(agent, client, timeout)
     conversation = conversation or uuid.uuid4().hex[:8]
     say(f"To come back to this, add: --conversation {conversation}")
     with Meter(vault) as meter:

@@ -8,7 +8,7 @@ from typing import Any
 
 from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling
-from coquina.cli.terminal import counted, progress_bar, say
+from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
 from coquina.cost.estimates import expected_usage
 from coquina.cost.prices import dollars, prices_of
@@ -58,7 +58,7 @@ def stand_in(batches: Batches | None, model: AnyModel, client: str | None) -> An
     return model if isinstance(model, LocalModel) else _Printer(model, price_factor)
 
 
-def dry_run(job: Labelling, budget: Budget | None) -> None:
+def show_requests(job: Labelling, budget: Budget | None) -> None:
     printers = [model for model in job.stand_ins.values() if isinstance(model, _Printer)]
     for client, model in job.stand_ins.items():
         if isinstance(model, LocalModel):
@@ -67,11 +67,7 @@ def dry_run(job: Labelling, budget: Budget | None) -> None:
         say(f"Dry run: nothing would be sent. {_STAYS_HERE.message}")
         return
     # On a terminal, the requests themselves show that it is at work.
-    bar = (
-        nullcontext(lambda done: None)
-        if sys.stdout.isatty()
-        else progress_bar("Masking", len(job.table))
-    )
+    bar = nullcontext(lambda done: None) if sys.stdout.isatty() else job.progress("Masking")
     with bar as report:
         failures = Counter(outcome.failure for _, outcome in job.rows(report))
     for printer in printers:

@@ -48,10 +48,14 @@ class JobSettings:
     allow: options.Allow = None
     ner: options.Ner = False
     fresh: options.Fresh = False
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print each request and the cost, and send nothing.")
+    ] = False
     pack_size: Annotated[int | None, Option(min=1, help="Most rows in a call.")] = None
     concurrency: Annotated[int | None, Option(min=1, help="Most calls at once.")] = None
     requests_per_minute: options.Pace = None
     tokens_per_minute: options.Pace = None
+    timeout: options.Timeout = None
     budget: options.Dollars = None
     encoding: options.Encoding = None
     separator: options.Separator = None

@@ -12,13 +12,16 @@ from coquina.batch.classifier import Classifier
 from coquina.batch.decisions import Decisions
 from coquina.batch.journal import Journal
 from coquina.cli import options
+from coquina.cli.batch_api import Batches
+from coquina.cli.dry_run import stand_in
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.labelling import Labelling
 from coquina.cli.preflight import StandIn, preflight
 from coquina.cli.prompt_stores import Pinned, open_store
 from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.state import State
-from coquina.cli.terminal import announcing
+from coquina.cli.terminal import announcing, say
+from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
@@ -28,6 +31,8 @@ from coquina_prompts import PromptSource
 if TYPE_CHECKING:
     from coquina.tables.documents import Ocr
     from coquina_privacy import Vault
+
+_LIMITS = ("requests_per_minute", "tokens_per_minute", "timeout")
 
 
 class JobInput:
@@ -41,6 +46,10 @@ class JobInput:
         if settings.decided_examples and settings.client_column:
             raise ConfigurationError(
                 "--decided-examples would show one client's rows to another. Use it with --client."
+            )
+        if settings.dry_run and settings.ocr == "azure":
+            raise ConfigurationError(
+                "--ocr azure uploads pages, and --dry-run sends nothing. Drop one."
             )
         self.settings, self.state = settings, State()
         self.masker = options.make_masker(settings.keep, settings.allow, settings.ner)
@@ -99,6 +108,14 @@ class JobSetup(JobInput):
             **dict[str, Any](multi=settings.multi),
         )
         self._classifier()
+        if settings.dry_run and settings.cascade:
+            say("The cascade chooses rows by their answers, so this shows the job without it.")
+            self._classifier = partial(self._classifier, cascade=None)
+
+    def vault(self) -> Vault | None:
+        """A dry run reads a vault that is there, and makes none."""
+        is_spared = self.settings.dry_run and not self.state.has_vault()
+        return None if is_spared else self.state.vault()
 
     def job(
         self,
@@ -106,10 +123,13 @@ class JobSetup(JobInput):
         columns: list[int],
         vault: Vault | None,
         meter: Meter,
-        stand_in: StandIn | None = None,
+        *,
+        tokenise: Sequence[str] | None = None,
+        batches: Batches | None = None,
     ) -> Labelling:
         """Check each client's prompt and model, and announce them."""
         given = self.settings
+        private = [table.column(name) for name in tokenise or ()]
         by_column = table.column(given.client_column) if given.client_column else None
         classifier = self._classifier(
             examples=self._examples + self._decided_examples(vault),
@@ -119,8 +139,16 @@ class JobSetup(JobInput):
         )
         variables = options.assignments(given.var, "--var")
         job = Labelling(classifier, table, columns, given.client, by_column, variables)
-        pace = {name: getattr(given, name) for name in ("requests_per_minute", "tokens_per_minute")}
-        preflight(job, self._store, pace=pace, budget=self.budget, stand_in=stand_in)
+        swap: StandIn | None = batches.stand_in if batches else None
+        if given.dry_run:
+            swap = partial(stand_in, batches)
+        limits = {name: getattr(given, name) for name in _LIMITS}
+        preflight(job, self._store, limits=limits, budget=self.budget, stand_in=swap)
+        if vault and not given.dry_run:
+            job.budget = self.budget
+            if private:
+                finder = self.masker.without_exceptions()
+                job.tokens = TokenColumns(vault, finder, table.header, private, columns)
         return job
 
     def _decided_examples(self, vault: Vault | None) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
@@ -15,6 +15,7 @@ from coquina.background import run_blocking
 from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
 from coquina.cli.row_cells import client_in, text_of
+from coquina.cli.terminal import progress_bar
 from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
@@ -63,6 +64,12 @@ class Labelling:
 
     def refuse(self, client: str | None, error: ConfigurationError) -> None:
         self.refused[client] = Failure(FailureKind.BAD_REQUEST, f"Client {client}: {error}")
+
+    def progress(self, title: str) -> AbstractContextManager[Report]:
+        # A cascade answers nothing while it learns, and most rows at once when it has.
+        if self.classifier.cascade:
+            return progress_bar(f"{title} and learning", len(self.table), is_steady=False)
+        return progress_bar(title, len(self.table))
 
     def rows(self, report: Report) -> Labelled:
         return self._one_client(report) if self.client_column is None else self._mixed(report)

@@ -81,6 +81,10 @@ Ner = Annotated[
     bool, Option("--ner", help="Also find names with a transformer: slower, with fewer leaks.")
 ]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+Tokenise = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Write tokens in place of this column's personal data."),
+]
 Fresh = Annotated[bool, Option("--fresh", help="Ask again, whatever the journal holds.")]
 Prompts = Annotated[
     str | None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from coquina.batch.classifier import Classifier
 from coquina.batch.journal import Journal
+from coquina.cli.limits import set_limits
 from coquina.cli.live import ask_approval
 from coquina.cli.options import make_masker
 from coquina.credentials import Credentials
@@ -51,20 +52,6 @@ class Origin:
     def team(self, vault: Vault | None) -> Team:
         return load_team(self.folder, self.model, runs=Runs(vault), **self._options(vault))
 
-    def checked_team(self, vault: Vault, client: str | None) -> Team:
-        """Find a missing model or key now, and not after some steps or a person's decision."""
-        team = self.team(vault)
-        works: list[object] = [team]
-        while works:
-            work = works.pop()
-            if isinstance(work, Team):
-                works += [getattr(step, "work", None) for step in work.graph.steps.values()]
-            elif isinstance(work, Shell) and (
-                check := getattr(work.model_for(client), "check", None)
-            ):
-                check()
-        return team
-
     def _options(self, vault: Vault | None) -> LoadOptions:
         return LoadOptions(
             masker=make_masker(self.keep, self.allow, self.ner),
@@ -73,3 +60,14 @@ class Origin:
             tool_pool=self.tools,
             approve=ask_approval,
         )
+
+
+def make_ready(work: object, client: str | None, timeout: float | None) -> None:
+    """Set each model's timeout, and find a missing key now and not after some steps."""
+    if isinstance(work, Team):
+        for step in work.graph.steps.values():
+            make_ready(getattr(step, "work", None), client, timeout)
+    elif isinstance(work, Shell):
+        set_limits(model := work.model_for(client), timeout=timeout)
+        if check := getattr(model, "check", None):
+            check()

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from coquina.batch.classifier import Classifier
 from coquina.cli.labelling import Labelling
+from coquina.cli.limits import set_limits
 from coquina.cli.prompt_stores import Pinned
 from coquina.cli.terminal import say
 from coquina.cost import Budget
-from coquina.credentials import members_of
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel, Model
 from coquina.models.specs import AnyModel
@@ -23,7 +23,7 @@ def preflight(
     job: Labelling,
     store: Pinned | None,
     *,
-    pace: dict[str, float | None],
+    limits: dict[str, float | None],
     budget: Budget | None,
     stand_in: StandIn | None,
 ) -> None:
@@ -41,8 +41,8 @@ def preflight(
             with suppress(PromptsUnavailable):
                 model = classifier.model_for(client)
                 lines[_model_line(model)] = None
+                set_limits(model, **limits)
                 if not isinstance(model, LocalModel):
-                    _set_pace(model, pace)
                     models.append(model)
                 if stand_in:
                     job.stand_ins[client] = stand_in(model, client)
@@ -63,13 +63,6 @@ def preflight(
         )
     for line in lines:
         say(line)
-
-
-def _set_pace(model: Model, pace: dict[str, float | None]) -> None:
-    for member in members_of(model):
-        for name, limit in pace.items():
-            if limit is not None:
-                setattr(member, name, limit)
 
 
 def _prompt_line(classifier: Classifier, prompt: Prompt | None) -> str:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from coquina.batch.classifier import Classifier
 from coquina.batch.result_columns import status_of
 from coquina.cli import options
-from coquina.cli.origin import Origin
+from coquina.cli.origin import Origin, make_ready
 from coquina.cli.runs import AsJson, follow, show_value
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
@@ -34,6 +34,7 @@ def run(
     ner: options.Ner = False,
     fresh: options.Fresh = False,
     budget: options.Dollars = None,
+    timeout: options.Timeout = None,
     to: Annotated[
         str | None, Option(metavar="AGENT", help="For a router: skip routing, and use this agent.")
     ] = None,
@@ -52,11 +53,11 @@ def run(
     item, vault = read_text("-") if text == "-" else text, State().vault()
     variables = options.assignments(var, "--var")
     if is_team(folder):
-        team = origin.checked_team(vault, client)
+        make_ready(team := origin.team(vault), client, timeout)
         how = {"client": client, "user": user, "variables": variables, "budget": budget, "to": to}
         follow(team.run_sync, item, vault, as_json, origin=asdict(origin), **how)
         return
-    agent = origin.agent(vault)
+    make_ready(agent := origin.agent(vault), client, timeout)
     with Meter(vault) as meter:
         given = RunOptions(
             client=client, user=user, variables=variables, meter=meter, budget=budget

@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from coquina.cli import options
-from coquina.cli.origin import Origin
+from coquina.cli.origin import Origin, make_ready
 from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
@@ -62,9 +62,10 @@ def _deciding(approved: bool, summary: str) -> Callable[..., None]:
         gate: AtGate = None,
         client: options.Client = None,
         model: options.Model = None,
+        timeout: options.Timeout = None,
         as_json: AsJson = False,
     ) -> None:
-        team, vault, client = _reopened(run_id, client, model)
+        team, vault, client = _reopened(run_id, client, model, timeout)
         decide = partial(team.decide_sync, approved=approved, note=note, gate=gate)
         follow(decide, run_id, vault, as_json, client=client)
 
@@ -80,10 +81,11 @@ def resume(
     run_id: RunId,
     client: options.Client = None,
     model: options.Model = None,
+    timeout: options.Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Go on with a run that was interrupted or failed, without repeating its finished steps."""
-    team, vault, client = _reopened(run_id, client, model)
+    team, vault, client = _reopened(run_id, client, model, timeout)
     follow(team.resume_sync, run_id, vault, as_json, client=client)
 
 
@@ -127,10 +129,19 @@ def show_value(value: object) -> None:
 
 
 def _owner(runs: Runs, run_id: str, client: str | None) -> str | None:
-    return client or next((name for name in runs.clients() if runs.find(run_id, name)), None)
+    for name in [client] if client else runs.clients():
+        if runs.find(run_id, name):
+            return name
+    whose = f" of client {client}" if client else ""
+    raise ConfigurationError(
+        f"There is no run {run_id}{whose}. Only a team's runs are kept, until they are erased. "
+        "`coquina status` lists those that wait."
+    )
 
 
-def _reopened(run_id: str, client: str | None, model: str | None) -> tuple[Team, Vault, str | None]:
+def _reopened(
+    run_id: str, client: str | None, model: str | None, timeout: float | None
+) -> tuple[Team, Vault, str | None]:
     runs = Runs(vault := State().existing_vault())
     client = _owner(runs, run_id, client)
     if not isinstance(kept := runs.load(run_id, client)["origin"], dict) or "folder" not in kept:
@@ -138,7 +149,9 @@ def _reopened(run_id: str, client: str | None, model: str | None) -> tuple[Team,
             f"Run {run_id} was started from Python, so its team must go on there."
         )
     origin = Origin(**kept)
-    return replace(origin, model=model or origin.model).checked_team(vault, client), vault, client
+    team = replace(origin, model=model or origin.model).team(vault)
+    make_ready(team, client, timeout)
+    return team, vault, client
 
 
 def _line(step: StepResult) -> str:

@@ -78,16 +78,26 @@ def announcing(work: str) -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the number done. Only a terminal gets the bar."""
+def progress_bar(
+    title: str, total: int, *, is_steady: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number done. Only a terminal gets the bar.
+
+    Work that is not steady shows a spinner and the time spent, since no time left can be told.
+    """
     if not sys.stderr.isatty():
         yield lambda done: None
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
 
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    name, filled = progress.TextColumn(title), progress.BarColumn()
+    if is_steady:
+        columns = [name, filled, progress.TaskProgressColumn(), progress.TimeRemainingColumn()]
+    else:
+        columns = [progress.SpinnerColumn(), name, filled, progress.TimeElapsedColumn()]
+    columns.append(progress.MofNCompleteColumn())
     console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total)
         yield lambda done: bar.update(task, completed=done)

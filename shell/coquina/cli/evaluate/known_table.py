@@ -1,5 +1,6 @@
 """The rows of a table that can be scored, and their true labels."""
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -29,7 +30,7 @@ class _Excerpt(Table):
 
 
 class KnownTable:
-    """`table` has the scored rows with their label cells emptied, so no job can read them.
+    """`table` has the scored rows. Its label column is never one of the text `columns`.
 
     `settings` are those given, with labels from the label column if they name none.
     """
@@ -41,8 +42,8 @@ class KnownTable:
             label = whole.column(label_column)
             rows = list(whole.rows())
         cells = [row[label] for row in rows]
-        rows = [[*row[:label], "", *row[label + 1 :]] for row in rows]
-        self.columns = choose_columns(_Excerpt(whole, rows), settings.column or ())
+        unlabelled = [[*row[:label], "", *row[label + 1 :]] for row in rows]
+        self.columns = choose_columns(_Excerpt(whole, unlabelled), settings.column or ())
         clients = [whole.column(settings.client_column)] if settings.client_column else []
         if label in self.columns + clients:
             raise ConfigurationError(
@@ -74,11 +75,21 @@ class KnownTable:
     def _labels(self, multi: bool, masker: Masker) -> str:
         """Return the column's labels as --labels takes them."""
         found: dict[str, str] = {}
+        first_rows: dict[str, int] = {}
         for number, cell in self.cells.items():
             for name in names_in(cell, multi=multi):
                 if fold(name) in found:
                     continue
                 found[fold(name)] = name
+                # A slip of the keyboard would become a label, and lower the score unseen.
+                bare = fold(unicodedata.normalize("NFKC", name).rstrip(".:;!? "))
+                if bare in first_rows:
+                    raise ConfigurationError(
+                        f"{self.table.name}, data rows {first_rows[bare]} and {number}: the labels "
+                        "differ only in a closing mark or in how their letters are encoded. Make "
+                        "them agree, or give --labels."
+                    )
+                first_rows[bare] = number
                 # Labels are sent and reported as written, so a column of text must not pass.
                 if "," in name or is_sentence(name) or masker.find(name):
                     raise ConfigurationError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from typing import Any
 
 from coquina.batch.evaluation import Evaluation
 from coquina.batch.evaluation.blinding import blinded
@@ -10,11 +11,13 @@ from coquina.batch.evaluation.running import models_of
 from coquina.batch.evaluation.truth import TruthReader
 from coquina.cli.evaluate.known_table import KnownTable
 from coquina.cli.job_setup import JobSetup
+from coquina.cli.outputs.ledger import Ledger
+from coquina.cli.outputs.writing import write_labelled
 from coquina.cli.row_cells import text_of
-from coquina.cli.terminal import progress_bar
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel
+from coquina.outcome import Outcome
 from coquina_prompts import PromptsUnavailable
 
 _UNCHECKED = ("(unknown)",)
@@ -23,11 +26,19 @@ _UNCHECKED = ("(unknown)",)
 class Side:
     """Making one checks its prompts and models, and sends nothing."""
 
-    def __init__(self, setup: JobSetup, known: KnownTable, *, compares_packs: bool) -> None:
+    def __init__(
+        self,
+        setup: JobSetup,
+        known: KnownTable,
+        *,
+        compares_packs: bool,
+        tokenise: Sequence[str] | None = None,
+    ) -> None:
         self.setup, self._known = setup, known
-        vault = setup.state.vault()
+        self._vault = vault = setup.vault()
         self._meter = Meter(vault)
-        self.job = job = setup.job(known.table, known.columns, vault, self._meter)
+        job = setup.job(known.table, known.columns, vault, self._meter, tokenise=tokenise)
+        self.job = job
         job.classifier, self._left_out = blinded(
             job.classifier, known.texts(), compares_packs=compares_packs
         )
@@ -56,13 +67,11 @@ class Side:
             rows.append(KnownRow(number, text_of(row, job.columns), truth))
         return rows
 
-    def run(self, truth: Sequence[KnownRow], described: Sequence[str] = ()) -> Evaluation:
-        with (
-            self._meter,
-            progress_bar("Scoring", len(truth)) as report,
-            closing(self.job.rows(report)) as labelled,
-        ):
-            outcomes = [outcome for _, outcome in labelled]
+    def run(
+        self, truth: Sequence[KnownRow], described: Sequence[str] = (), *, output: str | None = None
+    ) -> Evaluation:
+        with self._meter:
+            outcomes = self._outcomes(output)
         size = self.setup.settings.pack_size
         return Evaluation(
             name=", ".join([models_of(outcomes), *described, *[f"packs of {size}"] * bool(size)]),
@@ -74,3 +83,11 @@ class Side:
             usage=self._meter.usage,
             cost=self._meter.cost,
         )
+
+    def _outcomes(self, output: str | None) -> list[Outcome[Any]]:
+        if output and self._vault:
+            found: list[Outcome[Any]] = []
+            write_labelled(self.job, output, Ledger(self._vault), lambda one, _: found.append(one))
+            return found
+        with self.job.progress("Scoring") as report, closing(self.job.rows(report)) as labelled:
+            return [outcome for _, outcome in labelled]

@@ -1,7 +1,7 @@
 """Runs a job into its output file."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
@@ -11,16 +11,21 @@ from coquina.cli.labelling import Labelling, Row
 from coquina.cli.outputs.guard import refuse_edited
 from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output
 from coquina.cli.row_cells import text_of
-from coquina.cli.summary import Summary
-from coquina.cli.terminal import progress_bar
 from coquina.errors import ConfigurationError
 from coquina.outcome import Outcome
 from coquina.tables import added_names, write_table
 from coquina_prompts import PromptsUnavailable
 
 
-def write_labelled(job: Labelling, output: str, ledger: Ledger, batches: Batches | None) -> Summary:
-    summary, table = Summary(by_client=job.client_column is not None), job.table
+def write_labelled(
+    job: Labelling,
+    output: str,
+    ledger: Ledger,
+    note: Callable[[Outcome[Any], str | None], None],
+    batches: Batches | None = None,
+) -> None:
+    """`note` is told each row's outcome and client, in order."""
+    table = job.table
     added = added_names(table.header, RESULT_COLUMNS)
     marks: defaultdict[str | None, Marks] = defaultdict(Marks)
     refuse_edited(output, ledger)
@@ -29,7 +34,7 @@ def write_labelled(job: Labelling, output: str, ledger: Ledger, batches: Batches
         # Standard output cannot be taken back, so it waits until there is something to write.
         opening = write_table(output, [*table.header, *added], like=table)
         writer = None if batches and output == "-" else stack.enter_context(opening)
-        report = stack.enter_context(progress_bar("Labelling", len(table)))
+        report = stack.enter_context(job.progress("Labelling"))
         labelled: Iterable[tuple[Row, Outcome[Any]]]
         labelled = stack.enter_context(closing(job.rows(report)))
         if batches:
@@ -40,7 +45,7 @@ def write_labelled(job: Labelling, output: str, ledger: Ledger, batches: Batches
             label, status, _, source, version, _ = cells = result_cells(outcome)
             writer.write(row, cells)
             marks[client].add(text_of(row, job.columns), Mark(label, status, source, version))
-            summary.add(outcome, client)
+            note(outcome, client)
         # Somebody may have saved edits while the job ran.
         refuse_edited(output, ledger)
     parts = []
@@ -49,7 +54,6 @@ def write_labelled(job: Labelling, output: str, ledger: Ledger, batches: Batches
         with suppress(ConfigurationError, PromptsUnavailable):
             parts.append((_described(job, client, added), own))
     ledger.record(output, parts)
-    return summary
 
 
 def _described(job: Labelling, client: str | None, added: list[str]) -> Output:
