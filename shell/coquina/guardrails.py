@@ -8,7 +8,7 @@ from coquina.errors import ConfigurationError
 from coquina.keywords import keyword_pattern
 from coquina.loop.checks import AskAgain, Block, Check, Rewrite
 from coquina.loop.items import as_text, content_of
-from coquina_privacy import Masker
+from coquina.loop.shortening import shortened
 from coquina_privacy.json_values import scalars
 
 __all__ = [
@@ -24,7 +24,6 @@ __all__ = [
 Action = Literal["block", "rewrite", "ask_again"]
 
 _REMOVED = "[removed]"
-_LONGEST_VALUE = 5_000
 
 
 def max_length(characters: int, *, then: Action = "block") -> Check:
@@ -34,18 +33,10 @@ def max_length(characters: int, *, then: Action = "block") -> Check:
     def check(value: object) -> Block | Rewrite | AskAgain | None:
         if len(text := as_text(value)) <= characters:
             return None
-        mended = _cut(text, characters) if then == "rewrite" else ""
+        mended = shortened(text, characters) if then == "rewrite" else ""
         return _verdict(then, value, mended, f"over {characters:,} characters")
 
     return check
-
-
-def _cut(text: str, characters: int) -> str:
-    words = re.match(r"(?s).*(?=\s)", text[: characters + 1])
-    end = words.end() if words else 0
-    # Half a card number or address might no longer be recognised and masked.
-    spans = Masker().find(text[: characters + _LONGEST_VALUE])
-    return text[: next((s.start for s in spans if s.start < end < s.end), end)].rstrip()
 
 
 def forbid_pattern(pattern: str | re.Pattern[str], *, then: Action = "block") -> Check:

@@ -113,3 +113,10 @@ def test_a_rewrite_does_not_unmask_a_value(check, text):
     model = ScriptedModel("Done.")
     assert Writer(model, input_checks=[check]).run_sync(text).ok
     assert "4111" not in model.requests[0].messages[-1].text
+
+
+def test_a_text_with_no_spaces_is_cut_at_the_limit():
+    model = ScriptedModel("Done.")
+    writer = Writer(model, input_checks=[max_length(6, then="rewrite")])
+    assert writer.run_sync("注文した商品がまだ届いていません").ok
+    assert model.requests[0].messages[-1].text == "注文した商品"

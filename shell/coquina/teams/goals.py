@@ -11,6 +11,7 @@ from coquina.background import call_plain_or_async, run_blocking
 from coquina.batch.agent import checked_items
 from coquina.loop.items import as_text
 from coquina.loop.options import checked_number
+from coquina.loop.shortening import shortened
 from coquina.loop.spending import as_budget
 from coquina.teams.graph import Graph
 from coquina.teams.members import is_agent, item_type, result_type
@@ -122,11 +123,7 @@ class Goal(Team):
 
     def _lessons(self, variables: Any, steps: Iterable[StepResult]) -> list[str]:
         given = (step.output for step in steps if step.name == self._checker.name and step.ok)
-        # One that is too long is cut at a space, where no name is left in half.
-        new = (judgement(output).lesson for output in given)
-        cut = (
-            x if len(x) < _LONGEST_LESSON else x[:_LONGEST_LESSON].rpartition(" ")[0] for x in new
-        )
+        cut = (shortened(judgement(output).lesson, _LONGEST_LESSON) for output in given)
         lessons = dict.fromkeys(filter(None, [*variables.get("lessons", ()), *cut]))
         return list(lessons)[-self._max_lessons :]
 
