@@ -54,6 +54,13 @@ def test_estimate_summary_and_report_agree(classify, provider):
     assert coquina("usage", "--since", "lately").returncode == 2
 
 
+def test_a_server_that_counts_no_tokens_is_not_said_to_lack_a_price(classify, provider):
+    provider.intercept = lambda call: (
+        completion({"answers": provider.entries(call)}) | {"usage": {}}
+    )
+    assert "unknown (no token counts from gpt-4o)" in coquina(*classify).stderr
+
+
 def test_an_unknown_model_is_never_shown_as_free(classify, provider):
     unknown = *classify, "--model", "openai:sim"
     refused = coquina(*unknown, "--budget", "5", "--client-column", "client")
