@@ -1,4 +1,6 @@
 import json
+import os
+import select
 import shutil
 import signal
 import subprocess
@@ -27,6 +29,12 @@ from coquina.teams import Runs, load_team
 outcome = load_team(sys.argv[1], runs=Runs(State().vault())).run_sync(sys.argv[2])
 print(outcome.run_id, outcome.status, flush=True)
 time.sleep(60)
+"""
+SLOW_TO_START = """
+import sys, coquina.cli.runs
+print(flush=True)
+sys.stdin.readline()
+coquina.cli.main()
 """
 
 
@@ -80,6 +88,42 @@ def test_a_rejection_that_is_killed_midway_is_resumed(server):
     code, done = run("resume", run_id)
     assert (code, done["output"], len(server.calls)) == (0, "Sorry.", 4)
     assert server.calls[-1].last_turn.endswith("No refund can be given. Too late.")
+
+
+@pytest.fixture
+def two_gates(server, tmp_path):
+    """The id of a run that waits at the first."""
+    shutil.copytree(DESK, tmp_path / "desk")
+    (tmp_path / "desk/refund/team.yaml").write_text("steps: [{gate: one}, sales, {gate: two}]")
+    in_order(server, Turn("Pay 900."))
+    return run("run", tmp_path / "desk/refund", TICKET)[1]["run_id"]
+
+
+def test_an_approval_that_loses_a_race_does_not_land_on_the_next_gate(two_gates):
+    program = [sys.executable, "-c", SLOW_TO_START, "approve", two_gates]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(program, text=True, **pipes) as slower:
+        slower.stdout.readline()
+        assert run("approve", two_gates)[1]["gate"] == "two"
+        assert "now waits at two. Nothing was changed" in slower.communicate("\n")[1]
+    assert run("approve", two_gates)[1]["status"] == "done"
+
+
+def test_at_a_terminal_a_later_gate_is_shown_before_it_is_approved(two_gates):
+    ours, theirs = pytest.importorskip("pty").openpty()
+    assert run("approve", two_gates)[0] == 3
+    for answer, code in ((b"n\n", 2), (b"y\n", 0)):
+        os.write(ours, b"y\n")  # Typed ahead, so it is no answer.
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        with subprocess.Popen(command("approve", two_gates), **streams) as process:
+            shown = b""
+            while b"[y/N]" not in shown:
+                assert select.select([ours], [], [], 60)[0], shown
+                shown += os.read(ours, 4096)
+            os.write(ours, answer)
+        assert (b"Pay 900." in shown, process.returncode) == (True, code)
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_the_graph_is_printed_without_a_model():

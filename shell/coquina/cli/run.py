@@ -11,7 +11,7 @@ from coquina.batch.classifier import Classifier
 from coquina.batch.result_columns import status_of
 from coquina.cli import options
 from coquina.cli.origin import Origin, make_ready
-from coquina.cli.runs import AsJson, follow, show_value
+from coquina.cli.runs import AsJson, follow, readable
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
 from coquina.cost import Meter
@@ -79,7 +79,7 @@ def run(
         }
         show(json.dumps(report))
     elif outcome:
-        show_value(outcome.value)
+        show(readable(outcome.value))
     if outcome.review_reason:
         say(f"Needs review: {outcome.review_reason}")
     if not outcome:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import shlex
+import sys
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,14 +15,18 @@ import typer
 from typer import Argument, Option
 
 from coquina.cli import options
+from coquina.cli.live import _drop_typed_ahead
 from coquina.cli.origin import Origin, make_ready
 from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
-from coquina.cli.terminal import complain, say, show
+from coquina.cli.terminal import agrees, complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
-from coquina.teams.values import as_data
+from coquina.teams.keeper import not_waiting
+from coquina.teams.results import visit_name
+from coquina.teams.runs import Data
+from coquina.teams.values import as_data, unpacked
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -29,6 +35,9 @@ AsJson = Annotated[bool, Option("--json", help="Print the whole outcome.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="The id that `coquina run` printed.")]
 Note = Annotated[str, Option(metavar="TEXT", help="Later steps can read it as {{GATE.note}}.")]
 AtGate = Annotated[str | None, Option(metavar="NAME", help="Only if it waits at this gate.")]
+
+# The imports up to here take a while, nearly all of it on the CPU.
+_TYPED_AT = time.time() - time.thread_time()
 
 
 def status(
@@ -65,9 +74,11 @@ def _deciding(approved: bool, summary: str) -> Callable[..., None]:
         timeout: options.Timeout = None,
         as_json: AsJson = False,
     ) -> None:
-        team, vault, client = _reopened(run_id, client, model, timeout)
+        team, vault, data = _reopened(run_id, client, model, timeout)
+        if gate is None:
+            gate = _gate_meant(data, command.__name__)
         decide = partial(team.decide_sync, approved=approved, note=note, gate=gate)
-        follow(decide, run_id, vault, as_json, client=client)
+        follow(decide, run_id, vault, as_json, client=data["client"])
 
     command.__name__, command.__doc__ = "approve" if approved else "reject", summary
     return command
@@ -85,8 +96,8 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with a run that was interrupted or failed, without repeating its finished steps."""
-    team, vault, client = _reopened(run_id, client, model, timeout)
-    follow(team.resume_sync, run_id, vault, as_json, client=client)
+    team, vault, data = _reopened(run_id, client, model, timeout)
+    follow(team.resume_sync, run_id, vault, as_json, client=data["client"])
 
 
 def cancel(run_id: RunId, client: options.Client = None, as_json: AsJson = False) -> None:
@@ -123,9 +134,30 @@ def follow(
     _report(outcome, as_json)
 
 
-def show_value(value: object) -> None:
+def readable(value: object) -> str:
     data = as_data(value)
-    show(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=2))
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=2)
+
+
+def _gate_meant(data: Data, verb: str) -> str:
+    """Once a gate is decided, a command that names none may be a late answer to that one."""
+    if data["status"] != "waiting":
+        raise not_waiting(data)
+    gate = visit_name(data["gate"])
+    if not data["shown"]:
+        return gate
+    moved = f"Run {data['id']} has had a decision already, and now waits at {gate}."
+    if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        pending = readable(unpacked(data["pending"]))
+        _drop_typed_ahead()
+        is_meant = agrees(f"{moved}\n\n{pending}\n\n{verb.capitalize()} this?")
+    else:
+        is_meant = data.get("stopped_at", 0) < _TYPED_AT
+    if not is_meant:
+        raise ConfigurationError(
+            f"{moved} Nothing was changed. See it with `coquina status {data['id']}`."
+        )
+    return gate
 
 
 def _owner(runs: Runs, run_id: str, client: str | None) -> str | None:
@@ -141,17 +173,18 @@ def _owner(runs: Runs, run_id: str, client: str | None) -> str | None:
 
 def _reopened(
     run_id: str, client: str | None, model: str | None, timeout: float | None
-) -> tuple[Team, Vault, str | None]:
+) -> tuple[Team, Vault, Data]:
     runs = Runs(vault := State().existing_vault())
     client = _owner(runs, run_id, client)
-    if not isinstance(kept := runs.load(run_id, client)["origin"], dict) or "folder" not in kept:
+    data = runs.load(run_id, client)
+    if not isinstance(kept := data["origin"], dict) or "folder" not in kept:
         raise ConfigurationError(
             f"Run {run_id} was started from Python, so its team must go on there."
         )
     origin = Origin(**kept)
     team = replace(origin, model=model or origin.model).team(vault)
     make_ready(team, client, timeout)
-    return team, vault, client
+    return team, vault, data
 
 
 def _line(step: StepResult) -> str:
@@ -166,7 +199,7 @@ def _report(outcome: TeamOutcome[Any], as_json: bool) -> None:
     if as_json:
         show(json.dumps(_as_json(outcome)))
     elif outcome or is_waiting:
-        show_value(outcome.pending if is_waiting else outcome.value)
+        show(readable(outcome.pending if is_waiting else outcome.value))
     if outcome.review_reason:
         say(f"Needs review: {outcome.review_reason}")
     if is_waiting:

@@ -132,6 +132,7 @@ class Keeper:
             "gate": gate,
             "pending": packed(outcome.pending),
             "lease": None,
+            "stopped_at": time.time(),
         }
         await self._save(run, ending)
         return not self._is_lost
