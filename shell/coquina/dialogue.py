@@ -10,6 +10,7 @@ from coquina.conversations.store import Conversation
 from coquina.conversations.transcript import latest, without_calls
 from coquina.errors import Failure, FailureKind
 from coquina.events import Emit, Suggestions
+from coquina.logs import log
 from coquina.loop.checks import checked
 from coquina.loop.context import RunContext
 from coquina.loop.items import as_text, to_outcome
@@ -25,7 +26,7 @@ from coquina.tools.pool import Usable, listed
 from coquina.tools.protocol import ToolError
 from coquina.tools.toolbox import Toolbox
 from coquina.usage import estimate_tokens
-from coquina_privacy import Masked
+from coquina_privacy import Masked, VaultError
 
 _UNKNOWN_WINDOW = 32_000
 # The rest of the window is for this turn's tools and answer, and for the estimate's error.
@@ -58,6 +59,7 @@ class Dialogue:
         if not (toolbox or self.conversation):
             asker = remembering(context, asker)
         said: list[Message] = []
+        unsaved = ""
         try:
             answer = await answer_to(asker, question)
             outcome = to_outcome(context, question.item, answer, question)
@@ -70,8 +72,10 @@ class Dialogue:
             if self.conversation and (
                 done := [*turn.steps, *(toolbox.cut_short() if toolbox else ()), *said]
             ):
-                asked = Message("user", question.masked)
-                await asyncio.to_thread(self.conversation.add, [asked, *done])
+                unsaved = await _save(self.conversation, [Message("user", question.masked), *done])
+        if unsaved:
+            reason = f"{outcome.review_reason} {unsaved}".strip()
+            outcome = replace(outcome, needs_review=True, review_reason=reason)
         if said and self.emit and self.suggestions:
             await self._suggest(question, said[0].text, self.emit)
         uses = tuple(toolbox.uses) if toolbox else ()
@@ -114,6 +118,16 @@ class Dialogue:
         passed = [checked(checks, each, question.session) for each in found]
         if questions := tuple(each.value for each in passed if not each.objection):
             emit(Suggestions(questions))
+
+
+async def _save(conversation: Conversation, turn: list[Message]) -> str:
+    """Return why it failed, if it did. To raise would lose a paid answer and the tools' results."""
+    try:
+        await asyncio.to_thread(conversation.add, turn)
+    except VaultError as error:
+        log.warning("%s", problem := f"This turn could not be saved in its conversation. {error}")
+        return problem
+    return ""
 
 
 def _masked_reply(question: Question, answer: Answer, outcome: Outcome[Any]) -> Masked:

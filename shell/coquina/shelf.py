@@ -21,7 +21,9 @@ class Shelf:
     ) -> None:
         with self._lock:
             if record := change(self.get([key], client=client)[0]):
-                self._records[client, key] = record
+                # As in a vault, a record goes on mentioning all that it ever has.
+                before = self._records.get((client, key), Record(key, None)).mentions
+                self._records[client, key] = record._replace(mentions={*before, *record.mentions})
 
     def delete(self, keys: Sequence[bytes], *, client: str | None) -> int:
         with self._lock:

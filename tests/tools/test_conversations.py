@@ -1,5 +1,7 @@
 import asyncio
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -7,7 +9,7 @@ from coquina import ConfigurationError, Conversations
 from coquina.models import ModelError
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
-from coquina_privacy import Masker, Vault
+from coquina_privacy import Masker, Vault, VaultError
 from providers.turns import Turn, in_order
 from support import Writer, coquina
 
@@ -56,6 +58,39 @@ def test_forget_and_erase_reach_conversations(reopen):
     assert reopen().forget(["user-b"], client="acme") == 1
     assert reopen().erase(client="acme") == 1
     assert reopen().delete("c", client="globex", user="u1")
+
+
+@pytest.mark.parametrize("value", ["Dana Whitlock", "kim@example.com", "Emeka Obuya"])
+def test_forget_finds_a_value_of_any_turn(reopen, value):
+    for text in ("I am Dana Whitlock.", "Mail kim@example.com", "Ask Emeka Obuya.", "Thanks."):
+        say(reopen(), text, masker=Masker(allow=["EMAIL"]))
+    assert reopen().forget([value], client="acme") == 1
+
+
+def test_earlier_turns_are_not_searched_for_personal_data_again(reopen):
+    searched = []
+    masker = Masker(allow=["EMAIL"], detectors=[lambda text: searched.append(text) or []])
+    for text in ("First.", "Second."):
+        searched.clear()
+        say(reopen(), text, masker=masker)
+    assert set(searched) == {"Second.", "Noted."}
+
+
+def test_an_outage_raises_before_a_call_and_never_loses_a_paid_answer(tmp_path, caplog):
+    def break_database(request):
+        with closing(sqlite3.connect(tmp_path / "v.db")) as database:
+            database.execute("DROP TABLE coquina_records")
+        return "Hello [PERSON_1]."
+
+    model, vault = ScriptedModel(break_database), Vault(f"sqlite:///{tmp_path / 'v.db'}", key=KEY)
+    agent = Writer(model, conversations=Conversations(vault))
+    outcome = agent.run_sync("I am Dana Whitlock.", conversation="c")
+    assert (outcome.ok, outcome.value, outcome.needs_review) == (True, "Hello Dana Whitlock.", True)
+    assert "no such table" in outcome.review_reason
+    assert "could not be saved" in caplog.text
+    with pytest.raises(VaultError, match="no such table"):
+        agent.run_sync("Who am I?", conversation="c")
+    assert len(model.requests) == 1
 
 
 def test_history_that_was_not_masked_is_masked_for_an_agent_that_masks(reopen):

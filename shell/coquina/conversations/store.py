@@ -91,6 +91,7 @@ class Conversation:
         (data,) = records.get([key], client=self._client)
         self._version = data and data["version"]
         self.session, self.turns = self._read(data)
+        self._values_before = len(self.session.values())
 
     def add(self, turn: Turn) -> None:
         def change(data: Any) -> Record | None:
@@ -101,7 +102,9 @@ class Conversation:
             if (data and data["version"]) != self._version:
                 session, turns = self._read(data)
                 new = translated(new, self.session, session)
-            return self._record(session, [*turns, new][-_MOST_TURNS:])
+            elif data and data["rules"] == self._rules(session):
+                return self._record(session, data["turns"], [new], self._values_before)
+            return self._record(session, [], [*turns, new], 0)
 
         self._records.update(self._key, change, client=self._client)
 
@@ -119,14 +122,17 @@ class Conversation:
     def _rules(self, session: Session) -> str:
         return f"{self._masker!r} {session.lists()}"
 
-    def _record(self, session: Session, turns: list[Turn]) -> Record:
+    def _record(
+        self, session: Session, stored: list[Any], turns: list[Turn], indexed: int
+    ) -> Record:
+        """The `stored` turns and the session's first `indexed` values are mentioned already."""
         data = {
             "version": uuid.uuid4().hex,
             "rules": self._rules(session),
             "session": session.state(),
-            "turns": [to_data(turn) for turn in turns],
+            "turns": [*stored, *map(to_data, turns)][-_MOST_TURNS:],
         }
-        values = session.values()
+        values = session.values()[indexed:]
         if (indexer := self._masker.without_exceptions()) is not self._masker:
             # What went unmasked is in the text, so `forget` must know of it too.
             found = indexer.session()
