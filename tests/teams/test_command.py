@@ -30,6 +30,17 @@ outcome = load_team(sys.argv[1], runs=Runs(State().vault())).run_sync(sys.argv[2
 print(outcome.run_id, outcome.status, flush=True)
 time.sleep(60)
 """
+ONLY_A_TOOL = """
+from coquina import Agent
+from coquina.teams import agent_tool
+
+class Inner(Agent[str, str]):
+    fallback_prompt = "Help."
+    def shape_input(self, item): return str(self.model_for().timeout)
+    def on_failure(self, item): return ""
+
+ask = agent_tool(lambda: Inner(), name="ask")
+"""
 SLOW_TO_START = """
 import sys, coquina.cli.runs
 print(flush=True)
@@ -124,6 +135,21 @@ def test_at_a_terminal_a_later_gate_is_shown_before_it_is_approved(two_gates):
         assert (b"Pay 900." in shown, process.returncode) == (True, code)
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize("call", [("run", "bot", "x"), ("run", "team", "x"), ("chat", "bot")])
+def test_the_timeout_reaches_an_agent_that_is_only_a_tool(server, tmp_path, call):
+    for name, text in {
+        "bot/system-prompt.md": "Help.",
+        "bot/agent.yaml": "tools: [ask]",
+        "team/team.yaml": "steps: [bot]",
+        "mine.py": ONLY_A_TOOL,
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    in_order(server, Turn(calls=[("ask", {"request": "x"})]), Turn("Inner."), Turn("Done."))
+    ran = coquina(*call, "--tools", "mine.py", "--timeout", "77", cwd=tmp_path, input="x")
+    assert (ran.returncode, server.calls[1].last_turn) == (0, "77.0")
 
 
 def test_the_graph_is_printed_without_a_model():

@@ -23,6 +23,7 @@ from coquina.cli.terminal import agrees, complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
+from coquina.teams.agent_tool import before_asking
 from coquina.teams.keeper import not_waiting
 from coquina.teams.results import visit_name
 from coquina.teams.runs import Data
@@ -109,6 +110,12 @@ def cancel(run_id: RunId, client: options.Client = None, as_json: AsJson = False
     say(f"Run {run_id} is cancelled." if was_open else f"Run {run_id} had already ended.")
 
 
+def prepare(work: object, client: str | None, timeout: float | None) -> None:
+    """Make it ready, and in their turn the agents that are tools of its agents."""
+    make_ready(work, client, timeout)
+    before_asking.set(partial(make_ready, client=client, timeout=timeout))
+
+
 def follow(
     go: Callable[..., TeamOutcome[Any]], subject: str, vault: Vault, as_json: bool, **how: Any
 ) -> None:
@@ -183,7 +190,7 @@ def _reopened(
         )
     origin = Origin(**kept)
     team = replace(origin, model=model or origin.model).team(vault)
-    make_ready(team, client, timeout)
+    prepare(team, client, timeout)
     return team, vault, data
 
 

@@ -1,5 +1,6 @@
 """An agent or a team as another agent's tool."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -11,6 +12,8 @@ from coquina.teams.steps import name_of
 from coquina.tools import Tool, ToolContext, ToolError, tool
 
 _depth: ContextVar[int] = ContextVar("coquina_agent_depth", default=0)
+# Is given each agent before it is asked. A tool's agent may not exist until then.
+before_asking: ContextVar[Callable[[Any], None]] = ContextVar("coquina_before_asking")
 
 
 def agent_tool(
@@ -39,9 +42,12 @@ def agent_tool(
         if (depth := _depth.get()) >= max_depth or context._run is None:
             raise ToolError("Too many agents have been asked in a row. Answer with what you have.")
         caller, question = context._run
+        asked = agent() if is_lazy else agent
+        if prepare := before_asking.get(None):
+            prepare(asked)
         token = _depth.set(depth + 1)
         try:
-            outcome: Outcome[Any] = await (agent() if is_lazy else agent)._run_one(
+            outcome: Outcome[Any] = await asked._run_one(
                 request,
                 question.session,
                 None,
