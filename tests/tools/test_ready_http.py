@@ -1,18 +1,25 @@
 import gzip
 import json
 import logging
+import ssl
 import threading
 import time
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
 from urllib.parse import unquote
 
 import httpx2
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from coquina.errors import ConfigurationError
 from coquina.tools import ToolError
-from coquina.tools.ready import http
+from coquina.tools.ready import fetching, http
 from coquina.tools.ready.hosts import Hosts
 from tools.ready_support import call
 
@@ -44,10 +51,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.seen, server.host = [], f"127.0.0.1:{server.server_port}"
-        server.url = f"http://{server.host}"
+        server.url = f"{'https' if tls else 'http'}://{server.host}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -63,6 +72,45 @@ def site():
 def other():
     with serving() as server:
         yield server
+
+
+def certified(file):
+    """A server's context, with a new certificate for 127.0.0.1 that is written to the file."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name, day = x509.Name.from_rfc4514_string(f"CN={file.stem}"), timedelta(days=1)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = draft.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    file.write_bytes(certificate.public_bytes(Encoding.PEM) + secret)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(file)
+    return context
+
+
+@pytest.fixture
+def secure(tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(file := tmp_path / "trusted.pem"))
+    fetching._certificates.cache_clear()  # They are read once in a process.
+    with serving(certified(file)) as server:
+        yield server
+    fetching._certificates.cache_clear()
+
+
+def test_https_needs_a_trusted_certificate_for_that_very_host(secure, tmp_path):
+    assert call(http([secure.host]), url=f"{secure.url}/page").result["content"] == "Hi all"
+    with serving(certified(tmp_path / "unknown.pem")) as unknown:
+        for host in (unknown.host, f"localhost:{secure.server_port}"):
+            assert "certificate" in call(http([host]), url=f"https://{host}").error
+    assert (len(secure.seen), unknown.seen) == (1, [])
+
+
+def test_a_redirect_may_lead_to_https_and_never_from_it(secure, site):
+    tool = http([secure.host, site.host], headers={secure.url: {"Authorization": "Bearer key"}})
+    assert "from https" in call(tool, url=f"{secure.url}/to?{site.url}").error
+    assert not site.seen
+    assert call(tool, url=f"{site.url}/to?{secure.url}").status == "ok"
+    sent = [server.seen[-1].headers["Authorization"] for server in (site, secure)]
+    assert sent == [None, "Bearer key"]
 
 
 @pytest.mark.parametrize(("trusted", "value"), [(False, "[EMAIL_1]"), (True, "dana@example.com")])

@@ -68,6 +68,8 @@ def _discreetly() -> Iterator[None]:
     try:
         yield
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise ToolError("The host's certificate is not trusted.") from None
         # Their messages quote headers, and URLs in an encoding that masking may not see through.
         raise ToolError(f"The request failed: {type(error).__name__}.") from None
     finally:
