@@ -47,14 +47,14 @@ def picture(height):
     return f"q 612 0 0 {height} 0 0 cm BI /W 1 /H 1 /CS /G /BPC 8 /F /AHx ID C0> EI Q\n"
 
 
-def pdf(*pages, trailer=""):
+def pdf(*pages, trailer="", stream=""):
     kids = " ".join(f"{3 + 2 * n} 0 R" for n in range(len(pages)))
     font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
     objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
     for page in pages:
         contents = f"/Resources{font}/Contents {len(objects) + 2} 0 R"
         objects.append(f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]{contents}>>")
-        objects.append(f"<</Length {len(page)}>>\nstream\n{page}\nendstream")
+        objects.append(f"<</Length {len(page)}{stream}>>\nstream\n{page}\nendstream")
     body, index = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
     for number, content in enumerate(objects, 1):
         index += f"{len(body):010} 00000 n \n"

@@ -10,7 +10,7 @@ import pytest
 
 from coquina.batch.decisions import Decisions
 from coquina.batch.result_columns import RESULT_COLUMNS
-from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output
+from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
 from coquina.cli.state import State
 from coquina.tables import read_table, write_table
 from coquina.tables.reading import table_of
@@ -39,7 +39,8 @@ class Labelled:
                 note = "" if status == "ok" else "doubtful"
                 cells = [label, status, confidence, "model", "v1", note]
                 writer.write([*(client or [""]), text], cells)
-                marks[client[0] if client else None].add(text, Mark(label, status, "model", "v1"))
+                mark = Mark(label, status, "model", "v1")
+                marks[client[0] if client else None].add(row_digest(text), mark)
         results, parts = {name: name for name in RESULT_COLUMNS}, []
         for client, names in self.labels.items():
             named = dict.fromkeys(names, "")

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import zipfile
+import zlib
 
 import docx
 import pytest
@@ -237,6 +238,17 @@ def test_an_encrypted_pdf_says_so(saved):
     lock = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{key}>/U<{key}>>>/ID[<ab><ab>]"
     with pytest.raises(TableError, match="it is encrypted"):
         items(saved("t.pdf", pdf(LETTER_PAGE, trailer=lock)))
+
+
+def packed_pdf(*pages):
+    twice = (zlib.compress(zlib.compress(page, 1)).hex() + ">" for page in pages)
+    return pdf(*twice, stream="/Filter[/AHx/Fl/Fl]")
+
+
+def test_a_pdf_is_unpacked_only_up_to_the_limit(saved):
+    assert LETTER in read_document(saved("a.pdf", packed_pdf(LETTER_PAGE.encode()))).text
+    with pytest.raises(TableError, match="limit of 200,000,000 bytes when unpacked"):
+        read_document(saved("b.pdf", packed_pdf(b" " * 201_000_000)))
 
 
 def test_limits(saved, tmp_path):

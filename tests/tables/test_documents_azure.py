@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -5,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from PIL import Image
 
+from coquina import Decisions
+from coquina.cli.state import State
 from coquina.tables import TableError
 from coquina.tables.documents import AzureOcr, OcrError, read_document
 from paper import HEADER, TICKETS, items, pdf, ticket_page
@@ -121,6 +125,30 @@ def test_a_failed_analysis_is_not_an_empty_page(service, page):
 def test_missing_settings_are_named(page):
     with pytest.raises(OcrError, match="AZURE_DOCUMENT_INTELLIGENCE_KEY"):
         read_document(page, ocr="azure")
+
+
+def labelled(provider, source):
+    env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:sim"}
+    options = ("--labels", "billing,technical,other", "--ocr", "azure", "-o", "-")
+    return list(csv.DictReader(io.StringIO(coquina("classify", source, *options, env=env).stdout)))
+
+
+def test_a_row_that_ocr_is_unsure_of_goes_to_review_until_a_person_decides(service, page, provider):
+    rows = labelled(provider, page)
+    assert [row["status"] for row in rows] == ["ok", "ok", "ok", "review"]
+    assert (rows[3]["label"], rows[3]["note"][:13]) == ("billing", "OCR is unsure")
+    decisions = Decisions(State().vault(), labels=["billing", "technical", "other"])
+    decisions.record([(rows[3]["text"], "other")])
+    assert labelled(provider, page)[3]["status"] == "ok"
+
+
+@pytest.mark.parametrize(("words", "status"), [(5, "review"), (50, "ok")])
+def test_one_unsure_word_matters_only_in_a_short_file(service, page, provider, words, status):
+    service.result["analyzeResult"] |= {"tables": [], "paragraphs": [part("other " * words, 0)]}
+    scans = page.parent / "scans"
+    scans.mkdir()
+    page.rename(scans / page.name)
+    assert [row["status"] for row in labelled(provider, scans)] == [status]
 
 
 def test_classify_pays_for_a_page_once(service, page):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import tracemalloc
 from datetime import UTC, date, datetime
@@ -166,8 +167,12 @@ def test_a_replaced_cell_is_written_as_text(tmp_path, suffix):
     assert json.loads(copy(target, tmp_path / "c.json").read_text())[0]["phone"] == "12"
 
 
-PIECES = st.sampled_from([*'=<&"\r\n\t \x00\x1b0', "_x000D_", "_x005F_", "007"])
+PIECES = st.sampled_from(
+    [*'=<&"\r\n\t \x00\x1b0', "_x000D_", "_x005F_", "007", "a & b", "@A(", "-1|"]
+)
 TEXTS = st.lists(PIECES | st.characters(codec="utf-8"), max_size=6).map("".join)
+# An equals sign, or another sign before a function call or a pipe.
+FORMULA = re.compile(r"[\s\0]*(=|[-+@].*([A-Za-z]\s*\(|\|))", re.DOTALL)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXTS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3),
@@ -175,13 +180,24 @@ VALUES = st.recursive(
 )
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl", ".parquet"])
+@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".jsonl", ".parquet", ".tsv"])
 @quick
 @given(texts=st.lists(TEXTS, min_size=1, max_size=5))
 def test_any_text_survives_each_format(tmp_path_factory, suffix, texts):
     records = [{"id": f"00{number}", "text": text} for number, text in enumerate(texts)]
     source = saved(tmp_path_factory.mktemp("trip") / "a.json", json.dumps(records))
-    assert load(convert(source, suffix))[1:] == [list(record.values()) for record in records]
+    if suffix == ".tsv":
+        for record in records:
+            record["text"] = "'" * bool(FORMULA.match(record["text"])) + record["text"]
+    rows = load(convert(source, suffix), encoding="utf-8")[1:]
+    assert rows == [list(record.values()) for record in records]
+
+
+def test_text_from_another_format_does_not_become_a_formula_in_csv(tmp_path):
+    texts = ["=1+1", "@SUM(A1)", "-1+cmd|x", "+44 (0)20 7946", "- a point"]
+    source = saved(tmp_path / "a.json", json.dumps([{"text": text} for text in texts]))
+    written = [text for (text,) in load(convert(source, ".csv"))[1:]]
+    assert written == [*(f"'{text}" for text in texts[:3]), *texts[3:]]
 
 
 @quick

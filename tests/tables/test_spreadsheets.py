@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pytest
+import xlsxwriter
 import xlwt
 
 from coquina.tables import TableError, read_examples, read_labels, read_table, write_table
@@ -61,12 +62,16 @@ def ods(path, rows=TABLE, repeat=1, manifest=""):
     return path
 
 
-def xls(path):
+def xls(path, strays=0):
     book = xlwt.Workbook()
     sheet = book.add_sheet("One")
     for row, cells in enumerate(TABLE):
         for column, cell in enumerate(cells):
             sheet.write(row + 2, column + 1, cell)
+    for number in range(strays):
+        sheet = book.add_sheet(f"Stray {number}")
+        sheet.write(0, 0, "x")
+        sheet.write(65535, 255, "x")
     book.save(path)
     return path
 
@@ -98,7 +103,7 @@ def test_titles_and_empty_rows_and_columns_are_skipped(tmp_path):
 
 
 def test_several_sheets_need_a_choice_unless_one_has_data(tmp_path):
-    assert load(workbook(tmp_path / "one.xlsx", [], Data=TABLE)) == TABLE
+    assert load(workbook(tmp_path / "one.xlsx", [], Readme=[["Made by us"]], Data=TABLE)) == TABLE
     path = workbook(tmp_path / "two.xlsx", [["text"], ["a"]], March=TABLE, Spare=[])
     with pytest.raises(TableError, match=r'"Sheet", "March"\. .*--sheet'):
         load(path)
@@ -166,24 +171,51 @@ def bomb(path):
         archive.writestr("xl/sharedStrings2.xml", bytes(60_000_000))
 
 
+def one_text_in_every_cell(path):
+    text = "x" * 32_000
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet().write_column(0, 0, ["text", *[text] * 32_000])
+
+
 @pytest.mark.parametrize(
     ("name", "make", "message"),
     [
         ("a.xlsx", bomb, "unpacks to 60 MB"),
         ("a.xlsx", lambda p: workbook(p, edit=lambda s: s.cell(1048576, 16384, "x")), "spans"),
         ("a.ods", lambda p: ods(p, repeat=100_000), "spans"),
+        ("a.xlsx", one_text_in_every_cell, "limit of 1,000,000,000 characters"),
+        ("a.ods", lambda p: ods(p, [["x" * 1001]], 1000), "limit of 1,000,000,000 characters"),
+        pytest.param(
+            *("a.xls", lambda p: xls(p, strays=4), "limit of 2 GB"),
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the limit."),
+        ),
         ("a.ods", lambda p: ods(p, manifest="<encryption-data/>"), "is encrypted"),
         ("a.xlsx", lambda p: p.write_bytes(workbook(p).read_bytes()[:900]), "damaged"),
         ("a.xls", lambda p: p.write_bytes(xls(p).read_bytes()[:700]), "damaged"),
-        ("a.xlsx", lambda p: p.write_text("id,text\n1,a\n"), "not a spreadsheet"),
+        ("a.xlsx", lambda p: p.write_bytes(b"PK\x03\x04secret"), "damaged"),
+        ("a.xlsx", lambda p: p.write_text("id,secret\n1,a\n"), "not a spreadsheet"),
         ("a.csv", workbook, "seems to be a spreadsheet"),
         ("a.xlsx", lambda p: workbook(p, []), "is empty"),
     ],
 )
 def test_a_bad_spreadsheet_gives_one_clear_error(tmp_path, name, make, message):
     make(tmp_path / name)
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(TableError, match=message) as raised:
         load(tmp_path / name)
+    assert "secret" not in str(raised.value)
+
+
+def test_rows_of_a_long_sheet_keep_their_own_formats_and_are_found_by_number(tmp_path):
+    path, codes = tmp_path / "in.xlsx", ["00000", "00000", "General"]
+    with xlsxwriter.Workbook(path) as book:
+        sheet, styles = book.add_worksheet(), [book.add_format({"num_format": c}) for c in codes]
+        sheet.write_row(0, 0, ["id", "text"])
+        for n in range(1, 3000):
+            sheet.write_row(n, 0, [n, "late " * 20], styles[n % 3])
+    expected = [str(n) if n % 3 == 2 else f"{n:05}" for n in range(1, 3000)]
+    with read_table(path) as table:
+        assert [row[0] for row in table.rows()] == expected
+        assert [table.row(n)[0] for n in range(2999, 0, -1)] == expected[::-1]
 
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".csv"])

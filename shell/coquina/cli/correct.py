@@ -13,7 +13,7 @@ from coquina.cli import options
 from coquina.cli.outputs.deciding import save_edits
 from coquina.cli.outputs.edit_checks import MOST_NAMED, check_edits
 from coquina.cli.outputs.finding import identify, under_key
-from coquina.cli.outputs.labelled_file import Edit, LabelledFile
+from coquina.cli.outputs.labelled_file import Edit, LabelledFile, Line
 from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.state import State
 from coquina.cli.terminal import announcing, counted, say
@@ -45,7 +45,7 @@ def correct(
             name: replace(part, labels=part.labels | given if part.key else given or part.labels)
             for name, part in under_key(found.parts, key, prompts).items()
         }
-        edited = LabelledFile(ledger, table, tasks)
+        edited = found.with_parts(tasks)
         taken = [edit for edit in edited.comparison.edits if edit.can_be_taken]
         left = [edit for edit in edited.comparison.edits if not edit.can_be_taken]
         strays = [stray.number for stray in edited.strays]
@@ -80,10 +80,13 @@ def correct(
 def _remember(path: str, file: LabelledFile, left: list[Edit]) -> None:
     """Edits that were not taken keep their former marks, so that they still look like edits."""
     former = {edit.number: edit.was for edit in left}
-    marks = ((row, former.get(number, file.mark_of(row))) for number, row in file.rows())
-    rows = ((file.client_of(row), file.text_of(row), mark) for row, mark in marks if mark)
+    lines = (
+        Line(client, digest, mark)
+        for number, (client, digest, now) in file.lines.items()
+        if (mark := former.get(number, now))
+    )
     displaced = (stray.was for stray in file.strays if stray.was)
-    file.remember(path, file.marks_of(chain(rows, displaced)), is_whole=not (left or file.strays))
+    file.remember(path, file.marks_of(chain(lines, displaced)), is_whole=not (left or file.strays))
 
 
 def _rows(numbers: Sequence[int]) -> str:

@@ -25,6 +25,10 @@ class TypedCell(str):
     value: object
     number_format: str | None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Rows wait in pickles, and the default way takes twice as long."""
+        return typed, (str(self), self.value, self.number_format)
+
 
 def typed(text: str, value: object, number_format: str | None = None) -> TypedCell:
     cell = TypedCell(text)

@@ -91,6 +91,7 @@ def read_delimited(
         separator=None if one_column else reading.dialect.separator,
         keeps_empty_cell=one_column,
         is_delimited=True,
+        has_title=not all(map(is_blank, reading.rows[: reading.header.index])),
     )
 
 

@@ -1,14 +1,16 @@
 """A look inside XLSX and ODS files, for what calamine does not tell.
 
-It allocates a sheet's whole rectangle at once, so sizes are checked here first. It also reports
-neither number formats nor formulas that were never calculated.
+It allocates a sheet's whole rectangle at once, and a copy of a shared text for each cell, so sizes
+are checked here first. It also reports neither number formats nor formulas that were never
+calculated.
 """
 
 import posixpath
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from xml.etree.ElementTree import Element, fromstring, iterparse
+from typing import IO
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring, iterparse
 from zipfile import ZipFile
 
 from coquina.tables.errors import TableError
@@ -16,21 +18,23 @@ from coquina.tables.errors import TableError
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_PACKING_RATIO = 200
 MAX_SHEET_CELLS = 30_000_000
+MAX_REPEATED_CHARACTERS = 1_000_000_000
 _ALWAYS_UNPACKED_BYTES = 50_000_000
+_BLOCK_BYTES = 16_384
 
 # The formats that a file may use without defining them. Dates are left out: they vary by country.
 _BUILT_IN_FORMATS = {"1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00", "9": "0%", "10": "0.00%"}
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
-ByRowAndColumn = defaultdict[int, dict[int, str]]
+ByRowAndColumn = dict[int, dict[int, str]]
 
 
 @dataclass(frozen=True)
 class Survey:
     """What is known of a sheet's cells. Rows and columns count from 0."""
 
-    number_formats: ByRowAndColumn = field(default_factory=lambda: defaultdict(dict))
-    uncalculated: ByRowAndColumn = field(default_factory=lambda: defaultdict(dict))
+    number_formats: ByRowAndColumn = field(default_factory=dict)
+    uncalculated: ByRowAndColumn = field(default_factory=dict)
 
 
 def check_archive(archive: ZipFile, name: str) -> None:
@@ -56,59 +60,91 @@ def encrypted(name: str) -> TableError:
     return TableError(f"{name} is encrypted. Save a copy without the password.")
 
 
-def _check_cells(count: int, name: str) -> None:
-    if count > MAX_SHEET_CELLS:
+def _check_sheet(cells: int, characters: int, name: str) -> None:
+    if cells > MAX_SHEET_CELLS:
         raise TableError(
             f"{name} has a sheet that spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
             "Delete stray cells far from the table, or save it as CSV."
+        )
+    if characters > MAX_REPEATED_CHARACTERS:
+        raise TableError(
+            f"{name} is over the limit of {MAX_REPEATED_CHARACTERS:,} characters. Save it as CSV."
         )
 
 
 def _check_ods_sheets(archive: ZipFile, name: str) -> None:
     """A row or cell may ask to be repeated any number of times. Empty ones at the end are free."""
-    rows = width = 0
+    rows = width = characters = 0
     with archive.open("content.xml") as stream:
         for _, element in iterparse(stream):
             if element.tag == _ODS_TABLE + "table":
                 rows = width = 0
             elif element.tag == _ODS_TABLE + "table-row":
-                rows += int(element.get(_ODS_TABLE + "number-rows-repeated", 1))
+                rows += (down := int(element.get(_ODS_TABLE + "number-rows-repeated", 1)))
                 columns = 0
                 for cell in element:
-                    columns += int(cell.get(_ODS_TABLE + "number-columns-repeated", 1))
+                    columns += (across := int(cell.get(_ODS_TABLE + "number-columns-repeated", 1)))
                     if len(cell) or any(key.endswith("value-type") for key in cell.attrib):
                         width = max(width, columns)
-                        _check_cells(rows * width, name)
+                        characters += _text_length(cell) * down * across
+                        _check_sheet(rows * width, characters, name)
                 element.clear()
 
 
 def survey_xlsx(archive: ZipFile, sheet: str, name: str) -> Survey:
-    part, codes = _sheet_part_and_formats(archive, sheet)
-    survey = Survey()
-    row = height = width = 0
-    with archive.open(part) as stream:
-        for _, element in iterparse(stream):
-            if not element.tag.endswith("}row"):
+    parts = {part.replace("\\", "/").lower(): part for part in archive.namelist()}
+    part, codes = _sheet_part_and_formats(archive, parts, sheet)
+    lengths = []
+    if shared := parts.get("xl/sharedstrings.xml"):
+        lengths = list(map(_text_length, _children(archive.open(shared), "*")))
+    survey, above = Survey(), dict[int, str]()
+    row = height = width = characters = 0
+    for element in _children(archive.open(part), "*/{*}sheetData"):
+        row, column, formats = int(element.get("r") or row + 1), 0, {}
+        space, digits = element.tag.removesuffix("row"), str(row)
+        value = space + "v"
+        for cell in element:
+            place = cell.get("r", digits)
+            letters = place.rstrip("0123456789")
+            column = _column_number(letters) if letters else column + 1
+            if not len(cell):
                 continue
-            space = element.tag.removesuffix("row")
-            row, column = int(element.get("r") or row + 1), 0
-            for cell in element:
-                place = cell.get("r", "")
-                letters = place.rstrip("0123456789")
-                column = _column_number(letters) if letters else column + 1
-                if not len(cell):
-                    continue
+            if column > width:
+                width = column
+            if row > height or place != letters + digits:
                 height = max(height, int(place[len(letters) :] or row))
-                width = max(width, column)
-                if cell.get("t", "n") != "n":
-                    continue
-                if not cell.findtext(space + "v") and (formula := cell.findtext(space + "f")):
-                    survey.uncalculated[row - 1][column - 1] = "=" + formula
-                elif code := codes.get(cell.get("s", "0")):
-                    survey.number_formats[row - 1][column - 1] = code
-            _check_cells(height * width, name)
-            element.clear()
+            if (kind := cell.get("t", "n")) == "s" and lengths:
+                characters += lengths[int(index)] if (index := cell.findtext(value)) else 0
+            elif kind != "n":
+                continue
+            elif not cell.findtext(value) and (formula := cell.findtext(space + "f")):
+                survey.uncalculated.setdefault(row - 1, {})[column - 1] = "=" + formula
+            elif code := codes.get(cell.get("s", "0")):
+                formats[column - 1] = code
+        if formats:
+            # Most rows are formatted like the one above, and can share its record.
+            survey.number_formats[row - 1] = above = above if formats == above else formats
+        _check_sheet(height * width, characters, name)
     return survey
+
+
+def _children(stream: IO[bytes], parent: str) -> Iterator[Element]:
+    """Stream the children of one element. Unlike iterparse, this runs no Python for theirs."""
+    builder = TreeBuilder()
+    top, parser = builder.start("top", {}), XMLParser(target=builder)
+    with stream:
+        while block := stream.read(_BLOCK_BYTES):
+            parser.feed(block)
+            for unfinished in top.iterfind(parent):
+                yield from unfinished[:-1]
+                del unfinished[:-1]
+    parser.close()
+    (finished,) = top.iterfind(parent)
+    yield from finished
+
+
+def _text_length(element: Element) -> int:
+    return sum(map(len, element.itertext()))
 
 
 @lru_cache(maxsize=1024)
@@ -119,9 +155,10 @@ def _column_number(letters: str) -> int:
     return number
 
 
-def _sheet_part_and_formats(archive: ZipFile, sheet: str) -> tuple[str, dict[str, str]]:
+def _sheet_part_and_formats(
+    archive: ZipFile, parts: dict[str, str], sheet: str
+) -> tuple[str, dict[str, str]]:
     """Where a sheet is stored, and the number format of each style that has one."""
-    parts = {part.replace("\\", "/").lower(): part for part in archive.namelist()}
 
     def parsed(part: str) -> Element:
         return fromstring(archive.read(parts[part]))

@@ -16,6 +16,10 @@ MAX_COLUMNS = 20_000
 _PROFILED_CELLS = 10_000
 
 
+class UnsureRow(list[str]):
+    """A row whose text may have been misread."""
+
+
 @dataclass(frozen=True)
 class Contents:
     """What a format's reader hands over: the header, then the rows, ragged and blank ones too.
@@ -25,6 +29,7 @@ class Contents:
             header may grow while they are read.
         keeps_empty_cell: A row of one empty cell was written on purpose, as `""`.
         layout: What the same format's writer needs beyond the cells, such as a schema.
+        has_title: Rows above the header were left out.
     """
 
     header: list[str]
@@ -35,6 +40,7 @@ class Contents:
     keeps_empty_cell: bool = False
     layout: object = None
     is_delimited: bool = False
+    has_title: bool = False
 
 
 class Table:
@@ -46,6 +52,9 @@ class Table:
         encoding: The codec that the file was read with.
         separator: What divided the cells; `None` for a single column.
         overlong_rows: How many rows have text beyond the header's last column.
+        unsure_rows: The data rows, counted from 1, that OCR may have garbled.
+        has_title: Whether rows above the header were left out.
+        longest_row: No row has more characters.
         layout: What `write_table` needs to give the format back, such as a Parquet schema.
         file_status: The input's identity and permissions; `None` for a pipe.
     """
@@ -57,7 +66,9 @@ class Table:
         self.separator = contents.separator
         self.layout = contents.layout
         self.is_delimited = contents.is_delimited
+        self.has_title = contents.has_title
         self.overlong_rows = 0
+        self.unsure_rows: set[int] = set()
         self._filler: str = ABSENT if contents.keyed else ""
         self._length = 0
         self._spool = RowSpool()
@@ -66,6 +77,7 @@ class Table:
         except BaseException:
             self.close()
             raise
+        self.longest_row = self._spool.longest_row
         self.header = [contents.header[i] for i in self._kept if i < len(contents.header)]
         extra = [f"column_{i + 1}" for i in range(len(self.header), len(self._kept))]
         self.header += added_names(self.header, extra)
@@ -80,6 +92,8 @@ class Table:
             if is_blank(row) and not (contents.keeps_empty_cell and row == [""]):
                 continue
             self._length += 1
+            if isinstance(row, UnsureRow):
+                self.unsure_rows.add(self._length)
             if len(row) > width or not all_named:
                 self._check_width(len(row), f"data row {self._length}")
                 used.update(index for index, cell in enumerate(row) if cell.strip())
@@ -108,9 +122,18 @@ class Table:
 
     def rows(self) -> Iterator[list[str]]:
         """A new, independent pass over the data rows, each as wide as the header."""
+        return self._squared(self._spool)
+
+    def row(self, number: int) -> list[str]:
+        """One data row, counted from 1. Neighbours are quick to get."""
+        if not 1 <= number <= self._length:
+            raise IndexError(f"{self.name} has no data row {number}.")
+        return next(self._squared([self._spool[number - 1]]))
+
+    def _squared(self, rows: Iterable[list[str]]) -> Iterator[list[str]]:
         span = self._kept[-1] + 1
         has_gaps = span != len(self._kept)
-        for row in self._spool:
+        for row in rows:
             if len(row) != span:
                 row = row[:span] + [self._filler] * (span - len(row))
             yield [row[index] for index in self._kept] if has_gaps else row

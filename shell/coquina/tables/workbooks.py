@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 from zipfile import ZipFile
@@ -19,6 +20,7 @@ from coquina.tables.header import find_header, is_blank
 from coquina.tables.source import Source
 from coquina.tables.survey import Survey, check_archive, encrypted, survey_xlsx
 from coquina.tables.table import Contents
+from coquina.tables.xls_trial import fails_to_open
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -44,13 +46,16 @@ class Sheet:
     def rows(self) -> Iterator[list[str]]:
         """Every row from A1 on, blank ones too."""
         start, formulas = self.data.start, self.survey.uncalculated
-        margin: list[object] = [""] * (start[1] if start else 0)
+        margin: list[str] = [NULL] * (start[1] if start else 0)
         stored: Iterable[list[Any]] = self.data.iter_rows(preserve_errors=True) if start else []
         number = -1
         for number, values in enumerate(stored):
             codes = self.survey.number_formats.get(number, {})
-            row = [_cell(value, codes.get(i)) for i, value in enumerate([*margin, *values])]
-            yield self._with_formulas(row, number)
+            row = margin + [
+                (value or NULL) if type(value) is str else _cell(value, codes.get(column))
+                for column, value in enumerate(values, len(margin))
+            ]
+            yield self._with_formulas(row, number) if formulas else row
         for later in sorted(formulas):
             if later > number:
                 yield self._with_formulas([], later)
@@ -76,7 +81,8 @@ def read_workbook(source: Source, expected: Sequence[str], sheet: str | None) ->
     # A sheet's rows all have one width, so the header ends with its last name.
     while not names[-1].strip():
         names.pop()
-    return Contents(names, chain(top[header.index + 1 :], rows), layout=SheetName(chosen.data.name))
+    below = chain(top[header.index + 1 :], rows)
+    return Contents(names, below, layout=SheetName(chosen.data.name), has_title=header.index > 0)
 
 
 def _without_long_gaps(rows: Iterator[list[str]]) -> Iterator[list[str]]:
@@ -94,9 +100,14 @@ def open_sheet(source: Source, wanted: str | None, fix: str = "Choose one with -
 
     with _reporting_damage(source.name), ExitStack() as stack:
         archive = None
-        if source.stream.read(len(ZIP_SIGNATURE)) == ZIP_SIGNATURE:
+        if (start := source.stream.read(len(ZIP_SIGNATURE))) == ZIP_SIGNATURE:
             archive = stack.enter_context(ZipFile(source.stream))
             check_archive(archive, source.name)
+        elif fails_to_open(start + source.stream.read()):
+            raise TableError(
+                f"{source.name} is damaged, or unpacks to more than the limit of 2 GB. "
+                "Open it, delete stray cells far from the table, and save it as XLSX or CSV."
+            )
         source.stream.seek(0)
         book = stack.enter_context(CalamineWorkbook.from_filelike(source.stream))
 
@@ -156,30 +167,30 @@ def _reporting_damage(name: str) -> Iterator[None]:
 
 
 def _cell(value: object, code: str | None) -> str:
-    if isinstance(value, str):
-        return value or NULL
     if isinstance(value, bool):
         return typed(str(value).upper(), value)
     if isinstance(value, int | float):
-        exact = Decimal(repr(value))
-        if not exact.is_finite() or exact != exact.to_integral_value():
-            return typed(format(exact, "f"), value, code)
-        return typed(_padded(int(exact), code), int(exact), code or _digits_in_full(exact))
+        if value % 1:
+            return typed(format(Decimal(repr(value)), "f"), value, code)
+        # Past 2**53, `int` would show digits that nobody typed.
+        whole = int(value) if abs(value) < 2**53 else int(Decimal(repr(value)))
+        # Without a format, Excel shows a long id as 1.23E+11.
+        return typed(_padded(whole, code), whole, code or ("0" if abs(whole) >= 10**11 else None))
     if error := getattr(value, "value", None):  # such as #N/A
         return str(error)
     cell = cell_of(value)
     return typed(cell, value, code) if code else cell
 
 
-def _digits_in_full(number: Decimal) -> str | None:
-    """Without a format, Excel shows a long id as 1.23E+11."""
-    return "0" if abs(number) >= 10**11 else None
-
-
 def _padded(number: int, code: str | None) -> str:
-    shape = re.sub(r'[\\"]', "", code) if code else ""
-    if number < 0 or not _PADDING_FORMAT.fullmatch(shape):
+    if number < 0 or not (shape := code and _padding_shape(code)):
         return str(number)
     digits = list(str(number).zfill(shape.count("0")))
     shown = [digits.pop() if mark == "0" else mark for mark in reversed(shape)]
     return "".join([*digits, *reversed(shown)])
+
+
+@lru_cache(maxsize=256)
+def _padding_shape(code: str) -> str:
+    shape = re.sub(r'[\\"]', "", code)
+    return shape if _PADDING_FORMAT.fullmatch(shape) else ""

@@ -73,8 +73,9 @@ class XlsxSink(Sink):
         if len(like) >= MAX_ROWS:
             raise self._too_large(f"{MAX_ROWS:,} rows")
         self._check_lengths(header, 0)
-        for number, row in enumerate(like.rows(), 1):
-            self._check_lengths(row, number)
+        if like.longest_row * 2 > MAX_CELL_CHARACTERS:
+            for number, row in enumerate(like.rows(), 1):
+                self._check_lengths(row, number)
 
     def _check_lengths(self, row: Sequence[str], number: int) -> None:
         if max(map(len, row), default=0) * 2 <= MAX_CELL_CHARACTERS:
@@ -98,12 +99,13 @@ class XlsxSink(Sink):
         self._rows += 1
         if self._rows > MAX_ROWS:
             raise self._too_large(f"{MAX_ROWS:,} rows")
+        number, content = str(self._rows), self._content
         cells = [
-            f'<c r="{letter}{self._rows}"{self._content(cell)}</c>'
+            f'<c r="{letter}{number}"{content(cell)}</c>'
             for letter, cell in zip(self._letters, row, strict=True)
             if cell
         ]
-        self._bytes += self._sheet.write(f'<row r="{self._rows}">{"".join(cells)}</row>'.encode())
+        self._bytes += self._sheet.write(f'<row r="{number}">{"".join(cells)}</row>'.encode())
         if self._bytes > _MAX_SHEET_BYTES:
             raise self._too_large("2 GB unpacked")
 
@@ -115,7 +117,8 @@ class XlsxSink(Sink):
                 code = cell.number_format or _TIME_FORMATS.get(type(cell.value))
                 style = self._styles.setdefault(code, len(self._styles) + 1) if code else 0
                 return f' s="{style}"><v>{number}</v>'
-        return f' t="inlineStr"><is><t xml:space="preserve">{_as_xml(cell)}</t></is>'
+        space = "" if len(cell.strip()) == len(cell) else ' xml:space="preserve"'
+        return f' t="inlineStr"><is><t{space}>{_as_xml(cell)}</t></is>'
 
     def finish(self) -> None:
         self._sheet.write(b"</sheetData></worksheet>")
@@ -130,7 +133,8 @@ class XlsxSink(Sink):
 
 
 def _as_xml(text: str) -> str:
-    text = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+    if "_x" in text or not text.isprintable():  # Far quicker than the search.
+        text = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
     return escape(text, quote=False).replace("\r", "&#13;")
 
 
@@ -139,6 +143,8 @@ def _as_number(cell: TypedCell) -> str | None:
     match value := cell.value:
         case float() if math.isfinite(value):
             return repr(value).removesuffix(".0")
+        case int() if abs(value) < 10**_EXACT_DIGITS:
+            return str(value)
         case int() | Decimal() if cell.number_format or (
             len(Decimal(value).as_tuple().digits) <= _EXACT_DIGITS
         ):

@@ -34,13 +34,13 @@ def save(vault: Vault, part: Output, decided: Sequence[Decided]) -> None:
 
 
 def save_edits(vault: Vault, file: LabelledFile, edits: list[Edit]) -> None:
-    wanted = {edit.number for edit in edits}
-    others = {number: file.others_in(row) for number, row in file.rows() if number in wanted}
+    # In the order of the rows, which is the quick one to fetch them in.
+    rows = {edit.number: file.table.row(edit.number) for edit in edits}
     for client, own in map_reduce(edits, lambda edit: edit.client).items():
-        decided = [
-            Decided(edit.text, file.labels_in(edit.mark.label, client), [others[edit.number]])
-            for edit in own
-        ]
+        decided = []
+        for edit in own:
+            row, labels = rows[edit.number], file.labels_in(edit.mark.label, client)
+            decided.append(Decided(file.text_of(row), labels, [file.others_in(row)]))
         save(vault, file.parts[client], decided)
 
 

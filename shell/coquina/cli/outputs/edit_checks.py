@@ -1,6 +1,5 @@
 """What makes a person's edit unfit to be a decision."""
 
-from coquina.batch.decisions import text_digest
 from coquina.batch.evaluation.label_cells import number_in
 from coquina.cli.outputs.labelled_file import Edit, LabelledFile
 from coquina.errors import ConfigurationError
@@ -15,7 +14,7 @@ def check_edits(file: LabelledFile, edits: list[Edit]) -> None:
     first: dict[tuple[str | None, bytes], Edit] = {}
     for edit in edits:
         part, chosen = file.parts[edit.client], file.labels_in(edit.mark.label, edit.client)
-        twin = first.setdefault((edit.client, text_digest(edit.text)), edit)
+        twin = first.setdefault((edit.client, edit.digest), edit)
         if unknown := [label for label in chosen if label not in part.labels]:
             problems.append(f"data row {edit.number}: {_not_a_label(unknown[0], part.labels)}")
         elif edit.number in respelt:
@@ -47,7 +46,7 @@ def _respelt(file: LabelledFile, edits: list[Edit]) -> dict[int, str]:
     }
     if not alike:
         return {}
-    surviving = {file.mark_of(row).label for _, row in file.rows()}
+    surviving = {line.mark.label for line in file.lines.values()}
     return {number: label for number, label in alike.items() if label not in surviving}
 
 

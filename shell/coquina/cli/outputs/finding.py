@@ -46,7 +46,7 @@ def identify(
         except TableError:
             continue
         found = file.comparison
-        if parts == here and found.of_this_run == found.rows > 0:
+        if parts == here and found.of_this_run == len(file.lines) > 0:
             return file
         # Against another run's record, that run's other answers would look like edits.
         fit = found.known, found.of_this_run, parts == here, -len(found.edits)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from coquina.batch.evaluation.label_cells import LabelReader
@@ -16,6 +15,18 @@ from coquina.cli.row_cells import client_in, text_of
 from coquina.tables import Table, TableError
 
 Row = list[str]
+Cells = tuple[str, ...]  # the client, then those of a `Mark`
+
+
+_NO_TEXT = row_digest("")
+
+
+class Line(NamedTuple):
+    """What the ledger keeps of a row."""
+
+    client: str | None
+    digest: bytes
+    mark: Mark
 
 
 class Edit(NamedTuple):
@@ -23,20 +34,20 @@ class Edit(NamedTuple):
 
     number: int
     client: str | None
-    text: str
+    digest: bytes
     mark: Mark
     was: Mark | None
 
     @property
     def can_be_taken(self) -> bool:
-        return bool(self.was and self.text.strip())
+        return bool(self.was) and self.digest != _NO_TEXT
 
 
 class Stray(NamedTuple):
     """A row of a client that we have no record for. `was` is the row that it took the place of."""
 
     number: int
-    was: tuple[str | None, str, Mark] | None
+    was: Line | None
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,6 @@ class Comparison:
 
     edits: list[Edit]
     outdated: list[int]
-    rows: int
     known: int
     of_this_run: int
 
@@ -56,18 +66,16 @@ class LabelledFile:
     def __init__(self, ledger: Ledger, table: Table, parts: Mapping[str | None, Output]) -> None:
         self.table, self.parts, self._ledger = table, dict(parts), ledger
         self.written = written = next(iter(parts.values()))
-        self._text = [table.column(name) for name in written.text_columns]
+        self._text = tuple(map(table.column, written.text_columns))
         self._client = table.column(written.client_column) if written.client_column else None
         self.results = {"label": table.column(written.results["label"])}
         for ours, name in written.results.items():
             with suppress(TableError):
                 self.results[ours] = table.column(name)
-        self._marked = [self.results.get(name, -1) for name in Mark._fields]
-        self._marks: dict[tuple[str | None, ...], Mark] = {}
         self._readers = {name: LabelReader(p.labels, multi=p.multi) for name, p in parts.items()}
 
-    def client_of(self, row: Row) -> str | None:
-        return self.written.client if self._client is None else client_in(row[self._client])
+    def with_parts(self, parts: Mapping[str | None, Output]) -> LabelledFile:
+        return self if parts == self.parts else LabelledFile(self._ledger, self.table, parts)
 
     def text_of(self, row: Row) -> str:
         return text_of(row, self._text)
@@ -80,24 +88,32 @@ class LabelledFile:
     def cell(self, row: Row, ours: str) -> str:
         return row[self.results[ours]].strip() if ours in self.results else ""
 
-    def mark_of(self, row: Row) -> Mark:
-        """The row's marks, with each label spelt as we spell it."""
-        cells = self.client_of(row), *(row[at] if at >= 0 else "" for at in self._marked)
-        # Nearly all rows repeat a few of these.
-        if (mark := self._marks.get(cells)) is None:
-            label, status, source, version = (self.cell(row, name) for name in Mark._fields)
-            labels = self.labels_in(label, cells[0])
-            mark = self._marks[cells] = Mark(label_cell(labels), status.lower(), source, version)
-        return mark
-
     def labels_in(self, cell: str, client: str | None) -> list[str]:
         """Read a label cell. What is not a label is returned as it was typed."""
         return self._readers[client].names(cell)
 
-    def rows(self) -> Iterator[tuple[int, Row]]:
-        """Yield the rows of the clients that we have a record for, numbered among all."""
-        numbered = enumerate(self.table.rows(), 1)
-        return ((number, row) for number, row in numbered if self.client_of(row) in self.parts)
+    @cached_property
+    def lines(self) -> dict[int, Line]:
+        """The rows of the clients that we have a record for, numbered among all."""
+        lines, marks = {}, dict[Cells, Mark]()
+        for number, (digest, cells) in enumerate(self._scanned, 1):
+            if (client := self._client_in(cells)) in self.parts:
+                mark = marks.get(cells) or marks.setdefault(cells, self._mark(client, cells))
+                lines[number] = Line(client, digest, mark)
+        return lines
+
+    @property
+    def _scanned(self) -> Iterable[tuple[bytes, Cells]]:
+        columns = self._client, *map(self.results.get, Mark._fields)
+        return zip(*_scan(self.table, self._text, columns), strict=True)
+
+    def _client_in(self, cells: Cells) -> str | None:
+        return self.written.client if self._client is None else client_in(cells[0])
+
+    def _mark(self, client: str | None, cells: Cells) -> Mark:
+        """Each label is spelt as we spell it."""
+        _, label, status, source, version = map(str.strip, cells)
+        return Mark(label_cell(self.labels_in(label, client)), status.lower(), source, version)
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -105,22 +121,21 @@ class LabelledFile:
         written = {name: marks.by_digest() for name, marks in recorded.items()}
         spent: dict[tuple[str | None, bytes], set[Mark]] = {}
         unmatched = []
-        rows = known = of_this_run = 0
-        for number, row in self.rows():
-            client, text, mark = self.client_of(row), self.text_of(row), self.mark_of(row)
-            digest = row_digest(text)
-            twins = written[client].get(digest) or Counter()
-            former = recorded[client].former.get(digest, ())
-            rows += 1
+        known = of_this_run = 0
+        for number, (client, digest, mark) in self.lines.items():
+            twins = written[client].get(digest, {})
             known += bool(twins)
+            if mark in twins:
+                of_this_run += 1
+                # Each mark vouches for one row, but the last stays for any copies that were made.
+                if sum(twins.values()) > 1:
+                    _use_up(twins, mark)
+                    spent.setdefault((client, digest), set()).add(mark)
+                continue
+            former = recorded[client].former.get(digest, ())
             ours = (*twins, *spent.get((client, digest), ()), *former)
             of_this_run += any(own[2:] == mark[2:] for own in ours)
-            # Each mark vouches for one row, but the last stays for any copies that were made.
-            if mark not in twins:
-                unmatched.append((Edit(number, client, text, mark, None), twins, former))
-            elif twins.total() > 1:
-                twins -= Counter([mark])
-                spent.setdefault((client, digest), set()).add(mark)
+            unmatched.append((Edit(number, client, digest, mark, None), twins, former))
         edits, outdated = [], []
         for edit, twins, former in unmatched:
             if not all(_is_decided(edit.mark, twin) for twin in twins):
@@ -131,7 +146,7 @@ class LabelledFile:
                 edits.append(edit._replace(was=next(iter(twins), None)))
             else:
                 outdated.append(edit.number)
-        return Comparison(edits, outdated, rows, known, of_this_run)
+        return Comparison(edits, outdated, known, of_this_run)
 
     @cached_property
     def strays(self) -> list[Stray]:
@@ -139,34 +154,33 @@ class LabelledFile:
 
         The untouched rows of a client that failed, or was erased since, are not among them.
         """
-        if self.comparison.rows == len(self.table):
+        if len(self.lines) == len(self.table):
             return []
         known = {*self.parts, *(part.client for part in self._other_parts)}
         absent = {client: marks.by_digest() for client, marks in self.recorded().items()}
-        for _, row in self.rows():
-            if twins := absent[self.client_of(row)].get(row_digest(self.text_of(row))):
-                mark = self.mark_of(row)
-                twins -= Counter([mark if mark in twins else next(iter(twins))])
+        for client, digest, mark in self.lines.values():
+            if twins := absent[client].get(digest):
+                _use_up(twins, mark if mark in twins else next(iter(twins)))
         owners = {d: client for client, own in absent.items() for d, left in own.items() if left}
         strays = []
-        for number, row in enumerate(self.table.rows(), 1):
-            if self.client_of(row) in known:
+        for number, (digest, cells) in enumerate(self._scanned, 1):
+            if self._client_in(cells) in known:
                 continue
-            if (digest := row_digest(text := self.text_of(row))) in owners:
+            _, label, _, _, version = map(str.strip, cells)
+            if digest in owners:
                 owner = owners[digest]
-                strays.append(Stray(number, (owner, text, next(iter(absent[owner][digest])))))
-            elif self.cell(row, "label") and not self.cell(row, "prompt_version"):
+                strays.append(Stray(number, Line(owner, digest, next(iter(absent[owner][digest])))))
+            elif label and not version:
                 strays.append(Stray(number, None))
         return strays
 
     def recorded(self) -> dict[str | None, Marks]:
         return {client: self._ledger.marks(part) for client, part in self.parts.items()}
 
-    def marks_of(self, rows: Iterable[tuple[str | None, str, Mark]]) -> dict[str | None, Marks]:
-        """Gather these (client, text, mark)."""
+    def marks_of(self, lines: Iterable[Line]) -> dict[str | None, Marks]:
         marks = {client: Marks() for client in self.parts}
-        for client, text, mark in rows:
-            marks[client].add(text, mark)
+        for client, digest, mark in lines:
+            marks[client].add(digest, mark)
         return marks
 
     def remember(
@@ -183,6 +197,26 @@ class LabelledFile:
     def _other_parts(self) -> list[Output]:
         everyone = self._ledger.file_of(self.written)
         return [part for client, part in everyone.items() if client not in self.parts]
+
+
+# A file is held against each writing that it may come from, and is read once for them all.
+@lru_cache(maxsize=1)
+def _scan(
+    table: Table, text: tuple[int, ...], columns: tuple[int | None, ...]
+) -> tuple[list[bytes], list[Cells]]:
+    """Each row's digest, and its cells in these columns."""
+    digests, found, seen = [], [], dict[Cells, Cells]()
+    for row in table.rows():
+        digests.append(row_digest(text_of(row, text)))
+        cells = tuple(["" if at is None else row[at] for at in columns])
+        found.append(seen.setdefault(cells, cells))
+    return digests, found
+
+
+def _use_up(twins: dict[Mark, int], mark: Mark) -> None:
+    twins[mark] -= 1
+    if not twins[mark]:
+        del twins[mark]
 
 
 def _is_decided(now: Mark, was: Mark) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from base64 import b64decode, b64encode
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import blake2b
@@ -48,14 +48,16 @@ class Marks:
         self.packed = bytearray()
         self.former: dict[bytes, set[Mark]] = {}
 
-    def add(self, text: str, mark: Mark) -> None:
-        self.packed += _ROW.pack(row_digest(text), self.kinds.setdefault(mark, len(self.kinds)))
+    def add(self, digest: bytes, mark: Mark) -> None:
+        self.packed += _ROW.pack(digest, self.kinds.setdefault(mark, len(self.kinds)))
 
-    def by_digest(self) -> dict[bytes, Counter[Mark]]:
-        kinds, found = list(self.kinds), defaultdict[bytes, Counter[Mark]](Counter)
+    def by_digest(self) -> dict[bytes, dict[Mark, int]]:
+        """Count the rows of each text by their marks."""
+        kinds, found = list(self.kinds), dict[bytes, dict[Mark, int]]()
         for digest, kind in _ROW.iter_unpack(self.packed):
-            found[digest][kinds[kind]] += 1
-        return dict(found)
+            twins = found.setdefault(digest, {})
+            twins[kinds[kind]] = twins.get(kinds[kind], 0) + 1
+        return found
 
     def follow(self, earlier: Marks) -> None:
         """Note which marks of the same rows, in the same order, these have replaced."""

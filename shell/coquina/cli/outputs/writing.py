@@ -3,18 +3,21 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from typing import Any
 
 from coquina.batch.result_columns import RESULT_COLUMNS, result_cells
 from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling, Row
 from coquina.cli.outputs.guard import refuse_edited
-from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output
+from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
 from coquina.cli.row_cells import text_of
 from coquina.errors import ConfigurationError
 from coquina.outcome import Outcome
 from coquina.tables import added_names, write_table
 from coquina_prompts import PromptsUnavailable
+
+_MISREAD = "OCR is unsure of this text. Check the original."
 
 
 def write_labelled(
@@ -41,10 +44,13 @@ def write_labelled(
             labelled = list(labelled)
             batches.leave_if_pending()
         writer = writer or stack.enter_context(opening)
-        for (row, outcome), client in zip(labelled, job.row_clients(), strict=True):
+        rows = zip(labelled, job.row_clients(), strict=True)
+        for number, ((row, answer), client) in enumerate(rows, 1):
+            outcome = _doubted(answer) if number in table.unsure_rows else answer
             label, status, _, source, version, _ = cells = result_cells(outcome)
             writer.write(row, cells)
-            marks[client].add(text_of(row, job.columns), Mark(label, status, source, version))
+            digest = row_digest(text_of(row, job.columns))
+            marks[client].add(digest, Mark(label, status, source, version))
             note(outcome, client)
         # Somebody may have saved edits while the job ran.
         refuse_edited(output, ledger)
@@ -54,6 +60,14 @@ def write_labelled(
         with suppress(ConfigurationError, PromptsUnavailable):
             parts.append((_described(job, client, added), own))
     ledger.record(output, parts)
+
+
+def _doubted(outcome: Outcome[Any]) -> Outcome[Any]:
+    if not outcome or outcome.source == "human":
+        return outcome
+    return replace(
+        outcome, needs_review=True, review_reason=f"{_MISREAD} {outcome.review_reason}".strip()
+    )
 
 
 def _described(job: Labelling, client: str | None, added: list[str]) -> Output:

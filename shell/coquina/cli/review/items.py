@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import inf, isnan
 
-from coquina.batch.decisions import text_digest
 from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import Mark
 
 Labels = tuple[str, ...]
-
-# A text that more rows share is nobody's own.
-_MOST_ROWS_INDEXED = 10
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +22,6 @@ class Item:
     confidence: float | None
     note: str = field(repr=False)
     numbers: list[int]
-    others: list[dict[str, str]] = field(default_factory=list, repr=False)
     decided: Labels | None = None
 
     @property
@@ -42,27 +38,19 @@ class Item:
         return self.decided is not None, not self.is_flagged, confidence
 
 
-def read_items(file: LabelledFile) -> tuple[list[Item], dict[int, tuple[str | None, str, Mark]]]:
-    """Return the items, and by row number what the ledger keeps of each row."""
+def read_items(file: LabelledFile) -> list[Item]:
     items: dict[tuple[str | None, bytes], Item] = {}
-    rows = {}
-    for number, row in file.rows():
-        client, text, mark = rows[number] = (
-            file.client_of(row),
-            file.text_of(row),
-            file.mark_of(row),
-        )
-        if not text.strip():
+    for number, row in enumerate(file.table.rows(), 1):
+        if number not in file.lines or not (text := file.text_of(row)):
             continue
+        client, digest, mark = file.lines[number]
         confidence, note = _number(file.cell(row, "confidence")), file.cell(row, "note")
-        item = Item(client, text, text_digest(text), mark, confidence, note, [])
-        first = items.setdefault((client, item.digest), item)
+        item = Item(client, text, digest, mark, confidence, note, [])
+        first = items.setdefault((client, digest), item)
         first.numbers.append(number)
-        if len(first.others) < _MOST_ROWS_INDEXED:
-            first.others.append(file.others_in(row))
         if first is not item and item.rank < first.rank:
             first.mark, first.confidence, first.note = mark, confidence, note
-    return list(items.values()), rows
+    return list(items.values())
 
 
 def count_rows(items: Iterable[Item]) -> int:
@@ -77,6 +65,7 @@ def labels_of(item: Item, file: LabelledFile) -> Labels:
     return tuple(name for name in file.labels_in(item.mark.label, item.client) if name in known)
 
 
+@lru_cache(maxsize=4096)
 def _number(cell: str) -> float | None:
     try:
         # Some spreadsheets save a decimal comma.

@@ -1,6 +1,5 @@
 """Refuses a file that holds more than a table, since only the table would be written back."""
 
-import csv
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,6 @@ from zipfile import BadZipFile, ZipFile
 from coquina.errors import ConfigurationError
 from coquina.tables import Table
 from coquina.tables.formats import FORMAT_OF_SUFFIX, WRITTEN_SUFFIXES
-from coquina.tables.header import is_blank
-from coquina.tables.source import open_source
-from coquina.tables.workbooks import open_sheet
 
 _EXTRA_PARTS = re.compile(r"xl/(\w*[cC]omments|drawings|media|charts|tables|pivot|vba)")
 # By what is at stake: the parts of a workbook to search, and the sign of it there.
@@ -29,7 +25,6 @@ _SIGNS = {
 }
 # Spreadsheet programs add one of these, and our writer adds neither.
 _RESAVED = re.compile(r"docProps/|xl/sharedStrings")
-_ABOVE = "rows above its header"
 
 
 def refuse_rich_workbook(path: str) -> None:
@@ -46,20 +41,11 @@ def refuse_rich_workbook(path: str) -> None:
                 raise _refusal(path, what)
         if any(map(_EXTRA_PARTS.match, names)):
             raise _refusal(path, "comments, pictures, charts or tables")
-        with open_source(path) as source:
-            top = next(row for row in open_sheet(source, None).rows() if not is_blank(row))
-        if not any("label" in cell.casefold() for cell in top):
-            raise _refusal(path, _ABOVE)
 
 
-def refuse_titled_text(path: str, table: Table) -> None:
-    if not table.is_delimited:
-        return
-    with Path(path).open(encoding=table.encoding, errors="replace", newline="") as stream:
-        rows = csv.reader(stream, delimiter=table.separator or ",")
-        top = next(row for row in rows if not is_blank(row))
-    if not {cell.strip('\ufeff" ') for cell in top} <= {"", *(h.strip('" ') for h in table.header)}:
-        raise _refusal(path, _ABOVE)
+def refuse_titled(table: Table) -> None:
+    if table.has_title:
+        raise _refusal(table.name, "rows above its header")
 
 
 def _refusal(path: str, what: str) -> ConfigurationError:

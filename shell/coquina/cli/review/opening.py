@@ -10,7 +10,7 @@ from coquina.cli.outputs.finding import identify, under_key
 from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import Ledger, stamp_of
 from coquina.cli.review.items import Item, count_rows, read_items
-from coquina.cli.review.lossless import refuse_rich_workbook, refuse_titled_text
+from coquina.cli.review.lossless import refuse_rich_workbook, refuse_titled
 from coquina.cli.review.rewriting import Rewriter
 from coquina.cli.review.saved import SavedDecisions
 from coquina.cli.review.saver import Saver
@@ -39,14 +39,14 @@ def open_review(
     refuse_rich_workbook(path)
     is_light, ledger = Path(path).stat().st_size <= _SMALL_BYTES, Ledger(vault)
     with read_table(path, columns=["label", "status", *columns]) as table:
-        refuse_titled_text(path, table)
+        refuse_titled(table)
         found = identify(ledger, table, path, client=client, key=key, columns=columns)
         file = _whole_file(ledger, found, key, prompts)
-        items, rows = read_items(file)
-        saved = SavedDecisions(vault, file.parts)
+        items = read_items(file)
+        saved = SavedDecisions(vault, file)
         saved.load_into(items)
         _refuse_edits(path, file, items)
-        rewriter = Rewriter(path, stamp, file, ledger, rows)
+        rewriter = Rewriter(path, stamp, file, ledger)
         if file.comparison.edits:
             rewriter.remember({})
         if left_out := len(table) - count_rows(items):
@@ -67,7 +67,7 @@ def _whole_file(
     parts = {
         name: replace(part, text_columns=written.text_columns) for name, part in everyone.items()
     }
-    file = found if parts == found.parts else LabelledFile(ledger, table, parts)
+    file = found.with_parts(parts)
     if missing := [written.results[n] for n in ("status", "source") if n not in file.results]:
         raise ConfigurationError(
             f'{table.name} has lost its column "{missing[0]}", which marks decisions. Put it back.'

@@ -11,19 +11,11 @@ from coquina.tables.delimited_writing import without_formulas
 
 
 class Rewriter:
-    """`stamp` is the file's from before it was read, and `rows` are from `read_items`."""
+    """`stamp` is the file's from before it was read."""
 
-    def __init__(
-        self,
-        path: str,
-        stamp: list[int],
-        file: LabelledFile,
-        ledger: Ledger,
-        rows: Mapping[int, tuple[str | None, str, Mark]],
-    ) -> None:
-        self._path, self._stamp = path, stamp
-        self._file, self._ledger, self._rows = file, ledger, rows
-        self._marks = file.marks_of(rows.values())
+    def __init__(self, path: str, stamp: list[int], file: LabelledFile, ledger: Ledger) -> None:
+        self._path, self._stamp, self._file, self._ledger = path, stamp, file, ledger
+        self._marks = file.marks_of(file.lines.values())
         for client, recorded in file.recorded().items():
             self._marks[client].former = recorded.former
         # Copies made before the review are still compared with these.
@@ -31,7 +23,7 @@ class Rewriter:
 
     def shows(self, number: int, labels: Labels) -> bool:
         """Whether the row had this decision when it was read."""
-        mark = self._rows[number][2]
+        mark = self._file.lines[number].mark
         return mark == _decided(mark, labels)
 
     def check_untouched(self) -> None:
@@ -56,8 +48,8 @@ class Rewriter:
     def remember(self, decided: Mapping[int, Labels]) -> None:
         earlier = self._file.parts
         marks = self._file.marks_of(
-            (client, text, _decided(mark, decided[number]) if number in decided else mark)
-            for number, (client, text, mark) in self._rows.items()
+            line._replace(mark=_decided(line.mark, decided[number])) if number in decided else line
+            for number, line in self._file.lines.items()
         )
         for client, own in marks.items():
             own.follow(self._marks[client])

@@ -1,20 +1,23 @@
 """The vault's decisions on the items of one file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from more_itertools import map_reduce
 
-from coquina.batch.decisions import text_digest
 from coquina.cli.outputs.deciding import Decided, decisions_on, revealed, save
-from coquina.cli.outputs.ledger import Output
+from coquina.cli.outputs.labelled_file import LabelledFile
+from coquina.cli.outputs.ledger import row_digest
 from coquina.cli.review.items import Item, Labels
 from coquina_privacy import Vault
 
+# A text that more rows share is nobody's own.
+_MOST_ROWS_INDEXED = 10
+
 
 class SavedDecisions:
-    def __init__(self, vault: Vault, parts: Mapping[str | None, Output]) -> None:
-        self._vault, self._parts = vault, parts
-        self._decisions = {client: decisions_on(vault, part) for client, part in parts.items()}
+    def __init__(self, vault: Vault, file: LabelledFile) -> None:
+        self._vault, self._file, self._parts = vault, file, file.parts
+        self._decisions = {name: decisions_on(vault, part) for name, part in file.parts.items()}
 
     def fits(self, item: Item, labels: Labels) -> bool:
         part = self._parts[item.client]
@@ -22,11 +25,11 @@ class SavedDecisions:
 
     def load_into(self, items: Sequence[Item]) -> None:
         for client, own in map_reduce(items, lambda item: item.client).items():
-            saved = {text_digest(d.text): d.labels for d in self._decisions[client].export()}
+            saved = {row_digest(d.text): d.labels for d in self._decisions[client].export()}
             if not saved:
                 continue
             for item, text in zip(own, self._real_texts(own), strict=True):
-                labels = saved.get(item.digest if text == item.text else text_digest(text))
+                labels = saved.get(item.digest if text == item.text else row_digest(text))
                 if labels is not None and self.fits(item, labels):
                     item.decided = labels
 
@@ -37,7 +40,9 @@ class SavedDecisions:
         if labels is None:
             decisions.withdraw([text])
         else:
-            save(self._vault, self._parts[item.client], [Decided(text, labels, item.others)])
+            rows = map(self._file.table.row, item.numbers[:_MOST_ROWS_INDEXED])
+            decided = Decided(text, labels, list(map(self._file.others_in, rows)))
+            save(self._vault, self._parts[item.client], [decided])
         return earlier.labels if earlier else None
 
     def _real_texts(self, items: Sequence[Item]) -> list[str]:

@@ -1,6 +1,7 @@
 """When the file is written: at once if it is small, else a little later for many decisions."""
 
 import threading
+import time
 
 from coquina.cli.review.items import Item, Labels
 from coquina.cli.review.rewriting import Rewriter
@@ -8,6 +9,7 @@ from coquina.tables import TableError
 from coquina_privacy import VaultError
 
 _PAUSE_SECONDS = 2
+_PAUSE_PER_SECOND_WRITING = 4
 
 
 class Saver:
@@ -46,8 +48,12 @@ class Saver:
             self.problem = ""
 
     def _keep_writing(self) -> None:
-        while not self._closed.wait(_PAUSE_SECONDS):
+        took = 0.0
+        # Writing slows the page, so a large file must not be written all the time.
+        while not self._closed.wait(max(_PAUSE_SECONDS, _PAUSE_PER_SECOND_WRITING * took)):
+            start = time.monotonic()
             self._write()
+            took = time.monotonic() - start
 
     def _write(self) -> None:
         with self._writing:

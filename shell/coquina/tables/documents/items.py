@@ -13,7 +13,7 @@ from coquina.tables.documents.mail import Mail, parse_mail, split_mailbox
 from coquina.tables.documents.reading import check_file, choose_engine, load
 from coquina.tables.documents.scans import IMAGE_SUFFIXES
 from coquina.tables.errors import TableError, printable
-from coquina.tables.table import Contents
+from coquina.tables.table import Contents, UnsureRow
 
 _log = logging.getLogger(__name__)
 
@@ -21,6 +21,8 @@ _SUFFIXES = IMAGE_SUFFIXES | {".mbox", ".eml", ".docx", ".pdf"}
 _HIDDEN_PREFIXES = (".", "~$")
 _HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
 _FILE_COLUMNS = ("file", "text", "problem")
+# Most scans have an unsure word or two, which do not change what they are about.
+_GARBLED_SHARE = 0.1
 
 
 def is_documents(path: Path) -> bool:
@@ -60,10 +62,25 @@ def _single(path: Path, document: Document, columns: Sequence[str], sheet: str |
         _warn(doubts)
     table = choose_table(document, columns, sheet)
     if table is None:
-        return Contents(list(_FILE_COLUMNS), [[printable(path.name), document.text, doubts]])
+        return Contents(list(_FILE_COLUMNS), [_file_row(printable(path.name), document)])
     if outside := _words_outside(table, document):
         _warn(f"read as a table; {outside:,} words outside it are left out.")
-    return Contents(table[0], table[1:])
+    # A table keeps no positions, so its unsure words are known by their spelling.
+    unsure = {word.text for page in document.pages for word in page.low_confidence}
+    rows = []
+    for row in table[1:]:
+        words = " ".join(row).split()
+        rows.append(_marked(row, sum(word in unsure for word in words), len(words)))
+    return Contents(table[0], rows)
+
+
+def _file_row(name: str, document: Document) -> list[str]:
+    text, unsure = document.text, sum(len(page.low_confidence) for page in document.pages)
+    return _marked([name, text, _doubts(document)], unsure, len(text.split()))
+
+
+def _marked(row: list[str], unsure: int, words: int) -> list[str]:
+    return UnsureRow(row) if unsure and unsure / max(words, 1) >= _GARBLED_SHARE else row
 
 
 def _words_outside(table: list[list[str]], document: Document) -> int:
@@ -126,7 +143,6 @@ def _file_rows(root: Path, engine: Ocr, below: Path = Path()) -> Iterator[list[s
             if os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
                 yield from _file_rows(root, engine, below / name)
             else:
-                document = load(path, engine)
-                yield [shown, document.text, _doubts(document)]
+                yield _file_row(shown, load(path, engine))
         except Unreadable as error:
             yield [shown, "", f"Not read: {error}"]

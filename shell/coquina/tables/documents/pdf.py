@@ -25,12 +25,12 @@ _PDFIUM = threading.Lock()  # PDFium is not thread-safe
 
 
 def read_pdf(path: Path, engine: Ocr) -> Iterator[Page]:
-    import pdfplumber
+    from coquina.tables.documents.pdf_streams import open_pdf
 
     # Its messages quote the document.
     logging.getLogger("pdfminer").setLevel(logging.CRITICAL)
     check_limit(_count_pages(path), MAX_PAGES, "pages", "Split it.")
-    with pdfplumber.open(path) as pdf:
+    with open_pdf(path) as pdf:
         for index, page in enumerate(pdf.pages):
             with closing(page):
                 if _is_scan(page):
