@@ -1,3 +1,5 @@
+import zipfile
+
 import openpyxl
 import pytest
 from openpyxl.comments import Comment
@@ -80,10 +82,18 @@ def test_additions_to_a_workbook_are_not_lost(labelled, what):
     assert what in refusal(out)
 
 
+def test_a_workbook_is_measured_before_it_is_searched(labelled):
+    out = labelled(name="out.xlsx")
+    with zipfile.ZipFile(out.path, "a", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("xl/sharedStrings.xml", bytes(60_000_000) + b"<rPr>")
+    assert "unpacks to 60 MB" in refusal(out)
+
+
 def test_a_column_added_in_a_spreadsheet_is_kept(labelled, review):
     out = labelled(name="out.xlsx")
     book = openpyxl.load_workbook(out.path)
     book.active["I1"], book.active["I5"] = "remark", "ask Kim"
+    book.active["I2"] = "=TRUE()"  # as LibreOffice saves a plain TRUE
     book.save(out.path)
     review(out.path).call("decide", position=0, labels=["other"])
     assert [out.rows()[3][name] for name in ("label", "remark")] == ["other", "ask Kim"]

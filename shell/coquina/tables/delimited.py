@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TextIO
 
 from coquina.tables.errors import TableError
-from coquina.tables.header import Header, find_header, is_blank
+from coquina.tables.header import SAMPLE_ROWS, Header, find_header, is_blank, no_header
 from coquina.tables.records import ONE_COLUMN, Dialect, read_lines, read_records
 from coquina.tables.source import Source, Text
 from coquina.tables.table import Contents
@@ -16,7 +16,6 @@ from coquina.tables.table import Contents
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 _SEPARATOR_NAMES = {**_SEPARATORS, "\\t": "\t", "none": ONE_COLUMN}
 _SEPARATOR_LINE = re.compile(r'\ufeff?"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
-_SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1_000_000
 
 
@@ -80,10 +79,7 @@ def read_delimited(
     if reading.header is None:
         if all(map(is_blank, rows)):
             raise TableError(f"{source.name} is empty. It needs a header row and data rows.")
-        raise TableError(
-            f"{source.name} seems to have no header: its first row looks like data. Add a "
-            "line of column names, or, if it has one, name a column with --column."
-        )
+        raise no_header(source.name)
     return Contents(
         header=next(islice(rows, reading.header.index, None)),
         rows=rows,
@@ -126,7 +122,7 @@ def _sample(stream: TextIO, dialect: Dialect, skipped: int, expected: Sequence[s
     size = 0
     # A wrong separator can trip over quotes. The full pass reports faults under the right one.
     with suppress(TableError):
-        for row in islice(read_records(stream, dialect, ""), skipped, _SAMPLE_ROWS):
+        for row in islice(read_records(stream, dialect, ""), skipped, SAMPLE_ROWS):
             rows.append(row)
             size += len(row) + sum(map(len, row))
             if size > _SAMPLE_CHARACTERS:

@@ -5,7 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from coquina.tables.columns import TEXT_NAMES, fold, is_sentence, is_value
+from coquina.tables.errors import TableError
 
+SAMPLE_ROWS = 200
 _SEARCHED_ROWS = 30
 _MOST_FULL_WIDTH_DETAILS = 8
 _LONGEST_NAME = 1000
@@ -37,6 +39,13 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Heade
         index = top.by_position()
     recognised = top.count(index, wanted | TEXT_NAMES) > 0
     return Header(index, recognised) if recognised or not _is_data(top.filled[index]) else None
+
+
+def no_header(name: str) -> TableError:
+    return TableError(
+        f"{name} seems to have no header: its first row looks like data. Add a "
+        "row of column names, or, if it has one, name a column with --column."
+    )
 
 
 class _Top:

@@ -37,7 +37,7 @@ class Survey:
     uncalculated: ByRowAndColumn = field(default_factory=dict)
 
 
-def check_archive(archive: ZipFile, name: str) -> None:
+def check_unpacked_size(archive: ZipFile, name: str) -> None:
     unpacked = sum(part.file_size for part in archive.infolist())
     packed = sum(part.compress_size for part in archive.infolist())
     if unpacked > min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, packed * MAX_PACKING_RATIO)):
@@ -45,15 +45,21 @@ def check_archive(archive: ZipFile, name: str) -> None:
             f"{name} unpacks to {unpacked // 1_000_000:,} MB, over the limit of 2 GB or "
             f"{MAX_PACKING_RATIO} times its size. Save it as CSV."
         )
-    if "content.xml" in archive.namelist() and b"encryption-data" in archive.read(
-        "META-INF/manifest.xml"
-    ):
+
+
+def check_archive(archive: ZipFile, name: str) -> None:
+    check_unpacked_size(archive, name)
+    if is_ods(archive) and b"encryption-data" in archive.read("META-INF/manifest.xml"):
         raise encrypted(name)
     # This also catches a part that is larger than it claims.
     if archive.testzip():
         raise ValueError("A part fails its checksum.")
-    if "content.xml" in archive.namelist():
+    if is_ods(archive):
         _check_ods_sheets(archive, name)
+
+
+def is_ods(archive: ZipFile) -> bool:
+    return "content.xml" in archive.namelist()
 
 
 def encrypted(name: str) -> TableError:

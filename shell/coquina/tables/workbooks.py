@@ -16,16 +16,15 @@ from coquina.tables.cells import NULL, cell_of, typed, within_row_limit
 from coquina.tables.columns import matching_columns
 from coquina.tables.errors import TableError
 from coquina.tables.formats import ZIP_SIGNATURE
-from coquina.tables.header import find_header, is_blank
+from coquina.tables.header import SAMPLE_ROWS, find_header, is_blank, no_header
 from coquina.tables.source import Source
-from coquina.tables.survey import Survey, check_archive, encrypted, survey_xlsx
+from coquina.tables.survey import Survey, check_archive, encrypted, is_ods, survey_xlsx
 from coquina.tables.table import Contents
 from coquina.tables.xls_trial import fails_to_open
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
-_SAMPLE_ROWS = 200
 _NOTES_SHEET = re.compile(
     r"read[ _-]?me|about|info(rmation)?|instructions|cover|legend|metadata|hinweise", re.IGNORECASE
 )
@@ -70,13 +69,10 @@ class Sheet:
 def read_workbook(source: Source, expected: Sequence[str], sheet: str | None) -> Contents:
     chosen = open_sheet(source, sheet)
     rows = within_row_limit(chosen.rows(), source.name)
-    top = list(islice(_without_long_gaps(rows), _SAMPLE_ROWS))
+    top = list(islice(_without_long_gaps(rows), SAMPLE_ROWS))
     header = find_header(top, expected)
     if header is None:
-        raise TableError(
-            f"{source.name} seems to have no header: its first row looks like data. Add a "
-            "row of column names, or, if it has one, name a column with --column."
-        )
+        raise no_header(source.name)
     names = [str(cell) for cell in top[header.index]]
     # A sheet's rows all have one width, so the header ends with its last name.
     while not names[-1].strip():
@@ -112,8 +108,9 @@ def open_sheet(source: Source, wanted: str | None, fix: str = "Choose one with -
         book = stack.enter_context(CalamineWorkbook.from_filelike(source.stream))
 
         def load(name: str) -> Sheet:
-            is_xlsx = archive and "content.xml" not in archive.namelist()
-            survey = survey_xlsx(archive, name, source.name) if archive and is_xlsx else Survey()
+            survey = Survey()
+            if archive and not is_ods(archive):
+                survey = survey_xlsx(archive, name, source.name)
             return Sheet(book.get_sheet_by_name(name, load_merged_cells=False), survey)
 
         for names in _candidates(book, wanted, source.name):

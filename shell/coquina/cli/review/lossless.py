@@ -8,6 +8,7 @@ from zipfile import BadZipFile, ZipFile
 from coquina.errors import ConfigurationError
 from coquina.tables import Table
 from coquina.tables.formats import FORMAT_OF_SUFFIX, WRITTEN_SUFFIXES
+from coquina.tables.survey import check_unpacked_size
 
 _EXTRA_PARTS = re.compile(r"xl/(\w*[cC]omments|drawings|media|charts|tables|pivot|vba)")
 # By what is at stake: the parts of a workbook to search, and the sign of it there.
@@ -15,7 +16,9 @@ _SIGNS = {
     "other sheets": ("xl/workbook.xml", rb"(?s)<(\w+:)?sheet .*<(\w+:)?sheet "),
     "formulas, links or rules": (
         "xl/worksheets/",
-        rb"<(\w+:)?(f|hyperlink|mergeCell|dataValidation|conditionalFormatting)[ >]",
+        rb"<(\w++:)?(hyperlink|mergeCell|dataValidation|conditionalFormatting"
+        # LibreOffice saves a plain TRUE as a formula.
+        rb"|f(?![^>]*>(TRUE|FALSE)\(\)<))[ >]",
     ),
     "colours or fonts": (
         "xl/styles.xml",
@@ -36,6 +39,7 @@ def refuse_rich_workbook(path: str) -> None:
         names = book.namelist()
         if not any(map(_RESAVED.match, names)):
             return
+        check_unpacked_size(book, path)
         for what, (part, sign) in _SIGNS.items():
             if any(re.search(sign, book.read(name)) for name in names if name.startswith(part)):
                 raise _refusal(path, what)
