@@ -1,6 +1,7 @@
 """agent.yaml: its fields, and errors that name the file, the field and the fix."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -119,7 +120,11 @@ def read_declared(path: Path, kind: type[Declared]) -> Declared:
         return kind.model_validate(fields)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise PromptError(f"{path}, line {line}: {error.problem}.") from None
+        pasted = re.search(r"(?m)(^ *|^[\w -]+:|^ *-)\xa0", text)
+        if pasted:
+            line = text.count("\n", 0, pasted.end()) + 1
+        cause = "a non-breaking space stands where YAML needs a space" if pasted else error.problem
+        raise PromptError(f"{path}, line {line}: {cause}.") from None
     except (yaml.YAMLError, RecursionError):
         raise PromptError(f"{path} is not YAML that can be read.") from None
     except ValidationError as invalid:

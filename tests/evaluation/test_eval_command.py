@@ -152,9 +152,10 @@ def test_a_decision_on_a_scored_row_is_neither_answer_nor_example(run, provider)
     assert "will not load" not in provider.calls[0].system
 
 
-@pytest.mark.parametrize("slip", ["other.", "\uff4f\uff54\uff48\uff45\uff52"])
-def test_a_slip_in_the_label_column_does_not_become_a_label(run, known, slip):
-    known.write_text(f"{KNOWN}other things,{slip},acme\n", encoding="utf-8")
+def test_a_slip_in_the_label_column_does_not_become_a_label(run, known):
+    known.write_text(f"{KNOWN}other things,\uff4f\uff54\uff48\uff45\uff52,acme\n", encoding="utf-8")
+    assert json.loads(run("--json").stdout)["accuracy"] == 0.8
+    known.write_text(f"{KNOWN}other things,other.,acme\n")
     ran = run()
     assert (ran.returncode, "data rows 5 and 6" in ran.stderr) == (2, True)
 

@@ -89,6 +89,7 @@ def test_an_output_schema_is_sent_and_enforced():
         ({"clients/b/agent.yaml": "lables: [a, b]"}, r"b/agent\.yaml: .* Did you mean labels"),
         ({"agent.yaml": "temperature: warm"}, r"agent\.yaml: temperature: .*number"),
         ({"agent.yaml": "model: a\nmodel: b"}, "line 2: model is given twice"),
+        ({"agent.yaml": "model: local\nlabels:\xa0[a, b]\n"}, "line 2: a non-breaking space"),
         ({"agent.yaml": "labels: [a, A]"}, "labels: .*twice"),
         ({"agent.yaml": "prompt_file: system-promt.md"}, "Did you mean system-prompt.md"),
         ({"system-prompt.md": None, "sytem-prompt.md": "Hi"}, "Rename it to system-prompt.md"),

@@ -53,6 +53,7 @@ def read(agent, reply):
         '{label: "billing", // why:\n reason: "Paid twice.",}',
         "{“label”: “billing”, “reason”: “Paid twice.”}",
         '{"Label": " BILLING ", "Reason": "Paid twice."}',
+        '{"label": "ｂｉｌｌｉｎｇ", "reason": "Paid twice."}',
         '{"label": "billing", "label": "billing", "reason": "Paid twice.", "extra": 1}',
     ],
 )

@@ -1,6 +1,7 @@
 """Brings an answer into line with its schema where only one reading is possible."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ _SEPARATORS = re.compile(r"[\s_-]+")
 
 def fold(name: str) -> str:
     """Reduce a label or field name to what survives a change of case or separator."""
-    joined = _SEPARATORS.sub(" ", name.strip().casefold())
+    joined = _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).strip().casefold())
     return joined if any(map(str.isalpha, joined)) else name.strip()
 
 

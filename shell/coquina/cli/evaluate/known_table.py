@@ -1,6 +1,5 @@
 """The rows of a table that can be scored, and their true labels."""
 
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -82,12 +81,11 @@ class KnownTable:
                     continue
                 found[fold(name)] = name
                 # A slip of the keyboard would become a label, and lower the score unseen.
-                bare = fold(unicodedata.normalize("NFKC", name).rstrip(".:;!? "))
+                bare = fold(name).rstrip(".:;!? ")
                 if bare in first_rows:
                     raise ConfigurationError(
                         f"{self.table.name}, data rows {first_rows[bare]} and {number}: the labels "
-                        "differ only in a closing mark or in how their letters are encoded. Make "
-                        "them agree, or give --labels."
+                        "differ only in a closing mark. Make them agree, or give --labels."
                     )
                 first_rows[bare] = number
                 # Labels are sent and reported as written, so a column of text must not pass.
