@@ -28,8 +28,7 @@ def _run() -> None:
     from coquina.cli import diagnostics
 
     diagnostics.install()
-    # Searching the libraries' own objects for cycles is a third of a small command's time.
-    gc.set_threshold(50_000, 5, 5)
+    # At exit, searching the libraries' own objects for cycles is a third of a small command's time.
     atexit.register(gc.freeze)
     from coquina.cli.commands import app
 
