@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +36,13 @@ class Usage:
 
     def split(self, count: int) -> list[Usage]:
         """Return `count` near-equal shares that add up to this exactly."""
-        return [
-            Usage(
-                (self.input_tokens + index) // count,
-                (self.output_tokens + index) // count,
-                (self.cached_tokens + index) // count,
-                (self.cache_write_tokens + index) // count,
-            )
-            for index in range(count)
-        ]
+        totals = self.input_tokens, self.output_tokens, self.cached_tokens, self.cache_write_tokens
+        # A share changes only where a remainder begins, so a pack needs five objects at most.
+        edges = sorted({0, count, *(count - total % count for total in totals)})
+        shares: list[Usage] = []
+        for start, end in pairwise(edges):
+            shares += [Usage(*((total + start) // count for total in totals))] * (end - start)
+        return shares
 
 
 NO_USAGE = Usage()

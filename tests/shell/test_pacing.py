@@ -56,7 +56,7 @@ def test_a_server_that_queues_is_not_buried(provider):
 
     provider.intercept = serve
     assert all(classifier(model_at(provider), pack_size=1).run_sync(tickets(60)))
-    assert provider.most_in_flight < 30
+    assert provider.most_in_flight < 20
 
 
 def test_a_server_that_turns_calls_away_loses_no_row(provider):

@@ -1,17 +1,24 @@
 """How many calls a server can take at once, learned from how it answers."""
 
-MOST_CALLS = 200
+import os
+
+# Each call holds a socket, and macOS allows a process 256 open files.
+_OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+MOST_CALLS = min(400, _OPEN_FILES * 3 // 4) if _OPEN_FILES > 0 else 400
 
 _FIRST_CALLS = 4
+_MOST_ON_A_SMALL_SERVER = 8
+_SLOW_SECONDS = 6  # Behind ten such calls, one would come near its timeout.
 _CALM_AFTER = 50
 
 
 class Concurrency:
-    """Grows fourfold each round trip while replies stay quick, and shrinks when they queue."""
+    """Multiplies each round trip while replies stay quick, and shrinks when they queue."""
 
     def __init__(self) -> None:
         self._limit: float = _FIRST_CALLS
         self._successes_to_calm = 0
+        self._was_full = False
         # Smoothed seconds, and the least they have been, for each order of size of reply.
         self._seconds: dict[int, tuple[float, float]] = {}
 
@@ -29,12 +36,17 @@ class Concurrency:
             best = usual = seconds
         self._seconds[order] = usual, min(best, usual)
         self._successes_to_calm = max(self._successes_to_calm - 1, 0)
+        is_quick = max(usual, seconds) < best * 1.5 + 0.05
+        self._was_full |= not is_quick
         # A provider that states its limits does not queue, and its latency is mostly noise.
         if not states_limits and usual > best * 2.5 + 0.1:
             self._limit = max(self._limit * 0.9, min(self._limit, 2))
-        elif (states_limits or usual < best * 1.5 + 0.05) and in_flight * 4 >= self._limit:
-            step = 1 / self._limit if self._successes_to_calm else 3
-            self._limit = min(self._limit + step, MOST_CALLS)
+        elif states_limits or is_quick:
+            is_roomy = states_limits or (seconds < _SLOW_SECONDS and not self._was_full)
+            is_large = is_roomy and in_flight > _MOST_ON_A_SMALL_SERVER
+            most, step = (in_flight * 10, 25.0) if is_large else (in_flight * 4, 3)
+            step = 1 / self._limit if self._successes_to_calm else step
+            self._limit = max(self._limit, min(self._limit + step, most, MOST_CALLS))
 
     def _at_most(self, order: int, seconds: float) -> float:
         """A new size may first be seen in a queue; other sizes bound what it should take."""
@@ -44,4 +56,4 @@ class Concurrency:
     def overloaded(self, accepted: int) -> None:
         """The server turns calls away; the `accepted` ones are what it can hold."""
         self._limit = max(min(self._limit, accepted), 1)
-        self._successes_to_calm = _CALM_AFTER
+        self._successes_to_calm, self._was_full = _CALM_AFTER, True
