@@ -2,12 +2,15 @@
 
 import asyncio
 from contextlib import closing
+from typing import Annotated
+
+import pytest
 
 from coquina import Conversations
 from coquina.events import ToolEnded
 from coquina.models import Reply, ToolCall
 from coquina.testing import ScriptedModel, calling
-from coquina_privacy import Masker
+from coquina_privacy import Masker, Private
 from providers.wire import Raw, model_of
 from support import Writer
 
@@ -51,17 +54,32 @@ def test_calls_that_share_an_id_are_told_apart(server):
     assert len({each.id for each in outcome.tool_calls}) == 2
 
 
-def test_a_turn_under_way_does_not_undo_forget():
+@pytest.mark.parametrize("begun_again", [[], [("user", "Hi."), ("assistant", "Hello.")]])
+def test_a_turn_under_way_does_not_undo_forget(begun_again):
     conversations = Conversations()
 
     def forgetting(request):
         assert conversations.forget(["Dana Whitlock"]) == 1
+        if begun_again:
+            other = Writer(ScriptedModel("Hello."), conversations=conversations)
+            other.run_sync("Hi.", conversation="c")
         return "You are [PERSON_1]."
 
     agent = Writer(ScriptedModel("Hello.", forgetting), conversations=conversations)
     agent.run_sync("I am Dana Whitlock.", conversation="c")
     assert agent.run_sync("Who am I?", conversation="c").ok
-    assert conversations.messages("c") == []
+    assert conversations.messages("c") == begun_again
+
+
+def test_a_private_value_is_still_hidden_after_a_turn_with_masking_off():
+    def project() -> Annotated[str, Private("ACCOUNT")]:
+        return "blue table"
+
+    model, conversations = ScriptedModel(calling(("project", {})), "Hello."), Conversations()
+    for masker in (Masker(), Masker.off(), Masker()):
+        agent = Writer(model, tools=[project], conversations=conversations, masker=masker)
+        agent.run_sync("Go on.", conversation="c")
+    assert "blue" not in "".join(model.requests[-1].texts())
 
 
 def test_a_newly_listed_value_is_hidden_in_earlier_turns():

@@ -89,22 +89,28 @@ class Conversation:
         self._records, self._key, self._user, self._masker = records, key, user, masker
         self._client = checked_client(client)
         (data,) = records.get([key], client=self._client)
-        self._version = data and data["version"]
+        self._opened = data
         self.session, self.turns = self._read(data)
         self._values_before = len(self.session.values())
 
     def add(self, turn: Turn) -> None:
+        opened = self._opened
+
         def change(data: Any) -> Record | None:
-            if data is None and self._version:
+            if opened and (data is None or data.get("life") != opened.get("life")):
                 return None  # It was erased meanwhile, and this turn may repeat what it held.
             session, turns, new = self.session, self.turns, with_own_ids(turn)
             # Another run has added a turn meanwhile.
-            if (data and data["version"]) != self._version:
+            if data and not (opened and opened["version"] == data["version"]):
                 session, turns = self._read(data)
                 new = translated(new, self.session, session)
             elif data and data["rules"] == self._rules(session):
-                return self._record(session, data["turns"], [new], self._values_before)
-            return self._record(session, [], [*turns, new], 0)
+                mentions = self._mentions(session, [new], self._values_before)
+                return self._record(data, session, [*data["turns"], to_data(new)], mentions)
+            turns = [*turns, new]
+            return self._record(
+                data, session, [*map(to_data, turns)], self._mentions(session, turns)
+            )
 
         self._records.update(self._key, change, client=self._client)
 
@@ -122,16 +128,23 @@ class Conversation:
     def _rules(self, session: Session) -> str:
         return f"{self._masker!r} {session.lists()}"
 
-    def _record(
-        self, session: Session, stored: list[Any], turns: list[Turn], indexed: int
-    ) -> Record:
-        """The `stored` turns and the session's first `indexed` values are mentioned already."""
+    def _record(self, old: Any, session: Session, turns: list[Any], mentions: list[str]) -> Record:
+        state = session.state()
+        if old:
+            # With masking off a session holds nothing, and a later agent's must still hide these.
+            state["declared"] = old["session"]["declared"] | state["declared"]
         data = {
+            # Tells this conversation from one that took its id after it was deleted.
+            "life": old.get("life") if old else uuid.uuid4().hex,
             "version": uuid.uuid4().hex,
             "rules": self._rules(session),
-            "session": session.state(),
-            "turns": [*stored, *map(to_data, turns)][-_MOST_TURNS:],
+            "session": state,
+            "turns": turns[-_MOST_TURNS:],
         }
+        return Record(self._key, data, mentions)
+
+    def _mentions(self, session: Session, turns: list[Turn], indexed: int = 0) -> list[str]:
+        """A record keeps its earlier mentions, so the first `indexed` values are left out."""
         values = session.values()[indexed:]
         if (indexer := self._masker.without_exceptions()) is not self._masker:
             # What went unmasked is in the text, so `forget` must know of it too.
@@ -139,7 +152,7 @@ class Conversation:
             for turn in turns:
                 translated(turn, session, found)
             values += found.values()
-        return Record(self._key, data, [*filter(None, [self._user]), *(v for _, v in values)])
+        return [*filter(None, [self._user]), *(value for _, value in values)]
 
 
 def _key(conversation: str, user: str | None) -> bytes:
