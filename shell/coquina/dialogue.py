@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,17 +21,22 @@ from coquina.loop.single import SingleAsker, answer_to
 from coquina.loop.suggestions import suggest
 from coquina.loop.turn import Turn
 from coquina.models import Message
-from coquina.outcome import Outcome
+from coquina.outcome import Outcome, ToolUse
 from coquina.tools.approval import Approver
 from coquina.tools.pool import Usable, listed
 from coquina.tools.protocol import ToolError
 from coquina.tools.toolbox import Toolbox
-from coquina.usage import estimate_tokens
+from coquina.usage import Usage, estimate_tokens
 from coquina_privacy import Masked, VaultError
 
 _UNKNOWN_WINDOW = 32_000
 # The rest of the window is for this turn's tools and answer, and for the estimate's error.
 _HISTORY_SHARE = 0.6
+
+# A cancelled run gives no outcome. Whoever may cancel one sets this, to learn what it had done.
+cancelled_work: ContextVar[list[tuple[Usage, tuple[ToolUse, ...]]]] = ContextVar(
+    "coquina_cancelled"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +73,9 @@ class Dialogue:
                 said = [Message("assistant", _masked_reply(question, answer, outcome))]
                 if turn.narrator:
                     turn.narrator.finish(as_text(outcome.value))
+        except asyncio.CancelledError:
+            cancelled_work.get([]).append((question.usage, toolbox.ended() if toolbox else ()))
+            raise
         finally:
             # Even with no answer, the next turn must know what the tools have done.
             if self.conversation and (
@@ -78,7 +87,7 @@ class Dialogue:
             outcome = replace(outcome, needs_review=True, review_reason=reason)
         if said and self.emit and self.suggestions:
             await self._suggest(question, said[0].text, self.emit)
-        uses = tuple(toolbox.uses) if toolbox else ()
+        uses = toolbox.ended() if toolbox else ()
         return replace(outcome, usage=question.usage, tool_calls=uses)
 
     async def _toolbox(self, question: Question) -> Toolbox | None:

@@ -1,12 +1,14 @@
 import asyncio
 import pickle
 import sys
+from dataclasses import replace
 from typing import Annotated
 
+import numpy
 import pytest
 from pydantic import BaseModel
 
-from coquina import Agent, Classifier, ConfigurationError, Meter
+from coquina import Agent, Classifier, ConfigurationError, Meter, Usage
 from coquina.events import Finished, TextDelta
 from coquina.models import ModelError
 from coquina.teams import (
@@ -329,3 +331,34 @@ def test_a_team_has_the_face_of_an_agent(desk):
     assert "".join(legal.stream_text_sync("x")) == "a(x)"
     legal.run_sync("x", on_event=events.append)
     assert [type(event) for event in events] == [StepStarted, StepEnded]
+
+
+def test_a_checker_may_answer_with_numpy_and_lessons_may_be_one_text():
+    goal = Goal(worker := agent("w"), lambda attempt: numpy.float64(0.9) > 0.8)
+    assert goal.run_sync("x", variables={"lessons": "Be kind."}).status == "done"
+    assert worker.asked() == ["x\n\nLessons so far:\n- Be kind."]
+
+
+def test_a_private_value_stays_hidden_in_the_lessons_of_later_tasks():
+    class Task(BaseModel):
+        project: Annotated[str, Private("ACCOUNT")]
+        room: Annotated[str, Private("ADDRESS")] = "east wing"
+
+    answers = iter(["Name the blue table.", True, True, True])
+    goal = Goal(worker := agent("w", "Draft."), lambda attempt: next(answers))
+    assert all(goal.run_queue_sync([Task(project="blue table"), "Other.", "The east wing."]))
+    assert "blue" not in str(worker.asked())
+    assert worker.asked()[-1].startswith("The east wing.")
+
+
+def test_a_step_that_times_out_reports_its_tokens_and_the_tools_that_ran():
+    async def slow() -> None:
+        await asyncio.sleep(60)
+
+    def refund() -> str:
+        return "paid"
+
+    reply = replace(calling(("refund", {}), ("slow", {})), usage=Usage(100, 10))
+    outcome = Sequential(agent("a", reply, tools=[refund, slow]), step_timeout=1).run_sync("x")
+    assert (outcome.failure.kind, outcome.usage) == ("timeout", Usage(100, 10))
+    assert [call.result for call in outcome.tool_calls] == ["paid"]

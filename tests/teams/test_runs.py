@@ -7,7 +7,9 @@ import pytest
 
 from coquina import ConfigurationError
 from coquina.teams import Gate, Parallel, Runs, Sequential, Step
-from coquina_privacy import Vault
+from coquina.testing import calling
+from coquina.tools import tool
+from coquina_privacy import Masker, Vault
 from teams.members import DOWN, Claim, agent, path
 
 KEY = Vault.new_key()
@@ -124,6 +126,28 @@ async def test_a_run_whose_caller_is_cancelled_can_be_resumed(vault):
     assert team.status(events[0].run_id).status == "interrupted"
     outcome = await team.resume(events[0].run_id)
     assert (outcome.value, path(outcome), len(first.requests)) == ("a(x)", ["a", "slow"], 1)
+
+
+def test_a_detector_that_raises_fails_a_stored_run_which_forget_still_reaches(vault):
+    masker = Masker(detectors=[lambda text: [int(text)]])
+    team = Sequential(Gate("check"), last := agent("a"), masker=masker, runs=Runs(vault))
+    outcome = team.decide_sync(team.run_sync("x").run_id, True, note="Ask kim@example.com")
+    assert (outcome.failure.kind, last.requests) == ("masking", [])
+    assert vault.forget(["kim@example.com"])["runs"] == 1
+
+
+def test_a_resumed_step_still_lists_the_tools_of_its_failed_attempt(vault):
+    flaky = agent("a", calling(("pay", {})), DOWN, "Done.", tools=[tool(lambda: 1, name="pay")])
+    team = Sequential(flaky, runs=Runs(vault))
+    outcome = team.resume_sync(team.run_sync("x").run_id)
+    assert (outcome.value, [call.name for call in outcome.tool_calls]) == ("Done.", ["pay"])
+
+
+def test_a_wrong_user_or_listener_is_refused_before_any_step(vault):
+    with pytest.raises(ConfigurationError, match="on_outcome"):
+        Sequential(str, listeners=[print])
+    with pytest.raises(ConfigurationError, match="`user` must be text"):
+        Sequential(str, runs=Runs(vault)).run_sync("x", user=17)
 
 
 @pytest.mark.parametrize("value", ["Dana Whitlock", "kim@example.com", "user-7"])

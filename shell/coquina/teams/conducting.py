@@ -13,6 +13,7 @@ from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import TextDelta
 from coquina.listeners import notify
 from coquina.loop.items import as_text
+from coquina.loop.options import check_run_options
 from coquina.loop.prompting import checked_client
 from coquina.teams.checkpoints import revived
 from coquina.teams.keeper import Keeper
@@ -33,6 +34,7 @@ _DATABASE_DOWN = Failure(
 
 
 def new_run(plan: Plan, item: Any, joining: Session | None, options: Mapping[str, Any]) -> Run:
+    check_run_options({name: options.get(name) for name in ("user", "request_id")})
     variables = options.get("variables") or {}
     if missing := sorted(plan.variables.difference(variables)):
         raise ConfigurationError(

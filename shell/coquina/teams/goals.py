@@ -21,6 +21,7 @@ from coquina.teams.steps import END, Edge, State, Step
 from coquina.teams.team import Team, TeamRunOptions
 from coquina.teams.templates import field_of
 from coquina.teams.terms import TeamOptions
+from coquina_privacy import Masker, Session
 
 _LONGEST_LESSON = 1000
 _ACCEPTED = "ACCEPTED"
@@ -40,8 +41,21 @@ def judgement(output: object) -> Judgement:
     if isinstance(output, str):
         is_accepted = output.strip(" \n.*").upper() == _ACCEPTED
         return Judgement(is_accepted, "" if is_accepted else output)
-    accepted = output if isinstance(output, bool) else field_of(output, ["accepted"])
-    return Judgement(accepted is True, str(field_of(output, ["lesson"]) or ""))
+    accepted = _is_true(output) or _is_true(field_of(output, ["accepted"]))
+    return Judgement(accepted, str(field_of(output, ["lesson"]) or ""))
+
+
+def _carried(lessons: object, session: Session) -> Session:
+    """Start a session that knows only those of this one's values that the lessons hold."""
+    masker = Masker()
+    met = masker.session(shared=masker.session(joining=session))
+    met.mask_data(lessons)
+    return masker.session(resuming=met.state())
+
+
+def _is_true(value: object) -> bool:
+    # A comparison of scores often gives numpy's own True.
+    return type(value).__name__ in ("bool", "bool_") and bool(value)
 
 
 class Goal(Team):
@@ -77,13 +91,14 @@ class Goal(Team):
         if terms.budget is not None:
             options["budget"] = as_budget(terms.budget)
         outcomes: list[TeamOutcome[Any]] = []
-        variables = dict(options.get("variables") or {})
+        variables, session = dict(options.get("variables") or {}), Masker().session()
         for task in checked_items(tasks):
             if terms.timeout:
                 options["timeout"] = max(terms.timeout - (monotonic() - started), 0.001)
             options["variables"] = variables
-            outcomes.append(outcome := await self.run(task, **options))
+            outcomes.append(outcome := await self._run_one(task, session, None, **options))
             variables = variables | {"lessons": self._lessons(variables, outcome.steps)}
+            session = _carried(variables["lessons"], session)
         return outcomes
 
     def run_queue_sync(
@@ -124,7 +139,9 @@ class Goal(Team):
     def _lessons(self, variables: Any, steps: Iterable[StepResult]) -> list[str]:
         given = (step.output for step in steps if step.name == self._checker.name and step.ok)
         cut = (shortened(judgement(output).lesson, _LONGEST_LESSON) for output in given)
-        lessons = dict.fromkeys(filter(None, [*variables.get("lessons", ()), *cut]))
+        earlier = variables.get("lessons", ())
+        earlier = [earlier] if isinstance(earlier, str) else earlier
+        lessons = dict.fromkeys(filter(None, [*earlier, *cut]))
         return list(lessons)[-self._max_lessons :]
 
     def _lessons_as_text(self, state: State) -> str:

@@ -14,7 +14,7 @@ from coquina.teams.results import Halt, StepResult, TeamOutcome, visit_name
 from coquina.teams.run import Run
 from coquina.teams.runs import CANCELLED, LEASE_SECONDS, RESUMABLE, Data, Runs, new_lease, status_of
 from coquina.teams.values import packed
-from coquina_privacy import Masker, VaultError
+from coquina_privacy import Masker, Session, VaultError
 
 T = TypeVar("T")
 
@@ -26,7 +26,9 @@ _PATIENCE_SECONDS = LEASE_SECONDS / 3
 class Keeper:
     def __init__(self, runs: Runs, data: Data, masker: Masker) -> None:
         self.data, self._runs = data, runs
-        self._token, self._indexer = data["lease"]["token"], masker
+        self._token = data["lease"]["token"]
+        self._indexer = masker.session(resuming=data["session"])
+        self._indexed: set[str] = set()
         self._started, self._seconds_before = time.monotonic(), data["seconds"]
         self._saving = asyncio.Lock()
         self._working: asyncio.Future[Any] | None = None
@@ -96,9 +98,8 @@ class Keeper:
                 **({} if decision else {"seconds": 0, "spent": {}}),
             }
 
-        indexed = masker.session()
-        indexed.mask(decision[1] if decision else "")
-        claimed = runs.change(run_id, client, change, [value for _, value in indexed.values()])
+        mentions = _values_in(decision[1] if decision else "", masker.session())
+        claimed = runs.change(run_id, client, change, mentions)
         return cls(runs, claimed or {}, masker)
 
     async def hold(self, run: Run, work: Awaitable[T]) -> T:
@@ -119,8 +120,7 @@ class Keeper:
             await asyncio.gather(working, return_exceptions=True)
 
     async def checkpoint(self, run: Run) -> None:
-        # It is paid for, so it is saved even if the run is being stopped.
-        await to_its_end(self._save(run, {}))
+        await self._save(run, {})
 
     async def finish(self, run: Run, outcome: TeamOutcome[Any], gate: str) -> bool:
         """Save how the run ended, and say whether it was still ours."""
@@ -150,6 +150,10 @@ class Keeper:
             self._working.cancel()
 
     async def _save(self, run: Run, changes: Data) -> None:
+        # It is paid for, so it is saved even if the run is being stopped.
+        await to_its_end(self._save_in_turn(run, changes))
+
+    async def _save_in_turn(self, run: Run, changes: Data) -> None:
         async with self._saving:
             steps = dict(run.unsaved)
             progress = {
@@ -175,17 +179,28 @@ class Keeper:
         new += [changes.get("pending"), changes.get("value")]
         mentions = self._mentions(new, changes["session"])
         try:
-            return self._runs.change(self.data["id"], self.data["client"], change, mentions)
+            saved = self._runs.change(self.data["id"], self.data["client"], change, mentions)
         except ConfigurationError:
             return None  # It was erased, and must not come back.
+        self._indexed |= mentions
+        return saved
 
-    def _mentions(self, data: Any, session: Data) -> list[str]:
+    def _mentions(self, data: Any, session: Data) -> set[str]:
         """Not all that a run holds has been masked, so it is searched for `forget`'s sake."""
         if not self._runs.is_durable:
-            return []
-        indexed = self._indexer.session(resuming=session)
-        indexed.mask_data(data)
-        return [value for _, value in indexed.values()] + list(session["declared"])
+            return set()
+        found = _values_in(data, self._indexer)
+        masked = (value for value, *_ in session["placeholders"])
+        return found.union(masked, session["declared"]) - self._indexed
+
+
+def _values_in(data: Any, session: Session) -> set[str]:
+    try:
+        session.mask_data(data)
+    except Exception:
+        # A user's detector that raises fails the step that masks, and the run is still saved.
+        (session := Masker().session(joining=session)).mask_data(data)
+    return {value for _, value in session.values()}
 
 
 def not_waiting(data: Data) -> ConfigurationError:

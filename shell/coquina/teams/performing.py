@@ -1,23 +1,26 @@
 """Does one step's work, whether an agent or a function does it."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Awaitable
+from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
 from typing import Any
 
 from coquina.agent import Agent
 from coquina.background import call_plain_or_async
+from coquina.dialogue import cancelled_work
 from coquina.errors import Failure, FailureKind
 from coquina.faults import is_fault
 from coquina.loop.context import masking_failure
-from coquina.outcome import Outcome
+from coquina.outcome import Outcome, ToolUse
 from coquina.teams.members import as_item, is_agent, output_type
 from coquina.teams.plan import Plan, Scope
 from coquina.teams.results import StepResult
 from coquina.teams.run import Run
 from coquina.teams.steps import Step
 from coquina.teams.values import as_data
+from coquina.usage import NO_USAGE, Usage
 
 
 @dataclass(slots=True, repr=False)
@@ -38,10 +41,7 @@ async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResul
         return StepResult(visit.path, visit.number, failure=refusal)
     working = _ask(visit, plan, scope, run) if is_agent(step.work) else _call(visit)
     seconds = step.timeout or plan.terms.step_timeout
-    try:
-        outcome = await (working if seconds is None else asyncio.wait_for(working, seconds))
-    except TimeoutError:
-        outcome = _failed(Failure(FailureKind.TIMEOUT, f"It took more than {seconds:g} s."))
+    outcome = await (working if seconds is None else _within(seconds, working))
     failure, handoffs = outcome.failure, plan.handoffs.get(step.name)
     if not failure:
         # Once it is written into another step's text, nothing marks its private fields.
@@ -63,6 +63,21 @@ async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResul
     if plan.breaker:
         plan.breaker.note(client, step.name, result.failure)
     return result
+
+
+async def _within(seconds: float, working: Awaitable[Outcome[Any]]) -> Outcome[Any]:
+    done: list[tuple[Usage, tuple[ToolUse, ...]]] = []
+    token = cancelled_work.set(done)
+    try:
+        return await asyncio.wait_for(working, seconds)
+    except TimeoutError:
+        return replace(
+            _failed(Failure(FailureKind.TIMEOUT, f"It took more than {seconds:g} s.")),
+            usage=sum((usage for usage, _ in done), NO_USAGE),
+            tool_calls=tuple(call for _, calls in done for call in calls),
+        )
+    finally:
+        cancelled_work.reset(token)
 
 
 async def _call(visit: Visit) -> Outcome[Any]:

@@ -41,9 +41,10 @@ class Run:
     unsaved: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def record(self, key: str, result: StepResult) -> None:
-        # A step that is tried again keeps the bill of its failed attempt.
+        # A step that is tried again keeps the bill and the tool calls of its failed attempt.
         if failed := self.steps.pop(key, None):
-            result = replace(result, usage=failed.usage + result.usage)
+            calls = failed.tool_calls + result.tool_calls
+            result = replace(result, usage=failed.usage + result.usage, tool_calls=calls)
         self.steps[key] = result
         if self.checkpoint:
             # As data at once, before a later step can alter the output.

@@ -73,5 +73,7 @@ class Terms:
             raise ConfigurationError("`capabilities` and `keywords` are lists of texts.")
         if not isinstance(self.masker, Masker | None):
             raise ConfigurationError("`masker` must be a Masker.")
+        if not all(isinstance(each, Listener) for each in self.listeners):
+            raise ConfigurationError("`listeners` is a list, as in [on_outcome(f)].")
         if self.runs is not None and not hasattr(self.runs, "status"):
             raise ConfigurationError("`runs` must be Runs(vault).")

@@ -57,7 +57,6 @@ class Toolbox:
         services: object,
         emit: Emit | None,
     ) -> None:
-        self.uses: list[ToolUse] = []
         self._context, self._session, self._tools = context, question.session, tools
         self._question = question
         self._max_steps, self._approver, self._emit = max_steps, approver, emit
@@ -66,6 +65,7 @@ class Toolbox:
         )
         self._one_approval_at_a_time = asyncio.Lock()
         self._steps = 0
+        self._rounds: list[_Round] = []
         self._round: _Round | None = None
         self._results: dict[tuple[str, str], Message] = {}
 
@@ -88,6 +88,7 @@ class Toolbox:
         done = [self._results.get(_identity(call)) if is_retry else None for call in reply.calls]
         states = [result or Message("tool", Masked(_NOT_RUN), is_error=True) for result in done]
         self._round = round_ = _Round(reply, states)
+        self._rounds.append(round_)
         tasks = [
             asyncio.ensure_future(carrying_exit(self._use(round_, place)))
             for place, result in enumerate(done)
@@ -100,7 +101,6 @@ class Toolbox:
         finally:
             for task in tasks:
                 task.cancel()
-        self.uses += (use for _, use in sorted(round_.ended.items()))
         try:
             results = self._masked(round_)
         except Exception as error:
@@ -108,9 +108,13 @@ class Toolbox:
             return Failure(FailureKind.MASKING, message)
         self._round = None
         self._results |= zip(map(_identity, reply.calls), results, strict=True)
-        if any(use.ok and self._tools[use.name].ends_run for use in self.uses):
+        if any(use.ok and self._tools[use.name].ends_run for use in round_.ended.values()):
             return Failure(FailureKind.HANDED_OFF, "The agent passed the work to another.")
         return results
+
+    def ended(self) -> tuple[ToolUse, ...]:
+        """The calls that have ended, those of a round that was cut short too."""
+        return tuple(use for round_ in self._rounds for _, use in sorted(round_.ended.items()))
 
     def cut_short(self) -> list[Message]:
         """Return the round that the run ended in, if a tool had started, as far as it got."""
