@@ -8,7 +8,8 @@ MOST_CALLS = min(400, _OPEN_FILES * 3 // 4) if _OPEN_FILES > 0 else 400
 
 _FIRST_CALLS = 4
 _MOST_ON_A_SMALL_SERVER = 8
-_SLOW_SECONDS = 6  # Behind ten such calls, one would come near its timeout.
+# Quicker calls gain little from a leap. Behind ten slower ones, a call nears its timeout.
+_QUICK_SECONDS, _SLOW_SECONDS = 0.25, 6
 _CALM_AFTER = 50
 
 
@@ -42,9 +43,9 @@ class Concurrency:
         if not states_limits and usual > best * 2.5 + 0.1:
             self._limit = max(self._limit * 0.9, min(self._limit, 2))
         elif states_limits or is_quick:
-            is_roomy = states_limits or (seconds < _SLOW_SECONDS and not self._was_full)
-            is_large = is_roomy and in_flight > _MOST_ON_A_SMALL_SERVER
-            most, step = (in_flight * 10, 25.0) if is_large else (in_flight * 4, 3)
+            is_worth_a_leap = _QUICK_SECONDS < best < _SLOW_SECONDS and not self._was_full
+            leaps = (states_limits or is_worth_a_leap) and in_flight > _MOST_ON_A_SMALL_SERVER
+            most, step = (in_flight * 10, 25.0) if leaps else (in_flight * 4, 3)
             step = 1 / self._limit if self._successes_to_calm else step
             self._limit = max(self._limit, min(self._limit + step, most, MOST_CALLS))
 
