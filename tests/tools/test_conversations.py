@@ -1,7 +1,9 @@
 import asyncio
 import json
+import os
 import sqlite3
 from contextlib import closing
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -11,7 +13,7 @@ from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
 from coquina_privacy import Masker, Vault, VaultError
 from providers.turns import Turn, in_order
-from support import Writer, coquina
+from support import Writer, command, coquina
 
 KEY = Vault.new_key()
 
@@ -162,3 +164,32 @@ def test_chat_goes_on_after_a_restart_and_piped_text_cannot_approve(server, tmp_
     assert "[pay: refused]" in first.stderr
     assert chat("Sure?\n").stdout == "Yes, Dana Whitlock.\n"
     assert '"content": "true"' in json.dumps(server.calls[-1].body)
+
+
+def test_chat_carries_on_after_a_database_error(server, tmp_path):
+    (folder := tmp_path / "helper").mkdir()
+    (folder / "system-prompt.md").write_text("Help.")
+    in_order(server, Turn("One."), Turn("Three."))
+    env = os.environ | {
+        "OPENAI_BASE_URL": f"{server.url}/v1",
+        "COQUINA_DATABASE_URL": f"sqlite:///{tmp_path / 'v.db'}",
+    }
+    arguments = command("chat", folder, "--model", "openai:sim")
+
+    def rename(old, new):
+        with closing(sqlite3.connect(tmp_path / "v.db")) as database:
+            database.execute(f"ALTER TABLE {old} RENAME TO {new}")
+
+    with Popen(arguments, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as chat:
+        print("First.", file=chat.stdin, flush=True)
+        assert chat.stdout.readline() == "One.\n"
+        rename("coquina_records", "away")
+        print("Second.", file=chat.stdin, flush=True)
+        assert any("no such table" in line for line in chat.stderr)
+        rename("away", "coquina_records")
+        assert (chat.communicate("Third.\n")[0], chat.returncode) == ("Three.\n", 1)
+    assert [m["content"] for m in server.calls[-1].body["messages"][1:]] == [
+        "First.",
+        "One.",
+        "Third.",
+    ]

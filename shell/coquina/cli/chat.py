@@ -11,7 +11,7 @@ from typer import Option
 from coquina.agent import Agent, TurnOptions
 from coquina.cli import options
 from coquina.cli.live import LiveText, ask_approval
-from coquina.cli.runs import prepare
+from coquina.cli.origin import make_ready
 from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say
@@ -57,7 +57,7 @@ def chat(
     )
     if not isinstance(agent, Agent):
         raise ConfigurationError(f"{folder} has labels, so it cannot talk. Use `coquina run`.")
-    prepare(agent, client, timeout)
+    make_ready(agent, client, timeout)
     conversation = conversation or uuid.uuid4().hex[:8]
     say(f"To come back to this, add: --conversation {conversation}")
     with Meter(vault) as meter:
@@ -92,6 +92,8 @@ def _take_turn(agent: Agent[Any, Any], line: str, how: TurnOptions) -> bool:
     except VaultError as error:
         complain(str(error))  # Nothing was sent, and the database may be back for the next line.
         return False
+    if outcome.review_reason:
+        say(f"Needs review: {outcome.review_reason}")
     if not outcome:
         complain(str(outcome.failure))
     return outcome.ok

@@ -25,11 +25,11 @@ def ask_approval(request: ApprovalRequest) -> bool:
     with _screen:
         # The model's words come first, or they would land in the question and could alter it.
         _screen.wait_for(lambda: all(each.open_calls for each in _following), _CATCH_UP_SECONDS)
-        _drop_typed_ahead()
+        drop_typed_ahead()
         return agrees(f"\nAllow {request.summary}?")
 
 
-def _drop_typed_ahead() -> None:
+def drop_typed_ahead() -> None:
     """What was typed or pasted before the question is no answer to it."""
     with suppress(Exception):  # Windows has no termios.
         import termios

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -15,6 +16,7 @@ from coquina.credentials import Credentials
 from coquina.declared import DeclaredAgent, LoadOptions, load_agent
 from coquina.loop.shell import Shell
 from coquina.teams import Runs, Team, load_team
+from coquina.teams.agent_tool import before_asking
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -64,6 +66,8 @@ class Origin:
 
 def make_ready(work: object, client: str | None, timeout: float | None) -> None:
     """Set each model's timeout, and find a missing key now and not after some steps."""
+    # An agent that is another's tool may not exist yet, so it is made ready when it is asked.
+    before_asking.set(partial(make_ready, client=client, timeout=timeout))
     if isinstance(work, Team):
         for step in work.graph.steps.values():
             make_ready(getattr(step, "work", None), client, timeout)

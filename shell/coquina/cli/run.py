@@ -10,8 +10,8 @@ from typer import Argument, Option
 from coquina.batch.classifier import Classifier
 from coquina.batch.result_columns import status_of
 from coquina.cli import options
-from coquina.cli.origin import Origin
-from coquina.cli.runs import AsJson, follow, prepare, readable
+from coquina.cli.origin import Origin, make_ready
+from coquina.cli.runs import AsJson, follow, readable
 from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
 from coquina.cost import Meter
@@ -53,11 +53,11 @@ def run(
     item, vault = read_text("-") if text == "-" else text, State().vault()
     variables = options.assignments(var, "--var")
     if is_team(folder):
-        prepare(team := origin.team(vault), client, timeout)
+        make_ready(team := origin.team(vault), client, timeout)
         how = {"client": client, "user": user, "variables": variables, "budget": budget, "to": to}
         follow(team.run_sync, item, vault, as_json, origin=asdict(origin), **how)
         return
-    prepare(agent := origin.agent(vault), client, timeout)
+    make_ready(agent := origin.agent(vault), client, timeout)
     with Meter(vault) as meter:
         given = RunOptions(
             client=client, user=user, variables=variables, meter=meter, budget=budget

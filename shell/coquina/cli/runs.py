@@ -15,7 +15,7 @@ import typer
 from typer import Argument, Option
 
 from coquina.cli import options
-from coquina.cli.live import _drop_typed_ahead
+from coquina.cli.live import drop_typed_ahead
 from coquina.cli.origin import Origin, make_ready
 from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
@@ -23,7 +23,6 @@ from coquina.cli.terminal import agrees, complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
-from coquina.teams.agent_tool import before_asking
 from coquina.teams.keeper import not_waiting
 from coquina.teams.results import visit_name
 from coquina.teams.runs import Data
@@ -110,12 +109,6 @@ def cancel(run_id: RunId, client: options.Client = None, as_json: AsJson = False
     say(f"Run {run_id} is cancelled." if was_open else f"Run {run_id} had already ended.")
 
 
-def prepare(work: object, client: str | None, timeout: float | None) -> None:
-    """Make it ready, and in their turn the agents that are tools of its agents."""
-    make_ready(work, client, timeout)
-    before_asking.set(partial(make_ready, client=client, timeout=timeout))
-
-
 def follow(
     go: Callable[..., TeamOutcome[Any]], subject: str, vault: Vault, as_json: bool, **how: Any
 ) -> None:
@@ -156,7 +149,7 @@ def _gate_meant(data: Data, verb: str) -> str:
     moved = f"Run {data['id']} has had a decision already, and now waits at {gate}."
     if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         pending = readable(unpacked(data["pending"]))
-        _drop_typed_ahead()
+        drop_typed_ahead()
         is_meant = agrees(f"{moved}\n\n{pending}\n\n{verb.capitalize()} this?")
     else:
         is_meant = data.get("stopped_at", 0) < _TYPED_AT
@@ -190,7 +183,7 @@ def _reopened(
         )
     origin = Origin(**kept)
     team = replace(origin, model=model or origin.model).team(vault)
-    prepare(team, client, timeout)
+    make_ready(team, client, timeout)
     return team, vault, data
 
 
