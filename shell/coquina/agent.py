@@ -14,7 +14,7 @@ from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import Emit, Finished, Progress
 from coquina.listeners import notify
 from coquina.loop.items import to_outcome, to_question
-from coquina.loop.options import AgentOptions, RunOptions
+from coquina.loop.options import AgentOptions, RunOptions, checked_number
 from coquina.loop.questions import Answer
 from coquina.loop.shell import Item, Result, Shell
 from coquina.loop.single import SingleAsker, answer_to
@@ -110,6 +110,8 @@ class Agent(Shell[Item, Result]):
         within: tuple[Budget, ...] = (),
         **options: Unpack[RunOptions],
     ) -> Outcome[Result]:
+        if checked_number("suggestions", suggestions, least=0) and not emit:
+            raise ConfigurationError("`suggestions` come as an event, so they need `stream`.")
         held = None if conversation is None else await self._open(conversation, options)
         session = held.session if held else self._masker.session(joining=joining)
         context = await self._start(session, within, **options)
@@ -161,7 +163,7 @@ class Agent(Shell[Item, Result]):
 
     def _approvable(self, tools: Sequence[Usable]) -> Sequence[Usable]:
         for each in tools:
-            if each.approval and self._approver is None:
+            if each.approval and not callable(self._approver):
                 raise ConfigurationError(
                     f"{each!r} needs approval, and {type(self).__name__} has nobody to ask. "
                     "Pass approve=, a function from an ApprovalRequest to True or False."

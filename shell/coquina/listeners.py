@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any
 
+from coquina.errors import ConfigurationError
 from coquina.faults import is_fault
 from coquina.logs import log
 from coquina.outcome import Outcome, ToolUse
@@ -18,6 +19,10 @@ class Listener:
     function: Callable[[Any], object]
     when: Callable[[Any], object] | None = None
     tool: str | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ConfigurationError('A listener\'s function comes first: on_tool(f, "name").')
 
 
 def on_outcome(

@@ -8,8 +8,9 @@ import numpy
 import pytest
 from pydantic import BaseModel
 
-from coquina import Agent, Classifier, ConfigurationError, Meter, Usage
+from coquina import Agent, Classifier, ConfigurationError, Meter, Outcome, Usage
 from coquina.events import Finished, TextDelta
+from coquina.guardrails import Block
 from coquina.models import ModelError
 from coquina.teams import (
     Edge,
@@ -362,3 +363,38 @@ def test_a_step_that_times_out_reports_its_tokens_and_the_tools_that_ran():
     outcome = Sequential(agent("a", reply, tools=[refund, slow]), step_timeout=1).run_sync("x")
     assert (outcome.failure.kind, outcome.usage) == ("timeout", Usage(100, 10))
     assert [call.result for call in outcome.tool_calls] == ["paid"]
+
+
+class Plan(BaseModel):
+    code: Annotated[str, Private("ACCOUNT")]
+    phone: str
+
+
+@pytest.mark.parametrize("wrap", [lambda expert: expert, Sequential])
+def test_what_an_agent_tool_learns_to_hide_stays_hidden_from_its_caller(wrap):
+    def look():
+        return Plan(code="blue table", phone="5550123")
+
+    expert = agent("expert", calling(("look", {})), "[ACCOUNT_1], [PHONE_1]", tools=[look])
+    ask = agent_tool(wrap(expert), name="ask")
+    boss = agent("boss", calling(("ask", {"request": "?"})), "[ACCOUNT_1]", tools=[ask])
+    assert boss.run_sync("Which plan?").value == "blue table"
+    assert boss.requests[-1].messages[-1].text == "[ACCOUNT_1], [PHONE_1]"
+
+
+def test_an_agent_tools_failure_keeps_its_pseudonyms():
+    expert = agent("expert", input_checks=[lambda text: Block(f"not for {text}")])
+    asking = calling(("expert", {"request": "[PERSON_1]"}))
+    boss = agent("boss", asking, lambda r: r.messages[-1].text, tools=[agent_tool(expert)])
+    assert boss.run_sync("Dana Whitlock").value.endswith("not for Dana Whitlock")
+
+
+def test_an_agent_tools_doubt_reaches_its_caller():
+    def unsure(text: str):
+        return Outcome("Perhaps.", needs_review=True, review_reason="It is a guess.")
+
+    ask = agent_tool(Sequential(unsure), name="ask")
+    outcome = agent("boss", calling(("ask", {"request": "?"})), "Yes.", tools=[ask]).run_sync("?")
+    assert (outcome.value, outcome.needs_review) == ("Yes.", True)
+    assert outcome.review_reason.startswith("ask: ")
+    assert outcome.review_reason.endswith("It is a guess.")

@@ -3,7 +3,9 @@ import json
 import os
 import sqlite3
 from contextlib import closing
+from dataclasses import dataclass
 from subprocess import PIPE, Popen
+from typing import Annotated
 
 import pytest
 
@@ -11,9 +13,9 @@ from coquina import ConfigurationError, Conversations
 from coquina.models import ModelError
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
-from coquina_privacy import Masker, Vault, VaultError
+from coquina_privacy import Masker, Private, Vault, VaultError
 from providers.turns import Turn, in_order
-from support import Writer, command, coquina
+from support import Writer, agent_for, command, coquina
 
 KEY = Vault.new_key()
 
@@ -193,3 +195,15 @@ def test_chat_carries_on_after_a_database_error(server, tmp_path):
         "One.",
         "Third.",
     ]
+
+
+def test_forget_finds_a_private_value_that_no_text_held(reopen):
+    @dataclass
+    class Note:
+        customer: Annotated[str, Private("PERSON")]
+        body: str
+
+    bodies = agent_for(str, shape_input=lambda self, note: note.body)
+    agent = bodies(ScriptedModel("Noted."), conversations=reopen())
+    agent.run_sync(Note("Dana Whitlock", "I am ill."), conversation="c")
+    assert reopen().forget(["Dana Whitlock"]) == 1

@@ -9,6 +9,7 @@ import pytest
 from pydantic import BaseModel, EmailStr
 
 from coquina import ConfigurationError, FailureKind, Journal, load_agent
+from coquina.listeners import on_tool
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import ToolContext, register_tools, tool
 from coquina_privacy import Masker, Private, Vault
@@ -238,3 +239,29 @@ def test_an_outcome_pickles_whatever_a_tool_returned():
     model = ScriptedModel(calling(("lock", {})), "Done.")
     outcome = Writer(model, tools=[tool(lambda: threading.Lock(), name="lock")]).run_sync("Go.")
     assert "lock" in pickle.loads(pickle.dumps(outcome)).tool_calls[0].result
+
+
+def test_a_call_first_made_after_a_retry_is_not_answered_from_memory():
+    readings = iter(["low", "high"])
+    reading = calling(("gauge", {}))
+    model = ScriptedModel("not JSON", reading, reading, {"label": "other", "reason": "read"})
+    assert Judge(model, tools=[tool(lambda: next(readings), name="gauge")]).run_sync("Go.")
+    assert results(model) == ["low", "high"]
+
+
+def test_an_untrusted_tool_is_not_sent_an_invented_pseudonym():
+    model = ScriptedModel(calling(("send", {"to": "[EMAIL_9]"})), "Done.")
+    send = tool(lambda to: "sent", name="send", trusted=False)
+    assert Writer(model, tools=[send]).run_sync(QUESTION).tool_calls[0].status == "invalid"
+
+
+def test_a_misspelt_or_misplaced_option_raises():
+    model, guarded = ScriptedModel("Done."), tool(lambda: 1, name="pay", approval=True)
+    with pytest.raises(ConfigurationError, match="requires_approval"):
+        tool(lambda: 1, name="pay", requires_approval=True)
+    with pytest.raises(ConfigurationError, match="approve="):
+        Writer(model, tools=[guarded], approve=True)
+    with pytest.raises(ConfigurationError, match="stream"):
+        Writer(model).run_sync("Go.", suggestions=3)
+    with pytest.raises(ConfigurationError, match="function comes first"):
+        on_tool("pay", print)

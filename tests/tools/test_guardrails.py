@@ -1,3 +1,6 @@
+from dataclasses import dataclass
+from typing import Annotated
+
 import pytest
 
 from coquina import Classifier, ConfigurationError, Journal
@@ -5,8 +8,8 @@ from coquina.guardrails import AskAgain, Block, Rewrite, forbid_keywords, forbid
 from coquina.listeners import on_outcome, on_tool
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
-from coquina_privacy import Vault
-from support import LABELS, Judge, Triage, Writer, kinds, values
+from coquina_privacy import Masker, Private, Vault
+from support import LABELS, Judge, Triage, Writer, agent_for, kinds, values
 
 
 @pytest.mark.parametrize(
@@ -120,3 +123,17 @@ def test_a_text_with_no_spaces_is_cut_at_the_limit():
     writer = Writer(model, input_checks=[max_length(6, then="rewrite")])
     assert writer.run_sync("注文した商品がまだ届いていません").ok
     assert model.requests[0].messages[-1].text == "注文した商品"
+
+
+@pytest.mark.parametrize("check", [max_length(22, then="rewrite"), lambda text: Rewrite(text[:20])])
+def test_a_cut_leaves_no_half_of_a_declared_or_listed_value(check):
+    @dataclass
+    class Account:
+        code: Annotated[str, Private("ACCOUNT")]
+
+    model, code = ScriptedModel("Done."), "open water holdings"
+    shaping = agent_for(str, shape_input=lambda self, item: f"It is for {item.code} today")
+    shaping(model, input_checks=[check]).run_sync(Account(code))
+    listing = Masker(known={"ACCOUNT": [code]})
+    Writer(model, input_checks=[check], masker=listing).run_sync(f"It is for {code} today")
+    assert [request.messages[-1].text.strip() for request in model.requests] == ["It is for"] * 2

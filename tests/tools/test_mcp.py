@@ -250,3 +250,10 @@ def test_spans_hold_nothing_private_and_exit_is_clean(tmp_path):
     assert not [word for word in (EMAIL, "kettle", "s3cret") if word in ended.stdout]
     assert "erin-marsh" not in str(shop.noted("requests"))
     assert not is_running(shop.noted("starts")[0])
+
+
+def test_text_that_cannot_be_sent_does_not_end_the_connection(tmp_path):
+    with Shop("stdio", tmp_path) as shop:
+        server = shop.server()
+        assert use(server, "fail", email="\ud83d").status == "invalid"
+        assert use(server, "shop_pid").result == shop.noted("starts")[0]

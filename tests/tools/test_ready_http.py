@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
 import pytest
@@ -181,3 +181,13 @@ def test_size_time_and_redirects_are_limited(site):
 def test_wrong_hosts_fail_early(hosts):
     with pytest.raises(ConfigurationError):
         http(hosts)
+
+
+@pytest.mark.parametrize("shown", ["[EMAIL_1]", "%5BEMAIL_1%5D"])
+def test_a_value_that_is_restored_in_a_url_arrives_whole(site, shown):
+    url = f"{site.url}/find?who={shown}&page=2"
+    call(http([site.host], trusted=True), item="dana+shop@example.com", url=url)
+    assert parse_qsl(urlsplit(site.seen[0].path).query) == [
+        ("who", "dana+shop@example.com"),
+        ("page", "2"),
+    ]

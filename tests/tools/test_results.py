@@ -3,9 +3,9 @@
 import asyncio
 import pickle
 import sqlite3
-from collections import namedtuple
+from collections import deque, namedtuple
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from itertools import count
 from typing import Annotated
 
@@ -71,6 +71,9 @@ def test_rows_and_frames_keep_their_column_names():
     named = namedtuple("Row", "password")("x7kq2m")
     for function in (rows, lambda: [named], lambda: pandas.DataFrame([named])):
         assert run(function)[1] == ['[{"password":"[SECRET_1]"}]']
+    page = make_dataclass("Page", ["rows"])
+    _, sent = run(lambda: page([named]), lambda: page({named}), lambda: page(deque([named])))
+    assert sent == ['{"rows":[{"password":"[SECRET_1]"}]}'] * 3
 
 
 def test_odd_results_do_not_fail_the_run():

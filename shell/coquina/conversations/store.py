@@ -141,7 +141,9 @@ class Conversation:
             "session": state,
             "turns": turns[-_MOST_TURNS:],
         }
-        return Record(self._key, data, mentions)
+        # A private value is stored even if no text held it, so `forget` must know of it.
+        known = old["session"]["declared"] if old else ()
+        return Record(self._key, data, [*mentions, *(state["declared"].keys() - known)])
 
     def _mentions(self, session: Session, turns: list[Turn], indexed: int = 0) -> list[str]:
         """A record keeps its earlier mentions, so the first `indexed` values are left out."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from coquina.errors import Failure, FailureKind
-from coquina_privacy import Session
+from coquina.loop.shortening import cut_outside_values
+from coquina_privacy import Masker, Session
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,26 @@ class Checked:
         return Failure(FailureKind.BLOCKED, f"A guardrail objected: {self.objection.reason}")
 
 
-def checked(
-    checks: Sequence[Check], value: Any, session: Session, *, unseen: Any = None
-) -> Checked:
-    """A check that cannot be run blocks, so that a fault never lets anything through.
+class Unseen(NamedTuple):
+    """An input that its session has yet to meet, and that session's masker."""
 
-    `unseen` is the input, which the session has yet to meet.
-    """
+    content: Any
+    masker: Masker
+
+
+def checked(
+    checks: Sequence[Check], value: Any, session: Session, unseen: Unseen | None = None
+) -> Checked:
+    """A check that cannot be run blocks, so that a fault never lets anything through."""
     try:
         for check in checks:
             verdict: object = check(value)
-            if verdict is not None and unseen is not None:
+            if verdict is not None and unseen:
                 # A rewrite or a reason may hold a value without the words that gave it away.
-                session.notice(unseen)
-                unseen = None
+                session.notice(unseen.content)
+                if isinstance(verdict, Rewrite) and _is_start(verdict.value, value):
+                    spare = unseen.masker.session(shared=session)
+                    verdict = Rewrite(cut_outside_values(value, len(verdict.value), spare))
             if isinstance(verdict, Rewrite):
                 value = verdict.value
             elif isinstance(verdict, Block | AskAgain):
@@ -69,3 +76,8 @@ def checked(
     except Exception as error:
         return Checked(None, Block(f"a check raised {type(error).__name__}."))
     return Checked(value)
+
+
+def _is_start(part: object, whole: object) -> bool:
+    is_text = isinstance(part, str) and isinstance(whole, str)
+    return is_text and part != whole and str(whole).startswith(str(part))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from coquina.errors import Failure, FailureKind
-from coquina.loop.checks import AskAgain, checked
+from coquina.loop.checks import AskAgain, Unseen, checked
 from coquina.loop.context import RunContext
 from coquina.loop.questions import Answer, Question
 from coquina.outcome import Outcome
@@ -57,7 +57,8 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
         if len(plain) > MAX_ITEM_CHARACTERS:
             return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
         if context.input_checks:
-            verdict = checked(context.input_checks, plain, session, unseen=content_of(plain))
+            unseen = Unseen(content_of(plain), context.masker)
+            verdict = checked(context.input_checks, plain, session, unseen)
             if verdict.failure:
                 return verdict.failure
             plain = as_text(verdict.value)
@@ -131,7 +132,8 @@ def to_outcome(
     failed = failure is not None
     reason = ""
     if not failed and answer.source != "human":
-        reason = context.doubt or answer.doubt or (_UNSURE if answer.needs_review else "")
+        reason = context.doubt or answer.doubt or (question.doubt if question else "")
+        reason = reason or (_UNSURE if answer.needs_review else "")
     return Outcome(
         value=context.on_failure(item) if failed else value,
         item=item,

@@ -43,6 +43,8 @@ class Question:
     session: Session
     usage: Usage = NO_USAGE
     answer: Answer | None = None
+    # Why any answer needs review: an agent that was asked on the way had its doubts.
+    doubt: str = ""
 
     def has_masked_numbers(self) -> bool:
         """Say whether a field for a number may have to hold a placeholder."""

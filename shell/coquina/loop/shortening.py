@@ -2,7 +2,7 @@
 
 import re
 
-from coquina_privacy import Masker
+from coquina_privacy import Masker, Session
 
 _LONGEST_VALUE = 5_000
 
@@ -13,6 +13,14 @@ def shortened(text: str, characters: int) -> str:
         return text
     words = re.match(r"(?s).*\S(?=\s)", text[: characters + 1])
     end = words.end() if words else characters
-    # Half a card number or address might no longer be recognised and masked.
-    spans = Masker().find(text[: characters + _LONGEST_VALUE])
-    return text[: next((s.start for s in spans if s.start < end < s.end), end)].rstrip()
+    return cut_outside_values(text, end, Masker().session()).rstrip()
+
+
+def cut_outside_values(text: str, end: int, spare: Session) -> str:
+    """Cut at `end`, or before a value that lies across it: half of one would escape masking."""
+    spare.mask(text[: end + _LONGEST_VALUE])
+    starts = (
+        text.find(value, max(end - len(value) + 1, 0), end + len(value) - 1)
+        for _, value in spare.values()
+    )
+    return text[: min((start for start in starts if start >= 0), default=end)]

@@ -56,7 +56,7 @@ class SingleAsker:
             await self._answer(question, deliver)
 
     async def _answer(self, question: Question, deliver: Deliver) -> None:
-        turn, layout, is_retry = self._turn, SingleLayout(self._context, self._turn), False
+        turn, layout = self._turn, SingleLayout(self._context, self._turn)
         while True:
             exchange = Exchange(self._context, self._model, layout, [question], deliver)
             await exchange.run()
@@ -64,8 +64,7 @@ class SingleAsker:
                 return await deliver(list(exchange.open.items()))
             if turn.narrator:
                 turn.narrator.pause()
-            is_retry |= exchange.correction is not None
-            results = await turn.tools.call(reply, is_retry=is_retry)
+            results = await turn.tools.call(reply, is_retry=exchange.correction is not None)
             if isinstance(results, Failure):
                 return await deliver([(question, Answer(failure=results))])
             calling = Message("assistant", Masked(reply.text), reply.calls, native=reply.native)

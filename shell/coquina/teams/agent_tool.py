@@ -37,6 +37,7 @@ def agent_tool(
     if getattr(getattr(agent, "plan", None), "can_wait", False):
         raise ConfigurationError("A tool cannot wait at a gate. Make that team a step instead.")
     checked_number("max_depth", max_depth, least=1)
+    name = name or name_of(agent)
 
     async def ask(request: Any, context: ToolContext) -> Any:
         if (depth := _depth.get()) >= max_depth or context._run is None:
@@ -61,12 +62,15 @@ def agent_tool(
         finally:
             _depth.reset(token)
         question.usage += outcome.usage
+        # Its answer may hold a value that only its own tools showed to be personal.
+        question.session = caller.masker.session(shared=caller.session, joining=question.session)
         if outcome.failure:
-            raise ToolError(str(outcome.failure))
+            # A guardrail's reason is masked, and a tool's error is about to be.
+            raise ToolError(question.session.restore(str(outcome.failure)))
+        if outcome.needs_review:
+            question.doubt = question.doubt or f"{name}: {outcome.review_reason}"
         return outcome.value
 
     ask.__annotations__["request"] = item_type(agent) or str
     about = description or ("" if is_lazy else described(agent)) or "Ask this colleague."
-    return tool(
-        ask, name=name or name_of(agent), description=about, timeout=None, approval=approval
-    )
+    return tool(ask, name=name, description=about, timeout=None, approval=approval)

@@ -48,6 +48,9 @@ class FunctionTool(Tool, Generic[P, R]):
     """It can still be called as the function or method that it wraps."""
 
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
+        # A misspelt `approval` or `trusted` must not leave the tool unguarded.
+        if unknown := options.keys() - ToolOptions.__optional_keys__:
+            raise ConfigurationError(f"A tool has no option `{min(unknown)}`.")
         self.function: Function = function
         self._options = options
         self._signature = signature = _read(getattr(function, "__func__", function))

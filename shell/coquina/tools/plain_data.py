@@ -4,6 +4,7 @@ A printed row or frame would lose the column names that masking goes by, and cut
 """
 
 import json
+from collections import deque
 from collections.abc import (
     AsyncIterator,
     Callable,
@@ -14,6 +15,7 @@ from collections.abc import (
     ValuesView,
 )
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from itertools import islice
 from typing import Any
 
@@ -49,7 +51,9 @@ def plain(value: Any, meet: Callable[[object], None]) -> Any:
     for convert in (_as_row, _as_table):
         if (converted := convert(value)) is not value:
             return plain(converted, meet)
-    return [plain(child, meet) for child in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return [plain(child, meet) for child in value]
+    return value
 
 
 def _decoded(content: bytes) -> str:
@@ -63,6 +67,9 @@ def _decoded(content: bytes) -> str:
 def _as_row(value: Any) -> Any:
     if hasattr(type(value), "_asdict"):
         return value._asdict()
+    # pydantic's own dataclasses may leave fields out, so it writes those.
+    if is_dataclass(type(value)) and not hasattr(value, "__pydantic_serializer__"):
+        return {each.name: getattr(value, each.name) for each in fields(value)}
     return dict(value) if type(value).__module__ == "sqlite3" and hasattr(value, "keys") else value
 
 

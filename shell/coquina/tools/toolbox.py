@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -23,7 +22,7 @@ from coquina.results.replies import InvalidReply, decoded
 from coquina.tools.approval import ApprovalRequest, Approver, is_approved, summary_of
 from coquina.tools.protocol import Tool, ToolContext, ToolError
 from coquina.tools.results import Written, error_text, written
-from coquina_privacy import Masked, PlaceholderError
+from coquina_privacy import Masked, PlaceholderError, Session
 
 _MOST_CALLS_IN_A_TURN = 64
 _REFUSED = "A person refused this call. Do not try it again."
@@ -57,8 +56,7 @@ class Toolbox:
         services: object,
         emit: Emit | None,
     ) -> None:
-        self._context, self._session, self._tools = context, question.session, tools
-        self._question = question
+        self._context, self._question, self._tools = context, question, tools
         self._max_steps, self._approver, self._emit = max_steps, approver, emit
         self._given = ToolContext(
             context.client, context.user, context.request_id, services, (context, question)
@@ -68,6 +66,12 @@ class Toolbox:
         self._rounds: list[_Round] = []
         self._round: _Round | None = None
         self._results: dict[tuple[str, str], Message] = {}
+        self._before_retry: dict[tuple[str, str], Message] = {}
+
+    @property
+    def _session(self) -> Session:
+        # Not kept, since an agent that is a tool renews it.
+        return self._question.session
 
     def specs(self) -> tuple[ToolSpec, ...]:
         has_numbers = self._question.has_masked_numbers()
@@ -84,8 +88,10 @@ class Toolbox:
                 f"The model went past {self._max_steps} rounds of tool calls, or "
                 f"{_MOST_CALLS_IN_A_TURN} calls in one. `max_steps` sets the rounds.",
             )
-        # A model that is asked again may start over, and what it did before has been done.
-        done = [self._results.get(_identity(call)) if is_retry else None for call in reply.calls]
+        if is_retry:
+            # A model that is asked again may start over, and what it did before has been done.
+            self._before_retry = dict(self._results)
+        done = [self._before_retry.get(_identity(call)) for call in reply.calls]
         states = [result or Message("tool", Masked(_NOT_RUN), is_error=True) for result in done]
         self._round = round_ = _Round(reply, states)
         self._rounds.append(round_)
@@ -153,13 +159,19 @@ class Toolbox:
     def _arguments(self, tool: Tool, call: ToolCall) -> dict[str, Any]:
         try:
             data = decoded(loads(call.arguments.strip() or "{}"))
+            # Half of a surrogate pair cannot be sent, and would end an MCP server's connection.
+            json.dumps(data, ensure_ascii=False, default=str).encode()
         except ValueError:
             data = None
         if not isinstance(data, dict):
             raise InvalidReply("its arguments are not a JSON object")
+
+        def restore(text: str) -> str:
+            real = self._session.restore(text, strict=True)
+            return real if tool.trusted else text
+
         try:
-            restore = partial(self._session.restore, strict=True)
-            return tool.arguments(data, restore if tool.trusted else str)
+            return tool.arguments(data, restore)
         except PlaceholderError:
             raise InvalidReply("it has a placeholder that was not given to you") from None
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote_to_bytes
 
 from coquina.errors import ConfigurationError
 from coquina.maybe_json import json_or_none
-from coquina.tools.functions import tool
+from coquina.tools.functions import FunctionTool
 from coquina.tools.protocol import Tool, ToolError
 from coquina.tools.ready.cutting import page_of
 from coquina.tools.ready.limits import check_positive
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript")
+# The origin is passed over, since a placeholder there stands for a host or a whole address.
+_ORIGIN_OR_PLACEHOLDER = re.compile(r"^[^/]*(?://[^/?#]*)?|(?:\[|%5[Bb])(\w+_\d+)(?:\]|%5[Dd])")
 
 
 def http(
@@ -72,7 +76,7 @@ def http(
         f"Make an HTTP request ({', '.join(allowed)}) to {', '.join(hosts.names)}. No other host "
         "can be reached. HTML comes back as text, and JSON as data."
     )
-    return tool(
+    return _HttpTool(
         request,
         name=name,
         description=description,
@@ -80,6 +84,20 @@ def http(
         approval=approval,
         timeout=timeout,
     )
+
+
+class _HttpTool(FunctionTool):
+    def arguments(self, data: dict[str, Any], restore: Callable[[str], str]) -> dict[str, Any]:
+        """Encode what is restored in the URL, where a value's +, & or # would be misread."""
+
+        def encoded(match: re.Match[str]) -> str:
+            if not match[1] or (value := restore(placeholder := f"[{match[1]}]")) == placeholder:
+                return match[0]
+            return quote(unquote_to_bytes(value))  # It may have been found in a URL.
+
+        if isinstance(url := data.get("url"), str):
+            data = data | {"url": _ORIGIN_OR_PLACEHOLDER.sub(encoded, url)}
+        return super().arguments(data, restore)
 
 
 def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
