@@ -3,9 +3,10 @@ from typing import Annotated
 
 import pytest
 
-from coquina import Classifier, ConfigurationError, Journal
+from coquina import Classifier, ConfigurationError, Conversations, Journal
 from coquina.guardrails import AskAgain, Block, Rewrite, forbid_keywords, forbid_pattern, max_length
 from coquina.listeners import on_outcome, on_tool
+from coquina.models import Reply, Text
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
 from coquina_privacy import Masker, Private, Vault
@@ -137,3 +138,11 @@ def test_a_cut_leaves_no_half_of_a_declared_or_listed_value(check):
     listing = Masker(known={"ACCOUNT": [code]})
     Writer(model, input_checks=[check], masker=listing).run_sync(f"It is for {code} today")
     assert [request.messages[-1].text.strip() for request in model.requests] == ["It is for"] * 2
+
+
+def test_a_conversation_does_not_show_what_no_check_has_read():
+    aside = Reply((Text("We guarantee it."), *calling(("look", {})).parts))
+    kept, checks = Conversations(), [forbid_keywords(["guarantee"])]
+    agent = Writer(ScriptedModel(aside, "We will try."), conversations=kept, output_checks=checks)
+    agent.run_sync("Today?", conversation="c", tools=[tool(lambda: 1, name="look")])
+    assert kept.messages("c") == [("user", "Today?"), ("assistant", "We will try.")]

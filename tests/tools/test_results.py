@@ -4,6 +4,7 @@ import asyncio
 import pickle
 import sqlite3
 from collections import deque, namedtuple
+from collections.abc import Awaitable
 from contextlib import closing
 from dataclasses import dataclass, make_dataclass
 from itertools import count
@@ -135,3 +136,13 @@ def test_local_types_and_callable_objects_describe_a_tool():
     model = ScriptedModel(calling(("move", {"to": {"x": 1}})), "Done.")
     assert Writer(model, tools=[move, Lookup()]).run_sync("Go.").tool_calls[0].result is True
     assert model.requests[0].tools[1].description == "Look it up."
+
+
+def test_a_private_result_is_masked_if_it_is_json_or_comes_later():
+    def record() -> Annotated[str, Private("ACCOUNT")]:
+        return '{"plan": "old lamp"}'
+
+    def later() -> Awaitable[dict[str, Annotated[str, Private("ACCOUNT")]]]:
+        return asyncio.sleep(0, {"plan": CODE})
+
+    assert run(record, later)[1] == ["[ACCOUNT_1]", '{"plan":"[ACCOUNT_2]"}']

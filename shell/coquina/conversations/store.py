@@ -8,7 +8,14 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, cast
 
-from coquina.conversations.transcript import Turn, from_data, to_data, translated, with_own_ids
+from coquina.conversations.transcript import (
+    Turn,
+    from_data,
+    to_data,
+    translated,
+    with_own_ids,
+    without_calls,
+)
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import checked_client
 from coquina.shelf import Shelf
@@ -39,7 +46,8 @@ class Conversations:
     ) -> list[tuple[str, str]]:
         """Return what the user and the assistant said, as (role, text) with real values."""
         opened = self.open(conversation, client, user, Masker())
-        said = (m for turn in opened.turns for m in turn if m.role != "tool" and m.text)
+        # What came before a tool call was no answer, and no guardrail has read it.
+        said = (message for turn in opened.turns for message in without_calls(turn))
         return [(message.role, opened.session.restore(message.text)) for message in said]
 
     def delete(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import (
@@ -134,6 +134,8 @@ class _Signature:
         docstring = parse(own or inspect.getdoc(inner) or "")
         self.description = (docstring.description or "").strip()
         self.returns = signature.return_annotation
+        if get_origin(self.returns) in (Awaitable, Coroutine) and get_args(self.returns):
+            self.returns = get_args(self.returns)[-1]
         parameters = list(signature.parameters.values())
         self.is_method = bool(parameters) and parameters[0].name in ("self", "cls")
         # What the caller has fixed is not the model's to set.

@@ -10,6 +10,7 @@ from coquina.maybe_json import json_or_none
 from coquina.tools.plain_data import plain
 from coquina.tools.protocol import ToolError
 from coquina_privacy import Masked, Session
+from coquina_privacy.annotations import holds_marker
 
 MAX_RESULT_CHARACTERS = 100_000
 
@@ -63,7 +64,8 @@ def written(result: object, annotation: Any, session: Session) -> Written:
         session.declare(met)
         session.declare(result, annotation)
     if isinstance(result, str):
-        if data := _as_json(result):
+        # A text that is private as a whole would not be found once it was taken apart.
+        if (data := _as_json(result)) and not holds_marker(annotation):
             return Written(data, is_text=False)
         return Written(result[: MAX_RESULT_CHARACTERS + _OVERHANG + 1], is_text=True)
     if len(text.decode()) > MAX_RESULT_CHARACTERS:
