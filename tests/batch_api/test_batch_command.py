@@ -40,3 +40,11 @@ def test_the_command_exits_with_3_until_the_batch_is_collected(
 def test_the_command_can_wait(classify, provider):
     provider.prompt = True
     assert classify("--wait") == (0, true_labels(TEXTS))
+
+
+def test_a_long_file_of_mixed_clients_waits_for_one_batch_a_client(classify, provider, tmp_path):
+    rows = ["text,account", *["billing first,acme"] * 20_000, "other last,acme"]
+    (tmp_path / "in.csv").write_text("\n".join(rows))
+    provider.prompt = True
+    code, labels = classify("--wait", "--client-column", "account")
+    assert (code, labels[-2:], len(provider.batches)) == (0, ["billing", "other"], 1)

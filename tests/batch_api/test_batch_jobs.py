@@ -277,3 +277,9 @@ def test_forget_reaches_an_answer_that_repeats_an_allowed_value(job, provider):
     provider.finish()
     assert values(agent.run_sync(["write to kim@example.com"])) == ["write to kim@example.com"]
     assert job.vault.forget(["kim@example.com"])["batch-api"] == 1
+
+
+def test_the_review_share_is_of_the_whole_job(job, provider):
+    provider.prompt = True
+    classifier = Classifier(LABELS, job.model(wait=True), pack_size=2, review_share=0.01)
+    assert sum(outcome.needs_review for outcome in classifier.run_sync(tickets(200))) == 2

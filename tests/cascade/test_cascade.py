@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from coquina import Classifier, ConfigurationError, FailureKind, Journal
+from coquina.batch.evaluation import evaluate_sync
 from coquina_privacy import Vault
 from simulator import error
 from support import coquina, kinds, model_at, values
@@ -79,6 +80,13 @@ def test_a_job_repeats_for_free_and_its_guesses_satisfy_no_other_run(provider, v
 
     assert sources(run(job(700)))["model"] == sources(first)["local"]
     assert sources(run(job(700), cascade=0.95)) == {"cache": 700}
+
+
+def test_an_evaluation_at_a_set_pack_size_prefers_saved_answers_to_guesses(provider, vault):
+    known = [(text, truth(text)) for text in job(600)]
+    options = {"model": model_at(provider), "journal": Journal(vault), "pack_size": 25}
+    evaluate_sync(Classifier(LABELS, **options), known)
+    assert evaluate_sync(Classifier(LABELS, cascade=0.95, **options), known).from_journal == 600
 
 
 def test_lessons_serve_the_next_job_of_the_same_client_and_prompt_only(provider, vault):

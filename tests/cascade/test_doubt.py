@@ -111,3 +111,14 @@ def test_the_embedded_model_gives_a_label_for_each_clause(tmp_path):
     ran = coquina("classify", path, "--labels", labels, "--multi", "-o", "-")
     found = [line.split(",")[1] for line in ran.stdout.splitlines()[1:]]
     assert found == ["refund; password reset", "parcel delivery"]
+
+
+@pytest.mark.parametrize(
+    "examples",
+    [[("a", "Billing; other")], [("a", "billing"), ("a", "other")]],
+    ids=["cell", "pairs"],
+)
+def test_an_example_shows_all_of_its_labels_together(provider, examples):
+    provider.answer = lambda text: {"labels": []}
+    Classifier(LABELS, model_at(provider), multi=True, examples=examples).run_sync(["b"])
+    assert '"a" -> billing; other\n' in provider.calls[0].system

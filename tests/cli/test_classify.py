@@ -91,6 +91,8 @@ def test_a_rejected_key_does_not_look_like_success(classify, tickets, provider):
         (["--allow", "shoes"], "EMAIL"),
         (["--client", " "], "client"),
         (["--examples", "none.csv"], "none.csv"),
+        (["--review-share", "5"], "--review-share"),
+        (["--cascade", "0.98", "--multi"], "--multi"),
     ],
 )
 def test_a_wrong_call_exits_2_before_sending(classify, tickets, provider, arguments, cause):
@@ -118,3 +120,19 @@ def test_the_sample_is_labelled_with_no_key():
     assert len(accepted) > 80
     assert sum(row["label"] == row["expected"] for row in accepted) > 0.85 * len(accepted)
     assert {row["source"] for row in accepted} == {"local"}
+
+
+def test_the_summary_owns_up_to_a_fallback_models_answers(classify, tickets, provider):
+    provider.poison, provider.answer = "never said", lambda text: {"label": "other"}
+    chain = tickets, "--model", "openai:big,openai:small"
+    assert "first model failed" not in classify(*chain).stderr
+    gone = error(404, code="model_not_found")
+    provider.intercept = lambda call: gone if call.body["model"] == "big" else None
+    for options in (["--fresh"], []):
+        assert "so small answered 3 rows" in classify(*chain, *options).stderr
+
+
+def test_it_says_when_a_stored_prompt_replaces_the_instructions(classify, tickets):
+    coquina("prompts", "set", "triage", "Sort them.")
+    ran = classify(tickets, "--key", "triage", "--instructions", "Be brief.", "--dry-run")
+    assert "replaces --instructions" in ran.stderr

@@ -49,9 +49,13 @@ class BatchOptions(AgentOptions, total=False):
 
 
 class JobOptions(RunOptions, total=False):
-    """`progress` is called, from any thread, with the number of items done so far."""
+    """`progress` is called, from any thread, with the number of items done so far.
+
+    `part_of` is the number of items in the whole job, if it is run in parts.
+    """
 
     progress: Callable[[int], object] | None
+    part_of: int
 
 
 class BatchAgent(Shell[Item, Result]):
@@ -164,10 +168,13 @@ class BatchAgent(Shell[Item, Result]):
         within: tuple[Budget, ...] = (),
         *,
         progress: Callable[[int], object] | None = None,
+        part_of: int = 0,
         **options: Unpack[RunOptions],
     ) -> Job:
         context, meter = await self._start(session, within, **options), Progress(progress)
         asker, feed = self._answerer(context, meter)
+        if isinstance(asker, SelfCheck):
+            asker.foresee(part_of)
         answerer = Deduplicator(context, self._remembering(context, asker), memory)
         chain, feed = self._in_front(context, answerer, asker, feed, meter)
         if memory is None and feed.overlaps:

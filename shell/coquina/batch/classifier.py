@@ -40,8 +40,7 @@ Value = TypeVar("Value", default=str | None)
 
 _TASK = "Give each item its best label."
 _MULTI_TASK = "Give each item every label that applies."
-# The cascade and the review share rank rows, so they take as many at once as memory allows.
-_WHOLE_JOB = Feed(block=100_000, ahead=lambda: 1, patience=math.inf, held=100_000, overlaps=False)
+_ROWS_RANKED = 100_000
 _EMPTY = Failure(FailureKind.EMPTY_INPUT, "There is no text to classify.")
 
 
@@ -102,12 +101,14 @@ class Classifier(BatchAgent[Any, Value]):
         self.cascade = _checked_share("cascade", cascade, least=0.5, example=0.98)
         self.review_share = _checked_share("review_share", review_share, least=0, example=0.05)
         if multi and cascade:
-            raise ConfigurationError("The cascade gives one label a row. Drop it, or `multi`.")
+            raise ConfigurationError(
+                "`cascade` (--cascade) gives one label a row. Drop it, or `multi` (--multi)."
+            )
         with as_configuration_error():
             self.labels = None if labels is None else described_labels(labels)
         self._examples = example_pairs(() if examples is None else examples)
         if self.labels:
-            self._examples = matched_examples(self._examples, self.labels)
+            self._examples = matched_examples(self._examples, self.labels, multi=multi)
         self.fallback_prompt = instructions or self.fallback_prompt
         self.key = key or self.key
         super().__init__(model, **options)
@@ -147,7 +148,7 @@ class Classifier(BatchAgent[Any, Value]):
 
     def _examples_for(self, labels: dict[str, str]) -> list[tuple[str, str]]:
         # A client with labels of its own is shown only the examples that fit them.
-        return matched_examples(self._examples, labels, skip_others=True)
+        return matched_examples(self._examples, labels, multi=self.multi, skip_others=True)
 
     def _result_type(self, prompt: Prompt) -> ResultType:
         labels = tuple(self._labels_of(prompt))
@@ -157,7 +158,7 @@ class Classifier(BatchAgent[Any, Value]):
 
     def _instructions(self, prompt: Prompt, text: str) -> str:
         labels = self._labels_of(prompt)
-        guide = describe(labels, self._examples_for(labels), self._masker)
+        guide = describe(labels, self._examples_for(labels), self._masker, multi=self.multi)
         task = _MULTI_TASK if self.multi else _TASK
         return "\n\n".join(part for part in (text.strip(), task, guide) if part)
 
@@ -226,11 +227,14 @@ class Classifier(BatchAgent[Any, Value]):
             foresee = asker.foresee if isinstance(asker, SelfCheck) else lambda count: None
             examples = self._examples_for(labels)
             terms = Terms(self.cascade, labels, examples, journal, self._on_cascade, foresee)
-            chain, feed = Cascade(context, chain, terms), _WHOLE_JOB
+            chain = Cascade(context, chain, terms)
         if self.review_share is not None:
             worker = Worker() if is_local else Worker(progress.worked)
             chain = ReviewShare(chain, self.review_share, labels, worker)
-            feed = feed if is_local or feed.held > _WHOLE_JOB.held else _WHOLE_JOB
+        if (self.cascade or self.review_share is not None) and not is_local:
+            # These rank rows, so they take as many at once as memory allows.
+            rows = max(feed.held, _ROWS_RANKED)
+            feed = Feed(block=rows, ahead=lambda: 1, patience=math.inf, held=rows, overlaps=False)
         chain = Screen(chain)
         if journal and self._heeds_people:
             decisions = Decisions(journal.vault, labels=labels, key=self.key, client=context.client)
@@ -241,7 +245,10 @@ class Classifier(BatchAgent[Any, Value]):
 def _checked_share(name: str, share: float | None, *, least: float, example: float) -> float | None:
     is_number = isinstance(share, int | float) and not isinstance(share, bool)
     if share is not None and not (is_number and least <= share <= 1):
-        raise ConfigurationError(f"`{name}` is a share from {least} to 1, such as {example}.")
+        flag = name.replace("_", "-")
+        raise ConfigurationError(
+            f"`{name}` (--{flag}) is a share from {least} to 1, such as {example}."
+        )
     return share
 
 

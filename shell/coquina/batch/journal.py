@@ -54,17 +54,15 @@ class Journal:
 
     def recall(self, bases: Sequence[object], client: str | None) -> list[Any]:
         """Return what `remember` was given under each basis, or None."""
-        return self._load([basis_digest(self._marked(basis)) for basis in bases], client)
+        return self._load([self._key(basis) for basis in bases], client)
 
     def remember(self, notes: Sequence[tuple[object, Any, list[str]]], client: str | None) -> None:
         """Keep notes about a job: each a basis, JSON data, and the personal values behind it."""
-        records = [
-            Record(basis_digest(self._marked(basis)), data, about) for basis, data, about in notes
-        ]
+        records = [Record(self._key(basis), data, about) for basis, data, about in notes]
         self._store.put(records, client=client)
 
-    def _marked(self, basis: object) -> object:
-        return basis if self._mark is None else [self._mark, basis]
+    def _key(self, basis: object) -> bytes:
+        return basis_digest(basis if self._mark is None else [self._mark, basis])
 
     def _load(self, keys: list[bytes], client: str | None) -> list[Any]:
         if self._fresh:
@@ -81,12 +79,12 @@ class _Journalled:
         self._is_writable = False
 
     def basis(self, questions: Sequence[Question]) -> object:
-        return self._journal._marked(self._inner.basis(questions))
+        return self._inner.basis(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
             return
-        basis = basis_digest(self.basis(questions))
+        basis = self._journal._key(self.basis(questions))
         keys = {question: basis + question.digest() for question in questions}
         # One at a time, so that blocks reach the model in order.
         async with self._loading:

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
-from more_itertools import interleave_longest
+from more_itertools import interleave_longest, map_reduce
 
+from coquina.batch.result_columns import LABEL_SEPARATOR, label_cell
 from coquina.errors import ConfigurationError
 from coquina.results.conform import Choices
 from coquina.usage import estimate_tokens
@@ -36,15 +38,22 @@ def example_pairs(examples: Examples) -> list[tuple[str, str]]:
 
 
 def matched_examples(
-    examples: list[tuple[str, str]], labels: Mapping[str, str], *, skip_others: bool = False
+    examples: list[tuple[str, str]],
+    labels: Mapping[str, str],
+    *,
+    multi: bool,
+    skip_others: bool = False,
 ) -> list[tuple[str, str]]:
-    """Spell each example's label as in `labels`. Any other label is skipped, or an error."""
+    """Spell each example's label as in `labels`. Any other label is skipped, or an error.
+
+    With `multi`, an example with several labels becomes a pair for each.
+    """
     choices = Choices(list(labels))
     matched = []
     for number, (text, written) in enumerate(examples, 1):
-        if (label := choices.match(written)) is not None:
-            matched.append((text, label))
-        elif not skip_others:
+        found = [choices.match(n) for n in (written.split(LABEL_SEPARATOR) if multi else [written])]
+        matched += [(text, label) for label in found if label is not None]
+        if None in found and not skip_others:
             # Not quoted: with the pair the wrong way round, it would be someone's text.
             raise ConfigurationError(
                 f"The label of example {number} is not one of the labels: {', '.join(labels)}."
@@ -52,13 +61,17 @@ def matched_examples(
     return matched
 
 
-def describe(labels: Mapping[str, str], examples: list[tuple[str, str]], masker: Masker) -> str:
+def describe(
+    labels: Mapping[str, str], examples: list[tuple[str, str]], masker: Masker, *, multi: bool
+) -> str:
     """Write the labels, and as many masked examples as fit, taking each label's in turn."""
     lines = ["Labels:"]
     lines += [f"- {name}: {text}" if text else f"- {name}" for name, text in labels.items()]
-    by_label: dict[str, list[tuple[str, str]]] = {}
-    for example in examples:
-        by_label.setdefault(example[1], []).append(example)
+    if multi:
+        # Shown one by one, a text's labels would each seem to be the whole answer.
+        by_text = map_reduce(examples, itemgetter(0), itemgetter(1), label_cell)
+        examples = list(by_text.items())
+    by_label = map_reduce(examples, itemgetter(1))
     session = masker.session(prefix="EXAMPLE")
     shown, room = [], MOST_EXAMPLE_TOKENS
     for text, label in interleave_longest(*by_label.values()):

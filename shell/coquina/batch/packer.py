@@ -32,6 +32,7 @@ _HOPELESS_AFTER = {
     FailureKind.TOO_LONG: 100,
     FailureKind.INVALID_REPLY: 200,
 }
+ITEM_FAULTS = _ONE_ITEM_MAY_CAUSE | {FailureKind.INVALID_REPLY, FailureKind.BLOCKED}
 
 
 class Packer:
@@ -79,17 +80,7 @@ class Packer:
             await self._pack_ended.wait()
         self._under_way += 1
 
-    async def answer_in(self, packs: Iterable[Sequence[Question]]) -> dict[Question, Answer]:
-        """Ask exactly these packs, and return the answers instead of delivering them."""
-        answers: dict[Question, Answer] = {}
-
-        async def keep(answered: Answered) -> None:
-            answers.update(answered)
-
-        await self._ask_all(packs, keep)
-        return answers
-
-    async def _ask_all(self, packs: Iterable[Sequence[Question]], deliver: Deliver) -> None:
+    async def ask_all(self, packs: Iterable[Sequence[Question]], deliver: Deliver) -> None:
         async with asyncio.TaskGroup() as group:
             for pack in packs:
                 await self._take_slot()
@@ -158,7 +149,7 @@ class Packer:
             self._learn(pack, exchange)
         if self._should_halve(pack, exchange, started):
             rest = list(exchange.open)
-            await self._ask_all((rest[: len(rest) // 2], rest[len(rest) // 2 :]), deliver)
+            await self.ask_all((rest[: len(rest) // 2], rest[len(rest) // 2 :]), deliver)
         elif exchange.open:
             self._count_failed(exchange)
             await deliver(list(exchange.open.items()))

@@ -21,5 +21,7 @@ class Screen:
 
 def _refusal(question: Question) -> Answer:
     kinds = ", ".join(sorted({kind for kind, _ in question.session.values()}))
-    message = f"Masking left nothing to classify. To send such values, `allow` them: {kinds}."
+    message = (
+        f"Masking left nothing to classify. To send such values, `allow` (--allow) them: {kinds}."
+    )
     return Answer(failure=Failure(FailureKind.MASKING, message))

@@ -3,7 +3,8 @@
 import asyncio
 import random
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,11 +12,11 @@ from more_itertools import chunked
 
 from coquina.batch.coin import chance_of_at_least
 from coquina.batch.journal import Journal
-from coquina.batch.packer import Packer
+from coquina.batch.packer import ITEM_FAULTS, Packer
 from coquina.batch.steering import may_steer
 from coquina.logs import log
 from coquina.loop.context import RunContext
-from coquina.loop.questions import Answer, Deliver, Question
+from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
 
 LARGE_JOB = 1000
 
@@ -48,7 +49,7 @@ class SelfCheck:
 
     def foresee(self, count: int) -> None:
         """Be told of questions that will come a few at a time."""
-        self._foreseen = count
+        self._foreseen = max(self._foreseen, count)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         answers: _Answers = {}
@@ -88,31 +89,26 @@ class SelfCheck:
         # Seeded, so that a job repeats; not a stride, which could miss what has a period.
         shuffled = random.Random(0).sample(questions, len(questions))
         sample = list(islice((q for q in shuffled if not may_steer(q.plain)), _SAMPLE))
-        size, packs = self._packer.pack_size, self._packed(sample, self._packer.pack_size)
-        if len(packs) == len(sample):
+        size = self._packer.pack_size
+        if len(self._packed(sample, size)) == len(sample):
             return {}
+        packed: _Answers = {}
         async with asyncio.TaskGroup() as group:
-            asking = group.create_task(self._packer.answer_in(packs))
+            group.create_task(self._ask(sample, size, packed))
             first = random.Random(0).sample(sample, min(_FIRST_SINGLES, len(sample)))
-            group.create_task(self._ask_singly(first, self._single))
-        packed = asking.result()
+            group.create_task(self._ask(first, 1, self._single))
         while packed and await self._is_harmed(packed):
-            size = max(max(map(len, packs)) // _SHRINK_BY, 1)
-            packs = self._packed(sample, size)
-            packed = await self._packer.answer_in(packs) if size > 1 else {}
+            size, packed = max(max(map(len, self._packed(sample, size))) // _SHRINK_BY, 1), {}
+            if size > 1:
+                await self._ask(sample, size, packed)
         self._shrink_to(size)
-        answered = {q: answer for q, answer in self._single.items() if not answer.failure}
-        if (
-            self._journal
-            and answered
-            and (size == 1 or any(not a.failure for a in packed.values()))
-        ):
+        if self._journal and all(map(_was_heard, (self._single, self._second, packed))):
             await asyncio.to_thread(
                 self._journal.remember, [(self.basis(()), size, [])], self._context.client
             )
-        return self._single | packed | answered
+        return self._single | packed | {q: a for q, a in self._single.items() if not a.failure}
 
-    def _packed(self, sample: list[Question], size: int) -> list[list[Question]]:
+    def _packed(self, sample: Sequence[Question], size: int) -> list[list[Question]]:
         """Cut the sample as the job would be cut; long items need several packs."""
         waiting = deque(sample)
         packs: list[list[Question]] = []
@@ -120,32 +116,65 @@ class SelfCheck:
             packs += chunked(self._packer.next_pack(waiting), size)
         return packs
 
-    async def _ask_singly(self, questions: Sequence[Question], into: _Answers) -> None:
-        into.update(await self._packer.answer_in([q] for q in questions if q not in into))
+    async def _ask(self, questions: Iterable[Question], size: int, into: _Answers) -> None:
+        async def keep(answered: Answered) -> None:
+            into.update(answered)
+
+        asker: Answerer = _Trial(self._packer, partial(self._packed, size=size))
+        if self._journal:
+            # Saved, so that a stop loses none; apart, since they are not yet trusted.
+            mark = ["packing check", size, into is self._second]
+            asker = self._journal.apart(mark).around(self._context, asker)
+        await asker.answer([q for q in questions if q not in into], keep)
 
     async def _is_harmed(self, packed: _Answers) -> bool:
-        """A sign test. If packing is harmless, a second lone answer sides with either equally."""
-        if not self._disputed(packed):
+        """A sign test. If packing is harmless, a second lone answer sides with either equally.
+
+        Once one answer is disputed, a failed call counts against packing, or an outage would
+        clear it.
+        """
+        if all(self._single[q].failure for q in self._unconfirmed(packed)):
             return False
-        await self._ask_singly(list(packed), self._single)
-        disputed = self._disputed(packed)
+        await self._ask(packed, 1, self._single)
+        disputed = self._unconfirmed(packed)
         if chance_of_at_least(len(disputed), 0) > _SIGNIFICANCE:
             return False
-        await self._ask_singly(disputed, self._second)
-        for_single, for_packed = (
-            sum(self._agree(self._second[q], side[q]) is True for q in disputed)
-            for side in (self._single, packed)
-        )
-        return chance_of_at_least(for_single, for_packed) <= _SIGNIFICANCE
+        await self._ask(disputed, 1, self._second)
+        second = [(q, self._second[q]) for q in disputed]
+        against = sum(bool(a.failure) or self._agree(a, self._single[q]) for q, a in second)
+        in_favour = sum(self._agree(a, packed[q]) for q, a in second)
+        return chance_of_at_least(against, in_favour) <= _SIGNIFICANCE
 
-    def _disputed(self, packed: _Answers) -> list[Question]:
-        return [q for q, alone in self._single.items() if self._agree(alone, packed[q]) is False]
+    def _unconfirmed(self, packed: _Answers) -> list[Question]:
+        return [
+            q
+            for q, alone in self._single.items()
+            if not packed[q].failure and not self._agree(alone, packed[q])
+        ]
 
-    def _agree(self, first: Answer, second: Answer) -> bool | None:
+    def _agree(self, first: Answer, second: Answer) -> bool:
         if first.failure or second.failure:
-            return None
+            return False
         return bool(self._decisions(first) == self._decisions(second))
 
     def _decisions(self, answer: Answer) -> Any:
         shape = self._context.result.shape
         return shape.decisions(shape.conform(answer.data, str))
+
+
+class _Trial:
+    """Asks in the packs that `cut` makes."""
+
+    def __init__(
+        self, packer: Packer, cut: Callable[[Sequence[Question]], list[list[Question]]]
+    ) -> None:
+        self.basis, self._packer, self._cut = packer.basis, packer, cut
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        await self._packer.ask_all(self._cut(questions), deliver)
+
+
+def _was_heard(answers: _Answers) -> bool:
+    """A verdict lasts, so it must not rest on calls that an outage or a budget stopped."""
+    failed = [answer.failure.kind for answer in answers.values() if answer.failure]
+    return not failed or (len(failed) < len(answers) and ITEM_FAULTS.issuperset(failed))

@@ -55,7 +55,7 @@ def classify(
         if settings.dry_run or vault is None:
             show_requests(job, setup.budget)
             return
-        summary = Summary(by_client=job.client_column is not None)
+        summary = Summary(job)
         try:
             with meter:
                 write_labelled(job, output, Ledger(vault), summary.add, batches)

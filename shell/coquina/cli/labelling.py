@@ -35,7 +35,10 @@ _NO_CLIENT = Failure(FailureKind.INPUT_ERROR, "The client cell is blank.")
 
 @dataclass
 class Labelling:
-    """`stand_ins` replace clients' models, and `refused` clients' rows fail unasked."""
+    """`stand_ins` replace clients' models, and `refused` clients' rows fail unasked.
+
+    `fallbacks` name the later models of each client's chain.
+    """
 
     classifier: Classifier[Any]
     table: Table
@@ -47,6 +50,7 @@ class Labelling:
     budget: Budget | None = None
     stand_ins: dict[str | None, AnyModel] = field(default_factory=dict)
     refused: dict[str | None, Failure] = field(default_factory=dict)
+    fallbacks: dict[str | None, set[str]] = field(default_factory=dict)
 
     def clients(self) -> list[str | None]:
         if self.client_column is None:
@@ -74,6 +78,11 @@ class Labelling:
     def rows(self, report: Report) -> Labelled:
         return self._one_client(report) if self.client_column is None else self._mixed(report)
 
+    @property
+    def _is_slow(self) -> bool:
+        """A batch may take a day, so no row waits for another's."""
+        return any(map(is_deferred, self.stand_ins.values()))
+
     def _options(self, client: str | None) -> JobOptions:
         model = self.stand_ins.get(client)
         return JobOptions(client=client, variables=self.variables, model=model, budget=self.budget)
@@ -94,9 +103,11 @@ class Labelling:
         done = 0
         # These two need all of a client's rows together.
         ranks = self.classifier.cascade or self.classifier.review_share is not None
-        for rows in chunked(self.table.rows(), None if ranks else _ROWS_IN_A_ROUND):
+        has_rounds = len(self.table) > _ROWS_IN_A_ROUND and not (ranks or self._is_slow)
+        totals = Counter(self.row_clients() if has_rounds else ())
+        for rows in chunked(self.table.rows(), _ROWS_IN_A_ROUND if has_rounds else None):
             groups = map_reduce(rows, self._client_of)
-            outcomes = run_blocking(self._ask_each(groups, report, done))
+            outcomes = run_blocking(self._ask_each(groups, totals, report, done))
             finished = {}
             for client, own in groups.items():
                 written = self.tokens.apply(own, client) if self.tokens else own
@@ -105,11 +116,13 @@ class Labelling:
             done += len(rows)
 
     async def _ask_each(
-        self, groups: Mapping[str | None, list[Row]], report: Report, before: int
+        self,
+        groups: Mapping[str | None, list[Row]],
+        totals: Mapping[str | None, int],
+        report: Report,
+        before: int,
     ) -> dict[str | None, list[Outcome[Any]]]:
-        # A batch may take a day, so no client waits for another's.
-        is_slow = any(map(is_deferred, self.stand_ins.values()))
-        turns = asyncio.Semaphore(len(groups) if is_slow else _CLIENTS_AT_ONCE)
+        turns = asyncio.Semaphore(len(groups) if self._is_slow else _CLIENTS_AT_ONCE)
         done = Counter[str | None]()
 
         def note(client: str | None, count: int) -> None:
@@ -122,8 +135,8 @@ class Labelling:
                 return [unasked] * len(groups[client])
             async with turns:
                 items = [text_of(row, self.columns) for row in groups[client]]
-                options = self._options(client) | JobOptions(progress=partial(note, client))
-                return await self.classifier.run(items, **options)
+                own = JobOptions(progress=partial(note, client), part_of=totals[client])
+                return await self.classifier.run(items, **self._options(client) | own)
 
         tasks = {client: asyncio.create_task(ask(client)) for client in groups}
         try:

@@ -9,6 +9,7 @@ from coquina.cli.limits import set_limits
 from coquina.cli.prompt_stores import Pinned
 from coquina.cli.terminal import say
 from coquina.cost import Budget
+from coquina.credentials import members_of
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel, Model
 from coquina.models.specs import AnyModel
@@ -44,6 +45,8 @@ def preflight(
                 set_limits(model, **limits)
                 if not isinstance(model, LocalModel):
                     models.append(model)
+                    first, *later = (member.name for member in members_of(model))
+                    job.fallbacks[client] = set(later) - {first}
                 if stand_in:
                     job.stand_ins[client] = stand_in(model, client)
             job.check(client)
@@ -69,7 +72,10 @@ def _prompt_line(classifier: Classifier, prompt: Prompt | None) -> str:
     if prompt is None:
         return f"Prompt: none is stored for {classifier.key}, so the fallback is used."
     replaced = ", whose labels replace --labels" if prompt.labels and classifier.labels else ""
-    return f"Prompt: {prompt.version_label}{replaced}."
+    unused = (
+        " Its text replaces --instructions." if prompt.text and classifier.fallback_prompt else ""
+    )
+    return f"Prompt: {prompt.version_label}{replaced}.{unused}"
 
 
 def _model_line(model: AnyModel) -> str:

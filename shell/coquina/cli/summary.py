@@ -6,6 +6,7 @@ from typing import Any
 
 from coquina.batch.cascade.report import CascadeReport
 from coquina.batch.result_columns import STATUSES, status_of
+from coquina.cli.labelling import Labelling
 from coquina.cli.spending import cost_in_words
 from coquina.cli.terminal import counted, say, say_table
 from coquina.cost import Meter
@@ -18,8 +19,9 @@ _MOST_REASONS = _WEAKEST_LABELS = 5
 class Summary:
     """Counts rows by label, or by client where several have labels of their own."""
 
-    def __init__(self, *, by_client: bool) -> None:
-        self._by_client = by_client
+    def __init__(self, job: Labelling) -> None:
+        self._by_client, self._fallbacks = job.client_column is not None, job.fallbacks
+        self._stood_in: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
         self._cells: Counter[tuple[str, str]] = Counter()
         self._reasons: Counter[str] = Counter()
@@ -35,6 +37,8 @@ class Summary:
             self._cells[name or "(no label)", status] += 1
         self._from_people += outcome.source == "human"
         self._from_journal += outcome.source == "cache"
+        if outcome.ok and outcome.model in self._fallbacks.get(client, ()):
+            self._stood_in[outcome.model] += 1
         if status == "failed" and outcome.failure:
             self._is_over_budget |= outcome.failure.kind is FailureKind.BUDGET
             self._reasons[str(outcome.failure)] += 1
@@ -48,6 +52,8 @@ class Summary:
         cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
         tokens = f"{usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out"
         say(f"{counted(self.statuses.total(), 'row')}: {statuses}.")
+        for name, count in self._stood_in.items():
+            say(f"Warning: the first model failed, so {name} answered {counted(count, 'row')}.")
         if self._from_journal:
             say(f"{counted(self._from_journal, 'answer')} came from the journal, at no cost.")
         if self._from_people:

@@ -110,7 +110,7 @@ class _Block:
             report = await self._ask_the_rest(
                 "Calls failed, and the promise could not be shown."
                 if self.failed
-                else "The sample did not bear the promise out."
+                else "The promise could not be shown for enough rows."
             )
         else:
             report = await self._answer_locally(step)
