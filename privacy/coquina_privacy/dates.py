@@ -35,15 +35,19 @@ _DAY = (
     rf"|(?:(?:twenty|thirty)[ -])?{any_of(_ORDINALS)})"
 )
 _YEAR = r"(?:19|20)\d\d"
+_SPOKEN_YEAR = (
+    r"nineteen[ -](?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+    r"(?:[ -](?:one|two|three|four|five|six|seven|eight|nine)\b)?"
+)
 _GAP = r"[ ,./-]{0,3}(?:(?:of|de|del|the)[ ])?"
 DATE = LazyPattern(
     rf"""(?<![a-z0-9])(?:
           {_YEAR}\ ?[-/.\ 年년]\ ?\d\d?\ ?[-/.\ 月월]\ ?\d\d?[日일]?
         | \d\d?(?:\ ?[-/.]\ ?|\ )\d\d?(?:\ ?[-/.]\ ?|\ )(?:{_YEAR}|\d\d)
         | {_YEAR}[-/\ ]{_MONTH}[-/\ ]{_DAY}
-        | {_DAY}{_GAP}{_MONTH}(?:{_GAP}(?:{_YEAR}|'?\d\d(?![:\d])))?
-        | {_MONTH}{_GAP}{_DAY}(?:{_GAP}(?:{_YEAR}|'\d\d))?
-        | {_MONTH}{_GAP}{_YEAR}
+        | {_DAY}{_GAP}{_MONTH}(?:{_GAP}(?:{_YEAR}|{_SPOKEN_YEAR}|'?\d\d(?![:\d])))?
+        | {_MONTH}{_GAP}{_DAY}(?:{_GAP}(?:{_YEAR}|{_SPOKEN_YEAR}|'\d\d))?
+        | {_MONTH}{_GAP}(?:{_YEAR}|'\d\d)
         | {_YEAR}[01]\d[0-3]\d | [0-3]\d[0-3]\d(?:{_YEAR}|\d\d)
     )(?!\d)""",
     re.VERBOSE | re.IGNORECASE,

@@ -18,24 +18,30 @@ _ESCAPE = LazyPattern(
               | (?P<short>[nrtbf"'/]) )?
     | {_PERCENT}(?: [cdCD][0-9a-fA-F]{_FOLLOWER} | [eE][0-9a-fA-F](?:{_FOLLOWER}){{2}}
                   | [fF][0-4](?:{_FOLLOWER}){{3}} | [0-9a-fA-F]{{2}} )
+    | =(?: [CD][0-9A-F]=[89AB][0-9A-F] | E[0-9A-F](?:=[89AB][0-9A-F]){{2}} )
+    | \[\.\]
     | &(?:amp;){{0,2}}(?P<entity>\#[0-9]{{1,7}}|\#[xX][0-9a-fA-F]{{1,6}}
                             |[A-Za-z][A-Za-z0-9]{{1,31}});
     | \u00ad | \u200b | \u200c | \u200d | \u200e | \u200f | \u202a | \u202c | \u2060 | \ufeff
     """,
     re.VERBOSE,
 )
+_ESCAPE_STARTS = "\\%&=["
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202c\u2060\ufeff"
 _SHORT_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": " ", "f": " "}
 # Other spaces, dashes and apostrophes, full-width ASCII, and the digits of other scripts.
 _VARIANT = LazyPattern(
     r"[\u00a0\u2000-\u200a\u202f\u205f\u3000\u2010-\u2013\u2212\u2019\uff01-\uff5e]|[^\D0-9]"
 )
+_LINK_OR_FORM = LazyPattern(r"(?:(?<=\w)=|://)\S++")
+_PLUS = LazyPattern(r"(?<=[\w,.)])\+(?=[\w(#])")
 
 
 class Decoded:
     """A text without its escapes and variant characters, and the way back to the original.
 
-    Reads JSON and Python escapes, percent-encoding and HTML entities.
+    Reads JSON and Python escapes, percent-encoding, HTML entities, the quoted-printable letters
+    of raw mail, and the [.] that keeps a link from being clicked.
     """
 
     __slots__ = ("_edits", "_starts", "original", "text")
@@ -45,7 +51,7 @@ class Decoded:
         # For each escape: where it starts in `text`; where it ends there and lies in `original`.
         self._starts: list[int] = []
         self._edits: list[tuple[int, int, int]] = []
-        if "\\" in text or "%" in text or "&" in text or not text.isascii():
+        if may_be_escaped(text):
             text = plain_characters(self._unescape(text))
         self.text: str = text
 
@@ -89,6 +95,17 @@ class Decoded:
         return _ESCAPE.regex.sub(replace, original)
 
 
+def may_be_escaped(text: str) -> bool:
+    return not text.isascii() or any(map(text.__contains__, _ESCAPE_STARTS))
+
+
+def with_spaces_for_pluses(text: str) -> str:
+    """Read the pluses in links and posted forms as spaces. The length stays the same."""
+    if "+" not in text:
+        return text
+    return _LINK_OR_FORM.regex.sub(lambda part: _PLUS.regex.sub(" ", part[0]), text)
+
+
 def plain_characters(text: str) -> str:
     """Swap variant characters for their ASCII twins, one for one."""
     if text.isascii():
@@ -120,9 +137,9 @@ def _meaning(escape: re.Match[str]) -> str:
             import html  # Its table of entities takes milliseconds to load.
 
             return html.unescape(f"&{escape['entity']};")
-    if source[0] != "%":
-        return source[0]
-    octets = bytes.fromhex("".join(part[-2:] for part in source[1:].split("%")))
+    if source[0] not in "%=":
+        return "." if source == "[.]" else source[0]
+    octets = bytes.fromhex("".join(part[-2:] for part in source[1:].split(source[0])))
     try:
         return octets.decode()
     except UnicodeDecodeError:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from coquina_privacy.decoding import Decoded
+from coquina_privacy.decoding import Decoded, with_spaces_for_pluses
 from coquina_privacy.detectors import Detector
 from coquina_privacy.detectors.address_edges import parted_from_addresses
 from coquina_privacy.detectors.keys import cue_of
@@ -26,8 +26,10 @@ class Finder:
     def detect(self, decoded: Decoded) -> list[Span]:
         """What the detectors find. The spans may overlap."""
         spans: list[Span] = []
-        for detector in self.detectors:
-            spans += detector(decoded.text)
+        # A plus may be a space, or part of a key or an email address, so both are read.
+        for text in dict.fromkeys((decoded.text, with_spaces_for_pluses(decoded.text))):
+            for detector in self.detectors:
+                spans += detector(text)
         if self.allow:
             spans = self._without_allowed(spans)
         spans = decoded.to_original(parted_from_addresses(decoded.text, spans))

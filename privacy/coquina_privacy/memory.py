@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from coquina_privacy.dates import Day, find_days, spellings_to_watch
-from coquina_privacy.decoding import Decoded
+from coquina_privacy.decoding import Decoded, may_be_escaped
 from coquina_privacy.finder import Finder
 from coquina_privacy.name_words import is_ordinary_use, words_of
 from coquina_privacy.phrases import Phrases
@@ -93,12 +93,8 @@ def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> b
     if decoded.had_escapes or not text.isascii():
         return True
     rest = _squeezed("".join(gaps(text, spans)))
-    return any(
-        not value.isascii() or "%" in value or "&" in value or "\\" in value
-        or _squeezed(value) in rest
-        for value in values
-    )  # fmt: skip
+    return any(may_be_escaped(value) or _squeezed(value) in rest for value in values)
 
 
 def _squeezed(text: str) -> bytes:
-    return text.encode().lower().translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_-")
+    return text.encode().lower().translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_+-")

@@ -9,8 +9,10 @@ from coquina_privacy.patterns import LETTER, LazyPattern
 from coquina_privacy.spans import Span
 
 # Spaces, hyphens, underscores and backslashes only separate tokens: "Acme Corp" is "acme-corp".
-_TOKEN = LazyPattern(rf"([A-Za-z]++(?=[ ,.])|{LETTER}++|\d++|[^\s\\_-])")
-_ASCII_TOKEN = LazyPattern(r"([a-z]++|[0-9]++|[^\s\\_-])")
+# So does a plus between words, which is a space in a link's query.
+_MARK = r"[^\s\\_+-]|(?<![\w,.])\+|\+(?!\w)"
+_TOKEN = LazyPattern(rf"([A-Za-z]++(?=[ ,.])|{LETTER}++|\d++|{_MARK})")
+_ASCII_TOKEN = LazyPattern(rf"([a-z]++|[0-9]++|{_MARK})")
 _TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
 _ACCENT = LazyPattern(r"[\u0300-\u036f]")
 

@@ -34,6 +34,12 @@ CASES = {
         "we are in «80331 München» now",
         "Wyślij na «00-950 Warszawa»",
         "My address is «Keskus 7, Tartu».",
+        "请寄到«杭州市西湖区文三路90号3栋502室»，谢谢",
+        "地址是«台北市大安區忠孝東路四段181巷7號2樓»",
+        "住所は«〒530-0001 大阪府大阪市北区梅田3丁目1-3»です",
+        "«横浜市中区山下町27-5»に送ってください",
+        "주소는 «부산시 해운대구 센텀로 45, 102동 803호»입니다",
+        "https://maps.example.com/?q=«418+Alder+Court,+Springfield,+OR+97477»&z=3",
     ],
     "ACCOUNT": [
         "account number «31926819», sort code «60-16-13»",
@@ -41,6 +47,7 @@ CASES = {
         "My customer number is «C-48213» and the policy no. «HX/220/9915»",
         "Kundennummer: «7741 2209», BLZ «370 400 44»",
         "numéro de client «AB99120»",
+        "sc «204577» acc «33451298»",
         "my account «88120457» was charged 50 EUR",
         "the savings account ending in «7731»",
     ],
@@ -63,6 +70,7 @@ CASES = {
         "I was born on the «3rd of February 1990»",
         "date of birth is «Feb 3, 1990»",
         "d.o.b. «3.2.90»",
+        "born on the «3rd of may nineteen eighty two»",
         "my date of birth is wrong, it should be «1990-02-03»",
         "Ich bin am «3. März 1985» geboren",
         "née le «1er août 1979»",
@@ -95,6 +103,9 @@ CASES = {
         "Your code is «123456». Do not share it",
         "key «fa4e0000fa4e1111fa4e2222fa4e3333» or «sk-fakefakefakefakefake»",
         "mongodb://bot:«f%40ke%2Fword»@db.example.net/x",
+        "my recovery codes are «7f3k-9d2m, 8h2l-1p0q\n1234 5678» but none works",
+        "My password? It's «Tr0ub4dor». The old p/w «Zebra78» and psw «Zebra80» fail too",
+        "password:\n\n  «fake2word»\n\nthanks",
         "Mein Passwort lautet «Falsch123»",
         "PIN «0000», CVV: «123», the verification code is «123 456»",
         "my pin for the new card is «1111»",
@@ -108,19 +119,21 @@ CASES = {
         "«kim dot lau AT mail dot example dot org»",
         "«kim{at}example{dot}com» or «kim @ example.com»",
         "my email is «k.lau at example.com»",
+        "?to=«kim+shop@example.com» or «kim@example[.]com» or «j=C3=BCrgen@example.de»",
     ],
     "CARD": [
         "my Visa ending in «4242» was charged 1200 USD",
         "the last four digits are «0005»",
         "paid with **** **** **** «1881» and xxxx-«4444»",
         "Karte endet auf «9031»",
+        "pay=«4111+1111+1111+1111»&q=reset+my+password",
     ],
     "PERSON": [
         '{"first_name": "«will»", "product_name": "Widget"}',
         "?lastName=«young»&page=2",
         "Customer name: «hope green»\nIssue: late",
     ],
-    "PHONE": ["phone=«5550143»&page=2", "Phone:\n«434 14 557»"],
+    "PHONE": ["phone=«5550143»&page=2", "Phone:\n«434 14 557»", "to=«%2B44+7700+900123»"],
 }
 
 
@@ -141,6 +154,7 @@ def test_the_marked_values_are_hidden_and_nothing_else(kind: str, marked: str) -
         "my password is wrong, my password was rejected and the password is case-sensitive",
         "My PIN is blocked. I typed the PIN 3 times. PIN error 4012",
         "Password: reset link is broken",
+        "I changed my password. It is useless. The password? It's wrong. Password:\n\nThanks",
         "the password is too short, password must be 12 characters, password reset e-mail",
         "I forgot my password to Netflix. The password is unusable.",
         "Mein Passwort ist abgelaufen. Mon mot de passe est incorrect.",
@@ -158,6 +172,9 @@ def test_the_marked_values_are_hidden_and_nothing_else(kind: str, marked: str) -
         "PS4 1TB, order 55120 Payment failed, ID 12345, 30000 Euro, test suite 3, unit 4",
         "I shop at example.com and looked at example.org, see http://example.com:8080/a",
         "token gpt-4o-mini-2024 fails, key PROJ-12345, the Business Suite 2019",
+        "my backup codes stopped working, and the recovery codes page gives error 50012345",
+        "订单已经超过3天，这条路12号公交，注文番号12-3が届きません",
+        "카드로 2번 결제, 다시 카드로 300원",
         "the zip is 2048 MB and my address is wrong since 3 weeks",
     ],
 )
@@ -175,6 +192,16 @@ HOSTILE = [
     *("://a:", "a://@", "cookie:a=", "bearer ", "-----BEGIN PRIVATE KEY-----", "eyJaaaaaaaaA"),
     *("sk-", "aB1", "a at a dot ", "1 A Road ", "rue 1 ", "Apt 1 ", "weg 1 ", "address 1 "),
     *("card 1234 ", "a:", "<a>", "A, TX 12345 ", "corner of ", "account no 1-", " -u a:", "é1 "),
+    *(
+        "a=1+",
+        "=C3",
+        "1[.]",
+        "backup codes 1234 ",
+        "backup code a-",
+        "市区路1号",
+        "市市1-1",
+        "시 로 1",
+    ),
 ]
 
 

@@ -26,6 +26,9 @@ def masked(text: str) -> str:
         ("To: {}\nSubject: Late delivery", "Whitlock, Dana"),
         ("It broke again.\n\nBest regards,\n{}\nSent from my iPad", "Chidi Okafor"),
         ("See https://example.com/users/{}/files", "dana.whitlock"),
+        ("https://example.com/search?name={}&page=2", "Bhavesh+Ramaswamy"),
+        ("Hallo, ich bin {} und warte", "J=C3=BCrgen M=C3=BCller"),
+        ("Το δέμα χάθηκε. {} chưa nhận được hàng.", "Nguyễn Văn An"),
         ("cc @{} for the refund", "DanaWhitlock"),
         ("It is in /home/{}/notes.txt", "dwhitlock88"),
         ("Die Rechnung ist falsch. Bitte rufen Sie Frau {} an.", "Özdemir"),
@@ -134,3 +137,22 @@ def test_no_part_of_a_name_or_address_is_left(text: str, expected: str) -> None:
 )
 def test_roles_chat_words_and_years_stay(text: str) -> None:
     assert masked(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Traceback attached. Repro below.",
+        "Passkey sign-in fails after the KYC check",
+        "I have a problem with Webhooks in your app.",
+        "My Premium Annual Plan is missing from Billing History.",
+        "What is the ETA for my DSAR? Misdelivered twice.",
+    ],
+)
+def test_terms_of_the_trade_stay(text: str) -> None:
+    assert masked(text) == text
+
+
+def test_a_listed_value_is_found_in_a_query() -> None:
+    session = Masker(known={"ACCOUNT": ["Blue Table", "C++"]}).session()
+    assert session.mask("/s?q=blue+table in C or C++") == "/s?q=[ACCOUNT_1] in C or [ACCOUNT_2]"

@@ -1,6 +1,7 @@
 """Run the detectors that look for a cue first, on one shared reading of the text."""
 
 from coquina_privacy.detectors.addresses import find_addresses
+from coquina_privacy.detectors.addresses_east_asian import find_east_asian_addresses
 from coquina_privacy.detectors.fields import find_fields
 from coquina_privacy.detectors.labelled import find_labelled
 from coquina_privacy.detectors.national_ids import find_national_ids
@@ -19,5 +20,7 @@ def find_by_cue(text: str) -> list[Span]:
     if reading.has_digit:
         spans += find_national_ids(reading)
         spans += find_partial_cards(reading)
+        if not text.isascii():
+            spans += find_east_asian_addresses(text)
     spans += find_spelled_emails(reading)
     return spans

@@ -51,6 +51,12 @@ _UNIT = LazyPattern(
 )
 _CODE = LazyPattern(r"(?:\d{3}[ -]\d{3}|\d{4}[ -]\d{4}|\d(?: \d){3,5}|\d{3,10})(?![\w]|[-.,:/]\d)")
 _CODE_ASIDE = LazyPattern(r"2?(?: [^\W\d_]{1,12}){1,6}? (?:is|was|ist|lautet|est|es|è|to|:) ?:? ?")
+_LISTED_CODE = (
+    r"(?=[a-z-]{0,12}\d)(?:\d{4} \d{4}|[a-z0-9]{4,16}+(?:-[a-z0-9]{4,8}){1,5}|[a-z0-9]{8,16})"
+)
+_CODE_LIST = LazyPattern(
+    rf"{_LISTED_CODE}\b(?:(?:[\s,;]{{1,6}}| and ){_LISTED_CODE}\b){{0,19}}", re.IGNORECASE
+)
 _YEAR = LazyPattern(r"(?:19|20)\d\d")
 _DATE_ASIDE = LazyPattern(r"[^\d.!?;\n]{0,48}")
 _UP_TO_LABEL = LazyPattern(r"[ (]{0,3}(?:(?:is|as) (?:my|his|her|the) |in [^\W\d_]{2,20} )?")
@@ -102,6 +108,11 @@ def _read_long_code(text: str, start: int, end: int) -> tuple[int, int] | None:
     return found if found and found[1] - found[0] >= 6 else None
 
 
+def _read_code_list(text: str, start: int, end: int) -> tuple[int, int] | None:
+    codes = _CODE_LIST.regex.match(text, _after_links(text, end))
+    return codes.span() if codes else None
+
+
 def _read_birth_date(text: str, start: int, end: int) -> tuple[int, int] | None:
     position = _after_links(text, end)
     if match := DATE.regex.match(text, position):
@@ -139,6 +150,7 @@ _READERS: tuple[tuple[tuple[str, ...], str, Reader], ...] = (
     (labels.PASSWORD, "SECRET", read_password),
     ((*labels.KEY, "key"), "SECRET", read_key),
     (labels.CODE, "SECRET", _read_code),
+    (labels.CODE_LIST, "SECRET", _read_code_list),
     (labels.CODE_IF_LONG, "SECRET", _read_long_code),
     (labels.BIRTH_DATE, "BIRTH_DATE", _read_birth_date),
     (labels.POSTCODE, "ADDRESS", _read_postcode),

@@ -35,7 +35,7 @@ NATIONAL_ID_IF_ADJACENT = _phrases("sin, tin, ein, nie, nip, nir, ni, dl")
 
 ACCOUNT = _numbers_of(
     "account acct acc customer client member membership policy patient subscriber contract "
-    "employee loyalty insurance routing transit"
+    "employee loyalty insurance ins routing transit"
 ) + _phrases("""
     bank account, sort code, sortcode, bsb, aba, clabe, medical record, mrn, frequent flyer,
     kontonummer, kontonr, konto nr, bankleitzahl, blz, kundennummer, kundennr, kunden nr,
@@ -48,7 +48,7 @@ ACCOUNT = _numbers_of(
     numer konta, номер счета, номер счёта, 账号, 口座番号
 """)
 ACCOUNT_IF_ADJACENT = _phrases("""
-    account, acct, a c, routing, sort, policy, customer, member,
+    account, acct, acc, acnt, a c, sc, routing, sort, policy, customer, member,
     checking, savings, iban, konto, compte,
     cuenta, conto, rekening, póliza, polizza
 """)
@@ -68,7 +68,8 @@ BIRTH_DATE = _phrases("""
 """)
 
 PASSWORD = _phrases("""
-    password, passwd, pwd, pw, passphrase, pass phrase, passcode, seed phrase, recovery phrase,
+    password, pass word, passwd, passw, pswd, psw, pwd, pw, p w,
+    passphrase, pass phrase, passcode, seed phrase, recovery phrase,
     security answer, secret answer, memorable word, wifi key, wi fi key, wpa key, network key,
     wlan schlüssel, passwort, kennwort, mot de passe, mdp,
     contraseña, contrasena, senha, parola d ordine, wachtwoord, adgangskode, kodeord, passord,
@@ -85,12 +86,15 @@ CODE = _phrases("""
     pin, pincode, pinkode, pinkod, puk, cvv, cvc, csc, security code, passcode, otp, totp,
     one time code, one time password, verification code, authentication code, auth code,
     authenticator code, login code, access code, sms code, fa code, factor code, digit code,
-    reset code, activation code, backup code, recovery code, door code, geheimzahl, tan,
+    reset code, activation code, backup code, recovery code, door code, gate code,
+    entry code, alarm code, geheimzahl, tan,
     prüfziffer, sicherheitscode, bestätigungscode, einmalcode, code secret, code confidentiel,
     code de vérification, code de sécurité, cryptogramme, código de verificación,
     código de seguridad, codice di verifica, codice di sicurezza, verificatiecode,
     beveiligingscode, engangskode, engångskod, 验证码
 """)
+
+CODE_LIST = _phrases("recovery code, recovery codes, backup code, backup codes")
 
 CODE_IF_LONG = _phrases("""
     your code, code you texted, code you sent, code i received, code i got, code from the sms

@@ -9,7 +9,12 @@ from coquina_privacy.detectors.address_edges import before_trailing_words
 from coquina_privacy.detectors.emails import find_emails
 from coquina_privacy.detectors.names_east_asian import find_east_asian_names
 from coquina_privacy.detectors.names_in_handles import find_in_handles
-from coquina_privacy.detectors.names_thresholds import FAINT, completes_name, is_name
+from coquina_privacy.detectors.names_thresholds import (
+    FAINT,
+    completes_name,
+    is_listed_part,
+    is_name,
+)
 from coquina_privacy.spans import Span
 from coquina_privacy.tagger.features import text_casing
 from coquina_privacy.tagger.lexicon import shipped_lexicon, word_list
@@ -82,12 +87,16 @@ class NameFinder:
 def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list[Span]:
     ends = list(accumulate(map(len, tokens)))
     sure = [index for index, (person, _) in hits.items() if person > _SURE]
-    for index in sure:
+    for index, (person, _) in list(hits.items()):
         for beside in (index - 1, index + 1):
             if beside in hits or beside not in scored:
                 continue
             token, odds = tokens[beside], scored[beside][0]
-            if completes_name(token, odds, beside=tokens[index], is_after=beside > index):
+            if (
+                completes_name(token, odds, beside=tokens[index], is_after=beside > index)
+                if person > _SURE
+                else is_listed_part(token, odds)
+            ):
                 hits[beside] = scored[beside]
     for index in [*find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
         hits.setdefault(index, (FAINT, FAINT))
@@ -103,7 +112,9 @@ def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list
     for run in _runs(tokens, hits, scored):
         words = [token.lstrip() for token in tokens[run.first : run.last + 1]]
         if run.is_address and run.address > _ADDRESS and _could_be_address(words):
-            start, end, kind = span(run.first, run.last, "ADDRESS")
+            following = "".join(tokens[run.last + 1 : run.last + 2])
+            has_letter = words[-1].isdigit() and len(following) == 1 and following.isalpha()  # 12f
+            start, end, kind = span(run.first, run.last + has_letter, "ADDRESS")
             spans.append(Span(start, before_trailing_words(text, start, end), kind))
             continue
         # What was too doubtful as an address may still hold a name.

@@ -15,6 +15,7 @@ from coquina_privacy.detectors.word_kinds import (
     is_identifier,
     is_in_error_code,
     is_ordinary,
+    is_prefixed_word,
     is_typing_slip,
     opens_a_foreign_sentence,
 )
@@ -124,7 +125,7 @@ def _is_rare_word(word: str) -> bool:
     entry = shipped_lexicon()[key]
     if entry.is_listed_name:
         return False
-    if is_exclamation(key) or (word.islower() and is_typing_slip(word)):
+    if is_exclamation(key) or is_prefixed_word(key) or (word.islower() and is_typing_slip(word)):
         return True
     return entry.english < 3 and is_compound_noun(key)
 
@@ -143,6 +144,13 @@ def completes_name(token: str, odds: float, *, beside: str, is_after: bool) -> b
     return beside.islower() and entry.is_listed_name and not is_function_word and odds > _SLIGHT
 
 
+def is_listed_part(token: str, odds: float) -> bool:
+    """Whether a common word belongs to the doubtful name beside it, as in Nguyễn Văn An."""
+    word = token.lstrip()
+    entry = shipped_lexicon()[key_of(word)]
+    return odds > _FAIR and word.istitle() and entry.is_listed_name and entry.english_casing > 6
+
+
 @lru_cache(maxsize=10_000)
 def _bar(word: str, is_cased: bool, opens_sentence: bool) -> float:
     if not word[:1].isalpha() or (not word.isascii() and _UNSPACED.regex.match(word)):
@@ -153,7 +161,7 @@ def _bar(word: str, is_cased: bool, opens_sentence: bool) -> float:
     if key in word_list("products") or is_identifier(word):
         return _EVEN
     entry = shipped_lexicon()[key]
-    if key in word_list("seldom_names"):
+    if key in word_list("seldom_names") or (is_cased and word in word_list("seldom_names")):
         return _GOOD if entry.first_name > 2 else _EVEN
     if word.lower() == word.title():  # A script without capitals.
         return _EVEN if not entry.is_listed_name else _GOOD if entry.foreign >= 8 else _FAIR
@@ -181,6 +189,8 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
     if is_foreign and len(word) > 5:
         # Only German gives its nouns a capital within a sentence.
         return _FAIR if opens_sentence or is_german_noun(entry) else _WEAK
+    if entry.english >= 9 and 0 < entry.english_casing <= 3 and not entry.is_listed_name:
+        return _FAIR  # Menus and headings give capitals to plain words.
     if opens_sentence and is_word:
         return _SLIGHT if entry.is_listed_name else _FAIR
     if opens_sentence and entry == UNLISTED:

@@ -9,9 +9,9 @@ _VERB = any_of("is was to ist lautet war est es era è er är var é jest 是 �
 _LINK = LazyPattern(
     rf"""(?: (?:\ (?:for|on|of|to|i|we|you|für|pour|para)(?:\ [\w.@'-]{{1,40}}){{1,4}}?)??
              (?:\ (?:has\ been\ |was\ |is\ )?(?:set|changed|reset))?
-             (?P<verb>\ ?{_VERB}(?![a-z0-9])|'s|\ should\ be|,\ (?:it's|it\ is|which\ is))
+             (?P<verb>\ ?{_VERB}(?![a-z0-9])|'s|\ should\ be|[,?]\ (?:it'?s|it\ is|which\ is))
              (?:\ (?:now|still|just|currently|jetzt))? )?
-        (?P<sign>\ ?(?:[:=]|-(?=\ )))?[ \t]{{0,4}}(?:(?<=:)\r?\n)?\(?""",
+        (?P<sign>\ ?(?:[:=]|-(?=\ )))?[ \t]{{0,4}}(?:(?<=:)(?:\r?\n){{1,2}}[ \t]{{0,8}})?\(?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _QUOTED = LazyPattern(r"""["'`“„«‘] ?([^\n]{1,128}?) ?["'`”“»](?!\w)""")

@@ -32,6 +32,7 @@ _GERMAN_POSSESSIVE = LazyPattern(r"(?:mein|dein|sein|unser|ihr)(?:e[mnrs]?)?")
 _GERMAN_WORDS = (_GERMAN_ARTICLES - {"am", "im", "den", "ins"}) | word_set(
     "und ist sind nicht von mit für auf wurde wird sich ich zu bei nach aus als auch"
 )
+_PREFIXES = ("re", "un", "mis", "pre", "non", "sub", "off", "auto", "multi", "micro", "web")
 _DEFINITE_ENDINGS = ("", "et", "en", "er", "s")
 
 
@@ -139,6 +140,13 @@ def is_exclamation(key: str) -> bool:
         return False
     spellings = (_REPEATS.regex.sub(once, key) for once in (r"\1", r"\1\1"))
     return all(shipped_lexicon()[word].like_first_name < 8 for word in spellings)  # Not saaam.
+
+
+def is_prefixed_word(key: str) -> bool:
+    """Whether it is an English word behind a prefix: resync, misdelivered, autorenew."""
+    rests = (key.removeprefix(prefix) for prefix in _PREFIXES if key.startswith(prefix))
+    entries = (shipped_lexicon()[rest] for rest in rests if len(rest) > 3)
+    return any(e.english >= 6 and 0 < e.english_casing <= 5 and not e.first_name for e in entries)
 
 
 def is_typing_slip(word: str) -> bool:
