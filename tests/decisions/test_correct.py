@@ -148,7 +148,7 @@ def test_a_workbook_with_several_labels_and_decisions_as_examples(classify, out,
     assert coquina("correct", book).returncode == 0
     classify("--multi", "--decided-examples")
     assert cells(out, "label", "source")[0] == ("billing; other", "human")
-    assert '"billing mail from [EXAMPLE_EMAIL_1]" -> other' in provider.calls[-1].system
+    assert '"billing mail from [EXAMPLE_EMAIL_1]" -> billing; other' in provider.calls[-1].system
 
 
 def test_taking_one_clients_edits_leaves_anothers_guarded(classify, out):

@@ -11,7 +11,7 @@ from typing import cast
 
 from coquina.tables.errors import TableError
 
-_BATCH_CHARACTERS = 100_000
+_BATCH_CHARACTERS = 25_000  # Larger batches keep the garbage collector busy.
 _PLAIN = b"m"  # No pickle starts so.
 
 

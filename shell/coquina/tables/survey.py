@@ -20,7 +20,7 @@ MAX_PACKING_RATIO = 200
 MAX_SHEET_CELLS = 30_000_000
 MAX_REPEATED_CHARACTERS = 1_000_000_000
 _ALWAYS_UNPACKED_BYTES = 50_000_000
-_BLOCK_BYTES = 16_384
+_BLOCK_BYTES = 4096  # So few elements at a time do not wake the garbage collector.
 
 # The formats that a file may use without defining them. Dates are left out: they vary by country.
 _BUILT_IN_FORMATS = {"1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00", "9": "0%", "10": "0.00%"}
