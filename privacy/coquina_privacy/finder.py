@@ -27,7 +27,8 @@ class Finder:
         """What the detectors find. The spans may overlap."""
         spans: list[Span] = []
         # A plus may be a space, or part of a key or an email address, so both are read.
-        for text in dict.fromkeys((decoded.text, with_spaces_for_pluses(decoded.text))):
+        spaced = with_spaces_for_pluses(decoded.text)
+        for text in (spaced,) if spaced == decoded.text else (decoded.text, spaced):
             for detector in self.detectors:
                 spans += detector(text)
         if self.allow:

@@ -28,6 +28,7 @@ _BRACKETS = (
     ("[", "]"),
     ("\\[", "\\]"),
     ("&#91;", "&#93;"),
+    ("%5B", "%5D"),
     ("<", ">"),
     ("\\<", "\\>"),
     ("&lt;", "&gt;"),
@@ -44,7 +45,7 @@ _PLACEHOLDER = LazyPattern(
     "|".join(rf"{re.escape(left)} ?({_LABEL}) ?{re.escape(right)}" for left, right in _BRACKETS)
     + f"|{_BARE}"
 )
-_POSSIBLE_START = LazyPattern(rf"[\[\\&<{{【［]|{_WORD_START}[A-Za-z]")
+_POSSIBLE_START = LazyPattern(rf"[\[\\&%<{{【［]|{_WORD_START}[A-Za-z]")
 _UNFINISHED_LABEL = LazyPattern(rf" ?(?:([A-Za-z]{_NAME_CHARACTER}*+)(?:[ -][0-9]*+)? ?)?")
 _LONGEST_PLACEHOLDER = 140
 
@@ -75,7 +76,7 @@ def may_hold_placeholder(text: str) -> bool:
     """A quick test that spares most texts the scan."""
     return (
         "[" in text or "_" in text or "<" in text or "{" in text or "&" in text
-        or "【" in text or "［" in text
+        or "%5B" in text or "【" in text or "［" in text
     )  # fmt: skip
 
 

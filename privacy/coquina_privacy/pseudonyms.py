@@ -133,7 +133,7 @@ class Pseudonyms:
         prefix, kind = _split_prefix(mention.label.name)
         real = kind in self._real_kinds()
         capitals = mention.spelling.isupper()
-        square = mention.bracket in ("[", "\\[", "&#91;")
+        square = mention.bracket in ("[", "\\[", "&#91;", "%5B")
         if not mention.label.number:
             # <EMAIL> may be a tag, unless the model was shown an [EMAIL_1].
             return real and capitals and (square or mention.label.name in self.issued_names())

@@ -200,7 +200,7 @@ class Session:
         if not may_hold_placeholder(text):
             return spans
         if self._is_echo:
-            own = [m for m in mentions(text) if self._pseudonyms.value(m.label) is not None]
+            own = self._pseudonyms.reserve(text)
             return _outside(spans, [(mention.start, mention.end) for mention in own], text)
         # Each gap is read alone, as it will be once brackets stand on either side of it.
         starts = (0, *(span.end for span in spans))

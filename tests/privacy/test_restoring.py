@@ -182,3 +182,19 @@ def test_a_stream_agrees_with_restore_on_any_answer(
 def test_any_json_value_comes_back_exactly(data: object) -> None:
     session = row_session()
     assert session.restore_data(session.mask_data(data), strict=True) == data
+
+
+def test_a_placeholder_in_a_link_is_restored_in_any_two_pieces() -> None:
+    session = Masker().session()
+    session.mask("kim@example.com")
+    text = "/find?q=%5BEMAIL_1%5D&off=5%"
+    for cut in range(len(text)):
+        restorer = session.restorer()
+        pieces = restorer.feed(text[:cut]), restorer.feed(text[cut:]), restorer.finish()
+        assert "".join(pieces) == "/find?q=kim@example.com&off=5%"
+
+
+def test_a_placeholder_that_an_outsider_made_up_is_never_issued() -> None:
+    session = Masker().session()
+    assert session.echoing().mask("see [EMAIL_1]") == "see [EMAIL_1]"
+    assert session.mask("kim@example.com") == "[EMAIL_2]"

@@ -11,6 +11,7 @@ from coquina_privacy.detectors.word_kinds import (
     is_compound_noun,
     is_everyday_german_noun,
     is_exclamation,
+    is_file_extension,
     is_german_noun,
     is_identifier,
     is_in_error_code,
@@ -67,6 +68,8 @@ def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bo
     # Only a capital brings the bar lower than this, which spares most look-ups.
     if (odds <= _WEAK and word.islower()) or odds <= _bar(word, is_cased, opens_sentence):
         return _is_introduced(tokens, index, word) or _speaks(tokens, index, word)
+    if is_file_extension(tokens, index):
+        return False
     if odds < _GOOD and _is_rare_word(word) and not _speaks(tokens, index, word):
         return False
     if odds < _EVEN and word.istitle() and follows_german_article(tokens, index):
@@ -119,6 +122,7 @@ def _speaks(tokens: list[str], index: int, word: str) -> bool:
     return opens_clause and shipped_lexicon()[key_of(word)].foreign < 8
 
 
+@lru_cache(maxsize=10_000)
 def _is_rare_word(word: str) -> bool:
     """Whether it is likelier a compound, a cry or a slip of the finger than a name."""
     key = key_of(word)

@@ -32,6 +32,11 @@ _GERMAN_POSSESSIVE = LazyPattern(r"(?:mein|dein|sein|unser|ihr)(?:e[mnrs]?)?")
 _GERMAN_WORDS = (_GERMAN_ARTICLES - {"am", "im", "den", "ins"}) | word_set(
     "und ist sind nicht von mit für auf wurde wird sich ich zu bei nach aus als auch"
 )
+_EXTENSIONS = word_set("""
+    bak cfg cpp cs css csv db dll docx eml env exe gz har heic htm html ini ipynb jpeg jpg js json
+    jsonl jsx md mov msg odt pdf php png pptx py rb rs rst rtf sh sql svg tar tf tmp toml ts tsv
+    tsx txt wav xls xlsx xml yaml yml zip
+""")
 _PREFIXES = ("re", "un", "mis", "pre", "non", "sub", "off", "auto", "multi", "micro", "web")
 _DEFINITE_ENDINGS = ("", "et", "en", "er", "s")
 
@@ -84,10 +89,9 @@ def is_everyday_german_noun(tokens: list[str], index: int) -> bool:
     """Whether a common word follows "mein" or an article, however much it looks like a name."""
     lexicon = shipped_lexicon()
     entry = lexicon[key_of(tokens[index].lstrip())]
-    is_like_surnames = entry.german_cluster in (
-        lexicon[name].german_cluster for name in ("müller", "koch")
-    )
-    if not index or entry.foreign < 9 or entry.first_name > 2 or is_like_surnames:
+    if not index or entry.foreign < 9 or entry.first_name > 2:
+        return False
+    if entry.german_cluster in (lexicon[name].german_cluster for name in ("müller", "koch")):
         return False
     is_owned = _GERMAN_POSSESSIVE.regex.fullmatch(tokens[index - 1].lstrip().lower()) is not None
     return is_owned or follows_german_article(tokens, index)
@@ -175,6 +179,10 @@ def is_identifier(word: str) -> bool:
     parts = _HUMP.regex.findall(word)
     entries = [shipped_lexicon()[part.lower()] for part in parts if part[2:].islower()]
     return len(parts) > 1 and bool(entries) and all(map(is_ordinary, entries))
+
+
+def is_file_extension(tokens: list[str], index: int) -> bool:
+    return index > 1 and tokens[index] in _EXTENSIONS and tokens[index - 1] == "."
 
 
 def is_in_error_code(tokens: list[str], index: int) -> bool:
