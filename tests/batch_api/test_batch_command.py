@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 
@@ -48,3 +49,14 @@ def test_a_long_file_of_mixed_clients_waits_for_one_batch_a_client(classify, pro
     provider.prompt = True
     code, labels = classify("--wait", "--client-column", "account")
     assert (code, labels[-2:], len(provider.batches)) == (0, ["billing", "other"], 1)
+
+
+def test_a_budget_covers_a_job_that_waits_and_warns_one_that_does_not(provider, tmp_path):
+    (source := tmp_path / "in.csv").write_text("\n".join(["text", *tickets(400)]))
+    job = "classify", source, "--labels", ",".join(LABELS), "--model", "openai:gpt-4o"
+    options = "--batch-api", "--budget", "0.01"
+    env = {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "test-key"}
+    assert "--budget counts each run afresh" in coquina(*job, *options, env=env).stderr
+    provider.prompt = True
+    assert coquina(*job, *options, "--wait", env=env).returncode == 1
+    assert 0 < json.loads(coquina("usage", "--json").stdout)["total"]["cost"] <= 0.01

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class Batches:
     """The Batch API models of one job, one for each client."""
 
-    def __init__(self, vault: Vault, *, wait: bool, fresh: bool) -> None:
-        self._vault, self._wait, self._fresh = vault, wait, fresh
+    def __init__(self, vault: Vault, *, wait: bool, fresh: bool, has_budget: bool) -> None:
+        self._vault, self._wait, self._fresh, self._has_budget = vault, wait, fresh, has_budget
         self._models: list[BatchApiModel] = []
 
     def stand_in(self, model: AnyModel, client: str | None) -> BatchApiModel:
@@ -30,6 +30,11 @@ class Batches:
 
     def leave_if_pending(self) -> None:
         if pending := sum(model.pending for model in self._models):
+            if self._has_budget:
+                say(
+                    "Warning: --budget counts each run afresh, so the run that collects these "
+                    "also sends rows that it stopped. With --wait, it covers the whole job."
+                )
             say(
                 f"Waiting for {counted(pending, 'request')} at the provider, so no output was "
                 "written. Run the same command again later, or add --wait."

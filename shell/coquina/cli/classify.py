@@ -50,7 +50,9 @@ def classify(
         columns = choose_columns(table, settings.column or ())
         vault = setup.state.vault() if batch_api else setup.vault()
         meter = Meter(vault)
-        batches = Batches(vault, wait=wait, fresh=settings.fresh) if vault and batch_api else None
+        batches = None
+        if vault and batch_api:
+            batches = Batches(vault, wait=wait, fresh=settings.fresh, has_budget=bool(setup.budget))
         job = setup.job(table, columns, vault, meter, tokenise=tokenise, batches=batches)
         if settings.dry_run or vault is None:
             show_requests(job, setup.budget)
