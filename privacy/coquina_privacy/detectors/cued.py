@@ -2,6 +2,7 @@
 
 from coquina_privacy.detectors.addresses import find_addresses
 from coquina_privacy.detectors.addresses_east_asian import find_east_asian_addresses
+from coquina_privacy.detectors.columns import find_in_columns
 from coquina_privacy.detectors.fields import find_fields
 from coquina_privacy.detectors.labelled import find_labelled
 from coquina_privacy.detectors.national_ids import find_national_ids
@@ -17,6 +18,8 @@ def find_by_cue(text: str) -> list[Span]:
     spans = [*find_labelled(reading), *find_secrets(reading), *find_addresses(reading)]
     if ":" in text or "=" in text or "</" in text:
         spans += find_fields(text)
+    if "\n" in text:
+        spans += find_in_columns(text)
     if reading.has_digit:
         spans += find_national_ids(reading)
         spans += find_partial_cards(reading)

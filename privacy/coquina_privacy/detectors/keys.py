@@ -87,7 +87,7 @@ _TABLE: tuple[tuple[tuple[str, ...] | str, Cue], ...] = (
     ((*labels.PASSWORD, "client secret", "user pass", "db pass"), ("SECRET", _is_given)),
     ("pass", ("SECRET", looks_secret)),
     ((*labels.NATIONAL_ID, "sin", "tin", "ein", "nie"), ("NATIONAL_ID", _is_identifier)),
-    ((*labels.ACCOUNT, "routing"), ("ACCOUNT", _is_identifier)),
+    ((*labels.ACCOUNT, "routing", "acct"), ("ACCOUNT", _is_identifier)),
     ("iban", ("IBAN", _is_identifier)),
     ((*labels.CARD, *_LAST_DIGITS.split()), ("CARD", _is_identifier)),
     ((*labels.BIRTH_DATE, "born on", "birth year", "year of birth"), ("BIRTH_DATE", _is_date)),

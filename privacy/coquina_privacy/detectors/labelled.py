@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from coquina_privacy.dates import DATE
 from coquina_privacy.detectors import labels
-from coquina_privacy.detectors.passwords import read_key, read_password
+from coquina_privacy.detectors.passwords import (
+    looks_secret,
+    peek,
+    read_key,
+    read_password,
+    token_at,
+)
 from coquina_privacy.detectors.postcodes import read_postcode
 from coquina_privacy.detectors.reading import Reading
 from coquina_privacy.patterns import LazyPattern, any_of
@@ -56,6 +62,14 @@ _LISTED_CODE = (
 )
 _CODE_LIST = LazyPattern(
     rf"{_LISTED_CODE}\b(?:(?:[\s,;]{{1,6}}| and ){_LISTED_CODE}\b){{0,19}}", re.IGNORECASE
+)
+# From a label in a question to where its answer starts, past the time and the speaker's name.
+_UP_TO_ANSWER = LazyPattern(
+    r"(?:[^\n\d?]{0,60}\?[^\n\d]{0,20}|[^\n\d?]{0,40}please[.!]?)\s{1,4}+(?<=\n)"
+    r"(?:[\[(]?\d\d?:\d\d[^\n\])]{0,8}[\])] ?)?"
+    r"(?!(?i:error|status|code|amount|total|order|ticket|invoice|ref|date|sent))"
+    r"(?:[^\n:]{1,30}: ?)?"
+    r"(?:(?i:sure|yes|yeah|yep|ok|okay|of course)[,.!]? )?"
 )
 _YEAR = LazyPattern(r"(?:19|20)\d\d")
 _DATE_ASIDE = LazyPattern(r"[^\d.!?;\n]{0,48}")
@@ -182,6 +196,16 @@ def _label_pattern(phrase: str) -> re.Pattern[str]:
     return re.compile(r"[\s_.'/°-]{1,3}".join((start, *rest)) + r"(?![a-zà-öø-ÿа-я])")
 
 
+def _read_answer(text: str, label: re.Match[str], read: Reader) -> tuple[int, int] | None:
+    """In a transcript, one speaker names the value and the next one gives it."""
+    if not (question := _UP_TO_ANSWER.regex.match(text, label.end())):
+        return None
+    if read is not read_password:
+        return read(text, label.start(), question.end())
+    start = _after_links(text, question.end())
+    return token_at(text, start) if looks_secret(peek(text, start)) else None
+
+
 def find_labelled(reading: Reading) -> Iterator[Span]:
     text, words = reading.text, reading.words
     present = [
@@ -199,6 +223,6 @@ def find_labelled(reading: Reading) -> Iterator[Span]:
         position = 0
         while label := _label_pattern(phrase).search(reading.lower, position):
             position = label.end()
-            if found := read(text, *label.span()):
+            if found := read(text, *label.span()) or _read_answer(text, label, read):
                 position = max(position, found[1])
                 yield Span(*found, kind)
