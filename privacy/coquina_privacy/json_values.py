@@ -5,6 +5,9 @@ from typing import Any, NoReturn
 
 Scalar = str | int | float
 
+_VALUE_KEYS = ("value", "Value", "values", "answer")
+_LABEL_KEYS = ("name", "Name", "key", "Key", "label", "title", "field", "question")
+
 
 def _refuse(value: object) -> NoReturn:
     # Passing it on unread could let personal data through.
@@ -36,6 +39,10 @@ def fields(data: object, key: str = "", parent: str = "") -> Iterator[tuple[str,
     if isinstance(data, Mapping):
         for name, value in data.items():
             yield from fields(value, str(name), key)
+            if name in _VALUE_KEYS:
+                # Helpdesks give custom fields as {"label": "Date of birth", "value": ...}.
+                for label in filter(None, map(data.get, _LABEL_KEYS)):
+                    yield from fields(value, label) if isinstance(label, str) else ()
     elif isinstance(data, list | tuple):
         for value in data:
             yield from fields(value, key, parent)

@@ -8,6 +8,7 @@ from coquina_privacy.finder import Finder
 from coquina_privacy.name_words import is_ordinary_use, words_of
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.spans import Span, gaps, unite
+from coquina_privacy.spelling import number_spellings
 
 _FEW_VALUES = 8
 
@@ -29,13 +30,17 @@ class Memory:
     def declare(self, value: str, kind: str) -> None:
         if self._declared is None:
             self._declared = Phrases()
-        for spelling in (value, *(words_of(value) if kind == "PERSON" else ())):
+        words = words_of(value) if kind == "PERSON" else ()
+        for spelling in (value, *words, "".join(words), *number_spellings(value)):
             self._declared.add(spelling, kind)
         self._days.update(dict.fromkeys(spellings_to_watch(value), kind))
 
-    def learn(self, decoded: Decoded) -> list[Span]:
+    def learn(self, decoded: Decoded, is_no_name: bool = False) -> list[Span]:
         """Detect the values in a text, and remember them."""
-        return self.remember(decoded, self._finder.detect(decoded))
+        spans = self._finder.detect(decoded)
+        if is_no_name:
+            spans = [span for span in spans if span.kind != "PERSON"]
+        return self.remember(decoded, spans)
 
     def remember(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
         for start, end, kind in spans:

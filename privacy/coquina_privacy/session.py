@@ -15,6 +15,7 @@ from coquina_privacy.kinds import INDIVISIBLE_KINDS, LITERAL, PREFIXES
 from coquina_privacy.memory import Memory
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.placeholders import PlaceholderError, may_hold_placeholder, mentions
+from coquina_privacy.plain_fields import plain_texts
 from coquina_privacy.private import private_values
 from coquina_privacy.pseudonyms import Pseudonyms
 from coquina_privacy.restorer import Restorer
@@ -171,8 +172,10 @@ class Session:
         self, data: Any, found: list[Scalar]
     ) -> tuple[dict[str, Decoded], dict[str, list[Span]]]:
         texts = {scalar: Decoded(scalar) for scalar in found if isinstance(scalar, str)}
-        spans = {text: self._memory.learn(decoded) for text, decoded in texts.items()}
-        for key, parent, scalar in dict.fromkeys(fields(data)):
+        keyed = list(dict.fromkeys(fields(data)))
+        plain = plain_texts(keyed)
+        spans = {text: self._memory.learn(each, text in plain) for text, each in texts.items()}
+        for key, parent, scalar in keyed:
             decoded = texts[scalar] if isinstance(scalar, str) else Decoded(_digits(scalar))
             by_key = self._memory.remember(
                 decoded, self._finder.detect_by_key(decoded, key, parent)

@@ -157,3 +157,19 @@ def test_terms_of_the_trade_stay(text: str) -> None:
 def test_a_listed_value_is_found_in_a_query() -> None:
     session = Masker(known={"ACCOUNT": ["Blue Table", "C++"]}).session()
     assert session.mask("/s?q=blue+table in C or C++") == "/s?q=[ACCOUNT_1] in C or [ACCOUNT_2]"
+
+
+def test_a_lone_word_in_a_field_is_a_name_only_where_one_may_stand() -> None:
+    ticket = {"status": "new", "Priority": "High", "eye_color": "Brown", "lang": "fr", "qty": 2}
+    ticket |= {"fields": {"brand": "Small", "max": 3}, "body": "My new order is late."}
+    assert Masker().session().mask_data(ticket) == ticket
+    named = {
+        "color": "Brown",
+        "signed": "Brown",
+        "type": "Priyanka",
+        "model": "王芳",
+        "by": "max",
+        "max": 3,
+    }
+    masked_names = str(Masker().session().mask_data(named))
+    assert not [name for name in ("Brown", "Priyanka", "王芳", "max") if name in masked_names]

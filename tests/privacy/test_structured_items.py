@@ -1,10 +1,11 @@
 """Keys as cues, and values that are known from one field or turn."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import pytest
 
-from coquina_privacy import Masker
+from coquina_privacy import Masker, Private
 
 pytestmark = pytest.mark.usefixtures("without_tagger")
 
@@ -84,3 +85,24 @@ def test_an_everyday_word_in_a_name_is_hidden_only_where_it_is_the_name() -> Non
 def test_a_birth_date_is_hidden_in_its_other_spellings() -> None:
     masked = Masker().session().mask_data({"dob": "1990-02-03", "note": "3 Feb 1990, 4 Feb 1990"})
     assert masked["note"] == "[BIRTH_DATE_2], 4 Feb 1990"
+
+
+def test_a_field_given_as_label_and_value_is_masked_by_its_label() -> None:
+    given = [{"label": "Date of birth", "value": "04/11/89"}, {"name": "Due", "value": "02/03/26"}]
+    masked = Masker().session().mask_data(given)
+    assert [field["value"] for field in masked] == ["[BIRTH_DATE_1]", "02/03/26"]
+
+
+@pytest.mark.parametrize("written", ["52,000.50", "52.000,5", "52 000", "52000", "TableLamp"])
+def test_a_declared_value_is_hidden_as_it_is_usually_written(written: str) -> None:
+    @dataclass
+    class Pay:
+        who: Annotated[str, Private("PERSON")]
+        salary: Annotated[float, Private("AMOUNT")]
+
+    session = Masker().session()
+    session.declare(Pay("Table Lamp", 52000.5))
+    assert session.mask(f"It says {written} for 520 days") in (
+        "It says [AMOUNT_1] for 520 days",
+        "It says [PERSON_1] for 520 days",
+    )
