@@ -147,6 +147,7 @@ def test_roles_chat_words_and_years_stay(text: str) -> None:
         "I have a problem with Webhooks in your app.",
         "My Premium Annual Plan is missing from Billing History.",
         "[Errno 2] for r.json and notes.md",
+        "Subject: Lost Luggage\nGift Card Balance\nPower Cut | Late Fee",
         "What is the ETA for my DSAR? Misdelivered twice.",
     ],
 )

@@ -15,6 +15,7 @@ from coquina_privacy.detectors.word_kinds import (
     is_german_noun,
     is_identifier,
     is_in_error_code,
+    is_in_plain_heading,
     is_ordinary,
     is_prefixed_word,
     is_typing_slip,
@@ -68,7 +69,7 @@ def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bo
     # Only a capital brings the bar lower than this, which spares most look-ups.
     if (odds <= _WEAK and word.islower()) or odds <= _bar(word, is_cased, opens_sentence):
         return _is_introduced(tokens, index, word) or _speaks(tokens, index, word)
-    if is_file_extension(tokens, index) or (len(tokens) == 1 and odds < _GOOD and _is_plain(word)):
+    if is_file_extension(tokens, index) or (odds < _GOOD and is_in_plain_heading(tokens, index)):
         return False
     if odds < _GOOD and _is_rare_word(word) and not _speaks(tokens, index, word):
         return False
@@ -120,13 +121,6 @@ def _speaks(tokens: list[str], index: int, word: str) -> bool:
         return False
     opens_clause = index == 0 or not tokens[index - 1].strip().isalpha()
     return opens_clause and shipped_lexicon()[key_of(word)].foreign < 8
-
-
-def _is_plain(word: str) -> bool:
-    """Whether, alone in a cell or a field, it is far likelier the word than a name: New, High."""
-    entry = shipped_lexicon()[key_of(word)]
-    is_usual = entry.english >= 8 and 0 < entry.english_casing <= 4
-    return is_usual and entry.first_name < 3 and entry.surname < 5
 
 
 @lru_cache(maxsize=10_000)

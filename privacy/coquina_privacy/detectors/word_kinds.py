@@ -1,6 +1,7 @@
 """Kinds of word that the tagger takes for names because they are rare."""
 
 from functools import cache
+from itertools import takewhile
 
 from coquina_privacy.patterns import LazyPattern, word_set
 from coquina_privacy.tagger.lexicon import Entry, shipped_lexicon
@@ -37,6 +38,8 @@ _EXTENSIONS = word_set("""
     jsonl jsx md mov msg odt pdf php png pptx py rb rs rst rtf sh sql svg tar tf tmp toml ts tsv
     tsx txt wav xls xlsx xml yaml yml zip
 """)
+_HEADING = 8  # Tokens.
+_BEFORE_A_NAME = word_set("hi hello hey dear thanks regards from ask tell call miss with by")
 _PREFIXES = ("re", "un", "mis", "pre", "non", "sub", "off", "auto", "multi", "micro", "web")
 _DEFINITE_ENDINGS = ("", "et", "en", "er", "s")
 
@@ -183,6 +186,32 @@ def is_identifier(word: str) -> bool:
 
 def is_file_extension(tokens: list[str], index: int) -> bool:
     return index > 1 and tokens[index] in _EXTENSIONS and tokens[index - 1] == "."
+
+
+def is_in_plain_heading(tokens: list[str], index: int) -> bool:
+    """Whether its line, or cell, is a few plain words and no more: New, Lost Luggage."""
+    lexicon, word = shipped_lexicon(), tokens[index].lstrip()
+    entry = lexicon[key_of(word)]
+    if not _is_usually_lower_case(entry) or entry.first_name > 3:
+        return False
+    if len(tokens) == 1:
+        return entry.first_name < 3 and entry.surname < 5
+    before = list(takewhile(_continues_heading, tokens[max(0, index - _HEADING) : index][::-1]))
+    line = [*before[::-1], *takewhile(_continues_heading, tokens[index : index + _HEADING])]
+    keys = [key_of(each.lstrip()) for each in line if each.lstrip()[0].isalpha()]
+    if not word.istitle() or len(line) >= _HEADING or len(keys) < 2 or _BEFORE_A_NAME & set(keys):
+        return False
+    entries = [lexicon[key] for key in keys]
+    is_like_a_name = len(entries) == 2 and entries[0].first_name and entries[1].surname > 2
+    return not is_like_a_name and all(map(_is_usually_lower_case, entries))
+
+
+def _is_usually_lower_case(entry: Entry) -> bool:
+    return entry.english >= 7 and 0 < entry.english_casing <= 5
+
+
+def _continues_heading(token: str) -> bool:
+    return token.strip() not in ("", ":", "|")
 
 
 def is_in_error_code(tokens: list[str], index: int) -> bool:
