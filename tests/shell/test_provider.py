@@ -10,7 +10,8 @@ import pytest
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from coquina import Classifier
+from coquina import Classifier, ConfigurationError
+from coquina.models import OpenAIModel
 from simulator import completion, error
 from support import LABELS, Judge, Triage, Writer, agent_for, kinds, model_at, tickets
 
@@ -179,3 +180,25 @@ def test_a_request_that_is_always_rejected_is_not_halved_to_the_end(provider):
     assert set(kinds(outcomes)) == {"bad_request"}
     assert "temperature" in outcomes[0].failure.message
     assert len(provider.calls) < 500  # Halving every pack would take 9,900.
+
+
+@pytest.mark.parametrize(
+    ("reason", "kind"),
+    [("MAX_TOKENS", "truncated"), ("SAFETY", "refused"), ("network_error", "provider_error")],
+)
+def test_half_a_text_is_no_answer_in_any_vendors_words(provider, reason, kind):
+    provider.intercept = lambda call: completion("Half a sent", reason)
+    assert kinds([Writer(model_at(provider), retries=0).run_sync("x")]) == [kind]
+
+
+def test_a_clients_own_key_replaces_one_given_as_a_header(provider):
+    provider.intercept = lambda call: completion("Hello")
+    shared = model_at(provider, headers={"Authorization": "Bearer shared", "X-Team": "support"})
+    Writer(shared.with_credentials(api_key="own")).run_sync("x")
+    headers = provider.calls[0].headers
+    assert (headers["Authorization"], headers["X-Team"]) == ("Bearer own", "support")
+
+
+def test_a_key_that_was_pasted_badly_is_not_taken_for_an_outage(provider):
+    with pytest.raises(ConfigurationError, match="one line of ASCII"):
+        OpenAIModel("sim", base_url=provider.url, api_key="sk-abc\u200b")

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from enum import Enum
 from typing import Literal
 
@@ -109,6 +109,14 @@ class Strict(BaseModel):
     mood: Mood
 
 
+class Checked(BaseModel):
+    error: str = ""
+
+
+class Quoted(BaseModel):
+    answer: str
+
+
 class Page(BaseModel):
     title: str = ""
     type: str = ""
@@ -161,6 +169,16 @@ class Tree(BaseModel):
         (Page, json.dumps(Page.model_json_schema()), None),
         (Page, '{"error": "overloaded"}', None),
         (Tree, '{"name": "a" "children": [{"name": "b"}]}', None),
+        (list[str], '{"error": "overloaded", "items": []}', None),
+        (list[str], '{"error": null, "items": []}', []),
+        (bool, '{"result": false, "error": "overloaded"}', None),
+        (Point | None, '{"answer": null, "error": "overloaded"}', None),
+        (Checked, '{"error": "No date."}', Checked(error="No date.")),
+        (list[Checked], '[{"problem": "No date."}]', None),
+        (list[Checked], "[{}]", [Checked()]),
+        (datetime, '{"answer": "20240102"}', None),
+        (date | None, '{"answer": 0}', None),
+        (date | int, '{"answer": 7}', 7),
     ],
 )
 def test_each_kind_of_result_type(result, reply, expected):
@@ -195,3 +213,13 @@ def test_any_string_survives_and_no_prefix_passes(reason, ascii_only, wrapper, d
     written = json.dumps({"label": "other", "reason": reason}, ensure_ascii=ascii_only)
     assert read(Judge, wrapper.replace("{}", written)).value.reason == reason
     assert not read(Judge, written[: data.draw(st.integers(0, len(written) - 1))])
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"), [({"answer": "Yes"}, Quoted(answer="Yes")), (None, None)]
+)
+def test_an_optional_result_may_have_a_field_named_answer(given, expected):
+    def as_the_schema_says(request):
+        return dict.fromkeys(request.schema.schema["required"], given)
+
+    assert read(agent_for(Quoted | None), as_the_schema_says).unwrap() == expected

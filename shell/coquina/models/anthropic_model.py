@@ -25,6 +25,7 @@ class AnthropicModel(HttpModel):
     _home = "https://api.anthropic.com"
     _url_variable = "ANTHROPIC_BASE_URL"
     _key_variables = ("ANTHROPIC_API_KEY",)
+    _key_header = "x-api-key"
     _headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
     _schema_modes = (SchemaMode.STRICT, SchemaMode.PROMPT)
 

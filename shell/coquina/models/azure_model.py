@@ -25,6 +25,7 @@ class AzureModel(CompatibleModel):
     _prefix = "azure"
     _url_variable = "AZURE_OPENAI_ENDPOINT"
     _key_variables = ("AZURE_OPENAI_API_KEY",)
+    _key_header = "api-key"
 
     def __init__(
         self,

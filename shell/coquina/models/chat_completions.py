@@ -25,6 +25,14 @@ from coquina.models.reading import (
 from coquina.models.schema_modes import SchemaMode, messages_of, result_text
 from coquina.usage import Usage
 
+# Compatible servers and gateways pass on their vendors' own words for an early end.
+_REFUSED = (
+    *("content_filter", "content_filtered", "refusal", "guardrail_intervened", "sensitive"),
+    *("safety", "recitation", "prohibited_content", "blocklist", "spii"),
+)
+_CUT_OFF = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_BROKEN = ("error", "network_error", "abort", "insufficient_system_resource")
+
 
 def request_body(name: str, request: Request, mode: SchemaMode, limit_field: str) -> dict[str, Any]:
     messages = messages_of(request, spell_schema=mode is not SchemaMode.STRICT)
@@ -88,17 +96,17 @@ def read_reply(body: Any, name: str = "") -> Reply:
     with expecting_a_completion():
         choice = body["choices"][0]
         # Google adds the cause after a colon, and leaves out a message that it filtered.
-        reason = str(choice.get("finish_reason")).partition(":")[0]
-        filtered = reason in ("content_filter", "refusal")
+        reason = str(choice.get("finish_reason")).partition(":")[0].lower()
+        filtered = reason in _REFUSED
         message = (choice.get("message") or {}) if filtered else choice["message"]
         parts, usage = _parts(message), _usage(body.get("usage") or {})
         scored = choice.get("logprobs")
         tokens = scored_tokens(scored.get("content")) if isinstance(scored, dict) else ()
     if filtered or message.get("refusal"):
         return Reply(parts, "refusal", usage)
-    if reason in ("length", "max_tokens", "model_length"):
+    if reason in _CUT_OFF:
         return Reply(parts, "length", usage, tokens=tokens)
-    if reason in ("error", "abort", "insufficient_system_resource"):
+    if reason in _BROKEN:
         raise broken_off()
     return Reply(parts, "stop", usage, tokens=tokens, native=_native(message, name))
 

@@ -14,12 +14,6 @@ Client = TypeVar("Client", bound=Closeable)
 
 _open: dict[tuple[asyncio.AbstractEventLoop, Hashable], tuple[Any, AsyncGenerator[None, None]]] = {}
 
-# The providers' packages describe this machine in every request unless told not to.
-TELEMETRY_HEADERS = tuple(
-    f"X-Stainless-{name}"
-    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
-)
-
 # Tests switch this off through `coquina.testing.forbid_real_calls`.
 real_calls_allowed = True
 

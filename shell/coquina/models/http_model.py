@@ -1,10 +1,8 @@
-"""What all providers share: settings, one timed POST, and typed errors."""
+"""What all providers share: settings, and finding a request that the server accepts."""
 
 from __future__ import annotations
 
-import asyncio
 import copy
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
@@ -15,17 +13,15 @@ from typing import Any, ClassVar, Self, TypedDict
 from urllib.parse import urlsplit
 
 from coquina.errors import ConfigurationError, FailureKind
-from coquina.maybe_json import json_or_none
-from coquina.models.connections import TELEMETRY_HEADERS, client_for
+from coquina.models.connections import client_for
 from coquina.models.http_errors import ErrorResponse
 from coquina.models.limits import read_limits
-from coquina.models.protocol import ModelError, Reply, Request, Stream
-from coquina.models.receiving import read_stream
+from coquina.models.protocol import Reply, Request
 from coquina.models.schema_modes import SchemaLadder, SchemaMode
 from coquina.models.streams import Assembly
+from coquina.models.transport import Received, Streamed, Transport, client_options
 from coquina.models.truncation import TruncationWatch
 
-_CONNECT_SECONDS = 5.0
 # Statuses that may only mean a feature is not on offer, as 403 does for log-probabilities.
 _OBJECTIONS = (403, 500, 501)
 _ABOUT_FORMAT = re.compile(
@@ -56,6 +52,7 @@ class HttpModel(ABC):
     _home: ClassVar[str] = ""
     _url_variable: ClassVar[str]
     _key_variables: ClassVar[tuple[str, ...]] = ()
+    _key_header: ClassVar[str] = "authorization"
     _headers_variable: ClassVar[str]
     _schema_modes: ClassVar[tuple[SchemaMode, ...]] = tuple(SchemaMode)
 
@@ -127,6 +124,8 @@ class HttpModel(ABC):
         if moved:
             other._headers = ()
         if moved or api_key:
+            # A key among the headers would take the place of the new one.
+            other._headers = tuple(h for h in other._headers if h[0].lower() != self._key_header)
             other._inherits = False
             other._set_key(api_key)
         return other
@@ -142,7 +141,8 @@ class HttpModel(ABC):
         first = mode = self._mode(request)
         while True:
             body = self._body(request, mode)
-            response = await self._call(self._path(body), body, request.stream)
+            streamed = (request.stream, self._assembly(body)) if request.stream else None
+            response = await self._call(self._path(body), body, streamed)
             if not isinstance(response, ErrorResponse):
                 break
             error = response.as_error()
@@ -201,6 +201,10 @@ class HttpModel(ABC):
 
     def _set_key(self, api_key: str | None) -> None:
         self._api_key = (api_key or "").strip()
+        if not (self._api_key.isascii() and self._api_key.isprintable()):
+            raise ConfigurationError(
+                f"The key for {self.name} must be one line of ASCII. Copy it again."
+            )
 
     def _point_at(self, url: str) -> None:
         """Use this server, and forget what the last one turned out to accept."""
@@ -218,27 +222,15 @@ class HttpModel(ABC):
         return self._ladder.first(request)
 
     def _client_options(self, credentials: Mapping[str, Any]) -> dict[str, Any]:
-        """The two packages' clients take the same keywords."""
         from coquina.settings import Settings
 
-        package = self._package()
-        unwanted, wanted = list(TELEMETRY_HEADERS), dict(self._headers)
+        unwanted, wanted = [], dict(self._headers)
         if not self._inherits:
             lines = (Settings().first(self._headers_variable) or "").split("\n")
-            unwanted += [line.partition(":")[0].strip() for line in lines if ":" in line]
+            unwanted = [line.partition(":")[0].strip() for line in lines if ":" in line]
             wanted = {**credentials, **wanted}
-        # Spelled as the package spells them, so that each replaces the one it is aimed at.
-        spelling = {name.lower(): name for name in unwanted}
-        headers = dict.fromkeys(unwanted, package.omit)
-        headers |= {spelling.get(name.lower(), name): value for name, value in wanted.items()}
-        return {
-            "base_url": self.base_url,
-            "api_key": self._api_key or "none",
-            "default_headers": headers,
-            "max_retries": 0,
-            "timeout": package.Timeout(None, connect=_CONNECT_SECONDS),
-            "http_client": package.DefaultAioHttpClient(follow_redirects=False),
-        }
+        account = {"base_url": self.base_url, "api_key": self._api_key or "none"}
+        return account | client_options(self._package(), wanted, unwanted)
 
     async def _loaded_models(self) -> Any:
         """Ask an Ollama server what it has loaded."""
@@ -246,46 +238,11 @@ class HttpModel(ABC):
         return None if isinstance(response, ErrorResponse) else response[0]
 
     async def _call(
-        self, path: str, body: dict[str, Any] | None, stream: Stream | None = None
-    ) -> ErrorResponse | tuple[Any, Mapping[str, str]]:
-        """POST a body, or GET without one. Return the error, or the JSON and the headers."""
-        import httpx2
-
-        package = self._package()
+        self, path: str, body: dict[str, Any] | None, streamed: Streamed | None = None
+    ) -> ErrorResponse | Received:
         client = await client_for(self.account, self._connect)
-        try:
-            async with asyncio.timeout(self.timeout) as deadline:
-                # Bytes in and out: the packages' typed methods cost twice the CPU.
-                how = {"cast_to": httpx2.Response, "options": await self._call_options()}
-                if body is None:
-                    response = await client.get(path, **how)
-                else:
-                    payload = _Unlogged(json.dumps(body).encode())
-                    response = await client.post(path, content=payload, stream=bool(stream), **how)
-                if body and stream:
-                    assembly = self._assembly(body)
-                    content = await read_stream(response, assembly, stream, deadline, self.timeout)
-                else:
-                    content = json_or_none(response.content)
-        except package.APIStatusError as error:
-            return ErrorResponse.read(error.status_code, error.body, error.response.headers)
-        except TimeoutError:
-            problem = FailureKind.TIMEOUT, f"No reply from {self.host} in {self.timeout:g} s."
-        except (package.APIConnectionError, httpx2.HTTPError, httpx2.StreamError):
-            problem = FailureKind.PROVIDER_ERROR, f"The connection to {self.host} failed."
-        else:
-            if isinstance(content, dict) and content.get("error"):
-                return ErrorResponse.read(200, content, response.headers)
-            return content, response.headers
-        # Raised out here, so that it is not chained to an exception that holds the request.
-        raise ModelError(*problem)
-
-
-class _Unlogged(bytes):
-    """The anthropic package writes each request's options to its debug log."""
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} bytes>"
+        line = Transport(self._package(), client, self.host, self.timeout, self._call_options)
+        return await line.call(path, body, streamed)
 
 
 @cache

@@ -18,6 +18,7 @@ _MOST_WRAPPERS = 4
 _DECORATION = re.compile(r"^[\s*`'\"“]+|(?<![\s*`'\"”.])[\s*`'\"”.]+$")
 _BARE_ARRAY = re.compile(r"[ `]*\[(?:[ \d-]*\][ `]*)?")
 _SCHEMA_WORDS = frozenset({"type", "$ref", "anyOf", "enum", "const"})
+_ERROR_FIELDS = frozenset({"error", "errors"})
 _ANSWER_FIELDS = frozenset({"answer", "result", "value", "output", "response", "label", "category"})
 
 
@@ -65,7 +66,9 @@ def unwrap(value: Any, result: ResultType, depth: int = 0) -> list[Any]:
             return [value]
         inner = decoded(value)
         return [] if inner is value else unwrap(inner, result, depth + 1)
-    if not result.is_object and result.field in value and result.field not in shape.field_names:
+    if _reports_error(value, result):
+        return []
+    if not result.is_object and result.field in value:
         return [value[result.field]]
     in_schema_form = value.get("type") == "object" and isinstance(value.get("properties"), dict)
     if in_schema_form and "properties" not in shape.field_names:
@@ -75,7 +78,7 @@ def unwrap(value: Any, result: ResultType, depth: int = 0) -> list[Any]:
     inner_values = [
         inner
         for key, inner in value.items()
-        if fold(key) not in ("error", "errors")
+        if fold(key) not in _ERROR_FIELDS
         and (
             isinstance(inner, dict | list)
             or result.is_object
@@ -85,6 +88,14 @@ def unwrap(value: Any, result: ResultType, depth: int = 0) -> list[Any]:
     if result.is_object or len(inner_values) == 1:
         return [answer for inner in inner_values for answer in unwrap(inner, result, depth + 1)]
     return []
+
+
+def _reports_error(value: dict[str, Any], result: ResultType) -> bool:
+    """Beside an error that was not asked for, a null or an empty list is no answer."""
+    return not result.shape.has_free_keys and any(
+        inner and key.lower() in _ERROR_FIELDS and not result.shape.fields.match(key)
+        for key, inner in value.items()
+    )
 
 
 def _may_name_answer(key: str, holder: dict[str, Any], result: ResultType) -> bool:

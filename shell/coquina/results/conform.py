@@ -12,6 +12,7 @@ from coquina.results.wire_schema import Schema
 Restore = Callable[[str], str]
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,100}")
+_NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]*)?")
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
@@ -62,6 +63,11 @@ class Shape:
             for node, values in zip(self._nodes, listed, strict=True)
         )
         self._takes_only_numbers = bool(self.types) and self.types <= {"integer", "number", "null"}
+        formats = {node.get("format") for node in self._nodes if node.get("type") != "null"}
+        self._takes_only_dates = bool(formats) and formats <= {"date", "date-time"}
+        self._takes_other_keys = self.has_free_keys or any(
+            node.get("additionalProperties") for node in self._nodes
+        )
         self._children: dict[str | None, Shape] = {}
 
     def _leaves(self, node: Schema, depth: int) -> list[Schema]:
@@ -92,6 +98,9 @@ class Shape:
         """Mend letter case and double encoding, and put the real values back."""
         if self._takes_only_numbers and _passes_for_a_number(data):
             raise InvalidReply("it gives something else for a number")
+        # pydantic would read 20240102 as seconds since 1970.
+        if self._takes_only_dates and _NUMBER.fullmatch(str(data)):
+            raise InvalidReply("it gives a number for a date; write it as in ISO 8601")
         if isinstance(data, str):
             if self.takes_any_text:
                 return restore(data)
@@ -126,6 +135,10 @@ class Shape:
         return None if is_free else data
 
     def _conform_object(self, data: dict[str, Any], restore: Restore, depth: int) -> dict[str, Any]:
+        # Where every field has a default, any object at all would validate.
+        is_closed = self.field_names and not self._takes_other_keys
+        if data and is_closed and not any(map(self.fields.match, data)):
+            raise InvalidReply("it has an object with none of the requested fields")
         conformed: dict[str, Any] = {}
         for written, value in data.items():
             field = self.fields.match(written)

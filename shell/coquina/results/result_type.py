@@ -39,13 +39,16 @@ class ResultType:
         self._describe_with(schema, field)
 
     def _describe_with(self, schema: Schema, field: str) -> None:
-        self.field = field
         self.definitions: Schema = schema.pop("$defs", {})
         if "$ref" in schema:
             schema = self.definitions[schema["$ref"].rpartition("/")[2]]
         self.schema: Schema = schema
         self.is_object = "properties" in schema
         self.shape = Shape([schema], self.definitions)
+        # In a union, a member's own field of that name could not be told from the wrapper.
+        while not self.is_object and field in self.shape.field_names:
+            field = f"whole_{field}"
+        self.field = field
         nodes = list(_nodes([schema, self.definitions]))
         self.has_numbers = any(node.get("type") in ("integer", "number") for node in nodes)
         self.has_choices = any(
