@@ -51,12 +51,41 @@ def test_a_long_file_of_mixed_clients_waits_for_one_batch_a_client(classify, pro
     assert (code, labels[-2:], len(provider.batches)) == (0, ["billing", "other"], 1)
 
 
-def test_a_budget_covers_a_job_that_waits_and_warns_one_that_does_not(provider, tmp_path):
-    (source := tmp_path / "in.csv").write_text("\n".join(["text", *tickets(400)]))
-    job = "classify", source, "--labels", ",".join(LABELS), "--model", "openai:gpt-4o"
-    options = "--batch-api", "--budget", "0.01"
-    env = {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "test-key"}
-    assert "--budget counts each run afresh" in coquina(*job, *options, env=env).stderr
-    provider.prompt = True
-    assert coquina(*job, *options, "--wait", env=env).returncode == 1
-    assert 0 < json.loads(coquina("usage", "--json").stdout)["total"]["cost"] <= 0.01
+def to_the_end(classify, provider, *options, at_a_time=None):
+    """Run the command until it writes its output, ending so many batches after each run."""
+    for _ in range(8):
+        if (ended := classify(*options))[0] != 3:
+            return ended
+        waiting = [b for b in provider.batches.values() if b["status"] == "in_progress"]
+        later = waiting[at_a_time:] if at_a_time else []
+        for batch in later:
+            batch["status"] = "validating"
+        provider.finish()
+        for batch in later:
+            batch["status"] = "in_progress"
+    raise AssertionError("The job never ends.")
+
+
+def spent():
+    return json.loads(coquina("usage", "--json").stdout)["total"]["cost"]
+
+
+@pytest.mark.parametrize("more", [(), ("--client-column", "account"), ("--wait",)])
+def test_a_budget_covers_the_job_until_its_output_is_written(classify, provider, tmp_path, more):
+    rows = [f"{text},{'acme' if n % 2 else 'globex'}" for n, text in enumerate(tickets(1000))]
+    (tmp_path / "in.csv").write_text("\n".join(["text,account", *rows]))
+    provider.prompt = "--wait" in more
+    options = "--model", "openai:gpt-4o", "--budget", "0.02", *more
+    code, labels = to_the_end(classify, provider, *options, at_a_time=1)
+    assert (code, 0 < spent() <= 0.02) == (1, True)
+    assert sum(map(bool, labels)) == len(provider.items_asked)
+    _, later = to_the_end(classify, provider, *options)
+    assert sum(map(bool, labels)) < sum(map(bool, later)) == len(provider.items_asked)
+
+
+@pytest.mark.parametrize("more", [("--fresh",), ()])
+def test_a_client_that_is_done_is_not_asked_again_while_another_waits(classify, provider, more):
+    provider.poison = "question" if not more else provider.poison
+    options = "--client-column", "account", "--pack-size", "1", *more
+    code, _ = to_the_end(classify, provider, *options, at_a_time=1)
+    assert (code, len(provider.batches)) == (0 if more else 1, 2)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import typer
 
+from coquina.cli.job_settings import JobSettings
+from coquina.cli.outputs.ledger import full_path
 from coquina.cli.terminal import counted, say
+from coquina.cost import Budget
 from coquina.models.specs import AnyModel
+from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
     from coquina.models.batch_api import BatchApiModel
@@ -15,26 +23,47 @@ if TYPE_CHECKING:
 
 
 class Batches:
-    """The Batch API models of one job, one for each client."""
+    """The Batch API models of one job, one for each client.
 
-    def __init__(self, vault: Vault, *, wait: bool, fresh: bool, has_budget: bool) -> None:
-        self._vault, self._wait, self._fresh, self._has_budget = vault, wait, fresh, has_budget
+    The job lasts until its output is written, so its start and its spending outlive a command.
+    """
+
+    def __init__(self, vault: Vault, settings: JobSettings, *, wait: bool) -> None:
+        from coquina.models.batch_api.records import RETENTION
+
+        self._vault, self._wait, self._fresh = vault, wait, settings.fresh
         self._models: list[BatchApiModel] = []
+        task = settings.client, settings.key, settings.labels, settings.fresh
+        self._key = json.dumps([full_path(settings.source), *task]).encode()
+        self._jobs = vault.store("batch jobs")
+        (saved,) = self._jobs.get([self._key], client=None, max_age=RETENTION)
+        self._began: float = saved["began"] if saved else time.time()
+        self._spent: float = saved["spent"] if saved else 0.0
 
     def stand_in(self, model: AnyModel, client: str | None) -> BatchApiModel:
         from coquina.models.batch_api import BatchApiModel
 
-        made = BatchApiModel(model, self._vault, client=client, wait=self._wait, fresh=self._fresh)
+        made = BatchApiModel(
+            model, self._vault, client=client, wait=self._wait, fresh=self._fresh, since=self._began
+        )
         self._models.append(made)
         return made
 
+    @contextmanager
+    def resumed(self, budget: Budget | None) -> Iterator[None]:
+        """Go on from where the last command left the job. Leaving without an error ends it."""
+        if budget:
+            budget.spent = self._spent
+        try:
+            yield
+        except BaseException:
+            progress = {"began": self._began, "spent": budget.spent if budget else self._spent}
+            self._jobs.put([Record(self._key, progress)], client=None)
+            raise
+        self._jobs.delete([self._key], client=None)
+
     def leave_if_pending(self) -> None:
         if pending := sum(model.pending for model in self._models):
-            if self._has_budget:
-                say(
-                    "Warning: --budget counts each run afresh, so the run that collects these "
-                    "also sends rows that it stopped. With --wait, it covers the whole job."
-                )
             say(
                 f"Waiting for {counted(pending, 'request')} at the provider, so no output was "
                 "written. Run the same command again later, or add --wait."

@@ -1,5 +1,6 @@
 """`coquina classify`: a table in, the same table with labels out."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -50,16 +51,14 @@ def classify(
         columns = choose_columns(table, settings.column or ())
         vault = setup.state.vault() if batch_api else setup.vault()
         meter = Meter(vault)
-        batches = None
-        if vault and batch_api:
-            batches = Batches(vault, wait=wait, fresh=settings.fresh, has_budget=bool(setup.budget))
+        batches = Batches(vault, settings, wait=wait) if vault and batch_api else None
         job = setup.job(table, columns, vault, meter, tokenise=tokenise, batches=batches)
         if settings.dry_run or vault is None:
             show_requests(job, setup.budget)
             return
         summary = Summary(job)
         try:
-            with meter:
+            with meter, batches.resumed(setup.budget) if batches else nullcontext():
                 write_labelled(job, output, Ledger(vault), summary.add, batches)
         except KeyboardInterrupt:
             say("Interrupted. The answers so far are in the journal: run it again to go on.")

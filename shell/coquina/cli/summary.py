@@ -61,7 +61,7 @@ class Summary:
         cost, seconds = cost_in_words(meter.charges), monotonic() - self._started
         say(f"Tokens: {tokens}. Cost: {cost}. Time: {seconds:.1f} s.")
         if self._is_over_budget:
-            say("Run it again to go on. --budget counts each run afresh; answered rows are free.")
+            say("Run it again to go on, with --budget counted afresh. Answered rows are free.")
 
     def _show_labels(self) -> None:
         totals: Counter[str] = Counter()

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -48,18 +48,12 @@ class Budget:
         """Return what puts a run's calls to `model` under this budget."""
         self.check(model)
         error = self._errors.setdefault(model.name, _Underestimate())
-        return partial(_Budgeted, self, prices_of(model), error, is_deferred(model))
+        return partial(_Prepaid if is_deferred(model) else _Budgeted, self, prices_of(model), error)
 
     def _reserve(self, amount: float, *, alone: bool) -> bool:
         """Say whether the call may go now. Raise if it never will."""
         with self._lock:
-            if self.spent + amount > self.limit:
-                raise ModelError(
-                    FailureKind.BUDGET,
-                    f"The budget of {dollars(self.limit)} does not cover another call, so sending "
-                    "stopped.",
-                    lasting=True,
-                )
+            self._refuse_above(self.spent + amount)
             if self._reserved and (alone or self.spent + sum(self._reserved) + amount > self.limit):
                 return False
             self._reserved.append(amount)
@@ -69,6 +63,20 @@ class Budget:
         with self._lock:
             self._reserved.remove(reserved)
             self.spent += cost
+
+    def _spend(self, amount: float) -> None:
+        with self._lock:
+            self._refuse_above(self.spent + sum(self._reserved) + amount)
+            self.spent += amount
+
+    def _refuse_above(self, total: float) -> None:
+        if total > self.limit:
+            raise ModelError(
+                FailureKind.BUDGET,
+                f"The budget of {dollars(self.limit)} does not cover another call, so sending "
+                "stopped.",
+                lasting=True,
+            )
 
 
 @dataclass
@@ -97,12 +105,10 @@ class _Budgeted:
         budget: Budget,
         prices: dict[str, Price | None],
         error: _Underestimate,
-        is_deferred: bool,
         model: Model,
     ) -> None:
         self.name = model.name
         self._budget, self._prices, self._error, self._model = budget, prices, error, model
-        self._is_deferred = is_deferred
         self._refusal: str | None = None
 
     async def complete(self, request: Request) -> Reply:
@@ -113,14 +119,13 @@ class _Budgeted:
             reply = await self._model.complete(request)
             self._error.learn(guess, reply.usage)
             price = self._prices.get(answerer_of(reply.model, self._prices))
-            # A server that reports no tokens is not taken to be free. A batch reports its once.
-            if price and (reply.usage.total_tokens or self._is_deferred):
+            # A server that reports no tokens is not taken to be free.
+            if price and reply.usage.total_tokens:
                 cost = price.of(reply.usage)
             return reply
         except ModelError as error:
-            is_pending = self._is_deferred and error.kind is FailureKind.NOT_SENT
             was_begun = request.stream and request.stream.has_shown_text
-            if error.kind is not FailureKind.TIMEOUT and not is_pending and not was_begun:
+            if error.kind is not FailureKind.TIMEOUT and not was_begun:
                 cost = 0
             raise
         finally:
@@ -130,15 +135,33 @@ class _Budgeted:
         priced, amount = None, 0.0
         while self._refusal is None:
             if (worst := self._error.worst_case(guess, output_limit)) != priced:
-                priced, amount = worst, max(p.of(worst) for p in self._prices.values() if p)
+                priced, amount = worst, self._dearest(worst)
             # Reasoning can make a reply many times dearer than guessed, so the first goes alone.
-            # A deferred one may take a day, which is too long to wait.
-            alone = not (self._error.is_measured or self._is_deferred)
             try:
-                if self._budget._reserve(amount, alone=alone):
+                if self._budget._reserve(amount, alone=not self._error.is_measured):
                     return amount
             except ModelError as error:
                 self._refusal = error.failure.message
             else:
                 await asyncio.sleep(_POLL)
         raise ModelError(FailureKind.BUDGET, self._refusal, lasting=True)
+
+    def _dearest(self, usage: Usage) -> float:
+        return max(price.of(usage) for price in self._prices.values() if price)
+
+
+class _Prepaid(_Budgeted):
+    """A batch is charged by estimate as it is submitted, since another run may get the reply."""
+
+    async def complete(self, request: Request) -> Reply:
+        from coquina.models.batch_api.approval import approvers
+
+        before = approvers.set((*approvers.get(), self._charge))
+        try:
+            return await self._model.complete(request)
+        finally:
+            approvers.reset(before)
+
+    def _charge(self, requests: Sequence[Request]) -> None:
+        worst = (self._error.worst_case(expected_usage(r), r.max_output_tokens) for r in requests)
+        self._budget._spend(sum(map(self._dearest, worst)))

@@ -10,6 +10,7 @@ from typing import Any
 
 from coquina.errors import FailureKind
 from coquina.logs import log
+from coquina.models.batch_api.approval import approvers
 from coquina.models.batch_api.courier import Courier, Line, within_limits
 from coquina.models.batch_api.packs import Pack
 from coquina.models.batch_api.plan import plan, renewed, response
@@ -29,6 +30,7 @@ class Terms:
     poll_seconds: float
     gather_seconds: float
     fresh: bool
+    since: float
 
 
 @dataclass(repr=False)
@@ -83,7 +85,8 @@ class Desk:
             if decided.ask and self._refusal:
                 raise _lasting(self._refusal)
             gathering = self._gathering
-            self._join(pack, items, decided.ask)
+            if decided.ask:
+                self._join(pack, items, decided.ask)
         if decided.ask:
             await self._see_off(gathering)
         else:
@@ -112,7 +115,8 @@ class Desk:
             elif batch:
                 # Its batch was never created.
                 item.state = "unanswered"
-        return [renewed(item, self._records.since, self._terms.fresh) for item in items]
+        since = min(self._records.since, self._terms.since)
+        return [renewed(item, since, self._terms.fresh) for item in items]
 
     async def _check(self, token: str) -> None:
         batch = await self._records.batch(token)
@@ -144,13 +148,16 @@ class Desk:
 
     def _join(self, pack: Pack, items: list[Item], parts: list[list[int]]) -> None:
         gathering = self._gathering
-        for part in parts:
-            new = {pack.keys[at]: at for at in part if pack.keys[at] not in gathering.keys}
-            if new:
-                body = self._body(pack.part(list(new.values())))
-                gathering.lines.append(Line.of(body, {key: items[at] for key, at in new.items()}))
-                gathering.keys.update(new)
-            gathering.last_joined = monotonic()
+        places = {key: at for at, key in enumerate(pack.keys) if key not in gathering.keys}
+        new = [own for part in parts if (own := [a for a in part if places.get(pack.keys[a]) == a])]
+        requests = list(map(pack.part, new))
+        for approve in approvers.get() if requests else ():
+            approve(requests)
+        for part, request in zip(new, requests, strict=True):
+            line = Line.of(self._body(request), {pack.keys[at]: items[at] for at in part})
+            gathering.lines.append(line)
+            gathering.keys.update(line.items)
+        gathering.last_joined = monotonic()
 
     async def _see_off(self, gathering: _Gathering) -> None:
         """Return once the gathering has left. The first caller to find it quiet submits it."""

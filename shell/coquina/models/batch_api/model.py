@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
@@ -25,6 +26,8 @@ class BatchApiModel:
     Unless it is to `wait`, items that are not finished fail as `not_sent`, and the same job
     collects them when it is run again. Requests go as one batch once none has come for
     `gather_seconds`. With `fresh`, the results of earlier, finished jobs are not used.
+    A job is finished once none of its client's batches is open. One that also waits for other
+    clients gives the `time.time()` of its start as `since`, or each run would begin it anew.
     """
 
     provider = OpenAIModel.provider
@@ -41,6 +44,7 @@ class BatchApiModel:
         poll_seconds: float = 30,
         gather_seconds: float = 2,
         fresh: bool = False,
+        since: float = math.inf,
     ) -> None:
         if not isinstance(model, OpenAIModel):
             raise ConfigurationError('The Batch API needs an OpenAI model, such as "openai:NAME".')
@@ -50,7 +54,7 @@ class BatchApiModel:
             raise ConfigurationError("`poll_seconds` and `gather_seconds` must be positive.")
         self.name, self.endpoint, self.client = model.name, model.endpoint, client
         self._model, self._vault = model, vault
-        self._terms = Terms(wait, poll_seconds, gather_seconds, fresh)
+        self._terms = Terms(wait, poll_seconds, gather_seconds, fresh, since)
         self._packs = PackReader(self.endpoint, self.name)
         self._pending: dict[str, int] = {}
         self._desks: dict[asyncio.AbstractEventLoop, Desk] = {}
