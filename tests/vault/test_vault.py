@@ -292,6 +292,10 @@ def test_an_unusable_database_is_named(path):
         ("Dana  Whitlock", "dana whitlock", 1),
         ("GB82 WEST 1234", "GB82WEST1234", 1),
         ("1/2/1990", "01.02.1990", 1),
+        ("020 7946 0958", "+44 20 7946 0958", 1),
+        ("+44 (0)20 7946 0958", "+44 20 7946 0958", 1),
+        ("(202) 555-0143", "+1 202 555 0143", 1),
+        ("+45 20 7946 0958", "+44 20 7946 0958", 0),
         ("Anna Li", "Ann Ali", 0),
         ("81.2.69.142", "81.26.9.142", 0),
         ("1/11/1990", "11/1/1990", 0),
@@ -370,3 +374,18 @@ def test_a_child_forked_during_a_write_can_use_the_vault(path):
                 os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
     assert vault.forget([LEE], client="acme") == {"tokens": 1}
+
+
+def test_a_field_that_is_called_like_a_person_keeps_its_name(vault):
+    class Charge(BaseModel):
+        bill: int
+
+    class Account(BaseModel):
+        owner: Annotated[str, Private("PERSON")]
+        charges: dict[str, Charge]
+
+    account = Account(owner="Bill", charges={KIM: Charge(bill=5)})
+    stored = vault.tokenise_model(account)
+    assert list(stored["charges"].values()) == [{"bill": 5}]
+    assert KIM not in stored["charges"]
+    assert vault.reveal_model(stored, Account) == account

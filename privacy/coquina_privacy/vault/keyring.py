@@ -1,5 +1,6 @@
 """The master key, and the key of each client that it wraps."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -46,6 +47,9 @@ class Drawer:
 
     def place(self, *parts: str) -> bytes:
         return _place(self.client, *parts)
+
+    def open_record(self, store: str, digest: bytes, sealed: bytes) -> Any:
+        return json.loads(self.keys.cipher.open(sealed, self.place(store) + digest))
 
     def token_hash(self) -> KeyedHash:
         salt = self.keys.cipher.open(self.sealed_salt, self.place("salt"))

@@ -26,9 +26,6 @@ class Store:
         prefix = utf8(f"{self._name}\0")
         return [drawer.keys.record_id(prefix + key) for key in keys]
 
-    def _opened(self, drawer: Drawer, digest: bytes, sealed: bytes) -> Any:
-        return json.loads(drawer.keys.cipher.open(sealed, drawer.place(self._name) + digest))
-
     def get(
         self, keys: Sequence[bytes], *, client: str | None, max_age: timedelta | None = None
     ) -> list[Any]:
@@ -45,7 +42,7 @@ class Store:
         if max_age is not None:
             query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
         found = {
-            digest: self._opened(drawer, digest, sealed)
+            digest: drawer.open_record(self._name, digest, sealed)
             for digest, sealed in select_in(drawer.connection, query, records.c.digest, digests)
         }
         return [found.get(digest) for digest in digests]
@@ -96,7 +93,9 @@ class Store:
                 return []
             query = sa.select(records.c.digest, records.c.sealed).order_by(records.c.saved_at)
             query = query.where(records.c.client == drawer.client, records.c.store == self._name)
-            return [self._opened(drawer, *row) for row in drawer.connection.execute(query)]
+            return [
+                drawer.open_record(self._name, *row) for row in drawer.connection.execute(query)
+            ]
 
     def delete(self, keys: Sequence[bytes], *, client: str | None) -> int:
         """Delete the records with these keys, and return how many there were."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import sqlalchemy as sa
 
-from coquina_privacy.json_values import Scalar, map_scalars, scalars
+from coquina_privacy.json_values import scalars
 from coquina_privacy.kinds import kind_name
 from coquina_privacy.masker import Masker, checked_strings
 from coquina_privacy.session import Session
@@ -22,6 +22,7 @@ from coquina_privacy.vault.mentions import add_mentions
 from coquina_privacy.vault.schema import header, reveals
 from coquina_privacy.vault.sealing import KEY_BYTES
 from coquina_privacy.vault.store import Store
+from coquina_privacy.vault.structures import field_names, map_strings
 from coquina_privacy.vault.tokens import TOKEN
 
 T = TypeVar("T")
@@ -147,7 +148,16 @@ class Vault:
         # By name, since an alias for writing may not be one for reading.
         masked = session.mask_data(to_jsonable_python(model, by_alias=False, round_trip=True))
         escape = self._swapper([session], client)(session)
-        return _map_strings(masked, lambda text: session.restore(text, escape=escape))
+        names = set(field_names(model))
+
+        def tokenised(text: str) -> str:
+            return session.restore(text, escape=escape)
+
+        def key(text: str) -> str:
+            # A field called "bill" looks like a name, but as a token it could come back as "Bill".
+            return name if (name := session.restore(text)) in names else tokenised(text)
+
+        return map_strings(masked, tokenised, key)
 
     def _swapper(
         self, sessions: list[Session], client: str | None
@@ -186,7 +196,7 @@ class Vault:
             value = values[match[1] or match[2]]
             return match[0] if value is None else value
 
-        return _map_strings(data, lambda text: _TOKEN_IN_TEXT.sub(value_or_token, text))
+        return map_strings(data, lambda text: _TOKEN_IN_TEXT.sub(value_or_token, text))
 
     @staticmethod
     def tokens_in(data: Any) -> list[str]:
@@ -253,13 +263,3 @@ class Vault:
         """Change the master key, keeping every token. Save `new_key` before you call this."""
         self._keyring.rotate(new_key)
         self._database.scrub("The key is changed: keep the new one.")
-
-
-def _map_strings(data: Any, convert: Callable[[str], str]) -> Any:
-    def scalar(value: Scalar) -> Scalar:
-        return convert(value) if isinstance(value, str) else value
-
-    def refuse(key: Scalar) -> Scalar:
-        raise ValueError("Two keys differ only in letter case or spaces, and would share a token.")
-
-    return map_scalars(data, value=scalar, key=scalar, clashing_key=refuse)

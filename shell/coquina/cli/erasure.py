@@ -35,6 +35,8 @@ def forget(
         raise ConfigurationError("Give --client or --all-clients, not both.")
     vault = State().existing_vault()
     listed = [value for value in options.given_or_piped(values) if value.strip()]
+    if not listed:
+        raise ConfigurationError("No value was given, so nothing was erased.")
     place = "every client" if all_clients else options.whose(client)
     confirm(f"Erase {counted(len(listed), 'value')} from {place}, for good?", yes)
     clients = vault.clients() if all_clients else [client]
