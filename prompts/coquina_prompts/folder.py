@@ -19,7 +19,8 @@ class FolderPrompts(CachedSource):
     """Reads PATH/KEY/ and PATH/KEY/clients/CLIENT/. Edits show within `cache_seconds`."""
 
     def __init__(self, path: str | Path, *, cache_seconds: float = 1) -> None:
-        self._root = Path(path).expanduser().resolve()
+        # Not resolved, since a release may point a link at another folder.
+        self._root = Path(path).expanduser().absolute()
         if not self._root.is_dir():
             raise PromptError(f"There is no folder {path} to read prompts from.")
         super().__init__(str(self._root), cache_seconds, None)
@@ -88,7 +89,7 @@ class FolderPrompts(CachedSource):
         return replace(prompt, settings=fields)
 
     def _inside(self, path: Path) -> Path:
-        if not path.resolve().is_relative_to(self._root):
+        if not path.resolve().is_relative_to(self._root.resolve()):
             raise PromptError(f"{path} leads outside {self._root}. Move the file into it.")
         return path
 

@@ -67,7 +67,7 @@ class SqlPrompts(CachedSource):
         note: str = "",
     ) -> Prompt:
         """Add a version. What a client's version leaves out, it inherits from the shared one."""
-        if not key.strip() or not key.isprintable():
+        if not key or key != key.strip() or not key.isprintable():
             raise PromptError('A key is a name such as "ticket.triage".')
         if len(text or "") > MAX_TEXT_CHARACTERS:
             raise PromptError(f"A prompt has at most {MAX_TEXT_CHARACTERS:,} characters.")
@@ -95,6 +95,8 @@ class SqlPrompts(CachedSource):
         if (name := client_name(client)) is None:
             raise PromptError("Name the client whose prompts are to be erased.")
         with self._transaction() as connection:
+            if self._is_sqlite:
+                connection.exec_driver_sql("PRAGMA secure_delete = ON")
             count = connection.execute(
                 sa.delete(_versions).where(_versions.c.client == name)
             ).rowcount

@@ -63,7 +63,9 @@ def load_agent(
     from coquina_prompts.agent_file import suggestion
     from coquina_prompts.folder import AGENT_FILE, PROMPT_FILE, FolderPrompts
 
-    path = Path(folder).expanduser().resolve()
+    path = Path(folder).expanduser().absolute()
+    if path.is_symlink() or path.name == "..":
+        path = path.resolve()
     if not path.is_dir():
         near = suggestion(path.name, [sibling.name for sibling in path.parent.glob("*/")])
         raise ConfigurationError(f"There is no agent folder {folder}.{near}")

@@ -135,3 +135,9 @@ def test_a_second_rollback_does_not_bring_the_abandoned_version_back():
     again = coquina("prompts", "rollback", "k")
     assert (again.returncode, "would bring back version 2" in again.stderr) == (2, True)
     assert coquina("prompts", "show", "k").stdout == "Good\n"
+
+
+def test_a_files_name_is_not_saved_as_the_prompt():
+    Path("triage.md").write_text("Sort each ticket.")
+    ran = coquina("prompts", "set", "k", "triage.md")
+    assert (ran.returncode, "--file triage.md" in ran.stderr) == (2, True)

@@ -1,12 +1,13 @@
 import asyncio
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from coquina import BatchAgent, Classifier, ConfigurationError, load_agent, load_agents
 from coquina.testing import ScriptedModel
-from coquina_prompts import PromptsUnavailable, SqlPrompts
+from coquina_prompts import FolderPrompts, Prompt, PromptsUnavailable, SqlPrompts
 from coquina_prompts.agent_file import AgentFile
 from support import LABELS, Writer, agent_for, kinds, model_at, tickets, values
 
@@ -116,3 +117,38 @@ def test_a_mistake_fails_at_load_and_names_its_place(tmp_path, files, message):
 def test_the_published_schema_is_current():
     published = json.loads((ROOT / "docs/agent.schema.json").read_text())
     assert published == AgentFile.model_json_schema()
+
+
+@pytest.mark.parametrize(
+    ("prompts", "advice"),
+    [
+        ("agents", "FolderPrompts"),
+        ({"test.agent": "Text"}, "FolderPrompts"),
+        (Mock(["get"], get=Mock(return_value="Text")), "must return a Prompt"),
+        (Mock(["get"], get=Mock(return_value=Prompt("k", "Text", 1, "globex"))), "another client"),
+    ],
+)
+def test_a_mistaken_source_is_an_error_before_any_call(prompts, advice):
+    with pytest.raises(ConfigurationError, match=advice):
+        Writer(ScriptedModel("Hello"), prompts=prompts).run_sync("x", client="acme")
+
+
+def test_a_users_own_source_that_loses_its_connection_is_an_outage():
+    source = Mock(["get"], get=Mock(side_effect=ConnectionError))
+    outcome = Writer(ScriptedModel("Hello"), prompts=source).run_sync("x")
+    assert (outcome.value, outcome.needs_review) == ("Hello", True)
+
+
+def test_a_release_that_moves_a_link_is_picked_up(tmp_path):
+    link = tmp_path / "current"
+    for release in ("old", "new"):
+        (tmp_path / release / "k").mkdir(parents=True)
+        (tmp_path / release / "k" / "system-prompt.md").write_text(release)
+    link.symlink_to("old")
+    store, model = FolderPrompts(link, cache_seconds=0), ScriptedModel("Hello")
+    agent = load_agent(link / "k", model)
+    link.unlink()
+    link.symlink_to("new")
+    SqlPrompts("sqlite://").save("other", "A save empties every cache of this process.")
+    agent.run_sync("x")
+    assert (store.get("k").text, model.requests[0].messages[0].text) == ("new", "new")

@@ -3,6 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 
 from coquina_prompts import FolderPrompts, Prompt, PromptError, PromptsUnavailable, SqlPrompts
 from coquina_prompts.cache import CachedSource
@@ -156,3 +157,19 @@ def test_no_name_or_link_reaches_outside_the_folder(tmp_path):
     for key in ("link", "file"):
         with pytest.raises(PromptError, match="outside"):
             store.get(key)
+
+
+def test_a_key_with_a_stray_space_is_refused_since_no_agent_would_find_it():
+    with pytest.raises(PromptError, match="A key is a name"):
+        SqlPrompts("sqlite://").save(f"{KEY} ", "Text")
+
+
+def test_erased_prompts_are_gone_from_the_file(tmp_path):
+    def as_most_builds_of_sqlite(connection, _):
+        connection.execute("PRAGMA secure_delete = OFF")
+
+    sa.event.listen(sa.Engine, "connect", as_most_builds_of_sqlite, once=True)
+    store = SqlPrompts(f"sqlite:///{tmp_path / 'p.db'}")
+    store.save(KEY, "Their wording. " * 2000, client="acme")
+    store.erase(client="acme")
+    assert b"Their wording" not in (tmp_path / "p.db").read_bytes()

@@ -249,3 +249,24 @@ def test_real_calls_can_be_forbidden(provider):
             with pytest.raises(RealCallForbidden):
                 run("x")
     assert provider.calls == []
+
+
+@pytest.mark.parametrize("hook", ["shape_input", "parse", "on_failure"])
+def test_an_async_hook_is_refused_before_any_call(hook):
+    async def method(self, given):
+        return given
+
+    with pytest.raises(ConfigurationError, match=hook):
+        agent_for(str, **{hook: method})(ScriptedModel("Purr."))
+
+
+@pytest.mark.parametrize("name", ["masker", "model", "budget", "journal", "tools"])
+def test_a_setting_that_comes_too_late_is_not_ignored(name):
+    with pytest.raises(ConfigurationError, match=f"Pass {name}="):
+        setattr(Writer(ScriptedModel("Purr.")), name, None)
+
+
+@pytest.mark.parametrize("options", [{"variables": ["x"]}, {"meter": "m"}])
+def test_a_run_option_of_the_wrong_type_is_named(options):
+    with pytest.raises(ConfigurationError, match=min(options)):
+        Writer(ScriptedModel("Purr.")).run_sync("x", **options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -113,6 +114,9 @@ def set_prompt(
         raise ConfigurationError(f"--inherit takes text, labels or model, not {unknown.pop()}.")
     if file and text:
         raise ConfigurationError("Give the text or --file, not both.")
+    # `Path.is_file` would raise at a text that is too long for a name.
+    if text and len(text.split()) == 1 and os.path.isfile(text):  # noqa: PTH113
+        raise ConfigurationError(f"{text} is a file. To save what it holds, use --file {text}.")
     if file or text == "-":
         text = read_text(file or "-").strip()
     if text is not None and not text.strip():

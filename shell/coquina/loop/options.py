@@ -61,15 +61,18 @@ def checked_number(name: str, value: Any, least: float, kind: Any = int) -> Any:
 def check_agent_options(options: Mapping[str, Any]) -> None:
     """`options` are all of them, whether from the class or the constructor."""
     checked_number("temperature", options["temperature"], least=0, kind=int | float)
-    _check_call_limits(options)
+    _check_shared(options)
+    prompts = options["prompts"]
+    if prompts is not None and (isinstance(prompts, Mapping) or not hasattr(prompts, "get")):
+        raise ConfigurationError(
+            "`prompts` must be a store, as in FolderPrompts(path) or SqlPrompts(url)."
+        )
     if not isinstance(options["masker"], Masker | None):
         raise ConfigurationError("`masker` must be a Masker. For none, pass Masker.off().")
     if options["journal"] is not None and not hasattr(options["journal"], "around"):
         raise ConfigurationError("`journal` must be a Journal, as in Journal(vault).")
     if not isinstance(options["credentials"], Credentials | None):
         raise ConfigurationError("`credentials` must be Credentials(vault).")
-    if not isinstance(options["meter"], Meter | None):
-        raise ConfigurationError("`meter` must be a Meter.")
     if options["budget"] is not None:
         as_budget(options["budget"])
     for checks in (options["input_checks"], options["output_checks"]):
@@ -88,14 +91,18 @@ def check_run_options(options: Mapping[str, Any]) -> None:
         is_text = isinstance(value, str) and value.strip()
         if name in ("system", "user", "request_id") and not (value is None or is_text):
             raise ConfigurationError(f"`{name}` must be text, and not blank.")
+    if not isinstance(options.get("variables"), Mapping | None):
+        raise ConfigurationError('`variables` is a mapping, as in {"name": value}.')
     if options.get("system") and options.get("variables"):
         raise ConfigurationError("`system` is sent as it is, so it cannot take `variables`.")
-    _check_call_limits(options)
+    _check_shared(options)
 
 
-def _check_call_limits(options: Mapping[str, Any]) -> None:
+def _check_shared(options: Mapping[str, Any]) -> None:
     checked_number("max_output_tokens", options.get("max_output_tokens"), least=1)
     checked_number("retries", options.get("retries"), least=0)
+    if not isinstance(options.get("meter"), Meter | None):
+        raise ConfigurationError("`meter` must be a Meter.")
 
 
 def _is_plain_function(check: object) -> bool:

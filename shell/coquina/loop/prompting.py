@@ -10,7 +10,7 @@ from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.items import as_text
 from coquina.models import ModelError, Reply, Request
 from coquina_privacy import Session
-from coquina_prompts import Prompt, PromptError, PromptSource, client_name
+from coquina_prompts import Prompt, PromptError, PromptSource, PromptsUnavailable, client_name
 from coquina_prompts.variables import fill, variable_names
 
 STORE_DOWN = "The prompt store was unavailable, so the fallback prompt answered."
@@ -52,8 +52,17 @@ async def look_up(source: PromptSource, key: str, client: str | None) -> Prompt 
     if (cached := getattr(source, "cached", None)) and (found := cached(key, client=client)):
         prompt: Prompt | None = found.prompt
         return prompt
-    with as_configuration_error():
-        return await asyncio.to_thread(source.get, key, client=client)
+    try:
+        with as_configuration_error():
+            prompt = await asyncio.to_thread(source.get, key, client=client)
+    except OSError as error:
+        # Our own stores sort their faults; a user's lets its network's through.
+        raise PromptsUnavailable(type(error).__name__) from None
+    if not isinstance(prompt, Prompt | None):
+        raise ConfigurationError(f"{type(source).__name__}.get must return a Prompt, or None.")
+    if prompt and checked_client(prompt.client or None) not in (None, client):
+        raise ConfigurationError(f"{type(source).__name__}.get returned another client's prompt.")
+    return prompt
 
 
 def filled_text(text: str, variables: Mapping[str, object], session: Session) -> str:

@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Generic, TypeVar, Unpack
+from inspect import iscoroutinefunction
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack
 
 import coquina_prompts
 from coquina.cost import Budget, Meter
@@ -37,6 +38,9 @@ from coquina_prompts import Prompt, PromptSource
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_HOOKS = ("shape_input", "parse", "on_failure")
+_READ_ONCE = ("model", "prompts", "masker", "journal", "credentials", "meter", "budget", "tools")
+
 
 class Shell(ABC, Generic[Item, Result]):
     key: str = ""
@@ -65,6 +69,9 @@ class Shell(ABC, Generic[Item, Result]):
         chosen: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
         options = {name: getattr(self, name) for name in AgentOptions.__optional_keys__} | chosen
         check_agent_options(options)
+        for hook in _HOOKS:
+            if iscoroutinefunction(getattr(self, hook)):
+                raise ConfigurationError(f"`{hook}` must be a plain method, not async.")
         self._prompts: PromptSource | None = options["prompts"]
         self._masker: Masker = options["masker"] or Masker()
         self._journal: Layer | None = options["journal"]
@@ -84,6 +91,17 @@ class Shell(ABC, Generic[Item, Result]):
             raise ConfigurationError(
                 f"{type(self).__name__} needs a `key` to look up in `prompts`."
             )
+
+    # Hidden from type checkers, which would otherwise allow any attribute.
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if name in _READ_ONCE and hasattr(self, "_model"):
+                raise ConfigurationError(
+                    f"Setting `{name}` on an agent that is already made would have no effect. "
+                    f"Pass {name}= to the constructor."
+                )
+            super().__setattr__(name, value)
 
     def shape_input(self, item: Item) -> str:
         """Return the text that the model sees, before masking: the item, or the item as JSON."""
