@@ -81,3 +81,9 @@ def test_one_key_serves_only_a_chain_at_one_provider(chain, server):
     alike = FallbackModel(model_of("openai", server, "a"), model_of("openai", server, "b"))
     ask(alike.with_credentials(api_key="theirs"))
     assert server.calls[0].headers["Authorization"] == "Bearer theirs"
+
+
+def test_a_stand_in_is_logged_once(chain, server, caplog):
+    server.reply = fault(401)
+    assert all(Writer(chain).run_sync("x") for _ in range(2))
+    assert caplog.text.count("second stands in for first, which failed (auth).") == 1

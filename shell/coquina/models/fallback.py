@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from coquina.errors import ConfigurationError, FailureKind
+from coquina.logs import log
 from coquina.models.health import LONGEST_WAIT, TRANSIENT
 from coquina.models.protocol import Model, ModelError, Reply, Request
 
@@ -30,6 +31,7 @@ class FallbackModel:
             chain += member.members if isinstance(member, FallbackModel) else [member]
         self.members: tuple[Model, ...] = tuple(chain)
         self.name = ",".join(member.name for member in chain)
+        self._stand_ins: set[str] = set()
 
     def __repr__(self) -> str:
         return ", then ".join(map(repr, self.members))
@@ -72,12 +74,14 @@ class FallbackModel:
         return type(self)(*(move(api_key=api_key, base_url=base_url) for move in movers))
 
     def guarded(self, guard: Callable[[Model], Model]) -> Model:
-        return FallbackModel(
+        chain = FallbackModel(
             *(m.guarded(guard) if hasattr(m, "guarded") else guard(m) for m in self.members)
         )
+        chain._stand_ins = self._stand_ins
+        return chain
 
     async def complete(self, request: Request) -> Reply:
-        errors = []
+        errors: list[ModelError] = []
         for member in self.members:
             try:
                 reply = await member.complete(request)
@@ -87,6 +91,10 @@ class FallbackModel:
                     raise
                 errors.append(error)
             else:
+                if errors and member.name not in self._stand_ins:
+                    self._stand_ins.add(member.name)
+                    first, kind = self.members[0].name, errors[0].kind.value
+                    log.warning("%s stands in for %s, which failed (%s).", member.name, first, kind)
                 return replace(reply, model=reply.model or member.name)
         # While any member may recover, the call is worth another attempt.
         raise min(errors, key=_is_stopped)
