@@ -231,3 +231,44 @@ def test_labels_that_the_prompt_gained_after_the_job_are_known(classify, out):
     edit(out, {1: {"label": "legal"}})
     assert coquina("correct", out, "--key", "triage", "--prompts", folder.parent).returncode == 0
     assert sorted(decided("--key", "triage").values()) == ["legal", "refund"]
+
+
+def test_an_earlier_copy_does_not_undo_a_decision_on_another_clients_row(classify, out):
+    classify("--client-column", "client")
+    edit(out, {2: {"label": "other"}}, to=(copy := out.with_name("mine.csv")))
+    edit(out, {0: {"label": "other"}})
+    coquina("correct", out)
+    assert "Kept 1 decision" in coquina("correct", copy).stderr
+    assert list(decided("--client", "acme").values()) == ["other"]
+
+
+def test_a_copy_of_an_output_that_was_labelled_again_belongs_to_the_later_job(classify, out):
+    classify()
+    out.replace(out.with_name("in.csv"))
+    classify("--column", "text")
+    edit(out, {0: {"coquina_label": "other"}}, to=(copy := out.with_name("mine.csv")))
+    coquina("correct", copy)
+    assert list(decided().values()) == ["other"]
+
+
+def test_a_decision_comes_back_when_the_input_itself_holds_tokens(classify, out):
+    classify("--tokenise", "text")
+    out.replace(out.with_name("in.csv"))
+    classify("--column", "text")
+    edit(out, {0: {"coquina_label": "other"}})
+    coquina("correct", out)
+    classify("--column", "text")
+    assert cells(out, "coquina_label", "coquina_source")[0] == ("other", "human")
+
+
+def test_edits_are_guarded_in_an_output_that_was_moved(classify, out):
+    classify("--client", "acme")
+    edit(out, {0: {"label": "other"}}, to=(moved := out.with_name("moved.csv")))
+    assert classify("--client", "acme", to=moved).returncode == 2
+    moved.write_text("not,ours\n1,2\n")
+    assert classify("--client", "acme", to=moved).returncode == 0
+
+
+def test_the_client_column_cannot_be_tokenised(classify, provider):
+    refused = classify("--client-column", "client", "--tokenise", "client")
+    assert (refused.returncode, provider.calls) == (2, [])

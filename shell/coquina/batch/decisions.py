@@ -54,7 +54,8 @@ class Decisions:
     """One client's decisions on one task, sealed in a vault.
 
     A `Classifier` whose journal is in that vault returns them with `source="human"`.
-    `masker` finds the personal values by which `Vault.forget` reaches a decision.
+    `masker` finds the personal values by which `Vault.forget` reaches a decision. An item that
+    holds this client's tokens is the same item as the one that holds their values.
     """
 
     def __init__(
@@ -66,7 +67,7 @@ class Decisions:
         client: str | None = None,
         masker: Masker | None = None,
     ) -> None:
-        self._store, self._client = vault.store("decisions"), client
+        self._vault, self._store, self._client = vault, vault.store("decisions"), client
         self._task = task_name(labels, key)
         self._masker = (masker or Masker()).without_exceptions()
 
@@ -80,13 +81,16 @@ class Decisions:
         """
         now = datetime.now(UTC).isoformat()
         records = []
-        latest: dict[bytes, tuple[Any, str | Sequence[str], list[Any]]] = {}
-        for (item, chosen), more in zip(decided, chain(about, repeat(None)), strict=False):
-            related = latest[key][2] if (key := self._key(as_text(item))) in latest else []
+        pairs = list(decided)
+        given = zip(pairs, chain(about, repeat(None)), strict=False)
+        real = self.revealed([[as_text(item), more] for (item, _), more in given])
+        latest: dict[bytes, tuple[Any, str, str | Sequence[str], list[Any]]] = {}
+        for (item, chosen), (text, more) in zip(pairs, real, strict=True):
+            related = latest[key][3] if (key := self._key(text)) in latest else []
             related.append(more)
-            latest[key] = item, chosen, related
-        for key, (item, chosen, related) in latest.items():
-            text, session = as_text(item), self._masker.session()
+            latest[key] = item, text, chosen, related
+        for key, (item, text, chosen, related) in latest.items():
+            session = self._masker.session()
             if not text.strip():
                 raise ConfigurationError("A decision needs an item with some text.")
             session.declare(item)
@@ -99,12 +103,12 @@ class Decisions:
         self._store.put(records, client=self._client)
 
     def find(self, items: Iterable[Any]) -> list[Decision | None]:
-        found = self._store.get([self._key(as_text(item)) for item in items], client=self._client)
+        found = self._store.get(self._keys(items), client=self._client)
         return [data and _decision(data) for data in found]
 
     def withdraw(self, items: Iterable[Any]) -> int:
         """Delete the decisions on these items, and return how many there were."""
-        return self._store.delete([self._key(as_text(item)) for item in items], client=self._client)
+        return self._store.delete(self._keys(items), client=self._client)
 
     def export(self) -> list[Decision]:
         """Return them all, oldest first."""
@@ -114,6 +118,14 @@ class Decisions:
     def examples(self) -> list[tuple[str, str]]:
         """Return (text, label) pairs, newest first, for `examples=` or as an evaluation set."""
         return [(d.text, label) for d in reversed(self.export()) for label in d.labels]
+
+    def revealed(self, data: list[Any]) -> list[Any]:
+        """Return JSON data with values in place of this client's tokens."""
+        vault = self._vault
+        return vault.reveal_data(data, client=self._client) if vault.tokens_in(data) else data
+
+    def _keys(self, items: Iterable[Any]) -> list[bytes]:
+        return list(map(self._key, self.revealed(list(map(as_text, items)))))
 
     def _key(self, text: str) -> bytes:
         return text_digest(text) + self._task.encode()

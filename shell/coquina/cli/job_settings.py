@@ -56,6 +56,9 @@ class JobSettings:
     requests_per_minute: options.Pace = None
     tokens_per_minute: options.Pace = None
     timeout: options.Timeout = None
+    max_output_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="The longest reply. Default: the model's own.")
+    ] = None
     budget: options.Dollars = None
     encoding: options.Encoding = None
     separator: options.Separator = None

@@ -102,6 +102,7 @@ class JobSetup(JobInput):
             masker=self.masker,
             pack_size=settings.pack_size,
             concurrency=settings.concurrency,
+            max_output_tokens=settings.max_output_tokens,
             cascade=settings.cascade,
             on_cascade=self.cascades.append,
             review_share=settings.review_share,
@@ -131,6 +132,10 @@ class JobSetup(JobInput):
         given = self.settings
         private = [table.column(name) for name in tokenise or ()]
         by_column = table.column(given.client_column) if given.client_column else None
+        if by_column in private:
+            raise ConfigurationError(
+                "The client column cannot be tokenised: it says whose tokens a row holds."
+            )
         classifier = self._classifier(
             examples=self._examples + self._decided_examples(vault),
             journal=Journal(vault, fresh=given.fresh) if vault else None,

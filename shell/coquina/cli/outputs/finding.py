@@ -1,6 +1,6 @@
 """Finds our record of the job that wrote a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from coquina.cli.outputs.labelled_file import LabelledFile
@@ -10,8 +10,10 @@ from coquina.cli.state import State
 from coquina.errors import ConfigurationError
 from coquina.tables import Table, TableError
 
+Parts = Mapping[str | None, Output]
 
-def written_at(ledger: Ledger, path: str) -> Mapping[str | None, Output] | None:
+
+def written_at(ledger: Ledger, path: str) -> Parts | None:
     """Return our record of the latest file at this path."""
     place = full_path(path)
     return next((f for f in ledger.files() if place and next(iter(f.values())).path == place), None)
@@ -32,8 +34,8 @@ def identify(
     here = written_at(ledger, path)
     if client is None and here and not next(iter(here.values())).client_column:
         client = next(iter(here))
-    best: tuple[tuple[int, ...], LabelledFile] | None = None
-    for parts in sorted(ledger.files(), key=lambda parts: parts != here):
+    candidates = []
+    for parts in ledger.files():
         written = next(iter(parts.values()))
         is_theirs = client in parts or (client is None and written.client_column)
         if not is_theirs or (key and written.key not in (key, None)):
@@ -41,30 +43,41 @@ def identify(
         own = {name: part for name, part in parts.items() if client in (name, None)}
         if columns:
             own = {name: replace(part, text_columns=list(columns)) for name, part in own.items()}
-        try:
-            file = LabelledFile(ledger, table, own)
-        except TableError:
-            continue
-        found = file.comparison
-        if parts == here and found.of_this_run == len(file.lines) > 0:
-            return file
-        # Against another run's record, that run's other answers would look like edits.
-        fit = found.known, found.of_this_run, parts == here, -len(found.edits)
-        if found.known and (best is None or fit > best[0]):
-            best = fit, file
-    if best is None:
+        candidates.append(own)
+    if (file := best_match(ledger, table, candidates, here)) is None:
         whose = f"client {client}" if client else "a job without --client"
         raise ConfigurationError(
             f"There is no record that `coquina classify` wrote the rows of {table.name} for "
             f"{whose}. Check --client, --key, --column and COQUINA_HOME, and that the file still "
             "has its text and label columns."
         )
-    return best[1]
+    return file
 
 
-def under_key(
-    parts: Mapping[str | None, Output], key: str | None, prompts: str | None
-) -> dict[str | None, Output]:
+def best_match(
+    ledger: Ledger, table: Table, candidates: Iterable[Parts], here: Parts | None = None
+) -> LabelledFile | None:
+    """`here` is the latest writing at the file's own path, which is the likeliest."""
+    latest = here and next(iter(here.values())).at
+    best, best_fit = None, (0, 0, 0, False, 0)
+    for parts in sorted(candidates, key=lambda parts: next(iter(parts.values())).at != latest):
+        try:
+            file = LabelledFile(ledger, table, parts)
+        except TableError:
+            continue
+        found, is_here = file.comparison, file.written.at == latest
+        if is_here and found.of_this_run == len(file.lines) > 0:
+            return file
+        # An output that was labelled again also fits its first job, whose columns have no
+        # prefix. Against another run's record, that run's other answers would look like edits.
+        depth = len(file.written.results["label"])
+        fit = found.known, depth, found.of_this_run, is_here, -len(found.edits)
+        if found.known and fit > best_fit:
+            best, best_fit = file, fit
+    return best
+
+
+def under_key(parts: Parts, key: str | None, prompts: str | None) -> dict[str | None, Output]:
     """Give the parts their key, and any labels that its prompt has gained since the job."""
     if not (key := key or next(iter(parts.values())).key):
         if prompts:

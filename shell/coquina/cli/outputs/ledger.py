@@ -51,6 +51,13 @@ class Marks:
     def add(self, digest: bytes, mark: Mark) -> None:
         self.packed += _ROW.pack(digest, self.kinds.setdefault(mark, len(self.kinds)))
 
+    def to_json(self) -> dict[str, object]:
+        return {
+            "kinds": list(self.kinds),
+            "former": sorted((digest.hex(), sorted(own)) for digest, own in self.former.items()),
+            "packed": b64encode(self.packed).decode(),
+        }
+
     def by_digest(self) -> dict[bytes, dict[Mark, int]]:
         """Count the rows of each text by their marks."""
         kinds, found = list(self.kinds), dict[bytes, dict[Mark, int]]()
@@ -116,14 +123,14 @@ class Ledger:
         Unless the marks are the whole truth about the file, it will not pass for untouched.
         """
         place, stamp, now = full_path(path), stamp_of(path) if is_whole else [], time.time()
+        stored = [marks.to_json() for _, marks in parts]
+        # One id for all the parts. With its own, a client whose rows had not changed would be
+        # taken out of the earlier writing, which copies of the file are still compared with.
+        each = [ascii([o.client, o.task, rows]) for (o, _), rows in zip(parts, stored, strict=True)]
+        content = blake2b(ascii([place, sorted(each)]).encode()).digest()
         saved = []
-        for output, marks in parts:
-            kinds = list(marks.kinds)
-            former = sorted((digest.hex(), sorted(own)) for digest, own in marks.former.items())
-            described = ascii([place, output.task, kinds, former]).encode()
-            content = blake2b(described + marks.packed).digest()
+        for (output, _), rows in zip(parts, stored, strict=True):
             output = replace(output, path=place, stamp=stamp, at=now, id=content.hex())
-            rows = {"kinds": kinds, "former": former, "packed": b64encode(marks.packed).decode()}
             self._rows.put([Record(content, rows)], client=output.client)
             self._outputs.put([Record(content, asdict(output))], client=output.client)
             saved.append(output)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from more_itertools import map_reduce
 
-from coquina.cli.outputs.deciding import Decided, decisions_on, revealed, save
+from coquina.cli.outputs.deciding import decisions_on
 from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import row_digest
 from coquina.cli.review.items import Item, Labels
@@ -16,7 +16,7 @@ _MOST_ROWS_INDEXED = 10
 
 class SavedDecisions:
     def __init__(self, vault: Vault, file: LabelledFile) -> None:
-        self._vault, self._file, self._parts = vault, file, file.parts
+        self._file, self._parts = file, file.parts
         self._decisions = {name: decisions_on(vault, part) for name, part in file.parts.items()}
 
     def fits(self, item: Item, labels: Labels) -> bool:
@@ -41,9 +41,8 @@ class SavedDecisions:
             decisions.withdraw([text])
         else:
             rows = map(self._file.table.row, item.numbers[:_MOST_ROWS_INDEXED])
-            decided = Decided(text, labels, list(map(self._file.others_in, rows)))
-            save(self._vault, self._parts[item.client], [decided])
+            decisions.record([(text, labels)], about=[list(map(self._file.others_in, rows))])
         return earlier.labels if earlier else None
 
     def _real_texts(self, items: Sequence[Item]) -> list[str]:
-        return revealed(self._vault, self._parts[items[0].client], [item.text for item in items])
+        return self._decisions[items[0].client].revealed([item.text for item in items])
