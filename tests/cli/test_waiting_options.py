@@ -1,6 +1,7 @@
 import asyncio
 import os
 import subprocess
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,3 +55,45 @@ def test_mistaking_a_team_for_an_agent_is_explained():
     assert "is a team" in coquina("chat", "team", input="").stderr
     coquina("classify", *JOB)
     assert "Only a team's runs are kept" in coquina("status", "0123").stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
+def test_the_same_command_waits_its_turn_and_pays_for_nothing(provider):
+    asked, may_answer = threading.Event(), threading.Event()
+
+    async def hold_the_first(_):
+        if not asked.is_set():
+            asked.set()
+            await asyncio.to_thread(may_answer.wait, 120)
+
+    provider.intercept = hold_the_first
+    with subprocess.Popen(command("classify", *JOB)) as first:
+        asked.wait(120)
+        with subprocess.Popen(command("classify", *JOB), stderr=subprocess.PIPE) as second:
+            has_waited = any(b"Waiting for another" in line for line in second.stderr)
+            may_answer.set()
+            second.stderr.read()
+    assert (has_waited, first.returncode, second.returncode) == (True, 0, 0)
+    assert len(provider.calls) == 1
+
+
+def test_a_reply_that_is_cut_off_names_a_flag_that_helps(provider):
+    provider.intercept = lambda call: (
+        None if "4321" in str(call.body) else completion("{", "length")
+    )
+    assert "--max-output-tokens" in coquina("classify", *JOB).stderr
+    assert coquina("classify", *JOB, "--max-output-tokens", "4321").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "call", [("classify", *JOB, "--instructions", "x"), ("run", "writer", "x")]
+)
+def test_a_missing_model_names_the_flag(call):
+    refused = coquina(*call, env={"COQUINA_MODEL": ""})
+    assert (refused.returncode, "Tried --model" in refused.stderr) == (2, True)
+
+
+def test_a_misspelt_key_is_announced_for_mixed_clients():
+    Path("in.csv").write_text("client,text\nacme,billing one\nglobex,billing two")
+    ran = coquina("classify", *JOB, "--client-column", "client", "--key", "typo")
+    assert "none is stored for typo, so the fallback is used for 2 clients" in ran.stderr

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +9,6 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from coquina.cli.job_settings import JobSettings
-from coquina.cli.outputs.ledger import full_path
 from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
 from coquina.models.specs import AnyModel
@@ -28,13 +25,11 @@ class Batches:
     The job lasts until its output is written, so its start and its spending outlive a command.
     """
 
-    def __init__(self, vault: Vault, settings: JobSettings, *, wait: bool) -> None:
+    def __init__(self, vault: Vault, job: bytes, *, wait: bool, fresh: bool) -> None:
         from coquina.models.batch_api.records import RETENTION
 
-        self._vault, self._wait, self._fresh = vault, wait, settings.fresh
+        self._vault, self._key, self._wait, self._fresh = vault, job, wait, fresh
         self._models: list[BatchApiModel] = []
-        task = settings.client, settings.key, settings.labels, settings.fresh
-        self._key = json.dumps([full_path(settings.source), *task]).encode()
         self._jobs = vault.store("batch jobs")
         (saved,) = self._jobs.get([self._key], client=None, max_age=RETENTION)
         self._began: float = saved["began"] if saved else time.time()

@@ -1,23 +1,25 @@
 """`coquina classify`: a table in, the same table with labels out."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from coquina.batch.journal import basis_digest
 from coquina.cli import options
 from coquina.cli.batch_api import Batches
 from coquina.cli.dry_run import show_requests
 from coquina.cli.job_settings import JobSettings, with_job_settings
 from coquina.cli.job_setup import JobSetup
 from coquina.cli.outputs.guard import refuse_inputs
-from coquina.cli.outputs.ledger import Ledger
+from coquina.cli.outputs.ledger import Ledger, full_path
 from coquina.cli.outputs.writing import write_labelled
 from coquina.cli.row_cells import choose_columns
 from coquina.cli.spending import cost_in_words
 from coquina.cli.summary import Summary, show_cascade
 from coquina.cli.terminal import say
+from coquina.cli.turns import turn_at
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.tables import default_output
@@ -47,18 +49,23 @@ def classify(
     setup = JobSetup(settings)
     output = output or default_output(settings.source)
     refuse_inputs(output, settings.labels, settings.examples)
-    with setup.read() as table:
+    with setup.read() as table, ExitStack() as stack:
         columns = choose_columns(table, settings.column or ())
         vault = setup.state.vault() if batch_api else setup.vault()
-        meter = Meter(vault)
-        batches = Batches(vault, settings, wait=wait) if vault and batch_api else None
+        meter, name, batches = Meter(vault), _job_name(settings), None
+        if not settings.dry_run:
+            stack.enter_context(turn_at(name, setup.state.folder))
+        if vault and batch_api:
+            batches = Batches(vault, name, wait=wait, fresh=settings.fresh)
         job = setup.job(table, columns, vault, meter, tokenise=tokenise, batches=batches)
         if settings.dry_run or vault is None:
             show_requests(job, setup.budget)
             return
+        if batches:
+            stack.enter_context(batches.resumed(setup.budget))
         summary = Summary(job)
         try:
-            with meter, batches.resumed(setup.budget) if batches else nullcontext():
+            with meter:
                 write_labelled(job, output, Ledger(vault), summary.add, batches)
         except KeyboardInterrupt:
             say("Interrupted. The answers so far are in the journal: run it again to go on.")
@@ -70,3 +77,9 @@ def classify(
         say(f"Wrote {output}")
     if summary.statuses["failed"]:
         raise typer.Exit(1)
+
+
+def _job_name(given: JobSettings) -> bytes:
+    """The same for a command that is run again, even with another output or budget."""
+    task = given.client, given.key, given.labels, given.model, given.fresh
+    return basis_digest([full_path(given.source), *task])

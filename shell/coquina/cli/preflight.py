@@ -7,7 +7,7 @@ from coquina.batch.classifier import Classifier
 from coquina.cli.labelling import Labelling
 from coquina.cli.limits import set_limits
 from coquina.cli.prompt_stores import Pinned
-from coquina.cli.terminal import say
+from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
 from coquina.credentials import members_of
 from coquina.errors import ConfigurationError
@@ -32,12 +32,15 @@ def preflight(
     lines: dict[str, None] = {}
     clients, classifier = job.clients(), job.classifier
     models: list[Model] = []
+    unprompted = []
     for client in clients:
         # Asked outside the `try`, since a refused token is an error for the whole job.
         with suppress(PromptsUnavailable):
             prompt = store.get(classifier.key, client=client) if store else None
             if store and len(clients) == 1:
                 lines[_prompt_line(classifier, prompt)] = None
+            elif store and prompt is None:
+                unprompted.append(client)
         try:
             with suppress(PromptsUnavailable):
                 model = classifier.model_for(client)
@@ -57,6 +60,10 @@ def preflight(
     for each in models if budget else ():
         Budget.check(each)
     served = [client for client in clients if client and client not in job.refused]
+    if count := len(set(unprompted) & set(served)):
+        whom = counted(count, "client")
+        line = f"Prompt: none is stored for {classifier.key}, so the fallback is used for {whom}."
+        lines[line] = None
     for client in list(job.refused)[:_MOST_NAMED]:
         from coquina_prompts.agent_file import suggestion
 

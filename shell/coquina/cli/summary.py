@@ -14,6 +14,12 @@ from coquina.errors import FailureKind
 from coquina.outcome import Outcome
 
 _MOST_REASONS = _WEAKEST_LABELS = 5
+_ADVICE = {
+    FailureKind.BUDGET: (
+        "Run it again to go on, with --budget counted afresh. Answered rows are free."
+    ),
+    FailureKind.TRUNCATED: "For the replies that were cut off, raise --max-output-tokens.",
+}
 
 
 class Summary:
@@ -26,7 +32,7 @@ class Summary:
         self._cells: Counter[tuple[str, str]] = Counter()
         self._reasons: Counter[str] = Counter()
         self._from_journal = self._from_people = 0
-        self._is_over_budget = False
+        self._kinds: set[FailureKind] = set()
         self._started = monotonic()
 
     def add(self, outcome: Outcome[Any], client: str | None) -> None:
@@ -40,7 +46,7 @@ class Summary:
         if outcome.ok and outcome.model in self._fallbacks.get(client, ()):
             self._stood_in[outcome.model] += 1
         if status == "failed" and outcome.failure:
-            self._is_over_budget |= outcome.failure.kind is FailureKind.BUDGET
+            self._kinds.add(outcome.failure.kind)
             self._reasons[str(outcome.failure)] += 1
 
     def show(self, meter: Meter) -> None:
@@ -60,8 +66,9 @@ class Summary:
             say(f"{counted(self._from_people, 'label')} came from people's decisions.")
         cost, seconds = cost_in_words(meter.charges), monotonic() - self._started
         say(f"Tokens: {tokens}. Cost: {cost}. Time: {seconds:.1f} s.")
-        if self._is_over_budget:
-            say("Run it again to go on, with --budget counted afresh. Answered rows are free.")
+        for kind, advice in _ADVICE.items():
+            if kind in self._kinds:
+                say(advice)
 
     def _show_labels(self) -> None:
         totals: Counter[str] = Counter()

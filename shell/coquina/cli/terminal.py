@@ -58,7 +58,8 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def complain(message: str) -> None:
-    say(f"Error: {message}")
+    # The library words this for a caller in Python.
+    say(f"Error: {message.replace('the `model` argument', '--model')}")
 
 
 def counted(count: int, noun: str) -> str:
