@@ -58,8 +58,7 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def complain(message: str) -> None:
-    # The library words this for a caller in Python.
-    say(f"Error: {message.replace('the `model` argument', '--model')}")
+    say(f"Error: {message}")
 
 
 def counted(count: int, noun: str) -> str:

@@ -213,7 +213,7 @@ class Shell(ABC, Generic[Item, Result]):
 
     def _no_model_message(self) -> str:
         return (
-            f"No model is set for {type(self).__name__}. Tried the `model` argument, the prompt, "
+            f"No model is set for {type(self).__name__}. Tried `model` (--model), the prompt, "
             f"COQUINA_MODEL and OPENAI_MODEL. Name one: {CHOICES}."
         )
 
