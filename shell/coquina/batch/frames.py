@@ -1,23 +1,36 @@
 """A data frame's rows as items, and outcomes as its new columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from coquina.batch.result_columns import RESULT_COLUMNS, result_values
+from coquina.errors import Failure, FailureKind
 from coquina.outcome import Outcome
 from coquina.tables import TableError
 from coquina.tables.frames import Frame
 
+_NO_TEXT = Failure(FailureKind.EMPTY_INPUT, "The row has no text.")
+
 
 def frame_items(frame: Frame, column: str | Sequence[str] | None, item_type: Any) -> list[Any]:
-    if column is not None or item_type in (None, str):
-        names = column if isinstance(column, list | tuple) else [] if column is None else [column]
-        return frame.texts(names)
+    if column is not None:
+        # A column's name may be a number or a tuple.
+        is_one = isinstance(column, str) or not isinstance(column, Iterable)
+        return frame.texts([column] if is_one or str(column) in frame.header else list(column))
+    if item_type in (None, str):
+        return frame.texts([])
     from pydantic import TypeAdapter, ValidationError
 
+    fields = getattr(item_type, "model_fields", {})
+    defaulted = {field.alias or name for name, field in fields.items() if not field.is_required()}
+    records = [
+        {name: cell for name, cell in record.items() if cell is not None or name not in defaulted}
+        for record in frame.records()
+    ]
     try:
         rows: Any = list.__class_getitem__(item_type)
-        items: list[Any] = TypeAdapter(rows).validate_python(frame.records())
+        items: list[Any] = TypeAdapter(rows).validate_python(records)
         return items
     except ValidationError as invalid:
         problem = invalid.errors()[0]
@@ -30,7 +43,11 @@ def frame_items(frame: Frame, column: str | Sequence[str] | None, item_type: Any
 def with_results(frame: Frame, outcomes: list[Outcome[Any]], value_column: str) -> Any:
     from pydantic_core import to_jsonable_python
 
-    rows = [result_values(outcome) for outcome in outcomes]
+    # What a model makes of a missing cell is no answer.
+    rows = [
+        result_values(replace(one, failure=_NO_TEXT, needs_review=True) if one.item == "" else one)
+        for one in outcomes
+    ]
     names = (value_column, *RESULT_COLUMNS[1:])
     columns = {name: [row[index] for row in rows] for index, name in enumerate(names)}
     columns[value_column] = to_jsonable_python(columns[value_column])

@@ -12,6 +12,7 @@ from coquina.tables.records import MAX_ROW_CHARACTERS
 
 # NaN and Infinity are not JSON, but Python writes them, and what came in goes out.
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|NaN|-?Infinity")
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -64,7 +65,9 @@ def _text_of(value: object) -> str:
         case date() | time():
             return value.isoformat()
         case bytes():
-            return base64.b64encode(value).decode()
+            # Some exports store text as bytes. As base64, it would pass masking unread.
+            text = value.decode(errors="replace")
+            return base64.b64encode(value).decode() if _NOT_TEXT.search(text) else text
         case dict():
             pairs = (f"{_quoted(key)}: {as_json(cell_of(item))}" for key, item in value.items())
             return "{" + ", ".join(pairs) + "}"

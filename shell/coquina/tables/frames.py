@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from coquina.tables.cells import cell_of
 from coquina.tables.columns import added_names, list_columns, matching_columns, text_candidates
 from coquina.tables.errors import TableError
 
 _PROFILED_ROWS = 500
+# Stated, so that a job with no rows or no confidences gives the same types as any other.
+_TYPES = {"confidence": float} | dict.fromkeys(("status", "source", "prompt_version", "note"), str)
 
 
 class Frame:
@@ -24,9 +27,11 @@ class Frame:
             return [None if isinstance(v, float) and v != v else v for v in values]
         series = self._frame.iloc[:limit, index]
         pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
-        return [None if is_missing else value for value, is_missing in pairs]
+        return [None if is_missing else _without_numpy(value) for value, is_missing in pairs]
 
     def records(self) -> list[dict[str, Any]]:
+        if len(set(self.header)) < len(self.header):
+            raise TableError("The frame has two columns of one name. Rename or drop one.")
         columns = [self.cells(index) for index in range(len(self.header))]
         return [dict(zip(self.header, row, strict=True)) for row in zip(*columns, strict=True)]
 
@@ -54,11 +59,22 @@ class Frame:
 
     def extended(self, columns: Mapping[str, list[Any]]) -> Any:
         """Return a copy with these columns added, renamed where the frame has the name."""
-        added = dict(zip(added_names(self.header, list(columns)), columns.values(), strict=True))
-        if not self._is_polars:
-            return self._frame.assign(**added)
-        series = type(self._frame.to_series(0))
-        return self._frame.with_columns([series(name, cells) for name, cells in added.items()])
+        if self._is_polars:
+            series = type(self._frame.to_series(0))
+            names = added_names(self.header, list(columns))
+            # Not strict, or an answer of 2.5 after one of 2 would raise, with the job paid for.
+            return self._frame.with_columns(
+                series(name, cells, _TYPES.get(ours), strict=False)
+                for name, (ours, cells) in zip(names, columns.items(), strict=True)
+            )
+        frame, series = self._frame.copy(), type(self._frame.iloc[:, 0])
+        taken = [*frame.columns.get_level_values(0), *frame.index.names]
+        names = added_names(list(map(str, taken)), list(columns))
+        lower_levels = [""] * (frame.columns.nlevels - 1)
+        for name, (ours, cells) in zip(names, columns.items(), strict=True):
+            key = (name, *lower_levels) if lower_levels else name
+            frame[key] = series(cells, dtype=_TYPES.get(ours) or _pandas_type(cells)).array
+        return frame
 
 
 def joined_text(cells: Sequence[str]) -> str:
@@ -67,4 +83,16 @@ def joined_text(cells: Sequence[str]) -> str:
 
 
 def _text(cell: object) -> str:
-    return "" if cell is None else str(cell)
+    """Spell a cell as a file's would be. Python's own escapes would hide names from masking."""
+    # One gap makes floats of a column of phone numbers.
+    return str(cell_of(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
+
+
+def _without_numpy(value: Any) -> Any:
+    """pandas holds a list from Parquet as an array."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _pandas_type(cells: list[Any]) -> str | None:
+    """Beside a failed row, pandas would round whole numbers to floats."""
+    return "Int64" if set(map(type, cells)) == {int, type(None)} else None
