@@ -1,5 +1,6 @@
 """Finding the header among a table's first rows, whatever format they came from."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ SAMPLE_ROWS = 200
 _SEARCHED_ROWS = 30
 _MOST_FULL_WIDTH_DETAILS = 8
 _LONGEST_NAME = 1000
+_DIGITS = re.compile(r"\d+")
 _CUSTOMARY_NAMES = TEXT_NAMES | {"id", "ticketid", "label", "category", "date", "created", "status"}
 
 
@@ -51,8 +53,8 @@ def no_header(name: str) -> TableError:
 class _Top:
     """The first rows of a table.
 
-    The header is one of the `leading` rows, which end with the first full one, or else the row
-    `after_gap`. Anything further down is data, even if one of its cells says "message".
+    The header is one of the `leading` rows, which end with the first full one at the latest, or
+    else the row `after_gap`. Anything further down is data, even if a cell says "message".
     """
 
     def __init__(self, rows: Sequence[Sequence[str]]) -> None:
@@ -63,7 +65,8 @@ class _Top:
         self.width = max(widths, key=lambda width: (widths[width], width))
 
         first_full = next((index for index in self.used if self._is_full(index)), self.used[0])
-        self.leading = [index for index in self.used if index <= first_full]
+        self._until_full = [index for index in self.used if index <= first_full]
+        self.leading = self._until_full[: self._end_of_names(self._until_full)]
         below = [index for index in self.used if index > first_full][:_MOST_FULL_WIDTH_DETAILS]
         # Export details can be as wide as a narrow table. Then only a gap tells them apart.
         self.after_gap = [index for index in below if not self.filled[index - 1]][:1]
@@ -76,6 +79,8 @@ class _Top:
     def by_expected_names(self, wanted: Collection[str]) -> int | None:
         places = self.used if self.width == 1 else self.leading + self.after_gap
         matches = [index for index in places if self.count(index, wanted)]
+        # Naming a column is the way out when a header was taken for data.
+        matches = matches or [index for index in self._until_full if self.count(index, wanted)]
         return max(matches, key=lambda i: (self.count(i, wanted), self._weight(i)), default=None)
 
     def by_evidence(self) -> int | None:
@@ -102,6 +107,34 @@ class _Top:
             ):
                 return index
         return last
+
+    def _end_of_names(self, indexes: Sequence[int]) -> int | None:
+        """Where a header that leaves a column unnamed gives way to data, which is fuller."""
+        for place, index in enumerate(indexes[:-1], 1):
+            below = range(index + 1, indexes[-1] + 1)
+            if self._may_name_columns(index) and all(map(self._is_like_data, below)):
+                return place
+        return None
+
+    def _may_name_columns(self, index: int) -> bool:
+        row, cells = self.rows[index], self.filled[index]
+        if _is_caption(cells) or any(map(is_value, cells)):
+            return False
+        # pandas leaves the columns of an index unnamed, however many they are.
+        return 2 * len(cells) > self.width or (
+            len(row) == self.width and bool(row[-1]) and not row[0]
+        )
+
+    def _is_like_data(self, index: int) -> bool:
+        """Whether a row has a value, a statement, or a cell that recurs below, digits apart."""
+        row = self.rows[index]
+        return any(is_value(cell) or is_sentence(cell) for cell in row) or any(
+            _DIGITS.sub("0", cell) == _DIGITS.sub("0", again)
+            for below in self.rows[index + 1 :]
+            if below != row
+            for cell, again in zip(row, below, strict=False)
+            if cell.strip()
+        )
 
     def _weight(self, index: int) -> tuple[int, bool]:
         return self.count(index, _CUSTOMARY_NAMES), len(self.filled[index]) == self.width

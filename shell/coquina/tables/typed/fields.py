@@ -15,6 +15,7 @@ import pydantic
 from pydantic import AliasChoices, AliasPath, BaseModel, TypeAdapter
 from pydantic_core import from_json
 
+from coquina.tables.cells import TypedCell
 from coquina.tables.typed.conventions import DATE_ORDER, DECIMAL_MARK
 from coquina.tables.typed.dates import read_datetime, read_time
 from coquina.tables.typed.numbers import as_integer, read_number
@@ -82,22 +83,23 @@ class Field:
             return NoValue.BLANK
         if text.replace(".", "") in OPEN_ENDED and (self.convention or text == "n/a"):
             return NoValue.OPEN_ENDED
-        return self._convert(trimmed, text)
+        # A number that was stored as one is spelt with a point, whatever its column's text has.
+        return self._convert(trimmed, text, self.way and not isinstance(cell, TypedCell))
 
-    def _convert(self, cell: str, text: str) -> object:
+    def _convert(self, cell: str, text: str, way: bool) -> object:
         match self._kind:
             case "datetime":
-                return read_datetime(text, self.way)
+                return read_datetime(text, way)
             case "date":
-                return read_datetime(text, self.way).date()
+                return read_datetime(text, way).date()
             case "time":
                 return read_time(text)
             case "decimal":
-                return read_number(text, self.way)
+                return read_number(text, way)
             case "float":
-                return float(read_number(text, self.way))
+                return float(read_number(text, way))
             case "integer":
-                return as_integer(read_number(text, self.way))
+                return as_integer(read_number(text, way))
             case "boolean" if text in BOOLEANS:
                 return BOOLEANS[text]
             case "boolean" | "choice":

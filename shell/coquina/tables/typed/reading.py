@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from coquina.tables.cells import TypedCell
 from coquina.tables.columns import list_columns
 from coquina.tables.header import is_blank
 from coquina.tables.reading import read_table
@@ -100,7 +101,8 @@ class Records(Generic[ModelT]):
         for row, cells in enumerate(self._table.rows() if undecided else (), 1):
             if is_blank(cells[self._width :]):
                 for field, evidence in undecided.items():
-                    evidence.add(comparable(cells[self._indexes[field]].strip()), row)
+                    if not isinstance(cell := cells[self._indexes[field]], TypedCell):
+                        evidence.add(comparable(cell.strip()), row)
         for field, evidence in undecided.items():
             column = list_columns(self.header, [self._indexes[field]])
             field.way = evidence.decide(f"{self._table.name}, {column}")
