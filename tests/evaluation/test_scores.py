@@ -2,6 +2,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from coquina import Classifier
@@ -146,3 +147,9 @@ def test_the_report_escapes_labels_and_holds_no_text():
 def test_importing_loads_nothing_heavy():
     code = "import sys, coquina.batch.evaluation; print({'numpy', 'sqlalchemy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_gaps_of_a_nullable_pandas_column_are_skipped():
+    frame = pd.DataFrame([*PAIRS, (None, "billing"), ("other matters", None)], dtype="string")
+    result = scored(first_word, zip(frame[0], frame[1], strict=True))
+    assert (result.accuracy, result.skipped) == (0.8, 2)

@@ -157,3 +157,14 @@ def test_classify_pays_for_a_page_once(service, page):
     assert (first.returncode, first.stdout) == (0, second.stdout)
     assert coquina(*arguments, "--dry-run").returncode == 2
     assert len(service.uploads) == 1
+
+
+def test_eval_keeps_the_doubt_on_its_row_when_another_is_skipped(service, page, provider):
+    cells = service.result["analyzeResult"]["tables"][0]["cells"]
+    for cell, label in zip(cells[::3], ["label", "", "other", "other", "billing"], strict=True):
+        cell["content"] = label
+    env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:sim"}
+    options = ("--labels", "billing,technical,other", "--ocr", "azure", "-o", "-")
+    ran = coquina("eval", page, "--label-column", "label", *options, env=env)
+    rows = csv.DictReader(io.StringIO(ran.stdout))
+    assert [row["status"] for row in rows] == ["ok", "ok", "review"]

@@ -16,7 +16,9 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)?")
 
 
 def is_blank(value: object) -> bool:
-    return is_missing(value) or (isinstance(value, str) and not value.strip())
+    if isinstance(value, str):
+        return not value.strip()
+    return is_missing(value) or type(value).__name__ == "NAType"  # pandas.NA
 
 
 def names_in(written: Written, *, multi: bool) -> list[str]:

@@ -59,6 +59,9 @@ class KnownTable:
                 f"No row of {whole.name} has both a text and a label. Check --label-column."
             )
         self.table: Table = _Excerpt(whole, [rows[number - 1] for number in self.cells])
+        self.table.unsure_rows = {
+            place for place, number in enumerate(self.cells, 1) if number in whole.unsure_rows
+        }
         self.skipped = len(rows) - len(self.cells)
         self.settings = settings
         if not has_labels:
