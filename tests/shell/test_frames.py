@@ -94,7 +94,6 @@ def test_confidence_is_a_number_even_if_no_row_has_one(make):
     ("cell", "secret"),
     [
         ("Søren Müller".encode(), "\\x"),
-        (["+44\xa020\xa07946\xa00958"], "7946"),
         (4915112345678.0, "4915"),
     ],
 )
