@@ -34,6 +34,7 @@ class Handler(BaseHTTPRequestHandler):
             "to": (302, {"Location": rest, "Set-Cookie": "session=abcdef"}, b""),
             "loop": (302, {"Location": "/loop"}, b""),
             "page": (200, {"Content-Type": "text/html"}, b"<script>x</script><p>Hi <b>all</b></p>"),
+            "price": (200, {"Content-Type": "application/json"}, b'{"price": 1.10}'),
             "packed": (200, {"Content-Encoding": "gzip"}, gzip.compress(b" " * 500_000)),
         }.get(route, (200, {"Content-Type": "application/json"}, json.dumps(data).encode()))
         time.sleep(1 if route == "slow" else 0)
@@ -191,3 +192,7 @@ def test_a_value_that_is_restored_in_a_url_arrives_whole(site, shown):
         ("who", "dana+shop@example.com"),
         ("page", "2"),
     ]
+
+
+def test_numbers_reach_the_model_as_they_were_spelt(site):
+    assert '{"price":1.10}' in call(http([site.host]), url=f"{site.url}/price").sent

@@ -146,3 +146,11 @@ def test_a_private_result_is_masked_if_it_is_json_or_comes_later():
         return asyncio.sleep(0, {"plan": CODE})
 
     assert run(record, later)[1] == ["[ACCOUNT_1]", '{"plan":"[ACCOUNT_2]"}']
+
+
+def test_json_text_keeps_its_numbers_as_spelt_unless_they_are_private():
+    text = '{"version":1.10,"sums":[0.123456789012345678901,1E3,1e999,2.5]}'
+    assert run(lambda: text)[1] == [text]
+    private = '{"a":12.50,"card":4111111111111111.00}'
+    _, sent = run(lambda: Account("12.50"), lambda: private)
+    assert sent[1] == '{"a":"[ACCOUNT_1]","card":"[CARD_1]"}'

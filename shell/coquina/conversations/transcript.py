@@ -1,12 +1,11 @@
 """A conversation's turns: how they are stored, moved to other pseudonyms, and trimmed."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from coquina.maybe_json import json_or_none
+from coquina.loop.exact_json import json_data, masked_json
 from coquina.models import Message, ToolCall
 from coquina.usage import estimate_tokens
 from coquina_privacy import Masked, Session
@@ -45,9 +44,9 @@ def translated(turn: Turn, old: Session, new: Session) -> Turn:
     """Return a turn in another session's pseudonyms, and under its rules."""
 
     def moved(text: str) -> Masked:
-        if not isinstance(data := json_or_none(text), dict | list):
+        if (data := json_data(text)) is None:
             return new.mask(old.restore(text))
-        return Masked(json.dumps(new.mask_data(old.restore_data(data)), ensure_ascii=False))
+        return masked_json(old.restore_data(data), new)
 
     return [
         replace(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from coquina.maybe_json import json_or_none
+from coquina.loop.exact_json import is_json, json_data, masked_json
 from coquina.tools.plain_data import plain
 from coquina.tools.protocol import ToolError
 from coquina_privacy import Masked, Session
@@ -31,8 +31,7 @@ class Written:
 
     def masked(self, session: Session) -> Masked:
         if not self.is_text:
-            hidden = session.mask_data(self.content)
-            return Masked(json.dumps(hidden, ensure_ascii=False, separators=(",", ":")))
+            return masked_json(self.content, session)
         masked = session.mask(self.content)
         if len(self.content) <= MAX_RESULT_CHARACTERS + _OVERHANG:
             return masked
@@ -65,12 +64,13 @@ def written(result: object, annotation: Any, session: Session) -> Written:
         session.declare(result, annotation)
     if isinstance(result, str):
         # A text that is private as a whole would not be found once it was taken apart.
-        if (data := _as_json(result)) and not holds_marker(annotation):
+        is_divisible = len(result) <= MAX_RESULT_CHARACTERS and not holds_marker(annotation)
+        if is_divisible and (data := json_data(result)):
             return Written(data, is_text=False)
         return Written(result[: MAX_RESULT_CHARACTERS + _OVERHANG + 1], is_text=True)
     if len(text.decode()) > MAX_RESULT_CHARACTERS:
         raise ToolError(f"The result is over {MAX_RESULT_CHARACTERS:,} characters. Ask for less.")
-    return Written(json.loads(text), is_text=False)
+    return Written(result if is_json(result) else json.loads(text), is_text=False)
 
 
 def error_text(error: BaseException) -> str:
@@ -79,9 +79,3 @@ def error_text(error: BaseException) -> str:
         return kind + _SHORTENED.sub(" ", str(error))
     except Exception:
         return type(error).__name__
-
-
-def _as_json(text: str) -> object:
-    if len(text) > MAX_RESULT_CHARACTERS or not text.lstrip().startswith(("{", "[")):
-        return None
-    return json_or_none(text)

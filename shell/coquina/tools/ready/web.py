@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote_to_bytes
 
 from coquina.errors import ConfigurationError
-from coquina.maybe_json import json_or_none
+from coquina.loop.exact_json import json_data
 from coquina.tools.functions import FunctionTool
 from coquina.tools.protocol import Tool, ToolError
 from coquina.tools.ready.cutting import page_of
@@ -117,5 +117,4 @@ def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
             return BINARY
     text = hosts.scrubbed(html_text(text).strip() if "html" in kind else text)
     # Whatever it is labelled, since keys are the cues for masking.
-    data = json_or_none(text)
-    return data if isinstance(data, dict | list) else page_of(text, page)
+    return page_of(text, page) if (data := json_data(text)) is None else data
