@@ -214,3 +214,45 @@ def test_status_shows_a_decision_and_cancel_reports_as_json(server):
     assert "approve-refund: rejected" in coquina("status", run_id).stderr
     code, report = run("cancel", run_id)
     assert (code, report["status"], report["steps"][2]["note"]) == (0, "done", "Too late.")
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def test_a_clients_own_files_cannot_lead_round_a_gate(tmp_path, declare):
+    schema = "output_schema: {type: object, properties: {%s: {type: number}}}"
+    files = {"agent.yaml": schema % "amount", "clients/acme/agent.yaml": schema % "total"}
+    write(tmp_path / "desk/sales", files)
+    with pytest.raises(ConfigurationError, match="for client acme has no field amount"):
+        declare("steps: [{agent: sales, next: {to: end, when: amount < 9}}, {gate: check}]")
+    write(tmp_path / "desk/refund", {"clients/acme/team.yaml": "steps: [press, {gate: check}]"})
+    with pytest.raises(ConfigurationError, match="same for every client"):
+        declare("steps: [press]")
+
+
+def test_a_label_or_a_variable_may_be_one_clients_alone(tmp_path, declare):
+    own = {
+        "sort/agent.yaml": "labels: [low, high]",
+        "sort/clients/acme/agent.yaml": "labels: [low, vip]",
+        "press/clients/acme/system-prompt.md": "Be {{tone}}.",
+    }
+    write(tmp_path / "desk", own)
+    text = "steps: [{agent: sort, next: {to: end, when: output == %s}}, press]"
+    declare(text % "vip")
+    with pytest.raises(ConfigurationError, match="never 'vipp'"):
+        declare(text % "vipp")
+    team = declare("steps: [{gate: check}, press]")
+    assert team.run_sync("x", client="globex").status == "waiting"
+    with pytest.raises(ConfigurationError, match="tone"):
+        team.run_sync("x", client="Acme")
+
+
+def test_a_run_that_is_out_of_rounds_is_not_told_to_resume(server, tmp_path):
+    in_order(server, Turn("Draft."), Turn("No."))
+    team = "pattern: goal\nsteps: [a, a]\nmax_rounds: 1"
+    write(tmp_path, {"a/system-prompt.md": "Write.", "goal/team.yaml": team})
+    ran = coquina("run", tmp_path / "goal", "x")
+    assert (ran.returncode, "step_limit" in ran.stderr, "resume" in ran.stderr) == (1, True, False)

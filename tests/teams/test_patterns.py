@@ -2,6 +2,7 @@ import asyncio
 import pickle
 import sys
 from dataclasses import replace
+from decimal import Decimal
 from typing import Annotated
 
 import numpy
@@ -49,7 +50,7 @@ def test_a_sequence_shares_one_set_of_pseudonyms_and_reports_each_step():
     assert outcome.usage == sum(step.usage for step in outcome.steps)
     assert pickle.loads(pickle.dumps(outcome)) == outcome
     with pytest.raises(ConfigurationError, match="tone"):
-        Sequential(Step(last, input="{{tone}}")).run_sync("Hello")
+        Sequential(Step(first, input="{{tone}}")).run_sync("Hello")
 
 
 def test_each_agents_own_rules_and_private_fields_hold_in_later_steps():
@@ -174,7 +175,7 @@ def test_retries_timeouts_and_the_breaker():
 
     assert Sequential(slow, step_timeout=0.02).run_sync("x").step("slow").failure.kind == "timeout"
     late = Sequential(agent("a"), slow).run_sync("x", timeout=0.2)
-    assert (late.status, path(late)) == ("timed_out", ["a"])
+    assert (late.status, path(late)) == ("timed_out", ["a", "slow"])
 
     broken = agent("a", DOWN)
     team = Sequential(broken, breaker=2, concurrency=1)
@@ -352,7 +353,8 @@ def test_a_private_value_stays_hidden_in_the_lessons_of_later_tasks():
     assert worker.asked()[-1].startswith("The east wing.")
 
 
-def test_a_step_that_times_out_reports_its_tokens_and_the_tools_that_ran():
+@pytest.mark.parametrize("limit", ["step_timeout", "timeout"])
+def test_a_step_that_times_out_reports_its_tokens_and_the_tools_that_ran(limit):
     async def slow() -> None:
         await asyncio.sleep(60)
 
@@ -360,7 +362,7 @@ def test_a_step_that_times_out_reports_its_tokens_and_the_tools_that_ran():
         return "paid"
 
     reply = replace(calling(("refund", {}), ("slow", {})), usage=Usage(100, 10))
-    outcome = Sequential(agent("a", reply, tools=[refund, slow]), step_timeout=1).run_sync("x")
+    outcome = Sequential(agent("a", reply, tools=[refund, slow]), **{limit: 1}).run_sync("x")
     assert (outcome.failure.kind, outcome.usage) == ("timeout", Usage(100, 10))
     assert [call.result for call in outcome.tool_calls] == ["paid"]
 
@@ -398,3 +400,63 @@ def test_an_agent_tools_doubt_reaches_its_caller():
     assert (outcome.value, outcome.needs_review) == ("Yes.", True)
     assert outcome.review_reason.startswith("ask: ")
     assert outcome.review_reason.endswith("It is a guess.")
+
+
+def test_a_step_that_times_out_reports_what_a_team_among_its_tools_had_spent():
+    async def slow(text):
+        await asyncio.sleep(60)
+
+    helpers = agent_tool(Sequential(agent("b"), slow), name="ask")
+    boss = agent("a", calling(("ask", {"request": "x"})), tools=[helpers])
+    outcome = Sequential(boss, step_timeout=1).run_sync("x", meter=(meter := Meter()))
+    assert outcome.usage == meter.usage != Usage()
+
+
+def test_a_long_lesson_is_never_cut_through_a_private_value():
+    class Task(BaseModel):
+        project: Annotated[str, Private("ACCOUNT")]
+
+    answers = iter(["Old. " * 300, "word " * 199 + "blue table" + " word" * 99, True])
+    goal = Goal(worker := agent("w", "Draft."), lambda attempt: next(answers), max_lessons=2)
+    assert goal.run_sync(Task(project="blue table"))
+    assert "blue" not in str(worker.asked())
+    assert "Old." not in worker.asked()[-1]
+
+
+def test_a_checking_function_may_return_an_agents_outcome():
+    def checked_by(reply):
+        return Goal(agent("w"), lambda attempt: agent("c", reply).run_sync(attempt)).run_sync("x")
+
+    assert checked_by("ACCEPTED").value == "w(x)"
+    assert checked_by(DOWN).failure.kind == "refused"
+
+
+@pytest.mark.parametrize(
+    ("output", "when"),
+    [
+        ({"country": None}, "country not in [US, CA]"),
+        ({"country": None}, "country in [null, US]"),
+        ({"amount": Decimal("19.99")}, "amount <= 19.99"),
+        ({"amount": Decimal("19.99")}, "amount in [5, 19.99]"),
+    ],
+)
+def test_a_condition_holds_for_a_null_or_a_decimal(output, when):
+    team = Team(Step(lambda _: output, name="a", next=Edge("check", when)), Gate("check"))
+    assert team.run_sync("x").status == "waiting"
+
+
+def test_an_agent_is_not_asked_about_nothing():
+    outcome = Sequential(Step(asked := agent("a"), input="{{input.body}}")).run_sync("x")
+    assert (outcome.failure.kind, asked.requests) == ("empty_input", [])
+
+
+def test_a_step_gives_variables_to_its_team():
+    inner = Sequential(Step(agent("a"), input="{{tone}}"))
+    assert Sequential(Step(inner, variables={"tone": "kind"})).run_sync("x").value == "a(kind)"
+
+
+def test_a_variable_that_a_later_prompt_lacks_is_found_before_any_step():
+    team = Sequential(first := agent("a"), agent("b", fallback_prompt="Be {{tone}}."))
+    with pytest.raises(ConfigurationError, match="tone"):
+        team.run_sync("x")
+    assert not first.requests

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from coquina import ConfigurationError
+from coquina.batch.journal import Journal
 from coquina.teams import Gate, Parallel, Runs, Sequential, Step
 from coquina.testing import calling
 from coquina.tools import tool
@@ -159,3 +160,87 @@ def test_a_run_is_unreadable_on_disk_and_forget_reaches_it(tmp_path, value):
     assert vault.forget([value])["runs"] == 1
     with pytest.raises(ConfigurationError, match="erased"):
         team.decide_sync(run_id, True)
+
+
+def test_a_run_may_turn_its_teams_gates_back_on():
+    team = Sequential(Gate("check"), agent("a"), pass_gates=True)
+    assert team.decide_sync(team.run_sync("x", pass_gates=False).run_id, True).value == "a(x)"
+
+
+@pytest.mark.parametrize("wrap", [lambda work: work, Sequential])
+def test_a_rejected_draft_does_not_come_back_from_the_journal(vault, wrap):
+    writer = wrap(agent("w", "First.", "Second.", journal=Journal(vault)))
+    team = Sequential(
+        Step(writer, name="w", input="{{input}}", max_visits=2), Gate("g", reject="w")
+    )
+    assert team.decide_sync(team.run_sync("x").run_id, False).pending == "Second."
+
+
+def test_a_step_that_was_cut_short_is_resumed_and_never_skipped(vault):
+    cut = asyncio.Event()
+
+    async def slow(text):
+        if not cut.is_set():
+            try:
+                await asyncio.sleep(60)
+            finally:
+                cut.set()
+        return "slow"
+
+    async def later(text):
+        await cut.wait()
+        return "later"
+
+    inner = Sequential(slow, name="inner", keep_going=True, timeout=0.5)
+    team = Parallel(inner, later, runs=Runs(vault))
+    stopped = team.status(team.run_sync("x").run_id)
+    assert (stopped.status, path(stopped)) == ("timed_out", ["inner/slow", "later"])
+    assert team.resume_sync(stopped.run_id).value == {"inner": "slow", "later": "later"}
+
+
+def test_a_template_that_needs_a_new_variable_does_not_use_up_the_decision(vault):
+    def team(template):
+        return Sequential(Gate("check"), Step(agent("a"), input=template), runs=Runs(vault))
+
+    run_id = team("{{input}}").run_sync("x").run_id
+    with pytest.raises(ConfigurationError, match="language"):
+        team("{{input}} in {{language}}").decide_sync(run_id, True)
+    assert team("{{input}}!").decide_sync(run_id, True).value == "a(x!)"
+
+
+def test_a_gate_tells_of_a_step_that_was_skipped():
+    waiting = Sequential(agent("a", DOWN), Gate("check"), keep_going=True).run_sync("x")
+    assert (waiting.pending, waiting.review_reason) == ("x", "Step a: refused: No.")
+
+
+def test_a_gate_does_not_refill_a_nested_teams_time(monkeypatch):
+    now = [0]
+    monkeypatch.setattr("coquina.teams.runner.monotonic", lambda: now[0])
+
+    def long(text):
+        now[0] += 100
+        return text
+
+    async def short(text):
+        await asyncio.sleep(5)
+
+    team = Sequential(Sequential(long, Gate("check"), short, timeout=100))
+    assert team.decide_sync(team.run_sync("x").run_id, True).status == "timed_out"
+
+
+def test_a_failure_stops_the_teams_in_other_branches_until_it_is_resumed(vault):
+    failed, pay = asyncio.Event(), agent("pay")
+
+    async def first(text):
+        await failed.wait()
+        return text
+
+    def on_event(event):
+        if hasattr(event, "step"):
+            failed.set()
+
+    branch = Sequential(Sequential(first, pay), name="branch", keep_going=True)
+    team = Parallel(agent("a", DOWN, "Now."), branch, runs=Runs(vault))
+    outcome = team.run_sync("x", on_event=on_event)
+    assert (outcome.status, pay.requests) == ("failed", [])
+    assert team.resume_sync(outcome.run_id).value == {"a": "Now.", "branch": "pay(x)"}

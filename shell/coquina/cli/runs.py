@@ -21,7 +21,7 @@ from coquina.cli.spending import cost_in_words
 from coquina.cli.state import State
 from coquina.cli.terminal import agrees, complain, say, show
 from coquina.cost import Meter
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, FailureKind
 from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
 from coquina.teams.keeper import not_waiting
 from coquina.teams.results import visit_name
@@ -210,7 +210,13 @@ def _report(outcome: TeamOutcome[Any], as_json: bool) -> None:
         say(f"Run {run_id} is {outcome.status}.")
     elif not outcome:
         complain(str(outcome.failure))
-        if outcome.status != "cancelled":
+        # A resumed run has had its rounds, though its budget is new.
+        is_spent = (
+            outcome.status == "gave_up"
+            and outcome.failure
+            and outcome.failure.kind is FailureKind.STEP_LIMIT
+        )
+        if outcome.status != "cancelled" and not is_spent:
             say(f"To try again from there: coquina resume {run_id}")
         raise typer.Exit(1)
 

@@ -35,6 +35,8 @@ class RunContext:
     max_output_tokens: int | None = None
     retries: int = 0
     wants_logprobs: bool = False
+    # A team has come back for another answer, so the saved one will not do.
+    is_repeat: bool = False
     # The pseudonyms of the prompt's variables, which every item's session can restore.
     variables: Session | None = None
     # Each wraps the calls of this run, outside pacing, as a budget does.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from inspect import iscoroutinefunction
@@ -33,7 +34,7 @@ from coquina.models.specs import CHOICES, AnyModel, resolve_model, spec_from_env
 from coquina.results.choosing import choose_answer
 from coquina.results.result_type import ResultType, result_type_for
 from coquina_privacy import Masker, Session
-from coquina_prompts import Prompt, PromptSource
+from coquina_prompts import Prompt, PromptError, PromptSource, PromptsUnavailable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -163,19 +164,28 @@ class Shell(ABC, Generic[Item, Result]):
         annotation = self._annotation()
         return result_type_for(str if self._overrides_parse() else annotation)
 
-    def _foreseen_result_type(self) -> ResultType | None:
-        """The type of its answers under the shared prompt, or None if only a run can tell."""
-        if self._overrides_parse():
-            return None
+    def _foreseen_prompt(self, client: str | None) -> Prompt | None:
+        """The prompt of this client's runs, or None if only a run can tell."""
         if self._prompts is None:
-            return self._result_type(self._complete(None))
-        # Any other store may be slow or down, and a client's own file may give another type.
-        if not isinstance(self._prompts, coquina_prompts.FolderPrompts):
-            return None
-        own = (prompt for prompt in self._prompts.current(self.key) if prompt.client)
-        if any(prompt.labels or "output_schema" in prompt.settings for prompt in own):
-            return None
-        return self._result_type(self._complete(self._prompts.get(self.key)))
+            return self._fallback()
+        # Any other store may be slow or down.
+        if isinstance(self._prompts, coquina_prompts.FolderPrompts):
+            with suppress(PromptError, PromptsUnavailable):
+                return self._complete(self._prompts.get(self.key, client=client))
+        return None
+
+    def _foreseen_result_types(self) -> dict[str | None, ResultType]:
+        """The type of its answers under the shared prompt and each client's, where it is known."""
+        clients: list[str | None] = [None]
+        if self._prompts and isinstance(self._prompts, coquina_prompts.FolderPrompts):
+            with suppress(PromptError, PromptsUnavailable):
+                clients += (prompt.client for prompt in self._prompts.current(self.key))
+        types = {}
+        for client in () if self._overrides_parse() else clients:
+            if prompt := self._foreseen_prompt(client):
+                with suppress(ConfigurationError):  # It may be for some clients alone.
+                    types[client] = self._result_type(prompt)
+        return types
 
     def _instructions(self, prompt: Prompt, text: str) -> str:
         """Return the system message, given the prompt's text with its variables filled in."""
@@ -222,16 +232,21 @@ class Shell(ABC, Generic[Item, Result]):
         session: Session | None = None,
         within: tuple[Budget, ...] = (),
         /,
+        *,
+        is_repeat: bool = False,
         **options: Unpack[RunOptions],
     ) -> RunContext:
         """`session` is that of the run's only item. Without it, each item gets its own.
 
         `within` are the budgets of the larger runs that this one is part of.
         """
-        return await start(self, session, within, options)
+        context = await start(self, session, within, options)
+        return replace(context, is_repeat=True) if is_repeat else context
 
     def _remembering(self, context: RunContext, answerer: Answerer) -> Answerer:
-        return self._journal.around(context, answerer) if self._journal else answerer
+        if self._journal and not context.is_repeat:
+            return self._journal.around(context, answerer)
+        return answerer
 
     def _checked_parse(self, raw: str) -> Any:
         return _validator(self._annotation())((self.parse(raw),))[0]

@@ -9,7 +9,8 @@ from itertools import takewhile
 from typing import Any
 
 from coquina import tracing
-from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.dialogue import cancelled_work
+from coquina.errors import Failure, FailureKind
 from coquina.events import TextDelta
 from coquina.listeners import notify
 from coquina.loop.items import as_text
@@ -34,18 +35,15 @@ _DATABASE_DOWN = Failure(
 
 
 def new_run(plan: Plan, item: Any, joining: Session | None, options: Mapping[str, Any]) -> Run:
-    check_run_options({name: options.get(name) for name in ("user", "request_id")})
-    variables = options.get("variables") or {}
-    if missing := sorted(plan.variables.difference(variables)):
-        raise ConfigurationError(
-            f"{{{{{missing[0]}}}}} is neither a step nor a variable of this run."
-        )
+    check_run_options({name: options.get(name) for name in ("user", "request_id", "variables")})
+    variables, client = options.get("variables") or {}, checked_client(options.get("client"))
+    plan.check_variables(variables, client)
     session, run_id = plan.masker.session(joining=joining), os.urandom(8).hex()
     session.declare(item)
     if variables:
         session.declare(variables)
     passed = _passed(options) | {
-        "client": checked_client(options.get("client")),
+        "client": client,
         "user": options.get("user"),
         "request_id": options.get("request_id") or run_id,
     }
@@ -65,7 +63,7 @@ def kept_run(plan: Plan, data: Data, options: Mapping[str, Any]) -> Run:
         loose_ends=set(takewhile(lambda key: steps[key].failure, reversed(steps))),
         shown=unpacked(data["shown"]),
         choices=dict(data["choices"]),
-        spent_before=data["spent"],
+        spent_before=dict(data["spent"]),
     )
 
 
@@ -85,7 +83,14 @@ async def conduct(
     about = {"coquina.client": run.passed["client"], "coquina.request.id": run.passed["request_id"]}
     with tracing.operation("invoke_workflow", terms.name or "team", about) as traced:
         walking = Walk(plan, run, scope, run.item, run.variables).output(seconds)
-        outcome = await _kept(run, walking, keeper) if keeper else (await _walked(run, walking))[0]
+        try:
+            outcome = (
+                await _kept(run, walking, keeper) if keeper else (await _walked(run, walking))[0]
+            )
+        except asyncio.CancelledError:
+            done = ((step.usage, step.tool_calls) for step in run.steps.values())
+            cancelled_work.get([]).extend(done)
+            raise
         if outcome.failure and outcome.status != "waiting":
             traced.failed(outcome.failure.kind)
     if outcome.failure and terms.on_failure:
@@ -130,7 +135,8 @@ def _outcome(run: Run, value: Any, halt: Halt | None) -> TeamOutcome[Any]:
         run.item,
         halt.failure if halt else None,
         needs_review=bool(halt or doubts),
-        review_reason="" if halt else " ".join(doubts),
+        # A person at a gate must know that what they see may be doubtful.
+        review_reason="" if halt and halt.status != "waiting" else " ".join(doubts),
         request_id=run.passed["request_id"],
         run_id=run.id,
         status=halt.status if halt else "done",

@@ -11,10 +11,10 @@ from coquina.background import call_plain_or_async, run_blocking
 from coquina.batch.agent import checked_items
 from coquina.loop.items import as_text
 from coquina.loop.options import checked_number
-from coquina.loop.shortening import shortened
 from coquina.loop.spending import as_budget
+from coquina.outcome import Outcome
 from coquina.teams.graph import Graph
-from coquina.teams.members import is_agent, item_type, result_type
+from coquina.teams.members import is_agent, item_type, output_type, result_types
 from coquina.teams.patterns import agent_steps
 from coquina.teams.results import StepResult, TeamOutcome
 from coquina.teams.steps import END, Edge, State, Step
@@ -23,7 +23,7 @@ from coquina.teams.templates import field_of
 from coquina.teams.terms import TeamOptions
 from coquina_privacy import Masker, Session
 
-_LONGEST_LESSON = 1000
+_CHARACTERS_A_LESSON = 1000
 _ACCEPTED = "ACCEPTED"
 _HOW_TO_JUDGE = f"If the attempt does the task, reply {_ACCEPTED} and no more. If not, say why."
 
@@ -78,6 +78,9 @@ class Goal(Team):
     ) -> None:
         self._worker, self._checker = agent_steps([worker, checker])
         self._max_lessons = checked_number("max_lessons", max_lessons, least=1)
+        work = self._checker.work
+        texts = [result.is_text for result in result_types(work).values()]
+        self._writes_text = all(texts) if texts else output_type(work) is str
         super().__init__(*self._steps(max_rounds), output=self._answer, **options)
 
     async def run_queue(
@@ -138,11 +141,14 @@ class Goal(Team):
 
     def _lessons(self, variables: Any, steps: Iterable[StepResult]) -> list[str]:
         given = (step.output for step in steps if step.name == self._checker.name and step.ok)
-        cut = (shortened(judgement(output).lesson, _LONGEST_LESSON) for output in given)
+        new = (judgement(output).lesson for output in given)
         earlier = variables.get("lessons", ())
         earlier = [earlier] if isinstance(earlier, str) else earlier
-        lessons = dict.fromkeys(filter(None, [*earlier, *cut]))
-        return list(lessons)[-self._max_lessons :]
+        lessons = list(dict.fromkeys(filter(None, [*earlier, *new])))[-self._max_lessons :]
+        # Whole lessons go, since half of a private value would escape masking.
+        while lessons[1:] and sum(map(len, lessons)) > self._max_lessons * _CHARACTERS_A_LESSON:
+            del lessons[0]
+        return lessons
 
     def _lessons_as_text(self, state: State) -> str:
         return "\n".join(f"- {each}" for each in self._lessons(state.variables, state.history))
@@ -160,8 +166,7 @@ class Goal(Team):
 
     def _attempt(self, state: State) -> Any:
         both = {"task": state.input, "attempt": state.previous}
-        result = result_type(self._checker.work)
-        return both | {"how to reply": _HOW_TO_JUDGE} if result and result.is_text else both
+        return both | {"how to reply": _HOW_TO_JUDGE} if self._writes_text else both
 
     async def _check(self, given: dict[str, Any]) -> Any:
         function = self._checker.work
@@ -169,4 +174,5 @@ class Goal(Team):
             p for p in inspect.signature(function).parameters.values() if p.default is p.empty
         ]
         arguments = [given["task"], given["attempt"]][-max(len(needed), 1) :]
-        return judgement(await call_plain_or_async(partial(function, *arguments)))
+        said = await call_plain_or_async(partial(function, *arguments))
+        return said if isinstance(said, Outcome) else judgement(said)

@@ -10,8 +10,8 @@ from coquina.agent import Agent
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
 from coquina.loop.options import checked_number
-from coquina.teams.conditions import condition, shape_at
-from coquina.teams.members import is_agent, result_type
+from coquina.teams.conditions import condition, shapes_at
+from coquina.teams.members import is_agent, result_types
 from coquina.teams.steps import END, EarlyExit, Edge, Gate, Source, Step, named
 from coquina.teams.templates import BUILT_IN, references
 
@@ -156,7 +156,7 @@ class Graph:
                     )
                 elif isinstance(earlier, Step):
                     try:
-                        shape_at(path, result_type(earlier.work))
+                        shapes_at(path, result_types(earlier.work))
                     except ConfigurationError as error:
                         raise ConfigurationError(
                             f"Step {name} reads {first}, but {error}"
@@ -190,7 +190,7 @@ def _routes(step: Step) -> list[Route]:
         if edge.when is None
         else Route(
             edge.targets,
-            condition(edge.when, result_type(work)),
+            condition(edge.when, result_types(work)),
             _label(edge.when),
             not isinstance(edge, EarlyExit),
         )

@@ -71,6 +71,11 @@ class _Loader:
         file = self._root / name / TEAM_FILE
         with as_configuration_error():
             declared = read_declared(file, TeamFile)
+        if own := min(file.parent.glob(f"clients/*/{TEAM_FILE}"), default=None):
+            raise _Located(
+                f"{own} is not read: a team is the same for every client. Override its "
+                "agents, or give that client a team in a folder of its own."
+            )
         make, around = _PATTERNS[declared.pattern], (*around, name)
         options = declared.model_fields_set - {"pattern", "steps"}
         given = {option: getattr(declared, option) for option in options}

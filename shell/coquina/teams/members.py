@@ -6,6 +6,7 @@ from typing import Any
 from coquina.loop.items import as_text
 from coquina.loop.shell import Shell
 from coquina.results.result_type import ResultType
+from coquina_prompts.variables import variable_names
 
 
 def is_agent(work: object) -> bool:
@@ -17,8 +18,14 @@ def item_type(work: object) -> Any:
     return work._item_type() if isinstance(work, Shell) else None
 
 
-def result_type(work: object) -> ResultType | None:
-    return work._foreseen_result_type() if isinstance(work, Shell) else None
+def result_types(work: object) -> dict[str | None, ResultType]:
+    """By client, with None for all the others. It is empty if only a run can tell."""
+    return work._foreseen_result_types() if isinstance(work, Shell) else {}
+
+
+def prompt_variables(work: object, client: str | None) -> list[str]:
+    prompt = work._foreseen_prompt(client) if isinstance(work, Shell) else None
+    return variable_names(prompt.text) if prompt and "{{" in prompt.text else []
 
 
 def as_item(value: Any, work: object) -> Any:

@@ -1,7 +1,6 @@
 """Does one step's work, whether an agent or a function does it."""
 
 import asyncio
-from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
@@ -14,13 +13,15 @@ from coquina.errors import Failure, FailureKind
 from coquina.faults import is_fault
 from coquina.loop.context import masking_failure
 from coquina.outcome import Outcome, ToolUse
-from coquina.teams.members import as_item, is_agent, output_type
+from coquina.teams.members import as_item, is_agent, item_type, output_type
 from coquina.teams.plan import Plan, Scope
-from coquina.teams.results import StepResult
+from coquina.teams.results import StepResult, visit_name
 from coquina.teams.run import Run
 from coquina.teams.steps import Step
 from coquina.teams.values import as_data
 from coquina.usage import NO_USAGE, Usage
+
+CUT_SHORT = Failure(FailureKind.TIMEOUT, "It was stopped before it had finished.")
 
 
 @dataclass(slots=True, repr=False)
@@ -34,14 +35,35 @@ class Visit:
     variables: dict[str, Any]
     is_last: bool
 
+    @property
+    def key(self) -> str:
+        return f"{self.path}#{self.number}"
+
 
 async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResult:
+    """A step that is cancelled gives no result, so it records what it had done itself."""
     step, client, started = visit.step, run.passed["client"], monotonic()
     if plan.breaker and (refusal := plan.breaker.refusal(client, step.name)):
         return StepResult(visit.path, visit.number, failure=refusal)
     working = _ask(visit, plan, scope, run) if is_agent(step.work) else _call(visit)
     seconds = step.timeout or plan.terms.step_timeout
-    outcome = await (working if seconds is None else _within(seconds, working))
+    done: list[tuple[Usage, tuple[ToolUse, ...]]] = []
+    token = cancelled_work.set(done)
+    try:
+        outcome = await (working if seconds is None else asyncio.wait_for(working, seconds))
+    except (TimeoutError, asyncio.CancelledError) as error:
+        so_far: dict[str, Any] = {
+            "usage": sum((usage for usage, _ in done), NO_USAGE),
+            "tool_calls": tuple(call for _, calls in done for call in calls),
+        }
+        if isinstance(error, asyncio.CancelledError):
+            so_far |= {"failure": CUT_SHORT, "seconds": monotonic() - started}
+            run.record(visit.key, StepResult(visit.path, visit.number, **so_far))
+            raise
+        late = Failure(FailureKind.TIMEOUT, f"It took more than {seconds or 0:g} s.")
+        outcome = replace(_failed(late), **so_far)
+    finally:
+        cancelled_work.reset(token)
     failure, handoffs = outcome.failure, plan.handoffs.get(step.name)
     if not failure:
         # Once it is written into another step's text, nothing marks its private fields.
@@ -65,21 +87,6 @@ async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResul
     return result
 
 
-async def _within(seconds: float, working: Awaitable[Outcome[Any]]) -> Outcome[Any]:
-    done: list[tuple[Usage, tuple[ToolUse, ...]]] = []
-    token = cancelled_work.set(done)
-    try:
-        return await asyncio.wait_for(working, seconds)
-    except TimeoutError:
-        return replace(
-            _failed(Failure(FailureKind.TIMEOUT, f"It took more than {seconds:g} s.")),
-            usage=sum((usage for usage, _ in done), NO_USAGE),
-            tool_calls=tuple(call for _, calls in done for call in calls),
-        )
-    finally:
-        cancelled_work.reset(token)
-
-
 async def _call(visit: Visit) -> Outcome[Any]:
     try:
         value = await call_plain_or_async(partial(visit.step.work, visit.item))
@@ -93,6 +100,9 @@ async def _call(visit: Visit) -> Outcome[Any]:
 
 async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]:
     work = visit.step.work
+    # It would be sent "null", and would answer that. A run may start from its variables alone.
+    if visit.item is None and run.item is not None and item_type(work) in (str, None):
+        return _failed(Failure(FailureKind.EMPTY_INPUT, "Its input has no value."))
     try:
         item = as_item(visit.item, work)
     except (ValueError, TypeError):
@@ -112,6 +122,8 @@ async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]
         options |= {"within": scope.budgets, "retries": scope.retries}
     if (handoffs := plan.handoffs.get(visit.step.name)) and isinstance(work, Agent):
         options["more_tools"] = handoffs.tools
+    if "#" in visit_name(visit.key) and isinstance(work, Agent):
+        options["is_repeat"] = True
     streams = run.streams_text and visit.is_last and hasattr(work, "stream")
     run.has_streamed |= streams
     outcome: Outcome[Any] = await work._run_one(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Collection
 from typing import NamedTuple
 
 from coquina.cost import Budget, Meter
+from coquina.errors import ConfigurationError
 from coquina.teams.breaker import StepBreaker
 from coquina.teams.graph import Graph
 from coquina.teams.handoffs import Handoffs
+from coquina.teams.members import prompt_variables
 from coquina.teams.run import Run
 from coquina.teams.steps import Step
 from coquina.teams.terms import Terms
@@ -28,10 +31,27 @@ class Plan:
         }
         inner = self.nested.values()
         has_own = terms.approve_each or len(steps) < len(graph.steps)
-        self.can_wait: bool = not terms.pass_gates and (has_own or any(p.can_wait for p in inner))
-        self.variables: set[str] = graph.variables.union(*(plan.variables for plan in inner))
+        self.has_gates: bool = has_own or any(plan.can_wait for plan in inner)
+        self.can_wait: bool = self.has_gates and not terms.pass_gates
         own = graph.fingerprint + "+" * terms.approve_each
         self.fingerprint: str = own + "".join(plan.fingerprint for plan in inner)
+        self._steps = steps
+
+    def check_variables(self, given: Collection[str], client: str | None) -> None:
+        """Find one that is missing now, and not once steps are paid for and gates answered."""
+        if missing := self._variables(client).difference(given):
+            raise ConfigurationError(
+                f"{{{{{min(missing)}}}}} is neither a step nor a variable of this run. A run is "
+                f"given its variables as it starts: `variables=`, or --var {min(missing)}=VALUE."
+            )
+
+    def _variables(self, client: str | None) -> set[str]:
+        names = set(self.graph.variables)
+        for step in self._steps:
+            inner = self.nested.get(step.name)
+            if own := inner._variables(client) if inner else prompt_variables(step.work, client):
+                names |= {*own} - step.variables.keys()
+        return names
 
 
 class Scope(NamedTuple):

@@ -33,8 +33,9 @@ class Run:
     shown: Mapping[str, Any] = field(default_factory=dict)
     # Where conditions led, since a function may say otherwise when the run is replayed.
     choices: dict[str, Sequence[str]] = field(default_factory=dict)
-    # By team, what it spent before a wait, and its budget with that budget's reading at zero.
-    spent_before: Mapping[str, float] = field(default_factory=dict)
+    # By team, the dollars and seconds that it spent before a wait.
+    spent_before: dict[str, float] = field(default_factory=dict)
+    # By team, its budget with that budget's reading at zero.
     budgets: dict[str, tuple[Budget, float]] = field(default_factory=dict)
     # A run that is kept has a `checkpoint`, which stores the `unsaved` steps.
     checkpoint: Callable[[], Awaitable[None]] | None = None

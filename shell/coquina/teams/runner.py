@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from coquina.errors import Failure, FailureKind
 from coquina.loop.shell import Shell
-from coquina.teams.performing import Visit, perform
+from coquina.teams.performing import CUT_SHORT, Visit, perform
 from coquina.teams.plan import Plan, Scope
 from coquina.teams.results import Halt, Status, StepEnded, StepResult, StepStarted, visit_name
 from coquina.teams.run import Run
@@ -33,12 +33,19 @@ class Walk:
     """One team's way through its graph. It raises `Halt` if it gives no answer."""
 
     def __init__(
-        self, plan: Plan, run: Run, scope: Scope, item: Any, variables: Mapping[str, object]
+        self,
+        plan: Plan,
+        run: Run,
+        scope: Scope,
+        item: Any,
+        variables: Mapping[str, object],
+        outer: Walk | None = None,
     ) -> None:
         self._plan, self._graph, self._terms, self._run = plan, plan.graph, plan.terms, run
         self._scope, self._state = scope, State(item, variables)
         self._visits: dict[str, int] = {}
         self._halt: Halt | None = None
+        self._outer = outer
 
     async def output(self, seconds: float | None) -> Any:
         try:
@@ -191,11 +198,11 @@ class Walk:
         return run.steps[key], run.shown.get(key, pending)
 
     async def _step(self, visit: Visit) -> StepResult:
-        run, name, key = self._run, visit.step.name, f"{visit.path}#{visit.number}"
-        if (saved := run.steps.get(key)) and (
-            not saved.failure or (self._may_skip(name, saved.failure) and key not in run.loose_ends)
-        ):
-            return saved
+        run, name, key = self._run, visit.step.name, visit.key
+        if saved := run.steps.get(key):
+            is_loose = saved.failure == CUT_SHORT or key in run.loose_ends
+            if not saved.failure or (self._may_skip(name, saved.failure) and not is_loose):
+                return saved
         if nested := self._plan.nested.get(name):
             run.record(key, result := await self._nested(nested, visit))
             return result
@@ -205,8 +212,8 @@ class Walk:
             for turn in reversed(self._scope.turns):
                 await turn.acquire()
                 taken.append(turn)
-            if self._halt and self._halt.status != "waiting":
-                raise self._halt
+            if halt := self._ending():
+                raise halt
             if run.emit:
                 run.emit(StepStarted(visit.path, visit.number, run.id))
             result = await perform(visit, self._plan, self._scope, run)
@@ -220,19 +227,26 @@ class Walk:
             run.emit(StepEnded(result))
         return result
 
+    def _ending(self) -> Halt | None:
+        """Why no more steps may start: this team, or one around it, cannot finish."""
+        own = self._halt if self._halt and self._halt.status != "waiting" else None
+        return (self._outer._ending() if self._outer else None) or own
+
     async def _nested(self, plan: Plan, visit: Visit) -> StepResult:
-        prefix = visit_name(f"{visit.path}#{visit.number}") + "/"
+        prefix = visit_name(visit.key) + "/"
         scope = self._scope._replace(prefix=prefix, is_last=visit.is_last)
-        walk = Walk(
-            plan, self._run, scope.entering(plan.terms, self._run), visit.item, visit.variables
-        )
+        scope, run = scope.entering(plan.terms, self._run), self._run
+        walk = Walk(plan, run, scope, visit.item, visit.variables, self)
         limits = [plan.terms.timeout, visit.step.timeout or self._terms.step_timeout]
-        output, failure, started = None, None, monotonic()
+        limit, clock = min(filter(None, limits), default=None), f"{prefix}seconds"
+        before = run.spent_before.get(clock, 0)
+        output, failure, started = None, None, monotonic() - before
         try:
-            output = await walk.output(min(filter(None, limits), default=None))
+            output = await walk.output(limit and max(limit - before, 0.001))
         except Halt as halt:
+            run.spent_before[clock] = monotonic() - started
             is_a_persons = halt.status in ("waiting", "rejected")
-            if is_a_persons or not self._may_skip(visit.step.name, halt.failure):
+            if is_a_persons or self._ending() or not self._may_skip(visit.step.name, halt.failure):
                 raise
             failure = halt.failure
         return StepResult(visit.path, visit.number, output, failure, seconds=monotonic() - started)

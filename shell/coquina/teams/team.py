@@ -212,7 +212,7 @@ class Team:
         run = new_run(plan, item, joining, options)
         run.emit, run.streams_text = emit or _heard_by(options.get("on_event")), emit is not None
         keeper = None
-        if self.runs.is_durable or (plan.can_wait and not terms.pass_gates):
+        if self.runs.is_durable or (plan.has_gates and not terms.pass_gates):
             keeper = await asyncio.to_thread(self._keep, plan, run, options)
         return await conduct(plan, terms, run, keeper, Scope(budgets=within), turn)
 
@@ -233,7 +233,8 @@ class Team:
                 f"Run {run_id} began with other steps or edges than this team has. Put them back "
                 "to go on with it, or cancel it."
             )
-        # A class that is missing must not use up the decision.
+        # A variable or a class that is missing must not use up the decision.
+        plan.check_variables(unpacked(data["variables"]), data["client"])
         outputs = [step["output"] for step in data["steps"].values()]
         unpacked([outputs, *map(data.get, ("item", "variables", "shown", "pending"))], exactly=True)
         if decision and gate is None:
