@@ -14,8 +14,9 @@ test: $(VENV)/.installed-dev
 extras: $(VENV)/.installed-dev
 	$(BIN)/pip install --quiet -e '.[all]'
 
+# Ruff's cache misses a change in which modules are the project's own.
 lint: extras
-	$(BIN)/ruff check .
+	$(BIN)/ruff check --no-cache .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports

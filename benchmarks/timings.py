@@ -3,8 +3,8 @@
     python benchmarks/timings.py [WORD ...]
 
 Words choose the features whose names hold them. A simulated provider, in a process of its own,
-answers at once, so the figures are Coquina's own CPU seconds. The inputs are generated: long emails,
-150 labels, nested results, and six languages.
+answers at once, so the figures are Coquina's own CPU seconds. The inputs are generated: long
+emails, 150 labels, nested results, and six languages.
 """
 
 import asyncio

@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from coquina.tools.mcp import McpServer
 from pydantic import BaseModel
 
 from coquina import Agent, Conversations
+from coquina.tools.mcp import McpServer
 from coquina_privacy import Private
 
 

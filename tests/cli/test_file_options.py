@@ -56,3 +56,11 @@ def test_the_suffix_of_the_output_chooses_its_format(classify, tmp_path):
 def test_mask_reads_a_spreadsheet(book):
     ran = coquina("mask", book, "--sheet", "March", "--column", "text")
     assert ran.stdout.strip() == "billing [EMAIL_1]"
+
+
+@pytest.mark.parametrize("above", ["", "Ticket export\n\n"])
+def test_a_title_that_is_left_out_is_reported(classify, tmp_path, above):
+    (tmp_path / "in.csv").write_text(f"{above}id,text\n1,billing problem\n2,technical problem\n")
+    done = classify(tmp_path / "in.csv")
+    assert done.returncode == 0
+    assert ("taken for a title" in done.stderr) == bool(above)

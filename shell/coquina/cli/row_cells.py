@@ -19,6 +19,8 @@ def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
         say(f'Sheet: "{table.layout.name}" (change it with --sheet).')
     if table.encoding and table.encoding.lower() not in ("utf-8", "utf-8-sig", "ascii"):
         say(f"Encoding: {table.encoding} (change it with --encoding).")
+    if table.has_title:
+        say("What stands above the header was taken for a title, and left out.")
     if table.overlong_rows:
         say(f"Warning: {counted(table.overlong_rows, 'row')} with more cells than the header.")
     return columns

@@ -38,8 +38,9 @@ def content_of(text: str) -> Any:
 
 
 def is_missing(value: object) -> bool:
-    # A data frame marks a missing cell with NaN, which differs from itself.
-    return value is None or (isinstance(value, float) and value != value)
+    # A data frame marks a missing cell with NaN, which differs from itself, or with pandas.NA.
+    is_nan = isinstance(value, float) and value != value
+    return value is None or is_nan or type(value).__name__ == "NAType"
 
 
 def to_question(context: RunContext, item: Any) -> Question | Failure:

@@ -16,9 +16,7 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)?")
 
 
 def is_blank(value: object) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return is_missing(value) or type(value).__name__ == "NAType"  # pandas.NA
+    return not value.strip() if isinstance(value, str) else is_missing(value)
 
 
 def names_in(written: Written, *, multi: bool) -> list[str]:
