@@ -32,6 +32,6 @@ def _is_plain(value: str) -> bool:
     entries = (shipped_lexicon()[word] for word in re.findall("[a-z]{2,}", value.lower()))
     is_code = len(value) == 2  # Of a language or a size.
     return is_code or all(
-        entry.english >= 6 and 0 < entry.english_casing <= 5 and entry.first_name < 4
+        entry.english >= 6 and entry.is_usually_lower_case and entry.first_name < 4
         for entry in entries
     )

@@ -153,7 +153,7 @@ def is_prefixed_word(key: str) -> bool:
     """Whether it is an English word behind a prefix: resync, misdelivered, autorenew."""
     rests = (key.removeprefix(prefix) for prefix in _PREFIXES if key.startswith(prefix))
     entries = (shipped_lexicon()[rest] for rest in rests if len(rest) > 3)
-    return any(e.english >= 6 and 0 < e.english_casing <= 5 and not e.first_name for e in entries)
+    return any(e.english >= 6 and e.is_usually_lower_case and not e.first_name for e in entries)
 
 
 def is_typing_slip(word: str) -> bool:
@@ -192,7 +192,7 @@ def is_in_plain_heading(tokens: list[str], index: int) -> bool:
     """Whether its line, or cell, is a few plain words and no more: New, Lost Luggage."""
     lexicon, word = shipped_lexicon(), tokens[index].lstrip()
     entry = lexicon[key_of(word)]
-    if not _is_usually_lower_case(entry) or entry.first_name > 3:
+    if not _is_plain_word(entry) or entry.first_name > 3:
         return False
     if len(tokens) == 1:
         return entry.first_name < 3 and entry.surname < 5
@@ -203,11 +203,11 @@ def is_in_plain_heading(tokens: list[str], index: int) -> bool:
         return False
     entries = [lexicon[key] for key in keys]
     is_like_a_name = len(entries) == 2 and entries[0].first_name and entries[1].surname > 2
-    return not is_like_a_name and all(map(_is_usually_lower_case, entries))
+    return not is_like_a_name and all(map(_is_plain_word, entries))
 
 
-def _is_usually_lower_case(entry: Entry) -> bool:
-    return entry.english >= 7 and 0 < entry.english_casing <= 5
+def _is_plain_word(entry: Entry) -> bool:
+    return entry.english >= 7 and entry.is_usually_lower_case
 
 
 def _continues_heading(token: str) -> bool:

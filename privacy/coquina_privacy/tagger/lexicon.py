@@ -35,6 +35,10 @@ class Entry(NamedTuple):
         return bool(self.first_name or self.surname)
 
     @property
+    def is_usually_lower_case(self) -> bool:
+        return 0 < self.english_casing <= 5
+
+    @property
     def is_everyday_word(self) -> bool:
         """Whether it is common, and often written in lower case."""
         if self.english >= 7 and self.english_casing <= 6:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from coquina.batch.decisions import Decision, Decisions
+from coquina.batch.result_columns import label_cell
 from coquina.loop.items import as_text
 from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
 from coquina.results.conform import Choices
@@ -42,7 +43,7 @@ class Decided:
     def _as_answer(self, decision: Decision) -> Answer:
         labels = [self._labels.match(label) for label in decision.labels]
         if None in labels or (len(labels) != 1 and not self._multi):
-            chosen = "; ".join(decision.labels)
+            chosen = label_cell(decision.labels)
             return Answer(doubt=f'A person chose "{chosen}", which is no longer a label.')
         value = labels if self._multi else labels[0]
         return Answer(value, value, source="human", model="human")

@@ -1,6 +1,5 @@
 """A label's confidence, from the log-probabilities of the tokens that spell it."""
 
-import json
 import math
 import re
 from bisect import bisect_left, bisect_right
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
+from coquina.maybe_json import json_or_none
 from coquina.models.protocol import Token
 
 _STRING = rb'"(?:[^"\\]|\\.)*+"'
@@ -40,7 +40,4 @@ def label_confidences(tokens: Sequence[Token], labels: Sequence[Any]) -> list[fl
 
 
 def _spells(written: bytes, label: Any) -> bool:
-    try:
-        return bool(json.loads(written) == label)
-    except ValueError:
-        return False
+    return label is not None and json_or_none(written) == label

@@ -7,6 +7,7 @@ import traceback
 from time import monotonic
 
 from coquina.cli.interrupts import leave_at_once
+from coquina.logs import waiting_log
 
 _REPEAT_SECONDS = 25.0
 
@@ -16,10 +17,9 @@ def install() -> None:
     sys.unraisablehook = lambda raised: _report(raised.exc_value)
     if logging.lastResort:
         logging.lastResort.setFormatter(_WithoutMessages())
-    waiting = logging.getLogger("coquina.waiting")
-    waiting.setLevel(logging.INFO)
-    waiting.addHandler(_Notices())
-    waiting.propagate = False
+    waiting_log.setLevel(logging.INFO)
+    waiting_log.addHandler(_Notices())
+    waiting_log.propagate = False
 
 
 def bare_traceback(error: BaseException) -> str:

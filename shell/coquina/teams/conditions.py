@@ -50,8 +50,6 @@ def shapes_at(path: Sequence[str], results: Results) -> list[Shape | None]:
 
 
 def _shape_at(path: Sequence[str], result: ResultType, client: str | None) -> Shape | None:
-    if result.is_text and not path:
-        return Shape([{"type": "string"}], {})
     shape = Shape([{"type": "string"}], {}) if result.is_text else result.shape
     for name in path:
         if shape.has_free_keys:
