@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -24,7 +25,8 @@ from coquina.outcome import Outcome
 from coquina.tools.approval import Approver
 from coquina.tools.pool import Usable, chosen, pool_of, usable
 from coquina.tools.protocol import AnyTool, Tool
-from coquina_privacy import Session
+from coquina.tools.toolbox import ToolRecord
+from coquina_privacy import Masker, Session
 from coquina_prompts import Prompt
 
 
@@ -107,7 +109,9 @@ class Agent(Shell[Item, Result]):
         conversation: str | None = None,
         suggestions: int = 0,
         more_tools: Sequence[Tool] = (),
+        record: ToolRecord | None = None,
         within: tuple[Budget, ...] = (),
+        maskers: tuple[Masker, ...] = (),
         **options: Unpack[RunOptions],
     ) -> Outcome[Result]:
         if checked_number("suggestions", suggestions, least=0) and not emit:
@@ -125,7 +129,7 @@ class Agent(Shell[Item, Result]):
                 outcome = to_outcome(context, item, Answer(failure=failure))
             elif offered or held or emit:
                 dialogue = Dialogue(
-                    context,
+                    replace(context, maskers=maskers) if maskers else context,
                     offered,
                     self.max_steps,
                     self._approver,
@@ -133,6 +137,7 @@ class Agent(Shell[Item, Result]):
                     held,
                     emit,
                     suggestions,
+                    record,
                 )
                 outcome = await dialogue.ask(question, self._remembering)
             else:

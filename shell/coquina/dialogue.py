@@ -25,7 +25,7 @@ from coquina.outcome import Outcome, ToolUse
 from coquina.tools.approval import Approver
 from coquina.tools.pool import Usable, listed
 from coquina.tools.protocol import ToolError
-from coquina.tools.toolbox import Toolbox
+from coquina.tools.toolbox import Toolbox, ToolRecord
 from coquina.usage import Usage, estimate_tokens
 from coquina_privacy import Masked, VaultError
 
@@ -49,6 +49,7 @@ class Dialogue:
     conversation: Conversation | None
     emit: Emit | None
     suggestions: int
+    record: ToolRecord | None
 
     async def ask(
         self, question: Question, remembering: Callable[[RunContext, Answerer], Answerer]
@@ -60,6 +61,7 @@ class Dialogue:
             failure = Failure(FailureKind.UNAVAILABLE, str(error))
             return to_outcome(context, question.item, Answer(failure=failure))
         turn = Turn(self._history(question, toolbox), toolbox, self._narrator(question))
+        turn.steps += toolbox.resumed if toolbox else ()
         asker: Answerer = SingleAsker(context, turn)
         # A saved answer knows nothing of what was said before, or of what a tool would say now.
         if not (toolbox or self.conversation):
@@ -101,6 +103,7 @@ class Dialogue:
             approver=self.approver,
             services=self.services,
             emit=self.emit,
+            record=self.record,
         )
 
     def _history(self, question: Question, toolbox: Toolbox | None) -> list[Message]:

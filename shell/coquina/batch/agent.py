@@ -153,6 +153,7 @@ class BatchAgent(Shell[Item, Result]):
         emit: Emit | None,
         *,
         services: object = None,
+        maskers: object = (),
         within: tuple[Budget, ...] = (),
         **options: Unpack[RunOptions],
     ) -> Outcome[Result]:

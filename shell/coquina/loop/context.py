@@ -43,6 +43,8 @@ class RunContext:
     wrappers: tuple[Callable[[Model], Model], ...] = ()
     meter: Meter | None = None
     budgets: tuple[Budget, ...] = ()
+    # Those of the teams around it, whose rules hold for tools' results as well.
+    maskers: tuple[Masker, ...] = ()
     # Why every answer needs review, or why nothing may be sent at all.
     doubt: str = ""
     blocked: Failure | None = None

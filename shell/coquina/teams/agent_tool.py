@@ -58,6 +58,7 @@ def agent_tool(
                 services=context.services,
                 meter=caller.meter,
                 within=caller.budgets,
+                maskers=caller.maskers,
             )
         finally:
             _depth.reset(token)

@@ -64,6 +64,7 @@ def kept_run(plan: Plan, data: Data, options: Mapping[str, Any]) -> Run:
         shown=unpacked(data["shown"]),
         choices=dict(data["choices"]),
         spent_before=dict(data["spent"]),
+        tool_rounds=dict(data.get("tool_rounds", {})),
     )
 
 

@@ -159,6 +159,7 @@ class Keeper:
             progress = {
                 "session": run.session.state(),
                 "choices": dict(run.choices),
+                "tool_rounds": dict(run.tool_rounds),
                 "spent": run.spent(),
                 "seconds": self._seconds_before + time.monotonic() - self._started,
             }
@@ -177,6 +178,8 @@ class Keeper:
 
         new: list[Any] = [[step["output"], step["tool_calls"]] for step in steps.values()]
         new += [changes.get("pending"), changes.get("value")]
+        # An agent whose masking is off has real values there. The last round is the new one.
+        new += [_last_round(messages) for messages in changes["tool_rounds"].values()]
         mentions = self._mentions(new, changes["session"])
         try:
             saved = self._runs.change(self.data["id"], self.data["client"], change, mentions)
@@ -192,6 +195,10 @@ class Keeper:
         found = _values_in(data, self._indexer)
         masked = (value for value, *_ in session["placeholders"])
         return found.union(masked, session["declared"]) - self._indexed
+
+
+def _last_round(messages: list[Data]) -> list[Data]:
+    return messages[max(place for place, each in enumerate(messages) if each["calls"]) :]
 
 
 def _values_in(data: Any, session: Session) -> set[str]:

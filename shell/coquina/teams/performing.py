@@ -116,6 +116,10 @@ async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]
     except Exception as error:
         return _failed(masking_failure(error))
     options = run.passed | {"variables": visit.variables}
+    if scope.maskers:
+        options["maskers"] = scope.maskers
+    if run.checkpoint and isinstance(work, Agent):
+        options["record"] = run.tool_record(visit.key, run.checkpoint)
     if scope.meter:
         options.setdefault("meter", scope.meter)
     if scope.budgets or scope.retries is not None:

@@ -6,10 +6,13 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from coquina.conversations.transcript import from_data, to_data
 from coquina.cost import Budget
 from coquina.events import Emit
+from coquina.models import Message
 from coquina.teams.checkpoints import stored
 from coquina.teams.results import StepResult
+from coquina.tools.toolbox import ToolRecord
 from coquina_privacy import Session
 
 
@@ -40,6 +43,15 @@ class Run:
     # A run that is kept has a `checkpoint`, which stores the `unsaved` steps.
     checkpoint: Callable[[], Awaitable[None]] | None = None
     unsaved: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # By step that has yet to succeed, the messages of its tool calls.
+    tool_rounds: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+    def tool_record(self, key: str, checkpoint: Callable[[], Awaitable[None]]) -> ToolRecord:
+        async def save(messages: Sequence[Message]) -> None:
+            self.tool_rounds[key] = to_data(list(messages))
+            await checkpoint()
+
+        return ToolRecord(from_data(self.tool_rounds.get(key, [])), save)
 
     def record(self, key: str, result: StepResult) -> None:
         # A step that is tried again keeps the bill and the tool calls of its failed attempt.
@@ -47,6 +59,8 @@ class Run:
             calls = failed.tool_calls + result.tool_calls
             result = replace(result, usage=failed.usage + result.usage, tool_calls=calls)
         self.steps[key] = result
+        if result.ok:
+            self.tool_rounds.pop(key, None)
         if self.checkpoint:
             # As data at once, before a later step can alter the output.
             self.unsaved[key] = stored(result)

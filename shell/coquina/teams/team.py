@@ -25,7 +25,7 @@ from coquina.teams.runs import Runs
 from coquina.teams.steps import Source
 from coquina.teams.terms import TeamOptions, Terms
 from coquina.teams.values import unpacked
-from coquina_privacy import Session
+from coquina_privacy import Masker, Session
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -205,6 +205,7 @@ class Team:
         emit: Emit | None,
         *,
         within: tuple[Budget, ...] = (),
+        maskers: tuple[Masker, ...] = (),
         turn: asyncio.Semaphore | None = None,
         **options: Any,
     ) -> TeamOutcome[Any]:
@@ -214,7 +215,7 @@ class Team:
         keeper = None
         if self.runs.is_durable or (plan.has_gates and not terms.pass_gates):
             keeper = await asyncio.to_thread(self._keep, plan, run, options)
-        return await conduct(plan, terms, run, keeper, Scope(budgets=within), turn)
+        return await conduct(plan, terms, run, keeper, Scope(budgets=within, maskers=maskers), turn)
 
     async def _take_up(
         self,

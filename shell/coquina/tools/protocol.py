@@ -36,6 +36,8 @@ class ToolContext(Generic[Services]):
     services: Services = field(default=None, repr=False)  # type: ignore[assignment]
     # For a tool that is itself an agent, which shares the pseudonyms and adds to the bill.
     _run: tuple[RunContext, Question] | None = field(default=None, repr=False)
+    # Text that stood around a result. It is not sent, but shows which of its values are personal.
+    _surroundings: list[str] = field(default_factory=list, repr=False, compare=False)
 
 
 class Tool(ABC):

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any
@@ -28,6 +29,15 @@ _MOST_CALLS_IN_A_TURN = 64
 _REFUSED = "A person refused this call. Do not try it again."
 _NOT_RUN = "The run ended before this call was made."
 _NO_RESULT = "The run ended without this call's result. It may have taken effect."
+_GO_ON = "You were interrupted here. Go on, and do not repeat a call that has been made."
+
+
+@dataclass(frozen=True, repr=False)
+class ToolRecord:
+    """A step's calls and their masked results, kept so that another attempt goes on from them."""
+
+    earlier: Sequence[Message]
+    save: Callable[[Sequence[Message]], Awaitable[None]]
 
 
 @dataclass(repr=False)
@@ -43,6 +53,9 @@ class _Round:
         pairs = zip(self.reply.calls, self.states, strict=True)
         return [replace(state, call_id=call.id) for call, state in pairs]
 
+    def messages(self) -> list[Message]:
+        return [Message("assistant", Masked(self.reply.text), self.reply.calls), *self.results()]
+
 
 class Toolbox:
     def __init__(
@@ -55,6 +68,7 @@ class Toolbox:
         approver: Approver | None,
         services: object,
         emit: Emit | None,
+        record: ToolRecord | None = None,
     ) -> None:
         self._context, self._question, self._tools = context, question, tools
         self._max_steps, self._approver, self._emit = max_steps, approver, emit
@@ -65,8 +79,18 @@ class Toolbox:
         self._steps = 0
         self._rounds: list[_Round] = []
         self._round: _Round | None = None
-        self._results: dict[tuple[str, str], Message] = {}
-        self._before_retry: dict[tuple[str, str], Message] = {}
+        self._record, earlier = record, record.earlier if record else ()
+        # What the model is shown of an attempt that failed or crashed.
+        self.resumed = [*earlier, Message("user", Masked(_GO_ON))] if earlier else []
+        self._results = {
+            _identity(call): result
+            for place, message in enumerate(earlier, 1)
+            for call, result in zip(message.calls, earlier[place:], strict=False)
+            if not result.is_error or result.text == _NO_RESULT
+        }
+        self._before_retry = dict(self._results)
+        if unsure := [name for (name, _), result in self._results.items() if result.is_error]:
+            question.doubt = f"A call to {unsure[0]} was cut short, and may have taken effect."
 
     @property
     def _session(self) -> Session:
@@ -116,6 +140,7 @@ class Toolbox:
         self._results |= zip(map(_identity, reply.calls), results, strict=True)
         if any(use.ok and self._tools[use.name].ends_run for use in round_.ended.values()):
             return Failure(FailureKind.HANDED_OFF, "The agent passed the work to another.")
+        await self._save()
         return results
 
     def ended(self) -> tuple[ToolUse, ...]:
@@ -126,11 +151,14 @@ class Toolbox:
         """Return the round that the run ended in, if a tool had started, as far as it got."""
         if not ((round_ := self._round) and round_.has_started):
             return []
-        try:
-            results = self._masked(round_)
-        except Exception:
-            results = round_.results()
-        return [Message("assistant", Masked(round_.reply.text), round_.reply.calls), *results]
+        with suppress(Exception):
+            self._masked(round_)
+        return round_.messages()
+
+    async def _save(self) -> None:
+        if self._record:
+            made = (message for round_ in self._rounds for message in round_.messages())
+            await self._record.save([*self.resumed, *made])
 
     async def _use(self, round_: _Round, place: int) -> None:
         call = round_.reply.calls[place]
@@ -149,7 +177,9 @@ class Toolbox:
                 use = replace(use, status="refused", error=_REFUSED)
             else:
                 round_.has_started = True
-                round_.states[place] = Message("tool", Masked(_NO_RESULT), is_error=True)
+                if not tool.ends_run:
+                    round_.states[place] = Message("tool", Masked(_NO_RESULT), is_error=True)
+                    await self._save()
                 use = await self._run(tool, use)
         round_.ended[place] = use
         if self._emit:
@@ -213,6 +243,18 @@ class Toolbox:
                 except ToolError as error:
                     problem = str(error)
             round_.states[place] = Message("tool", Masked(problem), is_error=True)  # Our own words.
+        if pending and self._context.maskers:
+            # What the run's session has once replaced, the agent hides too.
+            for masker in self._context.maskers:
+                masker.session(joining=self._session).mask_data(
+                    [w.content for w in pending.values()]
+                )
+            renewed = self._context.masker.session(
+                shared=self._context.session, joining=self._session
+            )
+            self._question.session = renewed
+        while self._given._surroundings:
+            self._session.notice(self._given._surroundings.pop())
         # They go out together, so what one shows to be personal is hidden in those before it too.
         for each in list(pending.values())[1:]:
             self._session.notice(each.content)

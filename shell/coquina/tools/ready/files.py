@@ -7,7 +7,7 @@ from coquina.tables.errors import printable
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
 from coquina.tools.ready.contents import plain_text
-from coquina.tools.ready.cutting import LINE, page_of, split, whole_or_omitted
+from coquina.tools.ready.cutting import LINE, MOST_CHARACTERS, page_of, split, whole_or_omitted
 from coquina.tools.ready.limits import MOST_SKIPPED, check_positive
 from coquina.tools.ready.root import Root, folder_finder
 from coquina.tools.ready.rows import first
@@ -23,7 +23,11 @@ def read_file(root: Root, *, name: str = "read_file", hidden: bool = False) -> T
         Args:
             path: Relative to the folder, as in notes/today.txt.
         """
-        return page_of(plain_text(folder_of(context).file(path)), page)
+        content = plain_text(folder_of(context).file(path))
+        shown = page_of(content, page)
+        if page > 1:
+            context._surroundings.append(next(split(content, LINE))[:MOST_CHARACTERS] + shown)
+        return shown
 
     return tool(read, name=name)
 
@@ -57,7 +61,7 @@ def search_files(
         if not text.strip():
             raise ToolError("Give a text to search for.")
         skipped: list[str] = []
-        found = _matches(folder_of(context).files(path), text.casefold(), skipped)
+        found = _matches(folder_of(context).files(path), text.casefold(), skipped, context)
         matches, more = first(found, max_matches)
         return {"matches": matches, "more": more, "skipped": skipped[:MOST_SKIPPED]}
 
@@ -65,7 +69,7 @@ def search_files(
 
 
 def _matches(
-    files: Iterable[tuple[str, Path]], wanted: str, skipped: list[str]
+    files: Iterable[tuple[str, Path]], wanted: str, skipped: list[str], context: ToolContext
 ) -> Iterator[dict[str, object]]:
     for name, path in files:
         try:
@@ -73,9 +77,12 @@ def _matches(
         except ToolError:
             skipped.append(printable(name))
             continue
-        number = 1
-        for line in split(content, LINE) if wanted in content.casefold() else ():
+        number, lines = 1, list(split(content, LINE)) if wanted in content.casefold() else []
+        for place, line in enumerate(lines):
             if wanted in line.casefold():
+                # A name may be wrapped over two lines, and a cell is known by the file's header.
+                around = lines[:1] + lines[max(place - 1, 1) : place + 2]
+                context._surroundings.append("".join(map(whole_or_omitted, around)))
                 text = whole_or_omitted(line).rstrip()
                 yield {"file": printable(name), "line": number, "text": text}
             number += line.count("\n")
