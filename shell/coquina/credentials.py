@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from coquina.errors import ConfigurationError
 from coquina.models.fallback import FallbackModel
@@ -27,6 +28,7 @@ _PROVIDER_OF_CLASS = {
 }
 PROVIDERS = tuple(dict.fromkeys(_PROVIDER_OF_CLASS.values()))
 _SHORTEST_KEY_TO_HINT_AT = 16
+_MODELS_KEPT = 1000
 
 
 def provider_of(model: object) -> str | None:
@@ -68,7 +70,10 @@ class Credentials:
             raise ConfigurationError("Credentials need a Vault, as in Credentials(vault).")
         self._store = vault.store("credentials")
         # Pacing and health belong to a model object, so equal credentials must share one.
-        self._copies: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
+        self._copies: WeakKeyDictionary[Any, WeakValueDictionary[Hashable, Any]]
+        self._copies = WeakKeyDictionary()
+        # The others last only while a run uses them, or every key ever met would be kept.
+        self._newest: deque[Any] = deque(maxlen=_MODELS_KEPT)
 
     def set(
         self, provider: str, *, client: str, api_key: str | None = None, base_url: str | None = None
@@ -110,16 +115,20 @@ class Credentials:
     def _copy(self, model: Any, own: dict[str, Credential]) -> Any:
         if isinstance(model, FallbackModel):
             members = tuple(self._copy(member, own) for member in model.members)
-            copies = self._copies.setdefault(model, {})
-            return copies.get(members) or copies.setdefault(members, FallbackModel(*members))
+            return self._shared(model, members, lambda: FallbackModel(*members))
         if (credential := own.get(provider_of(model) or "")) is None:
             return model
-        copies = self._copies.setdefault(model, {})
         # Always some key, or an endpoint on the shared host would inherit the shared one.
-        secret = credential.api_key or "none", credential.base_url
-        return copies.get(secret) or copies.setdefault(
-            secret, model.with_credentials(api_key=secret[0], base_url=secret[1])
+        key, url = credential.api_key or "none", credential.base_url
+        return self._shared(
+            model, (key, url), lambda: model.with_credentials(api_key=key, base_url=url)
         )
+
+    def _shared(self, model: Any, account: Hashable, make: Callable[[], Any]) -> Any:
+        copies = self._copies.setdefault(model, WeakValueDictionary())
+        if (copy := copies.get(account)) is None:
+            self._newest.append(copy := copies.setdefault(account, make()))
+        return copy
 
 
 def checked_provider(provider: str) -> str:

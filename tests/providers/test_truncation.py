@@ -35,7 +35,7 @@ def test_a_cut_is_noticed_where_the_window_cannot_be_asked_for(kind, server):
     assert failure_of(model_of(kind, server), LONG).kind == "too_long"
 
 
-@ways_to_ollama
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
 @pytest.mark.parametrize(
     ("read", "text"),
     [(10, LONG), (1000, LONG), (1024, LONG), (4096, "Hello."), (4096, "-" * 90_000)],
@@ -44,4 +44,4 @@ def test_a_cut_is_noticed_where_the_window_cannot_be_asked_for(kind, server):
 def test_rough_usage_is_no_alarm(kind, server, read, text):
     server.reply = Say(read=read)
     assert ask(model_of(kind, server), text).text == "Hi."
-    assert kind == "ollama" or not server.lookups
+    assert not server.lookups

@@ -62,6 +62,10 @@ class AzureModel(CompatibleModel):
                 "to sign in with Entra, set COQUINA_AZURE_ENTRA=1 or pass `entra=True`."
             )
 
+    @property
+    def _takes_format_with_tools(self) -> bool:
+        return True
+
     def _set_key(self, api_key: str | None) -> None:
         super()._set_key(api_key)
         self._entra = None

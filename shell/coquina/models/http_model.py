@@ -131,7 +131,8 @@ class HttpModel(ABC):
         return other
 
     async def warm_up(self) -> None:
-        await client_for(self.account, self._connect)
+        async with client_for(self.account, self._connect):
+            pass
 
     def body(self, request: Request) -> dict[str, Any]:
         """Return the JSON that `complete` would post."""
@@ -196,6 +197,10 @@ class HttpModel(ABC):
     def _at_home(self) -> bool:
         return self.base_url == self._home
 
+    @property
+    def _takes_format_with_tools(self) -> bool:
+        return self._at_home
+
     def _listed_window(self) -> int | None:
         return _listed_window(self.name)
 
@@ -219,6 +224,10 @@ class HttpModel(ABC):
         self._watch = TruncationWatch(self.name, is_ollama=self._prefix == "ollama")
 
     def _mode(self, request: Request) -> SchemaMode:
+        # vLLM, Ollama and others enforce a format on every token, which leaves no room for a tool
+        # call. The model then makes its answer up.
+        if request.tools and not self._takes_format_with_tools:
+            return SchemaMode.PROMPT
         return self._ladder.first(request)
 
     def _client_options(self, credentials: Mapping[str, Any]) -> dict[str, Any]:
@@ -240,9 +249,9 @@ class HttpModel(ABC):
     async def _call(
         self, path: str, body: dict[str, Any] | None, streamed: Streamed | None = None
     ) -> ErrorResponse | Received:
-        client = await client_for(self.account, self._connect)
-        line = Transport(self._package(), client, self.host, self.timeout, self._call_options)
-        return await line.call(path, body, streamed)
+        async with client_for(self.account, self._connect) as client:
+            line = Transport(self._package(), client, self.host, self.timeout, self._call_options)
+            return await line.call(path, body, streamed)
 
 
 @cache

@@ -3,8 +3,6 @@
 from urllib.parse import urlsplit
 
 from coquina.models.compatible import CompatibleModel
-from coquina.models.protocol import Request
-from coquina.models.schema_modes import SchemaMode
 
 _PORT = 11434
 
@@ -30,9 +28,9 @@ class OllamaModel(CompatibleModel):
             address += f":{_PORT}"
         return f"{parts.scheme}://{address}{parts.path.removesuffix('/v1')}/v1"
 
-    def _mode(self, request: Request) -> SchemaMode:
-        # Ollama enforces a format on every token, which leaves no room for a tool call.
-        return SchemaMode.PROMPT if request.tools else super()._mode(request)
+    @property
+    def _takes_format_with_tools(self) -> bool:
+        return False
 
     def _listed_window(self) -> None:
         """The server sets the window, whatever the model could hold."""

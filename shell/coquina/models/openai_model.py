@@ -38,6 +38,10 @@ class OpenAIModel(CompatibleModel):
             ):
                 self.api = "responses"
 
+    @property
+    def _takes_format_with_tools(self) -> bool:
+        return f".{self.host}".endswith((".api.openai.com", ".openai.azure.com"))
+
     def _body(self, request: Request, mode: SchemaMode) -> dict[str, Any]:
         body = super()._body(request, mode)
         if self._at_home:

@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import os
+import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -34,12 +37,26 @@ def client_options(
     spelling = {name.lower(): name for name in unwanted}
     headers = dict.fromkeys(unwanted, package.omit)
     headers |= {spelling.get(name.lower(), name): value for name, value in wanted.items()}
+    trusted = _ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     return {
         "default_headers": headers,
         "max_retries": 0,
         "timeout": package.Timeout(None, connect=_CONNECT_SECONDS),
-        "http_client": package.DefaultAioHttpClient(follow_redirects=False),
+        "http_client": package.DefaultAioHttpClient(follow_redirects=False, verify=trusted),
     }
+
+
+@cache
+def _ssl_context(*_settings: str | None) -> ssl.SSLContext:
+    """One for all clients, since the authorities' certificates take 0.8 MB and 20 ms to load."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+# It has a lock, which one of the parent's threads may hold.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ssl_context.cache_clear)
 
 
 @dataclass(repr=False)

@@ -10,10 +10,12 @@ from coquina.models.protocol import ModelError, Reply, Request
 from coquina.usage import estimate_tokens
 
 _OLLAMA_MESSAGE_ID = re.compile(r"msg_[0-9a-f]{24}")
-# No tokenizer spends less than a token on each of these, so their count is a floor.
-_WORD = re.compile(r"[^\W_]{1,16}")
-_WINDOW_STEP = 1024
+_DIGIT = re.compile(r"\d")
+_REPEATED_MARK = re.compile(r"(\W)\1+")
 _SMALLEST_USUAL_WINDOW = 2048
+# Ollama keeps a prompt's first few tokens, and then a window, or half of one, from its end.
+_FIRST_FEW = 16
+_GUESS_ERROR = 1.4
 
 
 class TruncationWatch:
@@ -33,14 +35,15 @@ class TruncationWatch:
         loaded_models: Callable[[], Awaitable[Any]],
     ) -> None:
         read = reply.usage.input_tokens
-        if self.is_ollama or _from_ollama(content):
+        if not read:
+            return
+        is_ollama = self.is_ollama or _from_ollama(content)
+        if is_ollama and (not self._asked or self._ollama_cut(request, read)):
             # The window is settled when the model loads, so it may have changed since we asked.
-            stale = read % _WINDOW_STEP == 0 or (self.window is not None and read >= self.window)
-            if read and (stale or not self._asked):
-                with suppress(ModelError):
-                    self.window = self._window_in(await loaded_models()) or self.window
-                    self._asked = True
-        if self._was_cut(request, read):
+            with suppress(ModelError):
+                self.window = self._window_in(await loaded_models()) or self.window
+                self._asked = True
+        if self._ollama_cut(request, read) if is_ollama else _any_server_cut(request, read):
             raise ModelError(
                 FailureKind.TOO_LONG,
                 f"The input is too long for the model: the server read only {read:,} tokens of "
@@ -55,17 +58,21 @@ class TruncationWatch:
                     return int(model["context_length"])
         return None
 
-    def _was_cut(self, request: Request, read: int) -> bool:
-        if self.window is None:
-            # Usage may be rough or made up, so only a count that looks like a window is believed.
-            window_like = read >= _SMALLEST_USUAL_WINDOW and read % _WINDOW_STEP == 0
-            return window_like and read < _fewest_tokens(request)
-        if read >= self.window:
+    def _ollama_cut(self, request: Request, read: int) -> bool:
+        if self.window is not None and read >= self.window:
             return True
-        # In a conversation, whole turns go first, which leaves the count short of the window.
-        sent = sum(estimate_tokens(message.text) for message in request.messages)
-        could_overflow = len(request.messages) > 2 and sent > self.window / 2
-        return could_overflow and 0 < read < _fewest_tokens(request)
+        half = (self.window or _SMALLEST_USUAL_WINDOW) // 2
+        # Numbers and most languages take far more tokens than words, so there a cut shows only
+        # by where the count ends.
+        if read >= half and read % half <= _FIRST_FEW:
+            return _likely_tokens(request) > read * _GUESS_ERROR or read < _words(request)
+        could_overflow = read >= half // 8 or sum(map(estimate_tokens, request.texts())) > half
+        return could_overflow and read < _words(request)
+
+
+def _any_server_cut(request: Request, read: int) -> bool:
+    # Some servers make their counts up, and then give small ones.
+    return _SMALLEST_USUAL_WINDOW // 2 < read < _words(request)
 
 
 def _from_ollama(content: Mapping[str, Any]) -> bool:
@@ -74,5 +81,13 @@ def _from_ollama(content: Mapping[str, Any]) -> bool:
     return content.get("system_fingerprint") == "fp_ollama"
 
 
-def _fewest_tokens(request: Request) -> int:
-    return sum(len(_WORD.findall(message.text)) for message in request.messages)
+def _words(request: Request) -> int:
+    """No tokenizer spends less than a token on a word, so this is a floor."""
+    return sum(len(message.text.split()) for message in request.messages)
+
+
+def _likely_tokens(request: Request) -> int:
+    text = _REPEATED_MARK.sub(r"\1", " ".join(request.texts()))
+    # Local models spend a token on each digit.
+    rest, digits = _DIGIT.subn("", text)
+    return estimate_tokens(rest) + digits

@@ -145,9 +145,9 @@ class Remote:
         import openai
 
         model = self._model
-        client = await client_for(model.account, model._connect)
+        lent = client_for(model.account, model._connect)
         try:
-            async with asyncio.timeout(max(seconds, model.timeout)):
+            async with lent as client, asyncio.timeout(max(seconds, model.timeout)):
                 return await work(client)
         except openai.APIStatusError as error:
             problem = ErrorResponse.read(
