@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -61,6 +62,11 @@ class CachedSource(ABC):
         self._outage: str | None = None
         self._hanging = False
         self._next_probe: threading.Timer | None = None
+        _sources.add(self)
+
+    def _leave_parent(self) -> None:
+        """After a fork, drop the parent's connections, on which it could get another's reply."""
+        self._lock, self._fetches = threading.Lock(), {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -172,3 +178,15 @@ class CachedSource(ABC):
             if self._entries.get(name) is entry:
                 self._entries[name] = _Entry(found, monotonic() + _RETRY_AFTER, _era)
         return found
+
+
+_sources: weakref.WeakSet[CachedSource] = weakref.WeakSet()
+
+
+def _leave_parents() -> None:
+    for source in _sources:
+        source._leave_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_parents)

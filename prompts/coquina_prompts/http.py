@@ -32,6 +32,10 @@ class HttpPrompts(CachedSource):
         self._client = httpx2.Client(headers=headers, timeout=_TIMEOUT)
         self._tagged: dict[tuple[str, str | None], tuple[str, Prompt]] = {}
 
+    def _leave_parent(self) -> None:
+        super()._leave_parent()
+        self._client = httpx2.Client(headers=self._client.headers, timeout=_TIMEOUT)
+
     def _fetch(self, key: str, client: str | None) -> Prompt | None:
         known = self._tagged.get((key, client))
         response = self._client.get(

@@ -56,6 +56,12 @@ class SqlPrompts(CachedSource):
         self._turn = threading.Lock() if self._is_sqlite else nullcontext()
         self._has_table = False
 
+    def _leave_parent(self) -> None:
+        super()._leave_parent()
+        self._turn = threading.Lock() if self._is_sqlite else nullcontext()
+        if self._engine.url.database not in (None, "", ":memory:") or not self._is_sqlite:
+            self._engine.dispose(close=False)
+
     def save(
         self,
         key: str,

@@ -2,10 +2,15 @@
 
 import asyncio
 import math
+import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
+from typing import Any
+from weakref import WeakSet
 
 from coquina.cost.estimates import expected_usage
 from coquina.cost.prices import Price, answerer_of, dollars, prices_of
@@ -19,17 +24,32 @@ _POLL = 0.02
 
 
 class Budget:
-    """A most to spend, in US dollars, for all the runs that are given this object."""
+    """A most to spend, in US dollars, for all the runs that are given this object.
+
+    Processes that are forked after it is made share it too.
+    """
 
     def __init__(self, limit: float) -> None:
         if isinstance(limit, bool) or not isinstance(limit, int | float) or not limit >= 0:
             raise ConfigurationError("A budget is a number of US dollars, at least 0.")
         self.limit = float(limit)
-        self.spent = 0.0
+        self._spent: Any = SimpleNamespace(value=0.0)
+        self._reserved_by_all: Any = SimpleNamespace(value=0.0)
+        self._processes_lock: AbstractContextManager[object] = nullcontext()
         # A lock and polling, not asyncio primitives, because several loops may share a budget.
         self._lock = threading.Lock()
         self._reserved: list[float] = []
         self._errors: dict[str, _Underestimate] = {}
+        _budgets.add(self)
+
+    @property
+    def spent(self) -> float:
+        """US dollars so far."""
+        return float(self._spent.value)
+
+    @spent.setter
+    def spent(self, amount: float) -> None:
+        self._spent.value = amount
 
     def __repr__(self) -> str:
         return f"<Budget: {dollars(self.spent)} of {dollars(self.limit)} spent>"
@@ -52,22 +72,39 @@ class Budget:
 
     def _reserve(self, amount: float, *, alone: bool) -> bool:
         """Say whether the call may go now. Raise if it never will."""
-        with self._lock:
-            self._refuse_above(self.spent + amount)
-            if self._reserved and (alone or self.spent + sum(self._reserved) + amount > self.limit):
+        with self._lock, self._processes_lock:
+            # Another process's calls count as spent, since it may die and never settle them.
+            taken = self.spent + self._reserved_by_all.value
+            self._refuse_above(taken - sum(self._reserved) + amount)
+            if self._reserved and (alone or taken + amount > self.limit):
                 return False
             self._reserved.append(amount)
+            self._reserved_by_all.value += amount
             return True
 
     def _settle(self, reserved: float, cost: float) -> None:
-        with self._lock:
+        with self._lock, self._processes_lock:
             self._reserved.remove(reserved)
+            self._reserved_by_all.value -= reserved
             self.spent += cost
 
     def _spend(self, amount: float) -> None:
-        with self._lock:
-            self._refuse_above(self.spent + sum(self._reserved) + amount)
+        with self._lock, self._processes_lock:
+            self._refuse_above(self.spent + self._reserved_by_all.value + amount)
             self.spent += amount
+
+    def _share(self) -> None:
+        """Move the sums to memory that forked processes share, or each would spend it all."""
+        with self._lock:
+            if isinstance(self._processes_lock, nullcontext):
+                import multiprocessing
+
+                forking = multiprocessing.get_context("fork")
+                self._processes_lock = forking.Lock()
+                self._spent, self._reserved_by_all = (
+                    _shared(self.spent),
+                    _shared(sum(self._reserved)),
+                )
 
     def _refuse_above(self, total: float) -> None:
         if total > self.limit:
@@ -77,6 +114,33 @@ class Budget:
                 "stopped.",
                 lasting=True,
             )
+
+
+def _shared(number: float) -> Any:
+    import ctypes
+    import mmap
+
+    # Not multiprocessing's own values, whose memory is given out again while a child still uses it.
+    shared = ctypes.c_double.from_buffer(mmap.mmap(-1, ctypes.sizeof(ctypes.c_double)))
+    shared.value = number
+    return shared
+
+
+_budgets: WeakSet[Budget] = WeakSet()
+
+
+def _share_all() -> None:
+    for budget in list(_budgets):
+        budget._share()
+
+
+def _forget_parents_calls() -> None:
+    for budget in _budgets:
+        budget._lock, budget._reserved = threading.Lock(), []
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_share_all, after_in_child=_forget_parents_calls)
 
 
 @dataclass

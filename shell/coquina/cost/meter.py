@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
+import os
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakSet
+
+from more_itertools import map_reduce
 
 from coquina.cost.prices import Price, answerer_of, prices_of
 from coquina.logs import log
@@ -23,6 +29,7 @@ if TYPE_CHECKING:
     from coquina_privacy import Vault
 
 _STORE = "usage"
+_LONGEST_SAVE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -48,19 +55,28 @@ class Meter:
     """Counts the calls of every run that is given it as `meter=`.
 
     With a vault, the counts are saved as replies arrive, for `read_charges`. Leaving a `with`
-    block waits for the last of them.
+    block waits for the last of them. In a forked process it counts from nothing, under the same
+    `run_id`.
     """
 
     def __init__(self, vault: Vault | None = None) -> None:
         self.run_id = uuid.uuid4().hex
         self._started = datetime.now(UTC)
         self._store = vault.store(_STORE) if vault else None
+        self._has_warned = False
+        self._begin()
+        _meters.add(self)
+
+    def _begin(self, *, is_forked: bool = False) -> None:
+        """Make what belongs to one process."""
         self._lock = threading.Lock()
         self._charges: dict[tuple[str | None, str], Charge] = {}
         self._unsaved: set[tuple[str | None, str]] = set()
-        self._has_warned = False
+        # Each process saves its own totals, or they would write over each other's.
+        self._process_mark = f" {uuid.uuid4().hex}" if is_forked else ""
         # On a thread of its own, so that no reply waits for the disk on its way to the journal.
         self._writer = ThreadPoolExecutor(1, "coquina-meter")
+        self._next_save: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +102,7 @@ class Meter:
         """Return what counts a run's calls to `model`."""
         return partial(_Metered, self, client, prices_of(model), is_deferred(model))
 
-    def _add(self, client: str | None, model: str, usage: Usage, cost: float | None) -> None:
+    async def _add(self, client: str | None, model: str, usage: Usage, cost: float | None) -> None:
         key = client, model
         with self._lock:
             old = self._charges.get(key) or Charge(self.run_id, self._started, *key, cost=0.0)
@@ -94,25 +110,46 @@ class Meter:
             self._charges[key] = replace(
                 old, calls=old.calls + 1, usage=old.usage + usage, cost=total
             )
-            if self._store and key not in self._unsaved:
-                self._unsaved.add(key)
-                self._writer.submit(self._save)
+            if self._store is None:
+                return
+            self._unsaved.add(key)
+            saving = self._next_save = self._next_save or self._writer.submit(self._save)
+        if self._process_mark or _is_pool_worker():
+            # A worker is ended without notice once it has given its result.
+            await asyncio.wait([asyncio.wrap_future(saving)], timeout=_LONGEST_SAVE_SECONDS)
 
     def _save(self) -> None:
         if self._store is None:
             return
         with self._lock:
-            keys, self._unsaved = self._unsaved, set()
+            keys, self._unsaved, self._next_save = self._unsaved, set(), None
             charges = [self._charges[key] for key in keys]
         try:
             for charge in charges:
-                self._store.put([_record(charge)], client=charge.client)
+                self._store.put([_record(charge, self._process_mark)], client=charge.client)
         except VaultError as error:
             with self._lock:
                 self._unsaved |= keys
             if not self._has_warned:
                 self._has_warned = True
                 log.warning("Usage could not be saved. %s", error)
+
+
+_meters: WeakSet[Meter] = WeakSet()
+
+
+def _begin_in_child() -> None:
+    for meter in _meters:
+        meter._begin(is_forked=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_begin_in_child)
+
+
+def _is_pool_worker() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.parent_process())
 
 
 class _Metered:
@@ -134,7 +171,8 @@ class _Metered:
             return reply  # Collected before, and counted then.
         name = answerer_of(reply.model, self._prices)
         price = self._prices.get(name) if reply.usage.total_tokens else None
-        self._meter._add(self._client, name, reply.usage, price.of(reply.usage) if price else None)
+        cost = price.of(reply.usage) if price else None
+        await self._meter._add(self._client, name, reply.usage, cost)
         return reply
 
 
@@ -146,12 +184,19 @@ def read_charges(
     clients = store.clients() if client is None else [client]
     charges = [_charge(data) for name in clients for data in store.values(client=name)]
     recent = [each for each in charges if since is None or each.started >= since.astimezone()]
-    return sorted(recent, key=lambda each: (each.started, each.client or "", each.model))
+    by_run = map_reduce(recent, lambda each: (each.run_id, each.client, each.model)).values()
+    return sorted(map(_sum, by_run), key=lambda each: (each.started, each.client or "", each.model))
 
 
-def _record(charge: Charge) -> Record:
+def _sum(charges: list[Charge]) -> Charge:
+    """Join what the processes of one run saved."""
+    calls, usage = sum(c.calls for c in charges), sum((c.usage for c in charges), NO_USAGE)
+    return replace(charges[0], calls=calls, usage=usage, cost=total_cost(charges))
+
+
+def _record(charge: Charge, process_mark: str) -> Record:
     data = asdict(charge) | {"started": charge.started.isoformat()}
-    return Record(f"{charge.run_id} {charge.model}".encode(), data)
+    return Record(f"{charge.run_id} {charge.model}{process_mark}".encode(), data)
 
 
 def _charge(data: dict[str, Any]) -> Charge:
