@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -23,9 +24,21 @@ _LOOKALIKE_KINDS = frozenset(
 
 
 class Pseudonyms:
-    """Issues placeholders and looks them up. A shared map is read and never written."""
+    """Issues placeholders and looks them up. A shared map is read and never written.
 
-    __slots__ = ("_by_value", "_counts", "_kinds", "_prefix", "_reserved", "_shared", "_values")
+    Sessions that join one another use one map, each perhaps from a thread of its own.
+    """
+
+    __slots__ = (
+        "_by_value",
+        "_counts",
+        "_kinds",
+        "_lock",
+        "_prefix",
+        "_reserved",
+        "_shared",
+        "_values",
+    )
 
     def __init__(self, kinds: frozenset[str], prefix: str, shared: Pseudonyms | None) -> None:
         self._kinds = kinds
@@ -35,22 +48,25 @@ class Pseudonyms:
         self._by_value: dict[str, tuple[str, str]] = {}  # The kind and the placeholder.
         self._counts: dict[str, int] = {}
         self._reserved: set[Label] = set()
+        self._lock = threading.RLock()
 
     def placeholder(self, value: str, kind: str) -> str:
         """The one placeholder of this exact spelling of a value."""
-        entry = self._by_value.get(value)
-        if entry is None:
-            entry = self._by_value[value] = (kind, self.issue(value, kind))
+        with self._lock:
+            entry = self._by_value.get(value)
+            if entry is None:
+                entry = self._by_value[value] = (kind, self.issue(value, kind))
         return entry[1]
 
     def issue(self, value: str, kind: str) -> str:
         """A new placeholder for the value."""
         name = f"{self._prefix}_{kind}" if self._prefix else kind
-        number = self._counts.get(name, 0) + 1
-        while self._owner(label := Label(name, str(number))) is not None:
-            number += 1
-        self._counts[name] = number
-        self._values[label] = value
+        with self._lock:
+            number = self._counts.get(name, 0) + 1
+            while self._owner(label := Label(name, str(number))) is not None:
+                number += 1
+            self._counts[name] = number
+            self._values[label] = value
         return str(label)
 
     def reserve(self, text: str) -> list[Mention]:
@@ -58,10 +74,11 @@ class Pseudonyms:
         taken = []
         if may_hold_placeholder(text):
             for mention in mentions(text):
-                if self.value(mention.label) is None:
-                    self._reserved.add(mention.label)
-                else:
-                    taken.append(mention)
+                with self._lock:
+                    if self.value(mention.label) is None:
+                        self._reserved.add(mention.label)
+                    else:
+                        taken.append(mention)
         return taken
 
     def value(self, label: Label) -> str | None:
@@ -69,15 +86,17 @@ class Pseudonyms:
         return None if owner is None else owner._values.get(label)
 
     def values(self) -> list[tuple[str, str]]:
-        return [(kind, value) for value, (kind, _) in self._by_value.items() if kind != LITERAL]
+        with self._lock:
+            return [(kind, value) for value, (kind, _) in self._by_value.items() if kind != LITERAL]
 
     def state(self) -> dict[str, Any]:
-        return {
-            "values": [[*label, value] for label, value in self._values.items()],
-            "placeholders": [[value, *entry] for value, entry in self._by_value.items()],
-            "reserved": sorted(self._reserved),
-            "counts": dict(self._counts),
-        }
+        with self._lock:
+            return {
+                "values": [[*label, value] for label, value in self._values.items()],
+                "placeholders": [[value, *entry] for value, entry in self._by_value.items()],
+                "reserved": sorted(self._reserved),
+                "counts": dict(self._counts),
+            }
 
     def resume(self, state: Mapping[str, Any]) -> None:
         self._values = {Label(name, number): value for name, number, value in state["values"]}
@@ -120,7 +139,7 @@ class Pseudonyms:
         return None
 
     def issued_names(self) -> set[str]:
-        return {name for pseudonyms in self._chain() for name in pseudonyms._counts}
+        return {name for pseudonyms in self._chain() for name in list(pseudonyms._counts)}
 
     def watched_names(self) -> set[str]:
         """The names that strict restoring may object to."""

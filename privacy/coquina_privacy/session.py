@@ -152,7 +152,7 @@ class Session:
 
     def _continue(self, pseudonyms: Pseudonyms, declared: dict[str, str]) -> None:
         self._pseudonyms, self._declared = pseudonyms, declared
-        for value, kind in declared.items():
+        for value, kind in declared.copy().items():
             self._memory.declare(value, kind)
         for kind, value in pseudonyms.values():
             self._memory.note(value, kind)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-from coquina.background import run_blocking
+from coquina.background import run_blocking, sharing_the_loop
 from coquina.conversations import Conversations
 from coquina.conversations.store import Conversation
 from coquina.cost import Budget
@@ -122,8 +122,9 @@ class Agent(Shell[Item, Result]):
         offered = self._tools_for(context.prompt) if tools is None else usable(tools, self)
         offered = (*self._approvable(offered), *more_tools)
         with context.traced() as traced:
-            question = to_question(context, item)
-            context = context.settled()
+            question = await to_question(context, item)
+            if context.instruct:
+                context = await sharing_the_loop(len(context.instructions), context.settled)
             if isinstance(question, Failure) or context.blocked:
                 failure = question if isinstance(question, Failure) else context.blocked
                 outcome = to_outcome(context, item, Answer(failure=failure))

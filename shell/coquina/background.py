@@ -18,6 +18,9 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _SHUTDOWN_SECONDS = 2.0
+# Masking takes up to a few milliseconds for each thousand characters.
+_BRIEF_CHARACTERS = 1_000
+_LONG_CHARACTERS = 5_000
 _lock = threading.Lock()
 _loops: list[asyncio.AbstractEventLoop] = []
 _detached: set[concurrent.futures.Future[Any]] = set()
@@ -145,7 +148,11 @@ async def call_plain_or_async(function: Callable[[], Any]) -> Any:
     ended: concurrent.futures.Future[Any] = concurrent.futures.Future()
     ended.set_running_or_notify_cancel()
 
+    # If the function calls `run_sync`, the loops before this one are blocked.
+    depth = max(getattr(_thread, "depth", 0) - 1, 0)
+
     def work() -> None:
+        _thread.depth = depth
         try:
             ended.set_result(function())
         except StopIteration:  # A future refuses to carry it.
@@ -156,6 +163,16 @@ async def call_plain_or_async(function: Callable[[], Any]) -> Any:
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     result = await asyncio.wrap_future(ended)
     return await result if inspect.isawaitable(result) else result
+
+
+async def sharing_the_loop(characters: float, work: Callable[[], T]) -> T:
+    """Do CPU work on so much text without holding up the other runs on this loop."""
+    if characters > _LONG_CHARACTERS:
+        result: T = await call_plain_or_async(work)
+        return result
+    if characters > _BRIEF_CHARACTERS:
+        await asyncio.sleep(0)
+    return work()
 
 
 @atexit.register

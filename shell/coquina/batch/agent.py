@@ -194,8 +194,8 @@ class BatchAgent(Shell[Item, Result]):
         """Add what must see every row before duplicates are merged. `chain` ends in `asker`."""
         return chain, feed
 
-    def _prepare(self, context: RunContext, item: Item) -> Question | Failure:
-        return to_question(context, item)
+    async def _prepare(self, context: RunContext, item: Item) -> Question | Failure:
+        return await to_question(context, item)
 
     def _answerer(self, context: RunContext, progress: Progress) -> tuple[Answerer, Feed]:
         model = cast(Model, context.model)

@@ -199,10 +199,10 @@ class Classifier(BatchAgent[Any, Value]):
         # A batch cannot be asked again in another way if its model refuses them.
         return replace(context, wants_logprobs=not is_deferred(context.model))
 
-    def _prepare(self, context: RunContext, item: Any) -> Question | Failure:
+    async def _prepare(self, context: RunContext, item: Any) -> Question | Failure:
         if is_missing(item):
             return _EMPTY
-        question = to_question(context, item)
+        question = await to_question(context, item)
         return question if isinstance(question, Failure) or question.plain.strip() else _EMPTY
 
     def _answerer(self, context: RunContext, progress: Progress) -> tuple[Answerer, Feed]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from time import monotonic
@@ -76,7 +76,7 @@ class Job:
     def __init__(
         self,
         context: RunContext,
-        prepare: Callable[[RunContext, Any], Question | Failure],
+        prepare: Callable[[RunContext, Any], Awaitable[Question | Failure]],
         answerer: Answerer,
         feed: Feed,
         progress: Progress,
@@ -149,7 +149,7 @@ class Job:
                     return False
                 waited += monotonic() - asked
                 read += len(handful)
-                block += (admitted := self._admit(handful))
+                block += (admitted := await self._admit(handful))
                 if wanted:
                     distinct.update(question.masked for question in admitted)
                 if self._characters > self._feed.held * _CHARACTERS_A_ROW_HELD:
@@ -167,8 +167,8 @@ class Job:
         with self._context.traced() if block else nullcontext():
             await self._answerer.answer(block, self._deliver)
 
-    def _admit(self, items: list[Any]) -> list[Question]:
-        prepared = [self._prepare(self._context, item) for item in items]
+    async def _admit(self, items: list[Any]) -> list[Question]:
+        prepared = [await self._prepare(self._context, item) for item in items]
         self._rows.extend(zip(items, prepared, strict=True))
         questions = [each for each in prepared if isinstance(each, Question)]
         self._characters += sum(len(question.plain) for question in questions)

@@ -5,6 +5,7 @@ import re
 from functools import partial
 from typing import Any
 
+from coquina.background import sharing_the_loop
 from coquina.errors import Failure, FailureKind
 from coquina.loop.checks import AskAgain, Unseen, checked
 from coquina.loop.context import RunContext
@@ -43,7 +44,7 @@ def is_missing(value: object) -> bool:
     return value is None or is_nan or type(value).__name__ == "NAType"
 
 
-def to_question(context: RunContext, item: Any) -> Question | Failure:
+async def to_question(context: RunContext, item: Any) -> Question | Failure:
     """Shape and mask one item. Messages name only an exception's type, as its text may leak."""
     if context.blocked:
         return context.blocked
@@ -57,20 +58,30 @@ def to_question(context: RunContext, item: Any) -> Question | Failure:
         plain = as_text(shaped)
         if len(plain) > MAX_ITEM_CHARACTERS:
             return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
+    except Exception as error:
+        return _raised(*step, error)
+    return await sharing_the_loop(len(plain), partial(_masked, context, item, plain, session))
+
+
+def _masked(context: RunContext, item: Any, plain: str, session: Session) -> Question | Failure:
+    try:
         if context.input_checks:
             unseen = Unseen(content_of(plain), context.masker)
             verdict = checked(context.input_checks, plain, session, unseen)
             if verdict.failure:
                 return verdict.failure
             plain = as_text(verdict.value)
-        step = FailureKind.MASKING, "Masking"
         if not isinstance(plain, JsonText):
             return Question(item, plain, session.mask(plain), False, session)
         data = session.mask_data(json.loads(plain))
         masked = Masked(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
         return Question(item, plain, masked, True, session)
     except Exception as error:
-        return Failure(step[0], f"{step[1]} raised {type(error).__name__}; nothing was sent.")
+        return _raised(FailureKind.MASKING, "Masking", error)
+
+
+def _raised(kind: FailureKind, step: str, error: Exception) -> Failure:
+    return Failure(kind, f"{step} raised {type(error).__name__}; nothing was sent.")
 
 
 def to_answer(context: RunContext, question: Question, data: Any) -> Answer:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from coquina.background import sharing_the_loop
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext, masking_failure
@@ -83,7 +84,9 @@ async def start(
         output_checks=agent.output_checks,
         **sampling,
     )
-    return _instructed(agent, context, options)
+    values = options.get("system"), *(options.get("variables") or {}).values()
+    size = sum(len(value) for value in values if isinstance(value, str))
+    return await sharing_the_loop(size, partial(_instructed, agent, context, options))
 
 
 async def _model(

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from coquina.agent import Agent
-from coquina.background import call_plain_or_async
+from coquina.background import call_plain_or_async, sharing_the_loop
 from coquina.dialogue import cancelled_work
 from coquina.errors import Failure, FailureKind
 from coquina.faults import is_fault
@@ -112,7 +112,11 @@ async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]
         for masker in scope.maskers:
             # What the run's session has once replaced, the agent hides too.
             if masker is not getattr(work, "_masker", None):
-                masker.session(joining=run.session).mask_data(as_data([item, visit.variables]))
+                data, session = (
+                    as_data([item, visit.variables]),
+                    masker.session(joining=run.session),
+                )
+                await sharing_the_loop(len(str(data)), partial(session.mask_data, data))
     except Exception as error:
         return _failed(masking_failure(error))
     options = run.passed | {"variables": visit.variables}

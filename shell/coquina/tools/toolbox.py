@@ -2,13 +2,17 @@
 
 import asyncio
 import json
+import math
+import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from coquina import tracing
+from coquina.background import sharing_the_loop
 from coquina.errors import Failure, FailureKind
 from coquina.events import Emit, ToolEnded, ToolStarted
 from coquina.faults import Exit, carrying_exit, is_fault
@@ -53,6 +57,11 @@ class _Round:
         pairs = zip(self.reply.calls, self.states, strict=True)
         return [replace(state, call_id=call.id) for call, state in pairs]
 
+    def size(self) -> float:
+        """The characters to mask. A result that is not text may turn out to have any number."""
+        said = (use.result if use.ok else use.error for use in self.ended.values())
+        return sum(len(each) if isinstance(each, str) else math.inf for each in said)
+
     def messages(self) -> list[Message]:
         return [Message("assistant", Masked(self.reply.text), self.reply.calls), *self.results()]
 
@@ -76,6 +85,8 @@ class Toolbox:
             context.client, context.user, context.request_id, services, (context, question)
         )
         self._one_approval_at_a_time = asyncio.Lock()
+        # A run that is cancelled masks its round again, while a thread may still be at it.
+        self._masking = threading.Lock()
         self._steps = 0
         self._rounds: list[_Round] = []
         self._round: _Round | None = None
@@ -132,7 +143,7 @@ class Toolbox:
             for task in tasks:
                 task.cancel()
         try:
-            results = self._masked(round_)
+            results = await sharing_the_loop(round_.size(), partial(self._masked, round_))
         except Exception as error:
             message = f"Masking a tool's result raised {type(error).__name__}. It was not sent."
             return Failure(FailureKind.MASKING, message)
@@ -230,6 +241,10 @@ class Toolbox:
         return replace(use, seconds=monotonic() - started)
 
     def _masked(self, round_: _Round) -> list[Message]:
+        with self._masking:
+            return self._mask(round_)
+
+    def _mask(self, round_: _Round) -> list[Message]:
         pending: dict[int, Written] = {}
         for place, use in sorted(round_.ended.items()):
             problem = use.error
