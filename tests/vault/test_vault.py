@@ -155,7 +155,7 @@ def test_rotation_keeps_every_token_and_retires_the_old_key(vault, database_url)
     with pytest.raises(VaultKeyError):
         Vault(database_url, key=KEY)
     with pytest.raises(VaultKeyError):
-        emails(stale, KIM, client="newcomer")
+        stale.rotate(Vault.new_key())
 
 
 KILLED_ROTATION = """
@@ -272,7 +272,7 @@ def test_a_database_written_in_format_1_opens(path):
 
 def test_a_newer_format_is_refused(path):
     at(path)
-    sql(path, "UPDATE coquina_vault SET format = 2")
+    sql(path, "UPDATE coquina_vault SET format = 3")
     with pytest.raises(VaultError, match="newer Coquina"):
         at(path)
 

@@ -3,10 +3,11 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
@@ -14,21 +15,29 @@ from more_itertools import sliced
 from sqlalchemy.dialects import postgresql, sqlite
 
 from coquina_privacy.vault.errors import VaultError
-from coquina_privacy.vault.patience import LOCK_SECONDS, TRY_SECONDS, PatientConnection
+from coquina_privacy.vault.patience import LOCK_SECONDS, TRY_SECONDS, Outage, PatientConnection
+
+T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 _CACHE_KIBIBYTES = 32_768
 _VALUES_IN_A_QUERY = 2000
 _CREATION_LOCK = 0x636F7175
+# The driver gives no code for a failure to connect. These words mean that waiting is no use.
+_REFUSALS = ("does not exist", "authentication failed", "no password", "pg_hba.conf", "permission")
+
+
+class _Away(VaultError):
+    """The connection to the server was lost, or could not be made."""
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self._url = _parse(url)
+    def __init__(self, url: str, wait: float = 0) -> None:
+        self._url, self._wait = _parse(url), wait
         self.is_sqlite = self._url.get_backend_name() == "sqlite"
         self.name = self._url.set(query={}).render_as_string(hide_password=True)
         self._engine = self._sqlite_engine() if self.is_sqlite else self._postgres_engine()
-        self._process = os.getpid()
+        self._process, self._outage = os.getpid(), Outage(self.name)
         # SQLite has one writer, and threads queue better on a lock than on its polling.
         self._turn = threading.RLock() if self.is_sqlite else nullcontext()
         self.close = weakref.finalize(self, _dispose, self._engine, self._process)
@@ -67,42 +76,68 @@ class Database:
         except ImportError:
             raise VaultError("PostgreSQL needs an extra: pip install 'coquina[postgres]'") from None
 
+    def run(self, work: Callable[[sa.Connection], T], wait: float | None = None) -> T:
+        """Do the work in one transaction. On SQLite, the first write takes the lock.
+
+        If the server goes away, the work is done again when it is back, for up to `wait` seconds.
+        A commit that was never confirmed may have passed, so doing it twice must be harmless.
+        """
+        seconds = self._wait if wait is None else min(wait, self._wait)
+        while True:
+            asked_at = monotonic()
+            try:
+                with self._transaction() as connection:
+                    result = work(connection)
+            except _Away:
+                if not self._outage.pause(asked_at, seconds):
+                    raise
+            else:
+                self._outage.end()
+                return result
+
     @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
-        """Commit on a clean exit. On SQLite, the first write takes the lock."""
+    def _transaction(self) -> Iterator[sa.Connection]:
         if self._process != os.getpid():
             self._engine.dispose(close=False)
             self._process = os.getpid()
+        connection = None
         try:
             with self._turn, self._engine.begin() as connection:
                 yield connection
         except sa.exc.IntegrityError:
             raise
+        except sa.exc.TimeoutError:
+            raise _Away(f"The database {self.name} cannot be used: it does not answer.") from None
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
-            raise VaultError(f"The database {self.name} cannot be used: {cause}.") from None
+            is_unreachable = connection is None and not any(word in cause for word in _REFUSALS)
+            is_away = not self.is_sqlite and (error.connection_invalidated or is_unreachable)
+            fault = _Away if is_away else VaultError
+            raise fault(f"The database {self.name} cannot be used: {cause}.") from None
 
     def has_table(self, table: sa.Table) -> bool:
         if self.file and not self.file.exists():
             return False
-        with self.transaction() as connection:
-            return sa.inspect(connection).has_table(table.name)
+        return self.run(lambda connection: sa.inspect(connection).has_table(table.name))
 
-    @contextmanager
-    def creating(self, metadata: sa.MetaData) -> Iterator[sa.Connection]:
-        """Create the missing tables, in a transaction that other processes wait for."""
-        if self.file:
+    def create(self, metadata: sa.MetaData, fill: Callable[[sa.Connection], object]) -> None:
+        """Create the missing tables and fill them, in a transaction that others wait for."""
+        # Not for a file that exists: closing it would drop this process's locks on it.
+        if self.file and not self.file.exists():
             try:
                 os.close(os.open(self.file, os.O_CREAT, 0o600))
             except OSError as error:
                 raise VaultError(f"Cannot create {self.file}: {error.strerror}.") from None
-        with self.transaction() as connection:
+
+        def create_and_fill(connection: sa.Connection) -> None:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATION_LOCK)))
             metadata.create_all(connection)
-            yield connection
+            fill(connection)
+
+        self.run(create_and_fill)
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         """Return an INSERT that can say what to do on a conflict."""
@@ -116,7 +151,7 @@ class Database:
         if not self.is_sqlite:
             return
         try:
-            with self.transaction() as connection:
+            with self._transaction() as connection:
                 connection.exec_driver_sql("VACUUM")
                 # A checkpoint that meets a reader raises nothing, so SQLite must do the waiting.
                 connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000:.0f}")

@@ -1,21 +1,28 @@
-"""The master key, and the key of each client that it wraps."""
+"""The master key, the ring key that it seals, and the key of each client.
+
+A rotation changes the master key and keeps the ring key, so a vault that is open goes on working.
+"""
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from coquina_privacy.vault import schema
 from coquina_privacy.vault.database import Database
 from coquina_privacy.vault.errors import VaultError, VaultKeyError
-from coquina_privacy.vault.schema import FORMAT_VERSION, clients, header
+from coquina_privacy.vault.notes import Notes
+from coquina_privacy.vault.schema import FIRST_FORMAT, FORMAT_VERSION, clients, header
 from coquina_privacy.vault.sealing import KEY_BYTES, Cipher, ClientKeys, KeyedHash, utf8
 
-_KEY_CHECK = b"key check"
+T = TypeVar("T")
+
+_KEY_CHECK, _RING_KEY = b"key check", b"ring key"
+_RING_NOTE = "key", "ring"
 _TOKEN_BYTES = 12
 _CLIENT_ROW = sa.select(clients).where(clients.c.client == sa.bindparam("name"))
 _LOCK_CLIENT = (
@@ -69,63 +76,84 @@ def _new_salt(keys: ClientKeys, client: str) -> bytes:
 
 class Keyring:
     def __init__(self, database: Database, key: bytes) -> None:
-        self.database = database
-        # Two during a rotation, since other threads may read either side of its commit.
-        self._masters: tuple[Cipher, ...] = (Cipher(key),)
+        self.database, self.notes = database, Notes(database)
+        self._master = Cipher(key)
+        self._wrappers: tuple[Cipher, ...] = (self._master,)
         self._unwrapped: dict[str, tuple[bytes, ClientKeys]] = {}
         if not database.has_table(header):
-            self._create()
-        with database.transaction() as connection:
-            self._current_master(connection)
+            database.create(schema.metadata, self._begin)
+        if not database.run(self._unlock):
+            # A read-only database needs no ring key.
+            with suppress(VaultError):
+                database.create(schema.metadata, self._ring_key)
 
-    def _create(self) -> None:
-        with self.database.creating(schema.metadata) as connection:
-            if connection.execute(sa.select(clients).limit(1)).first() is None:
-                check = self._masters[0].seal(b"", _KEY_CHECK)
-                row = {"id": 1, "format": FORMAT_VERSION, "key_check": check}
-                connection.execute(self.database.insert(header).on_conflict_do_nothing(), row)
+    def _begin(self, connection: sa.Connection) -> None:
+        if connection.execute(sa.select(clients).limit(1)).first() is None:
+            row = {"id": 1, "format": FIRST_FORMAT, "key_check": self._master.seal(b"", _KEY_CHECK)}
+            connection.execute(self.database.insert(header).on_conflict_do_nothing(), row)
+        self._ring_key(connection)
 
-    def _current_master(self, connection: sa.Connection) -> Cipher:
+    def _unlock(self, connection: sa.Connection) -> bytes | None:
+        """Check the master key, and return the ring key if it seals one."""
+        ring_key, wrappers = None, [self._master]
+        with suppress(VaultKeyError):
+            ring_key = self._master.open(self.notes.get(connection, *_RING_NOTE) or b"", _RING_KEY)
+            wrappers.append(Cipher(ring_key))
+        _open(wrappers, self._key_check(connection), _KEY_CHECK)
+        self._wrappers = tuple(wrappers)
+        return ring_key
+
+    def _ring_key(self, connection: sa.Connection) -> bytes:
+        """Return it, making one if need be. Raises if the master key is no longer the vault's."""
+        _lock_header(connection)
+        if ring_key := self._unlock(connection):
+            return ring_key
+        sealed = self._master.seal(os.urandom(KEY_BYTES), _RING_KEY)
+        self.notes.put(connection, *_RING_NOTE, sealed)
+        return self._ring_key(connection)
+
+    def _key_check(self, connection: sa.Connection) -> Any:
         version = connection.scalar(sa.select(header.c.format))
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise VaultError(
                 f"{self.database.name} has format {version}, written by a newer Coquina; this one "
-                f"reads format {FORMAT_VERSION}. Upgrade Coquina."
+                f"reads up to format {FORMAT_VERSION}. Upgrade Coquina."
             )
-        check: Any = connection.scalar(sa.select(header.c.key_check))
-        return self._open(check, _KEY_CHECK)[0]
+        return connection.scalar(sa.select(header.c.key_check))
 
-    def _locked_master(self, connection: sa.Connection) -> Cipher:
-        """Keep a rotation from passing between wrapping a key and storing it."""
-        connection.execute(sa.update(header).values(format=header.c.format))
-        return self._current_master(connection)
+    def _locked_wrapper(self, connection: sa.Connection) -> Cipher:
+        """Return what seals clients' keys, and keep a rotation from changing that meanwhile."""
+        _lock_header(connection)
+        return _open(self._wrappers, self._key_check(connection), _KEY_CHECK)[0]
 
-    def _open(self, sealed: bytes, place: bytes) -> tuple[Cipher, bytes]:
-        for master in self._masters:
-            with suppress(VaultKeyError):
-                return master, master.open(sealed, place)
-        raise VaultKeyError
+    def read(
+        self, client: str | None, work: Callable[[Drawer], T], wait: float | None = None
+    ) -> T | None:
+        """Return what the work returns, or None for a client that has stored nothing."""
+        name = client_name(client)
 
-    @contextmanager
-    def reading(self, client: str | None) -> Iterator[Drawer | None]:
-        """Yield None for a client that has stored nothing."""
-        with self.database.transaction() as connection:
-            yield self._drawer(connection, client_name(client))
+        def unlocked(connection: sa.Connection) -> T | None:
+            drawer = self._drawer(connection, name)
+            return work(drawer) if drawer else None
 
-    @contextmanager
-    def writing(self, client: str | None) -> Iterator[Drawer]:
+        return self.database.run(unlocked, wait)
+
+    def write(
+        self, client: str | None, work: Callable[[Drawer], T], wait: float | None = None
+    ) -> T:
         """A client's writers take turns, so what one reads stays true until it commits."""
         name = client_name(client)
-        with self.database.transaction() as connection:
+
+        def locked(connection: sa.Connection) -> T:
             while (drawer := self.lock(connection, name)) is None:
                 self._add_client(connection, name)
-            yield drawer
+            return work(drawer)
+
+        return self.database.run(locked, wait)
 
     def clients(self) -> list[str | None]:
-        with self.database.transaction() as connection:
-            return [
-                name or None for name in sorted(connection.scalars(sa.select(clients.c.client)))
-            ]
+        names = self.database.run(lambda c: sorted(c.scalars(sa.select(clients.c.client))))
+        return [name or None for name in names]
 
     def lock(self, connection: sa.Connection, name: str) -> Drawer | None:
         locked = connection.execute(_LOCK_CLIENT, {"name": name}).rowcount
@@ -138,7 +166,7 @@ class Keyring:
             return None
         key_id, keys = self._unwrapped.get(name, (None, None))
         if keys is None or key_id != row.key_id:
-            keys = ClientKeys(self._open(row.wrapped_key, _place(name, "key"))[1])
+            keys = ClientKeys(_open(self._wrappers, row.wrapped_key, _place(name, "key"))[1])
             self._unwrapped[name] = row.key_id, keys
         return Drawer(connection, name, keys, row.sealed_salt)
 
@@ -150,32 +178,52 @@ class Keyring:
                 raise VaultKeyError
 
     def _add_client(self, connection: sa.Connection, name: str) -> None:
-        master, secret = self._locked_master(connection), os.urandom(KEY_BYTES)
+        wrapper, secret = self._locked_wrapper(connection), os.urandom(KEY_BYTES)
         self._refuse_orphans(connection, name)
         row = {
             "client": name,
             "key_id": os.urandom(8),
-            "wrapped_key": master.seal(secret, _place(name, "key")),
+            "wrapped_key": wrapper.seal(secret, _place(name, "key")),
             "sealed_salt": _new_salt(ClientKeys(secret), name),
         }
         connection.execute(self.database.insert(clients).on_conflict_do_nothing(), row)
 
     def destroy_key(self, connection: sa.Connection, name: str) -> None:
         # Waits for a first write of this client, whose key would otherwise outlive its rows.
-        self._locked_master(connection)
+        self._locked_wrapper(connection)
         connection.execute(sa.delete(clients).where(clients.c.client == name))
         self._unwrapped.pop(name, None)
 
     def rotate(self, new_key: bytes) -> None:
         """One transaction, so a kill leaves the vault wholly under one key or the other."""
         new = Cipher(new_key)
-        self._masters = (new, *self._masters)
-        with self.database.transaction() as connection:
-            old = self._locked_master(connection)
+        written: list[bytes] = []
+
+        def reseal(connection: sa.Connection) -> None:
+            if self.notes.get(connection, *_RING_NOTE) in written:
+                return  # The commit passed, and only its confirmation was lost.
+            ring_key = self._ring_key(connection)
+            ring = Cipher(ring_key)
             for row in connection.execute(sa.select(clients)).all():
                 place = _place(row.client, "key")
-                wrapped = new.seal(old.open(row.wrapped_key, place), place)
+                wrapped = ring.seal(_open(self._wrappers, row.wrapped_key, place)[1], place)
                 this_key = clients.c.key_id == row.key_id
                 connection.execute(sa.update(clients).where(this_key).values(wrapped_key=wrapped))
-            connection.execute(sa.update(header).values(key_check=new.seal(b"", _KEY_CHECK)))
-        self._masters = (new,)
+            check = ring.seal(b"", _KEY_CHECK)
+            connection.execute(sa.update(header).values(format=FORMAT_VERSION, key_check=check))
+            written.append(new.seal(ring_key, _RING_KEY))
+            self.notes.put(connection, *_RING_NOTE, written[-1])
+
+        self.database.run(reseal)
+        self._master = new
+
+
+def _lock_header(connection: sa.Connection) -> None:
+    connection.execute(sa.update(header).values(format=header.c.format))
+
+
+def _open(ciphers: Iterable[Cipher], sealed: bytes, place: bytes) -> tuple[Cipher, bytes]:
+    for cipher in ciphers:
+        with suppress(VaultKeyError):
+            return cipher, cipher.open(sealed, place)
+    raise VaultKeyError

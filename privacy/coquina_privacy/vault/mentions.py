@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from coquina_privacy.masker import checked_strings
 from coquina_privacy.spelling import loose_spelling
 from coquina_privacy.vault.database import Database, insert_rows, select_in
 from coquina_privacy.vault.keyring import Drawer
@@ -19,11 +18,7 @@ def _digest(drawer: Drawer, value: str) -> bytes:
 def add_mentions(
     database: Database, drawer: Drawer, holders: Iterable[tuple[bytes, Iterable[str]]]
 ) -> None:
-    pairs = {
-        (_digest(drawer, value), holder)
-        for holder, values in holders
-        for value in checked_strings(values, "Each list of personal values")
-    }
+    pairs = {(_digest(drawer, value), holder) for holder, values in holders for value in values}
     rows = [(drawer.client, *pair) for pair in sorted(pairs)]
     insert_rows(drawer.connection, database.insert(mentions).on_conflict_do_nothing(), rows)
 

@@ -1,7 +1,4 @@
-"""A SQLite connection that waits for another process's lock in Python.
-
-SQLite's own wait can neither be interrupted nor say that it is waiting.
-"""
+"""Waiting, and saying so: for another process's lock on SQLite, or for a server to come back."""
 
 import logging
 import math
@@ -16,9 +13,44 @@ TRY_SECONDS = 0.25
 LOCK_SECONDS = 60.0
 _NOTICE_SECONDS = 3.0
 _SAME_LOCK_SECONDS = 5.0
+_RECONNECT_SECONDS = 0.25
+_REMINDER_SECONDS = 15.0
+
+_log = logging.getLogger("coquina.waiting")
+
+
+class Outage:
+    """How long a server has been away. All callers share it, so none sits through a second wait."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._has_answered = False
+        self._since: float | None = None
+        self._seen_at = self._said_at = -math.inf
+
+    def end(self) -> None:
+        self._has_answered, self._since = True, None
+
+    def pause(self, asked_at: float, seconds: float) -> bool:
+        """After a failed try that began at `asked_at`, wait a little and say whether to go on."""
+        now, since = monotonic(), self._since
+        # While nobody was trying, the server may have come back and gone again.
+        if since is None or asked_at - self._seen_at > _REMINDER_SECONDS:
+            self._since, self._said_at = (since := asked_at), -math.inf
+        self._seen_at = now
+        # One that never answered more likely has a wrong address.
+        if not self._has_answered or (left := since + seconds - now) <= 0:
+            return False
+        if now - self._said_at > _REMINDER_SECONDS:
+            self._said_at = now
+            _log.info("The database %s is away. Waiting up to %.0f s more.", self._name, left)
+        sleep(_RECONNECT_SECONDS)
+        return True
 
 
 class PatientConnection(sqlite3.Connection):
+    """Waits in Python, since SQLite's own wait can neither be interrupted nor announced."""
+
     _gave_up_at = -math.inf
 
     def cursor(self, factory: Any = None) -> Any:
@@ -41,7 +73,7 @@ class PatientConnection(sqlite3.Connection):
                     self._gave_up_at = monotonic()
                     raise
             if waited > _NOTICE_SECONDS:
-                logging.getLogger("coquina.waiting").info(
+                _log.info(
                     "Another process has locked the database. Waiting up to %.0f s more.",
                     LOCK_SECONDS - waited,
                 )

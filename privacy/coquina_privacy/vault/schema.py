@@ -2,7 +2,9 @@
 
 from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
 
-FORMAT_VERSION = 1
+# In format 1 the master key seals the key check and the clients' keys. The first rotation moves
+# them under the ring key, which the master key seals, and that is format 2.
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 
 metadata = MetaData()
 
@@ -63,4 +65,14 @@ reveals = Table(
     Column("client", Text, nullable=False),
     Column("revealed_at", BigInteger, nullable=False),
     Column("count", Integer, nullable=False),
+)
+
+# What the vault notes about itself. A database that lacks it gains it when it is first opened.
+notes = Table(
+    "coquina_notes",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("noted_at", BigInteger, nullable=False),
+    Column("content", LargeBinary, nullable=False),
 )

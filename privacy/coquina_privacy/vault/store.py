@@ -4,11 +4,14 @@ import json
 import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from coquina_privacy.masker import checked_strings
 from coquina_privacy.vault.database import delete_in, insert_rows, select_in
+from coquina_privacy.vault.errors import VaultError
 from coquina_privacy.vault.keyring import Drawer, Keyring, client_name
 from coquina_privacy.vault.mentions import add_mentions, drop_stale_mentions
 from coquina_privacy.vault.record import Record
@@ -19,8 +22,9 @@ from coquina_privacy.vault.sealing import utf8
 class Store:
     """A named set of records, from `Vault.store`. Keys are stored only as keyed hashes."""
 
-    def __init__(self, keyring: Keyring, name: str) -> None:
-        self._keyring, self._name = keyring, name
+    def __init__(self, keyring: Keyring, name: str, wait: float | None = None) -> None:
+        self._keyring, self._name, self._wait = keyring, name, wait
+        self._database = keyring.database
 
     def _digests(self, drawer: Drawer, keys: Iterable[bytes]) -> list[bytes]:
         prefix = utf8(f"{self._name}\0")
@@ -30,10 +34,8 @@ class Store:
         self, keys: Sequence[bytes], *, client: str | None, max_age: timedelta | None = None
     ) -> list[Any]:
         """Return each key's data, or None."""
-        with self._keyring.reading(client) as drawer:
-            if drawer is None:
-                return [None] * len(keys)
-            return self._read(drawer, keys, max_age)
+        found = self._keyring.read(client, lambda d: self._read(d, keys, max_age), self._wait)
+        return found or [None] * len(keys)
 
     def _read(self, drawer: Drawer, keys: Sequence[bytes], max_age: timedelta | None) -> list[Any]:
         digests = self._digests(drawer, keys)
@@ -49,9 +51,8 @@ class Store:
 
     def put(self, entries: Sequence[Record], *, client: str | None) -> None:
         """Save all of them or none, replacing those with the same keys."""
-        if entries:
-            with self._keyring.writing(client) as drawer:
-                self._write(drawer, entries)
+        if listed := list(map(_settled, entries)):
+            self._keyring.write(client, lambda drawer: self._write(drawer, listed), self._wait)
 
     def update(
         self, key: bytes, change: Callable[[Any], Record | None], *, client: str | None
@@ -60,12 +61,24 @@ class Store:
 
         No thread or process can write in between. `change` must not use the vault.
         """
-        with self._keyring.writing(client) as drawer:
-            if record := change(self._read(drawer, [key], None)[0]):
-                self._write(drawer, [record])
+        tried: list[tuple[str, str]] = []
+
+        def read_and_write(drawer: Drawer) -> None:
+            (data,) = self._read(drawer, [key], None)
+            before = json.dumps(data)
+            # The connection was lost at the last try, perhaps after its commit had passed.
+            if tried and before == tried[-1][1]:
+                return
+            if tried and before != tried[-1][0]:
+                raise VaultError("The database went away during a change, which may be lost.")
+            if record := change(data):
+                self._write(drawer, [_settled(record)])
+                tried.append((before, json.dumps(record.data)))
+
+        self._keyring.write(client, read_and_write, self._wait)
 
     def _write(self, drawer: Drawer, entries: Sequence[Record]) -> None:
-        database = self._keyring.database
+        database = self._database
         digests = self._digests(drawer, (entry.key for entry in entries))
         place, now = drawer.place(self._name), _milliseconds_ago()
         sealed = drawer.keys.cipher.seal_all(
@@ -83,23 +96,24 @@ class Store:
     def clients(self) -> list[str | None]:
         """List who has records here. None stands for those saved with no client."""
         query = sa.select(records.c.client).where(records.c.store == self._name).distinct()
-        with self._keyring.database.transaction() as connection:
-            return [name or None for name in sorted(connection.scalars(query))]
+        names = self._database.run(lambda c: sorted(c.scalars(query)), self._wait)
+        return [name or None for name in names]
 
     def values(self, *, client: str | None) -> list[Any]:
         """Return the data of all of one client's records, oldest first."""
-        with self._keyring.reading(client) as drawer:
-            if drawer is None:
-                return []
+
+        def opened(drawer: Drawer) -> list[Any]:
             query = sa.select(records.c.digest, records.c.sealed).order_by(records.c.saved_at)
             query = query.where(records.c.client == drawer.client, records.c.store == self._name)
-            return [
-                drawer.open_record(self._name, *row) for row in drawer.connection.execute(query)
-            ]
+            rows = drawer.connection.execute(query)
+            return [drawer.open_record(self._name, *row) for row in rows]
+
+        return self._keyring.read(client, opened, self._wait) or []
 
     def delete(self, keys: Sequence[bytes], *, client: str | None) -> int:
         """Delete the records with these keys, and return how many there were."""
-        with self._keyring.database.transaction() as connection:
+
+        def delete(connection: sa.Connection) -> int:
             if (drawer := self._keyring.lock(connection, client_name(client))) is None:
                 return 0
             its_own, digests = records.c.client == drawer.client, self._digests(drawer, keys)
@@ -109,16 +123,17 @@ class Store:
             ]
             delete_in(connection, sa.delete(records).where(its_own), records.c.digest, found)
             drop_stale_mentions(connection, drawer.client)
-        return len(found)
+            return len(found)
+
+        return self._database.run(delete, self._wait)
 
     def scrub(self, done: str) -> None:
         """Leave no encrypted remnant of what was deleted or replaced. Slow on a large vault."""
-        self._keyring.database.scrub(done)
+        self._database.scrub(done)
 
     def check_writable(self) -> None:
         """Raise now if the database is read-only or stays locked. It changes nothing."""
-        with self._keyring.database.transaction() as connection:
-            connection.execute(sa.delete(records).where(sa.false()))
+        self._database.run(lambda c: c.execute(sa.delete(records).where(sa.false())), self._wait)
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the older records of one client, or of all, and return how many."""
@@ -135,19 +150,23 @@ class Store:
         return self._delete_where(its_own & (records.c.store == self._name))
 
     def _delete_where(self, doomed: sa.ColumnElement[bool]) -> int:
-        count = 0
-        with self._keyring.database.transaction() as connection:
-            names = connection.scalars(sa.select(records.c.client).where(doomed).distinct()).all()
-        for name in names:
-            with self._keyring.database.transaction() as connection:
-                self._keyring.lock(connection, name)
-                count += connection.execute(
-                    sa.delete(records).where(doomed, records.c.client == name)
-                ).rowcount
-                drop_stale_mentions(connection, name)
-        if count:
-            self._keyring.database.scrub(f"Records deleted: {count}.")
+        def delete(name: str, connection: sa.Connection) -> int:
+            self._keyring.lock(connection, name)
+            deleted = connection.execute(sa.delete(records).where(doomed, records.c.client == name))
+            drop_stale_mentions(connection, name)
+            return deleted.rowcount
+
+        owners = sa.select(records.c.client).where(doomed).distinct()
+        names = self._database.run(lambda c: c.scalars(owners).all(), self._wait)
+        if count := sum(self._database.run(partial(delete, name), self._wait) for name in names):
+            self._database.scrub(f"Records deleted: {count}.")
         return count
+
+
+def _settled(record: Record) -> Record:
+    """Its mentions as a list, which a second try can read again."""
+    mentions = checked_strings(record.mentions, "Each list of personal values")
+    return record._replace(mentions=list(mentions))
 
 
 def _milliseconds_ago(age: timedelta = timedelta()) -> int:

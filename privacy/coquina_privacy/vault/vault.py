@@ -17,7 +17,7 @@ from coquina_privacy.session import Session
 from coquina_privacy.vault import tokens as token_rows
 from coquina_privacy.vault.database import Database
 from coquina_privacy.vault.erasure import erase_rows, forget_values
-from coquina_privacy.vault.keyring import Keyring, client_name
+from coquina_privacy.vault.keyring import Drawer, Keyring, client_name
 from coquina_privacy.vault.mentions import add_mentions
 from coquina_privacy.vault.schema import header, reveals
 from coquina_privacy.vault.sealing import KEY_BYTES
@@ -42,10 +42,11 @@ class Vault:
 
     `url` is sqlite:///FILE or postgresql://USER@HOST/NAME. Without `key` nothing can be read,
     so back it up, and keep it away from the database. Threads can share one vault.
+    If the server goes away after it has answered, calls wait for it for up to `wait` seconds.
     """
 
-    def __init__(self, url: str, *, key: bytes) -> None:
-        self._database = Database(url)
+    def __init__(self, url: str, *, key: bytes, wait: float = 600) -> None:
+        self._database = Database(url, wait)
         self._keyring = Keyring(self._database, key)
 
     @staticmethod
@@ -81,23 +82,25 @@ class Vault:
         listed, kind = list(checked_strings(values, "values")), kind_name(kind)
         if not listed:
             return []
-        with self._keyring.writing(client) as drawer:
+        inside = [list(checked_strings(each, "Each of `containing`")) for each in containing or ()]
+
+        def issue(drawer: Drawer) -> list[str]:
             digests = token_rows.digests_of(drawer, listed, kind)
             if containing is not None:
-                add_mentions(self._database, drawer, zip(digests, containing, strict=True))
+                add_mentions(self._database, drawer, zip(digests, inside, strict=True))
             return token_rows.issue(drawer, listed, digests, kind)
+
+        return self._keyring.write(client, issue)
 
     def reveal(self, tokens: Iterable[str], *, client: str | None = None) -> list[str | None]:
         """Return each token's value as first spelt, or None if this client has no such token."""
         listed = list(checked_strings(tokens, "tokens"))
         wanted = [token for token in set(listed) if _WHOLE_TOKEN.fullmatch(token)]
-        with self._keyring.reading(client) as drawer:
-            found = token_rows.look_up(drawer, wanted) if drawer else {}
+        found = self._keyring.read(client, lambda d: token_rows.look_up(d, wanted)) or {}
         values = [found.get(token) for token in listed]
         if listed:
-            with self._database.transaction() as connection:
-                count = len(values) - values.count(None)
-                token_rows.record_reveal(connection, client_name(client), count)
+            count = len(values) - values.count(None)
+            self._database.run(lambda c: token_rows.record_reveal(c, client_name(client), count))
         return values
 
     def own_tokens(self, values: Iterable[str], *, client: str | None = None) -> set[str]:
@@ -105,8 +108,7 @@ class Vault:
         bare = {value: value.strip().strip("[]") for value in checked_strings(values, "values")}
         if not (wanted := list(filter(_WHOLE_TOKEN.fullmatch, set(bare.values())))):
             return set()
-        with self._keyring.reading(client) as drawer:
-            found = token_rows.look_up(drawer, wanted) if drawer else {}
+        found = self._keyring.read(client, lambda d: token_rows.look_up(d, wanted)) or {}
         return {value for value, token in bare.items() if token in found}
 
     def reveal_log(self, *, client: str | None = None) -> list[Reveal]:
@@ -114,8 +116,7 @@ class Vault:
         query = sa.select(reveals).order_by(reveals.c.id)
         if client is not None:
             query = query.where(reveals.c.client == client_name(client))
-        with self._database.transaction() as connection:
-            rows = connection.execute(query).all()
+        rows = self._database.run(lambda connection: connection.execute(query).all())
         return [Reveal(datetime.fromtimestamp(at, UTC), name or None, n) for _, name, at, n in rows]
 
     def tokenise_text(
@@ -229,9 +230,12 @@ class Vault:
         """List who has stored anything. None stands for no client."""
         return self._keyring.clients()
 
-    def store(self, name: str) -> Store:
-        """Return a set of sealed records that `forget` and `erase` reach."""
-        return Store(self._keyring, name)
+    def store(self, name: str, *, wait: float | None = None) -> Store:
+        """Return a set of sealed records that `forget` and `erase` reach.
+
+        `wait` is the most seconds that it waits for the server, if less than the vault's.
+        """
+        return Store(self._keyring, name, wait)
 
     def forget(
         self, values: Iterable[str], *, kind: str | None = None, client: str | None = None
@@ -241,9 +245,12 @@ class Vault:
         With no `kind`, tokens of every kind go. Tokenised again, a value gets a new token.
         """
         listed = list(checked_strings(values, "values"))
-        with self._database.transaction() as connection:
+
+        def forget(connection: sa.Connection) -> dict[str, int]:
             drawer = self._keyring.lock(connection, client_name(client))
-            counts = forget_values(drawer, listed, kind and kind_name(kind)) if drawer else {}
+            return forget_values(drawer, listed, kind and kind_name(kind)) if drawer else {}
+
+        counts = self._database.run(forget)
         self._database.scrub("The values are erased.")
         return {"tokens": 0, **counts}
 
@@ -253,13 +260,19 @@ class Vault:
         Erasing twice is harmless. Backups still hold the key: expire those separately.
         """
         name = client_name(client)
-        with self._database.transaction() as connection:
+
+        def erase(connection: sa.Connection) -> dict[str, int]:
             self._keyring.destroy_key(connection, name)
-            counts = erase_rows(connection, name)
+            return erase_rows(connection, name)
+
+        counts = self._database.run(erase)
         self._database.scrub("The client is erased.")
         return dict(counts)
 
     def rotate(self, new_key: bytes) -> None:
-        """Change the master key, keeping every token. Save `new_key` before you call this."""
+        """Change the master key, keeping every token. Save `new_key` before you call this.
+
+        Vaults that are open, in any process, go on working.
+        """
         self._keyring.rotate(new_key)
         self._database.scrub("The key is changed: keep the new one.")

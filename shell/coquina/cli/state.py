@@ -80,7 +80,9 @@ class State:
                 )
             # The next key fits if a rotation was killed between the database and the key file;
             # a retired one, if the key file served another database when it was rotated.
-            for file in (self.key_file, self._next_key_file, *self._retired_key_files()):
+            # The key file comes twice, since a rotation under way may replace it in between.
+            files = (self.key_file, self._next_key_file, self.key_file, *self._retired_key_files())
+            for file in files:
                 with suppress(VaultKeyError, FileNotFoundError):
                     vault = Vault(url, key=_read_key(file))
                     if file == self._next_key_file:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 _STORE = "conversations"
 _MOST_TURNS = 200
+# For a database that is away: enough for a restart, since a person is waiting too.
+_WAIT_SECONDS = 10
 
 
 class Conversations:
@@ -39,7 +41,7 @@ class Conversations:
 
     def __init__(self, vault: Vault | None = None) -> None:
         self._vault = vault
-        self._records = vault.store(_STORE) if vault else Shelf()
+        self._records = vault.store(_STORE, wait=_WAIT_SECONDS) if vault else Shelf()
 
     def messages(
         self, conversation: str, *, client: str | None = None, user: str | None = None

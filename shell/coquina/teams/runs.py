@@ -39,7 +39,8 @@ class Runs:
 
     def __init__(self, vault: Vault | None = None) -> None:
         self.is_durable = vault is not None
-        self._records = vault.store("runs") if vault else Shelf()
+        # No longer than a lease lasts safely, or a rival could take up a run that is still going.
+        self._records = vault.store("runs", wait=LEASE_SECONDS / 6) if vault else Shelf()
         self._finished: deque[tuple[str, str | None]] = deque()
 
     def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
