@@ -98,7 +98,7 @@ class Dialogue:
         return Toolbox(
             self.context,
             question,
-            await listed(self.tools),
+            await listed(self.tools, self.context.client),
             max_steps=self.max_steps,
             approver=self.approver,
             services=self.services,

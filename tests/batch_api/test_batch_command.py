@@ -14,10 +14,10 @@ def classify(provider, tmp_path):
     rows = [f"{text},{'acme' if n % 2 else 'globex'}" for n, text in enumerate(TEXTS)]
     source.write_text("\n".join(["text,account", *rows]))
 
-    def run(*options):
+    def run(*options, how=("--batch-api",)):
         ran = coquina(
             *("classify", source, "-o", target, "--column", "text", "--labels", ",".join(LABELS)),
-            *("--model", "openai:sim", "--batch-api", *options),
+            *("--model", "openai:sim", *how, *options),
             env={"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "test-key"},
         )
         assert "Traceback" not in ran.stderr
@@ -89,3 +89,10 @@ def test_a_client_that_is_done_is_not_asked_again_while_another_waits(classify, 
     options = "--client-column", "account", "--pack-size", "1", *more
     code, _ = to_the_end(classify, provider, *options, at_a_time=1)
     assert (code, len(provider.batches)) == (0 if more else 1, 2)
+
+
+def test_leaving_the_option_out_does_not_pay_for_waiting_rows_again(classify, provider):
+    assert classify()[0] == 3
+    assert (classify(how=()), provider.calls) == ((2, []), [])
+    assert classify(how=["--no-batch-api"]) == (0, true_labels(TEXTS))
+    assert classify(how=())[0] == 0

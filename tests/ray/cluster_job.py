@@ -139,8 +139,11 @@ def typed_job(data, folder):
     with Provider(doubled) as provider:
         agent = Checker(OpenAIModel("sim", base_url=provider.url, api_key="test-key"))
         orders = data.from_items([{"sku": "hat", "count": count} for count in range(5)])
-        run_dataset(agent, orders).write_parquet(str(folder / "orders"))
-    return parquet.read_table(folder / "orders").sort_by("count").to_pylist()
+        checked = run_dataset(agent, orders)
+        checked.take_all()
+        checked.write_parquet(str(folder / "orders"))
+    typed = parquet.read_table(folder / "orders").sort_by("count").to_pylist()
+    return {"typed": typed, "typed_asked": len(provider.items_asked)}
 
 
 def main(database, folder):
@@ -156,7 +159,7 @@ def main(database, folder):
         _temp_dir=str(folder / "ray"),
     )
     try:
-        report = killed_job(ray.data, database) | {"typed": typed_job(ray.data, folder)}
+        report = killed_job(ray.data, database) | typed_job(ray.data, folder)
     finally:
         ray.shutdown()
     (folder / "report.json").write_text(json.dumps(report))

@@ -48,7 +48,7 @@ def run():
         environment = {
             "PATH": os.environ["PATH"],
             "HOME": name,
-            "PYTHONPATH": str(ROOT / "tests"),
+            "PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), os.getenv("PYTHONPATH", ".")]),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             # Ray would otherwise kill workers of its own accord on a busy machine.
@@ -116,6 +116,10 @@ def test_no_personal_data_is_sent_and_no_item_is_logged(run):
 def test_an_agent_object_with_typed_items_and_results(run):
     expected = [{"sku": "hat", "doubled": count * 2} for count in range(5)]
     assert [row["value"] for row in run.typed] == expected
+
+
+def test_a_result_that_is_used_twice_is_paid_for_once(run):
+    assert run.typed_asked == 5
 
 
 def test_a_wrong_column_is_refused_before_the_job(run):

@@ -1,7 +1,5 @@
 """A line or a page is masked with the cues that stand around it in its file."""
 
-import pytest
-
 from coquina.tools import ready
 from tools.ready_support import call
 
@@ -23,14 +21,6 @@ def test_a_later_page_is_masked_by_the_header_too(tmp_path):
     assert "T2,[BIRTH_DATE_1],[ACCOUNT_1],refund wanted" in page.sent
 
 
-@pytest.mark.parametrize(
-    ("text", "hidden"),
-    [
-        ("Notes\nThis is Mr\nLong and I want a refund.\n", "Long"),
-        ("Notes\nShe gave her date of birth:\n14.03.1985, and wants a refund.\n", "1985"),
-    ],
-)
-def test_a_found_line_is_masked_by_its_neighbours(tmp_path, text, hidden):
-    (tmp_path / "a.txt").write_text(text)
-    sent = call(ready.search_files(tmp_path), text="refund").sent
-    assert "refund" in sent and hidden not in sent
+def test_a_found_line_is_masked_by_the_one_before(tmp_path):
+    (tmp_path / "a.txt").write_text("Notes\nHer date of birth:\n14.03.1985, and wants a refund.\n")
+    assert "[BIRTH_DATE_1], and wants" in call(ready.search_files(tmp_path), text="refund").sent

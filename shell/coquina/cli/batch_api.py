@@ -11,12 +11,27 @@ import typer
 
 from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
+from coquina.errors import ConfigurationError
 from coquina.models.specs import AnyModel
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
     from coquina.models.batch_api import BatchApiModel
     from coquina_privacy import Vault
+
+_JOBS = "batch jobs"
+
+
+def refuse_if_waiting(vault: Vault, job: bytes, *, give_up: bool) -> None:
+    """Stop an ordinary run from paying for rows that this job has already put in a batch."""
+    jobs = vault.store(_JOBS)
+    if give_up:
+        jobs.delete([job], client=None)
+    elif jobs.get([job], client=None)[0]:
+        raise ConfigurationError(
+            "This job began in the Batch API, and its answers have not been collected. Add "
+            "--batch-api to go on with it, or --no-batch-api to pay for them again now."
+        )
 
 
 class Batches:
@@ -30,7 +45,7 @@ class Batches:
 
         self._vault, self._key, self._wait, self._fresh = vault, job, wait, fresh
         self._models: list[BatchApiModel] = []
-        self._jobs = vault.store("batch jobs")
+        self._jobs = vault.store(_JOBS)
         (saved,) = self._jobs.get([self._key], client=None, max_age=RETENTION)
         self._began: float = saved["began"] if saved else time.time()
         self._spent: float = saved["spent"] if saved else 0.0
@@ -49,13 +64,16 @@ class Batches:
         """Go on from where the last command left the job. Leaving without an error ends it."""
         if budget:
             budget.spent = self._spent
+        self._save(self._spent)
         try:
             yield
         except BaseException:
-            progress = {"began": self._began, "spent": budget.spent if budget else self._spent}
-            self._jobs.put([Record(self._key, progress)], client=None)
+            self._save(budget.spent if budget else self._spent)
             raise
         self._jobs.delete([self._key], client=None)
+
+    def _save(self, spent: float) -> None:
+        self._jobs.put([Record(self._key, {"began": self._began, "spent": spent})], client=None)
 
     def leave_if_pending(self) -> None:
         if pending := sum(model.pending for model in self._models):

@@ -8,7 +8,7 @@ from typer import Option
 
 from coquina.batch.journal import basis_digest
 from coquina.cli import options
-from coquina.cli.batch_api import Batches
+from coquina.cli.batch_api import Batches, refuse_if_waiting
 from coquina.cli.dry_run import show_requests
 from coquina.cli.job_settings import JobSettings, with_job_settings
 from coquina.cli.job_setup import JobSetup
@@ -39,8 +39,8 @@ def classify(
     ] = None,
     tokenise: options.Tokenise = None,
     batch_api: Annotated[
-        bool, Option("--batch-api", help="Use OpenAI's Batch API: half price, within a day.")
-    ] = False,
+        bool | None, Option(help="Use OpenAI's Batch API: half price, within a day.")
+    ] = None,
     wait: Annotated[bool, Option("--wait", help="Stay until that batch is finished.")] = False,
 ) -> None:
     """Give each row of a table a label."""
@@ -57,6 +57,8 @@ def classify(
             stack.enter_context(turn_at(name, setup.state.folder))
         if vault and batch_api:
             batches = Batches(vault, name, wait=wait, fresh=settings.fresh)
+        elif vault and not settings.dry_run:
+            refuse_if_waiting(vault, name, give_up=batch_api is False)
         job = setup.job(table, columns, vault, meter, tokenise=tokenise, batches=batches)
         if settings.dry_run or vault is None:
             show_requests(job, setup.budget)

@@ -3,11 +3,12 @@
 import asyncio
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 from weakref import WeakSet
@@ -21,6 +22,9 @@ from coquina.usage import Usage
 
 _MARGIN = 1.2
 _POLL = 0.02
+# The output tokens that a reply may have. More would hold up other calls, and use up rate limits.
+_FIRST_ALLOWANCE, _LEAST_ALLOWANCE, _HEADROOM = 16_384, 4096, 4
+_FEWEST_AT_ONCE = 4
 
 
 class Budget:
@@ -163,6 +167,10 @@ class _Underestimate:
         )
 
 
+class _Allowance(int):
+    """An output limit that a budget has set, and that another budget may lower."""
+
+
 class _Budgeted:
     def __init__(
         self,
@@ -174,13 +182,23 @@ class _Budgeted:
         self.name = model.name
         self._budget, self._prices, self._error, self._model = budget, prices, error, model
         self._refusal: str | None = None
+        self._callers = 0
+        self._dearest = lru_cache(maxsize=1024)(self._dearest_now)
 
     async def complete(self, request: Request) -> Reply:
-        guess = expected_usage(request)
-        # An abandoned call may still be billed, so it keeps what it reserved.
-        cost = reserved = await self._reserve(guess, request.max_output_tokens)
+        self._callers += 1
         try:
-            reply = await self._model.complete(request)
+            return await self._complete(request)
+        finally:
+            self._callers -= 1
+
+    async def _complete(self, request: Request) -> Reply:
+        guess = expected_usage(request)
+        allowed = await self._reserve(guess, request.max_output_tokens)
+        # An abandoned call may still be billed, so it keeps what it reserved.
+        cost = reserved = self._dearest(allowed)
+        try:
+            reply = await self._limited(request, allowed.output_tokens)
             self._error.learn(guess, reply.usage)
             price = self._prices.get(answerer_of(reply.model, self._prices))
             # A server that reports no tokens is not taken to be free.
@@ -195,22 +213,50 @@ class _Budgeted:
         finally:
             self._budget._settle(reserved, cost)
 
-    async def _reserve(self, guess: Usage, output_limit: int | None) -> float:
-        priced, amount = None, 0.0
+    async def _limited(self, request: Request, tokens: int) -> Reply:
+        if tokens != request.max_output_tokens:
+            try:
+                limited = replace(request, max_output_tokens=_Allowance(tokens))
+                return await self._model.complete(limited)
+            except ModelError as error:
+                # A model that rejects the limit has a lower one of its own.
+                if error.lasting or error.kind not in (
+                    FailureKind.BAD_REQUEST,
+                    FailureKind.TOO_LONG,
+                ):
+                    raise
+        return await self._model.complete(request)
+
+    async def _reserve(self, guess: Usage, output_limit: int | None) -> Usage:
+        """Wait for room, and return the tokens that were reserved."""
+        is_ours = output_limit is None or isinstance(output_limit, _Allowance)
+        may_widen = is_ours
         while self._refusal is None:
-            if (worst := self._error.worst_case(guess, output_limit)) != priced:
-                priced, amount = worst, self._dearest(worst)
+            worst = self._error.worst_case(guess, None if is_ours else output_limit)
+            worst = self._widened(worst) if may_widen else worst
+            worst = Usage(worst.input_tokens, min(worst.output_tokens, output_limit or sys.maxsize))
             # Reasoning can make a reply many times dearer than guessed, so the first goes alone.
             try:
-                if self._budget._reserve(amount, alone=not self._error.is_measured):
-                    return amount
+                if self._budget._reserve(self._dearest(worst), alone=not self._error.is_measured):
+                    return worst
             except ModelError as error:
-                self._refusal = error.failure.message
+                self._refusal, may_widen = None if may_widen else error.failure.message, False
             else:
                 await asyncio.sleep(_POLL)
         raise ModelError(FailureKind.BUDGET, self._refusal, lasting=True)
 
-    def _dearest(self, usage: Usage) -> float:
+    def _widened(self, worst: Usage) -> Usage:
+        """Leave room for a reply far longer than expected, as far as the money goes."""
+        sent, least, is_first = worst.input_tokens, worst.output_tokens, not self._error.is_measured
+        most = max(_HEADROOM * least, _FIRST_ALLOWANCE if is_first else _LEAST_ALLOWANCE)
+        shares = 1 if is_first else min(self._callers, _FEWEST_AT_ONCE)
+        spare = (self._budget.limit - self._budget.spent) / shares - self._dearest(worst)
+        wanted = self._dearest(Usage(sent, most)) - self._dearest(worst)
+        if wanted > 0 and spare < wanted:
+            most = least + max(int((most - least) * spare / wanted) - 1, 0)
+        return Usage(sent, most)
+
+    def _dearest_now(self, usage: Usage) -> float:
         return max(price.of(usage) for price in self._prices.values() if price)
 
 

@@ -6,6 +6,7 @@ calculated.
 """
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -25,6 +26,7 @@ _BLOCK_BYTES = 4096  # So few elements at a time do not wake the garbage collect
 # The formats that a file may use without defining them. Dates are left out: they vary by country.
 _BUILT_IN_FORMATS = {"1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00", "9": "0%", "10": "0.00%"}
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_PADDED = re.compile(r"0[0-9 -]*[0-9]")
 
 ByRowAndColumn = dict[int, dict[int, str]]
 
@@ -54,8 +56,6 @@ def check_archive(archive: ZipFile, name: str) -> None:
     # This also catches a part that is larger than it claims.
     if archive.testzip():
         raise ValueError("A part fails its checksum.")
-    if is_ods(archive):
-        _check_ods_sheets(archive, name)
 
 
 def is_ods(archive: ZipFile) -> bool:
@@ -78,23 +78,32 @@ def _check_sheet(cells: int, characters: int, name: str) -> None:
         )
 
 
-def _check_ods_sheets(archive: ZipFile, name: str) -> None:
-    """A row or cell may ask to be repeated any number of times. Empty ones at the end are free."""
+def survey_ods(archive: ZipFile, name: str) -> dict[str, Survey]:
+    """Survey each sheet. A row or cell may be repeated at will. Empty ones at the end are free."""
     rows = width = characters = 0
+    surveys, survey = {}, Survey()
     with archive.open("content.xml") as stream:
         for _, element in iterparse(stream):
             if element.tag == _ODS_TABLE + "table":
-                rows = width = 0
+                surveys[element.get(_ODS_TABLE + "name", "")] = survey
+                rows, width, survey = 0, 0, Survey()
             elif element.tag == _ODS_TABLE + "table-row":
                 rows += (down := int(element.get(_ODS_TABLE + "number-rows-repeated", 1)))
-                columns = 0
+                columns, formats = 0, dict[int, str]()
                 for cell in element:
                     columns += (across := int(cell.get(_ODS_TABLE + "number-columns-repeated", 1)))
                     if len(cell) or any(key.endswith("value-type") for key in cell.attrib):
                         width = max(width, columns)
                         characters += _text_length(cell) * down * across
                         _check_sheet(rows * width, characters, name)
+                        # A cell holds its text as shown, which tells a format such as 00000.
+                        if _PADDED.fullmatch(shown := "".join(cell.itertext()).strip()):
+                            code = re.sub("[0-9]", "0", shown)
+                            formats |= dict.fromkeys(range(columns - across, columns), code)
+                if formats:
+                    survey.number_formats.update(dict.fromkeys(range(rows - down, rows), formats))
                 element.clear()
+    return surveys
 
 
 def survey_xlsx(archive: ZipFile, sheet: str, name: str) -> Survey:

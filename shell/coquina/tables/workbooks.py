@@ -18,7 +18,7 @@ from coquina.tables.errors import TableError
 from coquina.tables.formats import ZIP_SIGNATURE
 from coquina.tables.header import SAMPLE_ROWS, find_header, is_blank, no_header
 from coquina.tables.source import Source
-from coquina.tables.survey import Survey, check_archive, encrypted, is_ods, survey_xlsx
+from coquina.tables.survey import Survey, check_archive, encrypted, is_ods, survey_ods, survey_xlsx
 from coquina.tables.table import Contents
 from coquina.tables.xls_trial import fails_to_open
 
@@ -104,11 +104,12 @@ def open_sheet(source: Source, wanted: str | None, fix: str = "Choose one with -
                 f"{source.name} is damaged, or unpacks to more than the limit of 2 GB. "
                 "Open it, delete stray cells far from the table, and save it as XLSX or CSV."
             )
+        surveys = survey_ods(archive, source.name) if archive and is_ods(archive) else {}
         source.stream.seek(0)
         book = stack.enter_context(CalamineWorkbook.from_filelike(source.stream))
 
         def load(name: str) -> Sheet:
-            survey = Survey()
+            survey = surveys.get(name) or Survey()
             if archive and not is_ods(archive):
                 survey = survey_xlsx(archive, name, source.name)
             return Sheet(book.get_sheet_by_name(name, load_merged_cells=False), survey)

@@ -34,10 +34,10 @@ def usable(tools: Iterable[AnyTool], owner: object = None) -> tuple[Usable, ...]
     return made
 
 
-async def listed(tools: Sequence[Usable]) -> dict[str, Tool]:
+async def listed(tools: Sequence[Usable], client: str | None) -> dict[str, Tool]:
     """Ask each source for its tools. Raises `ToolError` if one cannot say."""
     sources = [each for each in tools if not isinstance(each, Tool)]
-    offered = await asyncio.gather(*(source.tools() for source in sources)) if sources else []
+    offered = await asyncio.gather(*(each.tools(client) for each in sources)) if sources else []
     own = [each for each in tools if isinstance(each, Tool)]
     return by_name([*own, *(each for some in offered for each in some)])
 

@@ -84,7 +84,7 @@ class Tool(ABC):
 
 @runtime_checkable
 class ToolSource(Protocol):
-    """Lists its tools when a run starts, as an MCP server does.
+    """Lists its tools for the client when a run starts, as an MCP server does.
 
     `approval` is true if any of them may need it. If `tools` raises `ToolError`, the run fails
     with that message, which must therefore hold no secret.
@@ -93,7 +93,7 @@ class ToolSource(Protocol):
     @property
     def approval(self) -> object: ...
 
-    async def tools(self) -> Sequence[Tool]: ...
+    async def tools(self, client: str | None = None) -> Sequence[Tool]: ...
 
 
 AnyTool = Tool | ToolSource | Callable[..., Any]

@@ -9,6 +9,7 @@ from coquina.background import run_blocking
 from coquina.batch.agent import BatchAgent
 from coquina.errors import ConfigurationError
 from coquina.loop.options import RunOptions
+from coquina.models import LocalModel
 
 if TYPE_CHECKING:
     from ray.data import Dataset
@@ -28,7 +29,9 @@ def run_dataset(
     workers: int = 2,
     batch_size: int = 2000,
 ) -> Dataset:
-    """Return the dataset with the result columns. It is lazy: consuming it calls the model.
+    """Return the dataset with the result columns. It is lazy only if that costs nothing more.
+
+    A lazy dataset runs each time it is consumed, so a chat model with no journal runs here, once.
 
     `agent` is a `BatchAgent`, or a function that builds one, called here and on each worker.
     An agent with a journal or a database of prompts needs the function. `column` is as in
@@ -48,7 +51,7 @@ def run_dataset(
     local = built(agent)
     _check_travels(agent, options)
     # A caller's mistake should raise here, not in a worker once the job is under way.
-    run_blocking(local._start(**options))
+    context = run_blocking(local._start(**options))
     if not isinstance(dataset, ray.data.Dataset):
         raise TypeError(f"Expected a Ray dataset, not a {type(dataset).__name__}.")
     if not ray.is_initialized():
@@ -71,7 +74,8 @@ def run_dataset(
         num_cpus=0.5,
     )
     labelled.context.execution_options.preserve_order = True
-    return labelled
+    is_free_to_repeat = local._journal is not None or isinstance(context.model, LocalModel)
+    return labelled if is_free_to_repeat else labelled.materialize()
 
 
 def _check_travels(agent: AgentSource, options: RunOptions) -> None:

@@ -10,6 +10,7 @@ from coquina.tables.header import find_header, is_blank
 Rows = list[list[str]]
 
 _LONGEST_FIELD_NAME = 3  # words
+_WRAPPING = 3  # words
 
 
 def join_grids(pages: Sequence[Page]) -> list[Grid]:
@@ -21,7 +22,11 @@ def join_grids(pages: Sequence[Page]) -> list[Grid]:
             if not isinstance(grid, Grid):
                 continue
             if may_continue and not found and (more := _continuation(joined[-1].rows, grid.rows)):
-                joined[-1].rows.extend(more)
+                rows = joined[-1].rows
+                if _is_rest(rows, more[0]):
+                    halves = zip(rows[-1], more.pop(0), strict=True)
+                    rows[-1] = [" ".join(filter(None, pair)) for pair in halves]
+                rows.extend(more)
             elif len(grid.rows) > 1:
                 joined.append(Grid(list(grid.rows), grid.box))
             else:
@@ -41,11 +46,19 @@ def _continuation(earlier: Rows, later: Rows) -> Rows:
         if list(map(fold, row)) == names:
             return later[index + 1 :]
     own = find_header(later, ())
-    if own is None:
-        return later
+    if own is None or _is_rest(earlier, later[0]):
+        return list(later)
     # Under rows that all carry an id or a date, a row without a digit is a new header.
     breaks_pattern = all(map(_has_digit, earlier[1:])) and not _has_digit(later[0])
-    return [] if own.recognised or (breaks_pattern and len(later) > 1) else later
+    return [] if own.recognised or (breaks_pattern and len(later) > 1) else list(later)
+
+
+def _is_rest(earlier: Rows, row: Sequence[str]) -> bool:
+    """Whether a page's first row is the end of one that the page break has cut in two."""
+    # It lacks the first cell, which every row has, and goes on only cells that could have wrapped.
+    lacks_key = not row[0] and len(earlier) > 1 and all(above[0] for above in earlier[1:])
+    pairs = zip(earlier[-1], row, strict=True)
+    return lacks_key and all(len(above.split()) >= _WRAPPING for above, cell in pairs if cell)
 
 
 def _has_digit(cells: Sequence[str]) -> bool:

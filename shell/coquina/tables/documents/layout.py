@@ -18,10 +18,11 @@ def lay_out(words: Sequence[Word], rules: Sequence[Box], size: tuple[float, floa
     doubtful = [word for word in words if word.confidence < LOW_CONFIDENCE]
     tolerance = _RULE_TOLERANCE * median(word.box.height for word in words)
     blocks: list[Paragraph | Grid] = []
-    for cells in sorted(_ruled_cells(rules, tolerance), key=lambda cells: Box.around(cells).top):
+    ruled = sorted(_ruled_cells(rules, tolerance), key=lambda cells: Box.around(cells).top)
+    for cells in ruled:
         box = Box.around(cells)
         inside = [word for word in words if any(cell.holds_centre_of(word.box) for cell in cells)]
-        grid = _ruled_grid(cells, inside)
+        grid = _ruled_grid(cells, inside, is_alone=len(ruled) == 1)
         beside = to_lines([w for w in words if _is_beside(w.box, box)])
         # A table without an outer frame encloses only its inner columns.
         if grid is None or 2 * len(beside) > len(grid.rows):
@@ -54,11 +55,11 @@ def _ruled_cells(rules: Sequence[Box], tolerance: float) -> list[list[Box]]:
     return [[Box(*cell) for cell in cells] for cells in tables]
 
 
-def _ruled_grid(cells: Sequence[Box], words: Sequence[Word]) -> Grid | None:
+def _ruled_grid(cells: Sequence[Box], words: Sequence[Word], *, is_alone: bool) -> Grid | None:
     """`None` if the rules are only stripes, a frame or a shaded header: then alignment decides."""
     lefts = sorted({cell.left for cell in cells})
     tops = sorted({cell.top for cell in cells})
-    if len(lefts) < 2 or len(tops) < 2 or not words:
+    if len(lefts) < 2 or not words:
         return None
     rows = [[""] * len(lefts) for _ in tops]
     for cell in cells:
@@ -66,7 +67,9 @@ def _ruled_grid(cells: Sequence[Box], words: Sequence[Word]) -> Grid | None:
         if len(tops) <= 3 and cell.left == lefts[0] and _is_list(lines):
             return None  # the columns are ruled, but not the rows
         rows[tops.index(cell.top)][lefts.index(cell.left)] = text_of(lines)
-    return Grid(rows, Box.around(cells))
+    # One row is no table, unless it is the end of a row that began on the page before.
+    is_rest = is_alone and not rows[0][0] and sum(map(bool, rows[0])) == 1
+    return Grid(rows, Box.around(cells)) if len(rows) > 1 or is_rest else None
 
 
 def _is_list(lines: Sequence[Line]) -> bool:

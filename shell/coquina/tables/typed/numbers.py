@@ -10,6 +10,15 @@ _CURRENCY = re.compile(
     r"|(?<![a-z])(?:usd|eur|euros?|gbp|chf|jpy|cny|inr|cad|aud|nzd|brl|mxn|sek|nok|dkk|pln|czk"
     r"|huf|ron|zar|kr\.|kr|fr\.|zł|kc)(?![a-z])"
 )
+_CODES = {
+    sign: codes
+    for signs, codes in {
+        "$": "usd cad aud nzd hkd mxn", "us$": "usd", "c$ ca$": "cad", "a$ au$": "aud",
+        "nz$": "nzd", "hk$": "hkd", "r$": "brl", "€ euro euros": "eur", "£": "gbp", "¥": "jpy cny",
+        "₹": "inr", "kr kr.": "sek nok dkk", "fr.": "chf", "zł": "pln", "kc": "czk",
+    }.items()
+    for sign in signs.split()
+}  # fmt: skip
 _SIGNED = re.compile(r"\( ?(?P<owed>.+?) ?\)|- ?(?P<leading>.+)|(?P<trailing>.+?) ?-")
 
 
@@ -37,6 +46,12 @@ def read_number(text: str, decimal_comma: bool) -> Decimal:
     whole = re.sub(r"\D", "", number["whole"])
     exponent = int(number["exponent"] or 0) - (2 if number["percent"] else 0)
     return Decimal(f"{'-' if signed else ''}{whole}.{number['fraction'] or ''}e{exponent}")
+
+
+def currencies_of(text: str) -> frozenset[str]:
+    """Those that the sign in `plain` text may stand for. It is empty if there is no sign."""
+    sign = _CURRENCY.search(text)
+    return frozenset(_CODES.get(sign[0], sign[0]).split()) if sign else frozenset()
 
 
 def _without_currency(text: str) -> str:

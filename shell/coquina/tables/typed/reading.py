@@ -1,7 +1,9 @@
 """The way in: a path and a model become records."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, Generic, Literal, Self
 
@@ -15,6 +17,7 @@ from coquina.tables.table import Table
 from coquina.tables.typed.conventions import DATE_ORDER, DECIMAL_MARK, Convention, Evidence
 from coquina.tables.typed.fields import Field, NoValue, comparable
 from coquina.tables.typed.matching import match_columns
+from coquina.tables.typed.numbers import currencies_of
 from coquina.tables.typed.record import CellError, ModelT, Problem, Record
 
 DecimalMark = Literal[".", ","]
@@ -27,6 +30,7 @@ def read_records(
     *,
     day_first: bool | Mapping[str, bool] | None = None,
     decimal: DecimalMark | Mapping[str, DecimalMark] | None = None,
+    mixed_currencies: bool = False,
     columns: Sequence[str] = (),
     **table_options: Any,
 ) -> "Records[ModelT]":
@@ -34,7 +38,8 @@ def read_records(
 
     `day_first` and `decimal` hold for all columns, or map field names to values. Without them
     each column is decided by its own cells. A column that cannot be decided or matched raises
-    `TableError` here; a bad cell only gives its row a problem.
+    `TableError` here; a bad cell only gives its row a problem. So does an amount in another
+    currency than most of its column, unless `mixed_currencies`.
     """
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         raise TypeError("read_records needs a subclass of pydantic.BaseModel as its model.")
@@ -45,7 +50,7 @@ def read_records(
     names = [name for field in fields for name in (field.name, *field.aliases)]
     table = read_table(path, columns=[*columns, *names], **table_options)
     try:
-        return Records(table, model, fields, given)
+        return Records(table, model, fields, given, mixed_currencies)
     except BaseException:
         table.close()
         raise
@@ -75,7 +80,12 @@ class Records(Generic[ModelT]):
     """
 
     def __init__(
-        self, table: Table, model: type[ModelT], fields: Sequence[Field], given: Mapping[str, bool]
+        self,
+        table: Table,
+        model: type[ModelT],
+        fields: Sequence[Field],
+        given: Mapping[str, bool],
+        mixed_currencies: bool,
     ) -> None:
         self._table = table
         self._model = model
@@ -90,6 +100,23 @@ class Records(Generic[ModelT]):
                 break
             self._width -= 1
         self._decide_conventions(given)
+        self._currencies = {} if mixed_currencies else self._main_currencies()
+
+    def _main_currencies(self) -> dict[Field, frozenset[str]]:
+        """The commonest currency of each column that has more than one."""
+        counts = {
+            f: Counter[frozenset[str]]() for f in self._indexes if f.convention is DECIMAL_MARK
+        }
+        for cells in self._table.rows() if counts else ():
+            for field, count in counts.items():
+                if named := currencies_of(comparable(cells[self._indexes[field]])):
+                    count[named] += 1
+        mixed = {f: count for f, count in counts.items() if len(count) > 1}
+        # Each sign narrows it down, so that $ goes with USD or with CAD, but not with both.
+        return {
+            field: reduce(lambda main, named: main & named or main, dict(count.most_common()))
+            for field, count in mixed.items()
+        }
 
     def _decide_conventions(self, given: Mapping[str, bool]) -> None:
         undecided = {}
@@ -143,7 +170,10 @@ class Records(Generic[ModelT]):
             except CellError as error:
                 problems.append(Problem(field.name, error.kind))
                 continue
-            if not isinstance(value, NoValue):
+            named = field in self._currencies and currencies_of(comparable(cells[index]))
+            if named and named.isdisjoint(self._currencies[field]):
+                problems.append(Problem(field.name, "other_currency"))
+            elif not isinstance(value, NoValue):
                 inputs[field.key] = value
             elif value is NoValue.BLANK and not field.info.is_required():
                 continue

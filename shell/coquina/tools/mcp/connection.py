@@ -1,4 +1,4 @@
-"""The one connection to a server, usable from any loop or thread, and replaced when it drops."""
+"""A connection to a server, usable from any loop or thread, and replaced when it drops."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 import atexit
 import os
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -34,12 +34,6 @@ class Connection:
     async def call(self, name: str, arguments: dict[str, Any]) -> object:
         return await self._on_link(lambda link: link.call(name, arguments))
 
-    def close(self) -> Future[None]:
-        return thread.submit(_close(self._own_links()))
-
-    async def aclose(self) -> None:
-        await asyncio.wrap_future(self.close())
-
     async def _on_link(self, work: Callable[[Link], Awaitable[T]]) -> T:
         async def run() -> T:
             # Checked first, because a call that fails on the way can never be sent again.
@@ -66,6 +60,10 @@ class Connection:
         _links[link] = weakref.ref(self, lambda _: loop.call_soon_threadsafe(link.retire))
         link.task.add_done_callback(lambda _: _links.pop(link))
         return link
+
+
+def close(connections: Iterable[Connection]) -> Future[None]:
+    return thread.submit(_close([link for each in connections for link in each._own_links()]))
 
 
 async def _close(links: list[Link]) -> None:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from coquina.errors import ConfigurationError
-from coquina.tools.mcp.connection import Connection
+from coquina.tools.mcp.connection import Connection, close
 from coquina.tools.mcp.endpoints import Endpoint, Program, SseAddress, WebAddress
 from coquina.tools.mcp.names import names_for_model
 from coquina.tools.mcp.tool import McpTool
@@ -18,12 +22,14 @@ if TYPE_CHECKING:
     from coquina.tools.mcp.link import Listing
 
 _CONNECT_TIMEOUT = 30.0
+_MOST_CONNECTIONS = 32
 
 
 class ServerOptions(TypedDict, total=False):
     """`only` and `approval` take the server's own names. The timeouts are in seconds."""
 
     trusted: bool
+    shared: bool
     only: Iterable[str] | None
     prefix: str
     approval: bool | Iterable[str]
@@ -31,8 +37,14 @@ class ServerOptions(TypedDict, total=False):
     connect_timeout: float
 
 
+@dataclass
+class _Line:
+    connection: Connection
+    offer: tuple[Listing, Sequence[Tool]] | None = None
+
+
 class McpServer:
-    """Made by `stdio`, `http` or `sse`. It connects on first use, and again after a drop."""
+    """Made by `stdio`, `http` or `sse`. It connects at a client's first use, or after a drop."""
 
     def __init__(self, endpoint: Endpoint, **options: Unpack[ServerOptions]) -> None:
         if find_spec("mcp") is None:
@@ -49,8 +61,11 @@ class McpServer:
         self._only = None if only is None else _names("only", only)
         self._prefix = options.get("prefix", "")
         self._label = endpoint.label
-        self._connection = Connection(endpoint, connect_timeout)
-        self._offer: tuple[Listing, Sequence[Tool]] | None = None
+        self._is_shared = options.get("shared", False)
+        self._connect = partial(Connection, endpoint, connect_timeout)
+        # A server may remember things between calls, so clients share no connection.
+        self._lines: dict[str | None, _Line] = {}
+        self._lock = threading.Lock()
 
     @classmethod
     def stdio(
@@ -82,18 +97,26 @@ class McpServer:
     def __repr__(self) -> str:
         return f"<McpServer {self._label}>"
 
-    async def tools(self) -> Sequence[Tool]:
-        listing, offer = await self._connection.listing(), self._offer
+    async def tools(self, client: str | None = None) -> Sequence[Tool]:
+        """Return its tools, which call it on this client's connection."""
+        whose = None if self._is_shared else client
+        with self._lock:
+            known = self._lines.pop(whose, None)
+            line = self._lines[whose] = known or _Line(self._connect())
+            if len(self._lines) > _MOST_CONNECTIONS:
+                # The one longest unused, which ends as soon as no run holds it.
+                del self._lines[next(iter(self._lines))]
+        listing, offer = await line.connection.listing(), line.offer
         if offer is None or offer[0] is not listing:
-            offer = self._offer = (listing, self._tools_of(listing))
+            offer = line.offer = (listing, self._tools_of(listing, line.connection))
         return offer[1]
 
     def close(self) -> None:
         """Disconnect, and wait for a program to end. Using the server again reconnects."""
-        self._connection.close().result()
+        close(line.connection for line in self._lines.copy().values()).result()
 
     async def aclose(self) -> None:
-        await self._connection.aclose()
+        await asyncio.wrap_future(close(line.connection for line in self._lines.copy().values()))
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +130,7 @@ class McpServer:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _tools_of(self, listing: Listing) -> Sequence[Tool]:
+    def _tools_of(self, listing: Listing, connection: Connection) -> Sequence[Tool]:
         guarded = frozenset() if isinstance(self.approval, bool) else self.approval
         for option, named in (("only", self._only or frozenset()), ("approval", guarded)):
             if unknown := sorted(named - listing.keys()):
@@ -120,7 +143,7 @@ class McpServer:
             McpTool(
                 shown,
                 listing[name],
-                self._connection,
+                connection,
                 approval=self.approval is True or name in guarded,
                 timeout=self._timeout,
                 trusted=self.trusted,
