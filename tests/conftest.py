@@ -1,4 +1,5 @@
 import os
+import sys
 import uuid
 
 import pytest
@@ -9,7 +10,13 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+import fake_clock
 from simulator import Provider
+
+fake_clock.clock.install()
+# Without cached bytecode, each process that a test starts would compile for seconds.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +27,13 @@ def clean_environment(monkeypatch, tmp_path_factory):
         if name.startswith(prefixes):
             monkeypatch.delenv(name)
     monkeypatch.setenv("COQUINA_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def clock():
+    """Waits take no real time. `clock.now()` tells the time, and `clock.skip(seconds)` moves it."""
+    with fake_clock.clock.skipping_waits() as skipping:
+        yield skipping
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from coquina import Agent, BatchAgent
 from coquina.models import OpenAIModel
+from forking import warm_python
 
 LABELS = ["billing", "technical", "other"]
 
@@ -58,12 +59,25 @@ def kinds(outcomes):
 
 
 def command(*arguments):
+    """The words that start the real command in a new interpreter, which takes seconds."""
     return [sys.executable, "-m", "coquina", *map(str, arguments)]
+
+
+def python(*arguments, env=None, **options):
+    """Run a script, `-c CODE` or `-m MODULE` in a process of its own, with the imports done."""
+    environment = {name: str(value) for name, value in (os.environ | (env or {})).items()}
+    # What `preexec_fn` sets would reach only the process that asks for the fork.
+    start = [sys.executable] if "preexec_fn" in options else warm_python(environment)
+    return subprocess.run(
+        [*start, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=environment,
+        timeout=180,
+        **options,
+    )
 
 
 def coquina(*arguments, env=None, **options):
     """Run the real command."""
-    environment = {**os.environ, **(env or {})}
-    return subprocess.run(
-        command(*arguments), capture_output=True, text=True, env=environment, timeout=180, **options
-    )
+    return python("-m", "coquina", *arguments, env=env, **options)
