@@ -41,12 +41,6 @@ class Inner(Agent[str, str]):
 
 ask = agent_tool(lambda: Inner(), name="ask")
 """
-SLOW_TO_START = """
-import sys, coquina.cli.runs
-print(flush=True)
-sys.stdin.readline()
-coquina.cli.main()
-"""
 
 
 @pytest.fixture
@@ -110,14 +104,12 @@ def two_gates(server, tmp_path):
     return run("run", tmp_path / "desk/refund", TICKET)[1]["run_id"]
 
 
-def test_an_approval_that_loses_a_race_does_not_land_on_the_next_gate(two_gates):
-    program = [sys.executable, "-c", SLOW_TO_START, "approve", two_gates]
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(program, text=True, **pipes) as slower:
-        slower.stdout.readline()
-        assert run("approve", two_gates)[1]["gate"] == "two"
-        assert "now waits at two. Nothing was changed" in slower.communicate("\n")[1]
-    assert run("approve", two_gates)[1]["status"] == "done"
+def test_a_repeated_approval_does_not_land_on_the_next_gate(two_gates):
+    assert run("approve", two_gates)[1]["gate"] == "two"
+    for verb in ("approve", "reject"):
+        code, message = run(verb, two_gates)
+        assert (code, "now waits at two. Nothing was changed" in message) == (2, True)
+    assert run("approve", two_gates, "--gate", "two")[1]["status"] == "done"
 
 
 def test_at_a_terminal_a_later_gate_is_shown_before_it_is_approved(two_gates):

@@ -110,7 +110,10 @@ def test_a_team_with_a_gate_can_be_visited_twice():
     team = Team(Step(inner, next=[Edge("inner"), Edge(END)], max_visits=2))
     second = team.decide_sync(team.run_sync("x").run_id, True)
     assert second.gate == "inner#2/check"
-    assert (team.decide_sync(second.run_id, True).value, len(first.requests)) == ("a(a(x))", 2)
+    assert (team.decide_sync(second.run_id, True, gate=second.gate).value, len(first.requests)) == (
+        "a(a(x))",
+        2,
+    )
 
 
 @pytest.mark.parametrize(

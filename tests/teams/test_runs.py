@@ -66,7 +66,7 @@ def test_a_rejection_takes_its_branch_or_ends_the_run():
     assert team.decide_sync(run_id, True, gate="check#2").gate == "send"
     with pytest.raises(ConfigurationError, match="waits at send"):
         team.decide_sync(run_id, True, gate="check")
-    outcome = team.decide_sync(run_id, False)
+    outcome = team.decide_sync(run_id, False, gate="send")
     assert (outcome.status, outcome.failure.kind) == ("rejected", "rejected")
     assert len(writer.work.requests) == 2
 
@@ -80,7 +80,10 @@ def test_approval_before_each_agent():
     team = Sequential(agent("a"), second, approve_each=True)
     outcome = team.decide_sync(team.run_sync("x").run_id, True)
     assert (outcome.gate, outcome.pending) == ("before b", "a(x)")
-    assert (team.decide_sync(outcome.run_id, False).status, second.requests) == ("rejected", [])
+    assert (team.decide_sync(outcome.run_id, False, gate=outcome.gate).status, second.requests) == (
+        "rejected",
+        [],
+    )
 
 
 def test_resuming_repeats_only_what_did_not_finish(vault):

@@ -62,6 +62,7 @@ class Classifier(BatchAgent[Any, Value]):
     """
 
     _value_column = "label"
+    _constructor_only = ("multi", "instructions", "examples", "cascade", "review_share")
 
     @overload
     def __init__(

@@ -12,7 +12,7 @@ from coquina.cli.batch_api import Batches, refuse_if_waiting
 from coquina.cli.dry_run import show_requests
 from coquina.cli.job_settings import JobSettings, with_job_settings
 from coquina.cli.job_setup import JobSetup
-from coquina.cli.outputs.guard import refuse_inputs
+from coquina.cli.outputs.guard import LabelsAtStake, refuse_inputs
 from coquina.cli.outputs.ledger import Ledger, full_path
 from coquina.cli.outputs.writing import write_labelled
 from coquina.cli.row_cells import choose_columns
@@ -69,6 +69,10 @@ def classify(
         try:
             with meter:
                 write_labelled(job, output, Ledger(vault), summary.add, batches)
+        except LabelsAtStake as kept:
+            summary.show(meter)
+            say(str(kept))
+            raise typer.Exit(1) from None
         except KeyboardInterrupt:
             say("Interrupted. The answers so far are in the journal: run it again to go on.")
             say(f"Cost so far: {cost_in_words(meter.charges)}.")

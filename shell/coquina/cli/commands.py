@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 # By name: where each command is, and its line in --help. Only the one that runs is imported.
 _COMMANDS = {
@@ -28,6 +28,17 @@ _COMMANDS = {
 }
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # Of an option that is given twice, typer would keep the last value in silence.
+        given = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option in given:
+            is_single = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if is_single and given.count(option) > 1:
+                ctx.fail(f"{max(option.opts, key=len)} takes one value, so give it once.")
+        return super().parse_args(ctx, args)
+
+
 class _Commands(TyperGroup):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -41,9 +52,11 @@ class _Commands(TyperGroup):
         module, _, member = _COMMANDS[name][0].partition(".")
         found, holder = getattr(import_module(f"coquina.cli.{module}"), member), _new_app()
         if isinstance(found, typer.Typer):
+            for command in found.registered_commands:
+                command.cls = _Command
             holder.add_typer(found, name=name)
         else:
-            holder.command(name)(found)
+            holder.command(name, cls=_Command)(found)
         return name, typer.main.get_group(holder).commands[name], rest
 
 

@@ -108,7 +108,11 @@ def assignments(written: list[str] | None, option: str) -> dict[str, str]:
     pairs = [text.partition("=") for text in written or ()]
     if not all(name.strip() and equals for name, equals, _ in pairs):
         raise ConfigurationError(f"{option} takes NAME=VALUE.")
-    return {name.strip(): value for name, _, value in pairs}
+    values: dict[str, str] = {}
+    for name, _, value in pairs:
+        if values.setdefault(name.strip(), value) != value:
+            raise ConfigurationError(f"{option} gives {name.strip()} two values. Keep one.")
+    return values
 
 
 def make_masker(keep: list[str] | None, allow: list[str] | None, ner: bool) -> Masker:

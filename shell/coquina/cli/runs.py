@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import shlex
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -23,7 +22,6 @@ from coquina.cli.terminal import agrees, complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError, FailureKind
 from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
-from coquina.teams.keeper import not_waiting
 from coquina.teams.results import visit_name
 from coquina.teams.runs import Data
 from coquina.teams.values import as_data, unpacked
@@ -34,10 +32,9 @@ if TYPE_CHECKING:
 AsJson = Annotated[bool, Option("--json", help="Print the whole outcome.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="The id that `coquina run` printed.")]
 Note = Annotated[str, Option(metavar="TEXT", help="Later steps can read it as {{GATE.note}}.")]
-AtGate = Annotated[str | None, Option(metavar="NAME", help="Only if it waits at this gate.")]
-
-# The imports up to here take a while, nearly all of it on the CPU.
-_TYPED_AT = time.time() - time.thread_time()
+AtGate = Annotated[
+    str | None, Option(metavar="NAME", help="The gate meant. Needed after a run's first decision.")
+]
 
 
 def status(
@@ -76,7 +73,7 @@ def _deciding(approved: bool, summary: str) -> Callable[..., None]:
     ) -> None:
         team, vault, data = _reopened(run_id, client, model, timeout)
         if gate is None:
-            gate = _gate_meant(data, command.__name__)
+            gate = _confirmed_gate(data, command.__name__)
         decide = partial(team.decide_sync, approved=approved, note=note, gate=gate)
         follow(decide, run_id, vault, as_json, client=data["client"])
 
@@ -139,25 +136,15 @@ def readable(value: object) -> str:
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=2)
 
 
-def _gate_meant(data: Data, verb: str) -> str:
-    """Once a gate is decided, a command that names none may be a late answer to that one."""
-    if data["status"] != "waiting":
-        raise not_waiting(data)
-    gate = visit_name(data["gate"])
-    if not data["shown"]:
-        return gate
-    moved = f"Run {data['id']} has had a decision already, and now waits at {gate}."
-    if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
-        pending = readable(unpacked(data["pending"]))
-        drop_typed_ahead()
-        is_meant = agrees(f"{moved}\n\n{pending}\n\n{verb.capitalize()} this?")
-    else:
-        is_meant = data.get("stopped_at", 0) < _TYPED_AT
-    if not is_meant:
-        raise ConfigurationError(
-            f"{moved} Nothing was changed. See it with `coquina status {data['id']}`."
-        )
-    return gate
+def _confirmed_gate(data: Data, verb: str) -> str | None:
+    """A later gate must be named, which a person at a terminal can do by saying yes to it."""
+    has_person = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
+    if not (has_person and data["status"] == "waiting" and data["shown"]):
+        return None
+    gate, pending = visit_name(data["gate"]), readable(unpacked(data["pending"]))
+    drop_typed_ahead()
+    question = f"Run {data['id']} now waits at {gate}.\n\n{pending}\n\n{verb.capitalize()} this?"
+    return gate if agrees(question) else None
 
 
 def _owner(runs: Runs, run_id: str, client: str | None) -> str | None:

@@ -15,6 +15,7 @@ from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
 from coquina.listeners import Listener
+from coquina.loop.attributes import check_attributes
 from coquina.loop.checks import Check
 from coquina.loop.context import RunContext
 from coquina.loop.generics import item_annotation, result_annotation
@@ -63,10 +64,14 @@ class Shell(ABC, Generic[Item, Result]):
     input_checks: Sequence[Check] = ()
     output_checks: Sequence[Check] = ()
     listeners: Sequence[Listener] = ()
+    # Settings that a class attribute cannot give.
+    _constructor_only: tuple[str, ...] = ()
 
     def __init__(self, model: AnyModel | str | None = None, **given: Unpack[AgentOptions]) -> None:
         if unknown := given.keys() - AgentOptions.__optional_keys__:
             raise TypeError(f"{type(self).__name__}() takes no keyword `{min(unknown)}`.")
+        cls: type = type(self)
+        check_attributes(cls, self._constructor_only)
         chosen: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
         options = {name: getattr(self, name) for name in AgentOptions.__optional_keys__} | chosen
         check_agent_options(options)

@@ -79,7 +79,13 @@ class Keeper:
             if decision is None and status not in RESUMABLE:
                 raise ConfigurationError(f"Run {run_id} cannot be resumed: it is {status}.")
             if decision and status != "waiting":
-                raise not_waiting(data)
+                raise _not_waiting(data)
+            if decision and gate is None and data["shown"]:
+                # It may be a late or repeated answer to the earlier gate.
+                raise ConfigurationError(
+                    f"Run {run_id} has had a decision already, and now waits at {at}. Nothing was "
+                    f'changed. Look at what is pending, then name the gate: gate="{at}" (--gate).'
+                )
             if gate not in (None, at):
                 raise ConfigurationError(f"Run {run_id} waits at {at}, not at {gate}.")
             if decision:
@@ -132,7 +138,6 @@ class Keeper:
             "gate": gate,
             "pending": packed(outcome.pending),
             "lease": None,
-            "stopped_at": time.time(),
         }
         await self._save(run, ending)
         return not self._is_lost
@@ -210,7 +215,7 @@ def _values_in(data: Any, session: Session) -> set[str]:
     return {value for _, value in session.values()}
 
 
-def not_waiting(data: Data) -> ConfigurationError:
+def _not_waiting(data: Data) -> ConfigurationError:
     status = status_of(data)
     advice = " Resume it instead." if status == "interrupted" else ""
     return ConfigurationError(f"Run {data['id']} is not waiting: it is {status}.{advice}")

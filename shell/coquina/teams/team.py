@@ -16,10 +16,10 @@ from coquina.loop.streaming import blocking, events_of, text_of
 from coquina.models.specs import AnyModel
 from coquina.teams.conducting import PASSED_ON, conduct, kept_run, new_run
 from coquina.teams.graph import Graph
-from coquina.teams.keeper import Keeper, not_waiting
+from coquina.teams.keeper import Keeper
 from coquina.teams.mermaid import mermaid
 from coquina.teams.plan import Plan, Scope
-from coquina.teams.results import TeamOutcome, visit_name
+from coquina.teams.results import TeamOutcome
 from coquina.teams.run import Run
 from coquina.teams.runs import Runs
 from coquina.teams.steps import Source
@@ -147,7 +147,7 @@ class Team:
     ) -> TeamOutcome[Any]:
         """Answer the gate at which a run waits, and go on. A second answer is an error.
 
-        Pass the `gate` of the outcome that the person saw, or a late answer could land on the next.
+        After a run's first decision, `gate` is required: that of the outcome which the person saw.
         """
         if not (isinstance(approved, bool) and isinstance(note, str)):
             raise ConfigurationError("`approved` must be True or False, and `note` text.")
@@ -238,11 +238,6 @@ class Team:
         plan.check_variables(unpacked(data["variables"]), data["client"])
         outputs = [step["output"] for step in data["steps"].values()]
         unpacked([outputs, *map(data.get, ("item", "variables", "shown", "pending"))], exactly=True)
-        if decision and gate is None:
-            # If a rival takes the run on to its next gate meanwhile, this answer is not for that.
-            if data["status"] != "waiting":
-                raise not_waiting(data)
-            gate = visit_name(data["gate"])
         claim = partial(Keeper.claim, self.runs, run_id, client, plan.masker, decision, gate)
         keeper = await asyncio.to_thread(claim)
         run = kept_run(plan, keeper.data, options)

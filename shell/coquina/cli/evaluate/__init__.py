@@ -79,6 +79,9 @@ def evaluate(
                 page.write(html_report(comparison or result).encode(errors="replace"))
     show_cascade(sides[0].setup.cascades)
     _tell(result, comparison, as_json)
+    if sides[0].why_unwritten:
+        say(sides[0].why_unwritten)
+        output = None
     for path in (output, report):
         if path and path != "-":
             say(f"Wrote {path}")

@@ -11,6 +11,7 @@ from coquina.batch.evaluation.running import models_of
 from coquina.batch.evaluation.truth import TruthReader
 from coquina.cli.evaluate.known_table import KnownTable
 from coquina.cli.job_setup import JobSetup
+from coquina.cli.outputs.guard import LabelsAtStake
 from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.outputs.writing import write_labelled
 from coquina.cli.row_cells import text_of
@@ -43,7 +44,7 @@ class Side:
             job.classifier, known.texts(), compares_packs=compares_packs
         )
         self._labels: dict[str | None, list[str]] = {}
-        self.is_local = False
+        self.is_local, self.why_unwritten = False, ""
         for client in job.clients():
             # A client without a usable prompt has no labels, and its rows fail.
             with suppress(ConfigurationError, PromptsUnavailable):
@@ -87,7 +88,10 @@ class Side:
     def _outcomes(self, output: str | None) -> list[Outcome[Any]]:
         if output and self._vault:
             found: list[Outcome[Any]] = []
-            write_labelled(self.job, output, Ledger(self._vault), lambda one, _: found.append(one))
+            try:
+                write_labelled(self.job, output, Ledger(self._vault), lambda o, _: found.append(o))
+            except LabelsAtStake as kept:
+                self.why_unwritten = str(kept)
             return found
         with self.job.progress("Scoring") as report, closing(self.job.rows(report)) as labelled:
             return [outcome for _, outcome in labelled]

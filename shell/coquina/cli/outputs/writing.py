@@ -1,6 +1,6 @@
 """Runs a job into its output file."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -9,8 +9,8 @@ from typing import Any
 from coquina.batch.result_columns import RESULT_COLUMNS, result_cells
 from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling, Row
-from coquina.cli.outputs.guard import refuse_edited
-from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
+from coquina.cli.outputs.guard import refuse_edited, refuse_losing_labels
+from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest, stamp_of
 from coquina.cli.row_cells import text_of
 from coquina.errors import ConfigurationError
 from coquina.outcome import Outcome
@@ -27,10 +27,11 @@ def write_labelled(
     note: Callable[[Outcome[Any], str | None], None],
     batches: Batches | None = None,
 ) -> None:
-    """`note` is told each row's outcome and client, in order."""
+    """`note` is told each row's outcome and client, in order. Raises `LabelsAtStake`."""
     table = job.table
     added = added_names(table.header, RESULT_COLUMNS)
     marks: defaultdict[str | None, Marks] = defaultdict(Marks)
+    failed, has_labels, is_rerun = Counter[bytes](), False, bool(stamp_of(output))
     refuse_edited(output, ledger)
     with ExitStack() as stack:
         # A file is opened first, so that a bad path shows before anything is paid for.
@@ -52,8 +53,19 @@ def write_labelled(
             digest = row_digest(text_of(row, job.columns))
             marks[client].add(digest, Mark(label, status, source, version))
             note(outcome, client)
+            has_labels = has_labels or outcome.ok
+            if is_rerun and status == "failed":
+                failed[digest] += 1
         # Somebody may have saved edits while the job ran.
         refuse_edited(output, ledger)
+        if failed:
+            refuse_losing_labels(
+                output,
+                failed,
+                has_labels=has_labels,
+                text_columns=[table.header[column] for column in job.columns],
+                results=dict(zip(RESULT_COLUMNS, added, strict=True)),
+            )
     parts = []
     for client, own in marks.items():
         # Without labels, all of a client's rows have failed and none can be corrected.
