@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from coquina.errors import ConfigurationError
+from coquina.models import LocalModel
 from coquina.models.fallback import FallbackModel
 from coquina.models.specs import AnyModel
 from coquina_privacy.vault.record import Record
@@ -105,10 +106,9 @@ class Credentials:
 
     def apply(self, model: AnyModel, client: str | None) -> AnyModel:
         """Return the model as this client calls it. The vault is read each time."""
-        providers = sorted(filter(None, map(provider_of, members_of(model))))
-        if client is None or not providers:
+        if client is None or isinstance(model, LocalModel):
             return model
-        found = self._store.get([provider.encode() for provider in providers], client=client)
+        found = self._store.get([provider.encode() for provider in PROVIDERS], client=client)
         own = {data["provider"]: Credential(**data) for data in found if data}
         return cast(AnyModel, self._copy(model, own)) if own else model
 
@@ -116,6 +116,12 @@ class Credentials:
         if isinstance(model, FallbackModel):
             members = tuple(self._copy(member, own) for member in model.members)
             return self._shared(model, members, lambda: FallbackModel(*members))
+        if not provider_of(model) and getattr(model, "provider", "") in ("", *own):
+            raise ConfigurationError(
+                f"This client's credentials cannot reach inside {type(model).__name__}, which "
+                "might use the shared ones. Wrap `credentials.apply(model, client)` and leave "
+                "`credentials=` out, or set its `provider = None` if it needs none of them."
+            )
         if (credential := own.get(provider_of(model) or "")) is None:
             return model
         # Always some key, or an endpoint on the shared host would inherit the shared one.

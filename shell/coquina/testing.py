@@ -23,6 +23,7 @@ class ScriptedModel:
     """
 
     name = "scripted"
+    provider: str | None = None
 
     def __init__(self, reply: Any, *later_replies: Any) -> None:
         self.requests: list[Request] = []

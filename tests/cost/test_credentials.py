@@ -5,7 +5,7 @@ from coquina.models import FallbackModel, OpenAIModel
 from coquina.models.batch_api import BatchApiModel
 from coquina_privacy import Vault
 from simulator import Provider, error
-from support import LABELS, kinds, model_at, tickets
+from support import LABELS, Writer, kinds, model_at, tickets
 
 KEY = "sk-acme-0123456789-wxyz"
 
@@ -98,3 +98,19 @@ def test_mistakes_are_refused_without_quoting_them(credentials, given):
     with pytest.raises(ConfigurationError) as raised:
         credentials.set("openai", client="acme", **given)
     assert KEY not in str(raised.value)
+
+
+def test_a_wrapper_cannot_send_a_clients_data_to_the_shared_endpoint(provider, credentials):
+    class Wrapper:
+        def __init__(self, model):
+            self.name, self.complete = model.name, model.complete
+
+    credentials.set("openai", client="acme", base_url="http://localhost:1/v1")
+    wrapper = Wrapper(OpenAIModel("sim", base_url=provider.url))
+    for model in (wrapper, FallbackModel(wrapper, OpenAIModel("sim", base_url=provider.url))):
+        with pytest.raises(ConfigurationError, match="inside Wrapper"):
+            Writer(model, credentials=credentials).run_sync("x", client="acme")
+    assert not provider.calls
+    assert credentials.apply(wrapper, "globex") is wrapper
+    wrapper.provider = None
+    assert credentials.apply(wrapper, "acme") is wrapper

@@ -168,3 +168,20 @@ def test_eval_keeps_the_doubt_on_its_row_when_another_is_skipped(service, page, 
     ran = coquina("eval", page, "--label-column", "label", *options, env=env)
     rows = csv.DictReader(io.StringIO(ran.stdout))
     assert [row["status"] for row in rows] == ["ok", "ok", "review"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("erasure", [("erase",), ("forget", "kim@example.com")])
+def test_a_page_of_mixed_clients_is_paid_for_once_until_an_erasure(
+    service, page, provider, erasure
+):
+    env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:sim"}
+    job = ("classify", page, "--labels", "billing,technical,other", "--ocr", "azure", "-o", "-")
+    assert coquina(*job, "--client-column", "customer", env=env).returncode == 0
+    assert coquina(*job, "--client", "acme", env=env).returncode == 0
+    assert "charged my card" in coquina("mask", page, "--ocr", "azure").stdout
+    assert len(service.uploads) == 1
+    coquina("vault", *erasure, "--client", "globex", "--yes")
+    assert coquina("mask", page, "--ocr", "azure").returncode == 0
+    assert coquina(*job, "--client-column", "customer", env=env).returncode == 0
+    assert len(service.uploads) == 2

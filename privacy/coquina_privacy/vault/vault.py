@@ -19,6 +19,7 @@ from coquina_privacy.vault.database import Database
 from coquina_privacy.vault.erasure import erase_rows, forget_values
 from coquina_privacy.vault.keyring import Drawer, Keyring, client_name
 from coquina_privacy.vault.mentions import add_mentions
+from coquina_privacy.vault.record import UNOWNED
 from coquina_privacy.vault.schema import header, reveals
 from coquina_privacy.vault.sealing import KEY_BYTES
 from coquina_privacy.vault.store import Store
@@ -250,6 +251,7 @@ class Vault:
             drawer = self._keyring.lock(connection, client_name(client))
             return forget_values(drawer, listed, kind and kind_name(kind)) if drawer else {}
 
+        self.store(UNOWNED).clear(client=None)
         counts = self._database.run(forget)
         self._database.scrub("The values are erased.")
         return {"tokens": 0, **counts}
@@ -265,6 +267,7 @@ class Vault:
             self._keyring.destroy_key(connection, name)
             return erase_rows(connection, name)
 
+        self.store(UNOWNED).clear(client=None)
         counts = self._database.run(erase)
         self._database.scrub("The client is erased.")
         return dict(counts)

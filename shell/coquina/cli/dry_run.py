@@ -27,6 +27,7 @@ class _Printer:
     """Stands in for a provider's model, and prints each request's body instead of posting it."""
 
     is_dry_run = True
+    provider = None
 
     def __init__(self, model: Any, price_factor: float) -> None:
         self.name: str = model.name

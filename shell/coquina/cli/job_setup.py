@@ -57,12 +57,10 @@ class JobInput:
     def read(self, also_expected: Sequence[str] = ()) -> Table:
         given = self.settings
         engine: Ocr | str | None = given.ocr
-        # A page of mixed clients is not kept, since erasing one of them could not reach it.
-        if given.ocr == "azure" and not given.client_column:
-            from coquina.tables.documents import AzureOcr
-
+        if given.ocr == "azure":
+            vault, is_owned = self.state.vault(), not given.client_column
             engine = SavedOcr(
-                AzureOcr(), self.state.vault(), given.client, self.masker, given.fresh
+                vault, given.client, self.masker, is_owned=is_owned, fresh=given.fresh
             )
         with announcing(f"Reading {given.source}") if given.source != "-" else nullcontext():
             return read_table(

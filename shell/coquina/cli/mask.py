@@ -10,6 +10,8 @@ import typer
 
 from coquina.cli import options
 from coquina.cli.row_cells import choose_columns, text_of
+from coquina.cli.saved_ocr import SavedOcr
+from coquina.cli.state import State
 from coquina.cli.terminal import counted, harmless, say
 from coquina.tables import is_plain_text, read_table, read_text
 from coquina_privacy import Span
@@ -37,7 +39,8 @@ def mask(
     """Show what would be hidden from a model."""
     masker = options.make_masker(keep, allow, ner)
     kinds: Counter[str] = Counter()
-    for text in _texts(source, column or [], encoding, separator, sheet, ocr):
+    engine = SavedOcr(State().vault(), None, masker, is_owned=False) if ocr == "azure" else ocr
+    for text in _texts(source, column or [], encoding, separator, sheet, engine):
         spans = masker.find(text)
         kinds.update(span.kind for span in spans)
         # Whoever redirects `mask` to a file expects that file to be masked.
@@ -56,7 +59,7 @@ def _texts(
     encoding: str | None,
     separator: str | None,
     sheet: str | None,
-    ocr: str | None,
+    ocr: SavedOcr | str | None,
 ) -> Iterator[str]:
     if not (names or separator) and is_plain_text(source):
         yield read_text(source, encoding=encoding).rstrip("\r\n")

@@ -9,10 +9,12 @@ from typer import Option
 
 from coquina.batch.journal import Journal
 from coquina.cli import erasure, options
+from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.state import State, decode_key
 from coquina.cli.terminal import confirm, counted, say, show
 from coquina.errors import ConfigurationError
 from coquina.tables import read_table, write_table
+from coquina_privacy import Masker
 
 app = typer.Typer(help="Swap personal data for tokens, erase it, change the key.")
 
@@ -52,7 +54,8 @@ def reveal(
         unknown = len(vault.tokens_in(revealed))
         show("\n".join(revealed))
     else:
-        source = read_table(table, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr)
+        engine = SavedOcr(vault, client, Masker(), is_owned=True) if ocr == "azure" else ocr
+        source = read_table(table, encoding=encoding, separator=separator, sheet=sheet, ocr=engine)
         with source, write_table(output, source.header, like=source) as writer:
             for rows in chunked(source.rows(), _ROWS_IN_A_REVEAL):
                 revealed = vault.reveal_data(rows, client=client)

@@ -258,21 +258,18 @@ class Toolbox:
                 except ToolError as error:
                     problem = str(error)
             round_.states[place] = Message("tool", Masked(problem), is_error=True)  # Our own words.
-        if pending and self._context.maskers:
+        contents = [each.content for each in pending.values()]
+        if contents and self._context.maskers:
             # What the run's session has once replaced, the agent hides too.
             for masker in self._context.maskers:
-                masker.session(joining=self._session).mask_data(
-                    [w.content for w in pending.values()]
-                )
-            renewed = self._context.masker.session(
-                shared=self._context.session, joining=self._session
-            )
-            self._question.session = renewed
+                masker.session(joining=self._session).mask_data(contents)
+            own, first = self._context.masker, self._context.session
+            self._question.session = own.session(shared=first, joining=self._session)
         while self._given._surroundings:
             self._session.notice(self._given._surroundings.pop())
         # They go out together, so what one shows to be personal is hidden in those before it too.
-        for each in list(pending.values())[1:]:
-            self._session.notice(each.content)
+        for content in contents[1:]:
+            self._session.notice(content)
         for place, each in pending.items():
             use = round_.ended[place]
             # A tool that was given pseudonyms may quote them.
