@@ -87,8 +87,9 @@ def read_file(path: Path) -> str:
         raise PromptError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes.")
     try:
         return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise PromptError(f"{path} is not UTF-8. Save it as UTF-8 text.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise PromptError(f"{path} is not UTF-8, at line {line}. Save it as UTF-8 text.") from None
 
 
 class _Loader(yaml.SafeLoader):

@@ -49,11 +49,12 @@ def text_candidates(header: Sequence[str], sample: Sequence[Sequence[str]]) -> l
         return [0]
     words = {index: _mean_words(row[index] for row in sample) for index in range(len(header))}
     named = [i for i in words if fold(header[i]) in TEXT_NAMES and (words[i] or not sample)]
+    # Where `text` is empty, as for files that could not be read, other prose is no stand-in.
     return (
         [i for i in named if fold(header[i]) == "text"]
+        or ([] if named else matching_columns(header, "text"))
         or [i for i in words if i in named or words[i] >= _PROSE_WORDS]
         or [i for i in words if words[i] > _PHRASE_WORDS]
-        or matching_columns(header, "text")
     )
 
 

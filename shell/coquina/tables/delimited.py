@@ -75,7 +75,8 @@ def read_delimited(
     if may_be_lines and one_column and not reading.recognised:
         return Contents(["text"], read_lines(text.stream, source.name), text.encoding)
 
-    rows = islice(read_records(text.stream, reading.dialect, source.name), skipped, None)
+    width = 0 if one_column else len(reading.names)
+    rows = islice(read_records(text.stream, reading.dialect, source.name, width), skipped, None)
     if reading.header is None:
         if all(map(is_blank, rows)):
             raise TableError(f"{source.name} is empty. It needs a header row and data rows.")
@@ -96,7 +97,9 @@ def read_grid(text: Text, name: str) -> list[list[str]]:
     skipped = 1 if _SEPARATOR_LINE.fullmatch(text.stream.readline(100)) else 0
     readings = [_sample(text.stream, Dialect(mark), skipped, ()) for mark in _SEPARATORS.values()]
     best = max(readings, key=lambda one: (one.recognised, sum(len(row) > 1 for row in one.rows)))
-    return list(islice(read_records(text.stream, best.dialect, name), skipped, None))
+    return list(
+        islice(read_records(text.stream, best.dialect, name, len(best.names)), skipped, None)
+    )
 
 
 def _is_plainly_a_table(reading: _Reading) -> bool:

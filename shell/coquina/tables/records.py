@@ -23,12 +23,19 @@ class Dialect:
     spaced: bool = False
 
 
-def read_records(stream: TextIO, dialect: Dialect, name: str) -> Iterator[list[str]]:
-    """Every row from the start of `stream`, blank ones too."""
+def read_records(
+    stream: TextIO, dialect: Dialect, name: str, width: int = 0
+) -> Iterator[list[str]]:
+    """Every row from the start of `stream`, blank ones too.
+
+    Given the table's `width`, it ends in an error if stray quotes seem to have joined rows.
+    """
     # The limit is shared by the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     row_lines: list[str] = []
     first_line = 1
+    # A program that quotes cells leaves no stray quotes, so a sign of one ends the suspicion.
+    may_be_unquoted, joined_at = width > 1, 0
 
     def lines() -> Iterator[str]:
         size = 0
@@ -60,10 +67,41 @@ def read_records(stream: TextIO, dialect: Dialect, name: str) -> Iterator[list[s
                     "inside a quoted cell."
                 ) from None
         if row is None:
-            return
+            break
+        if may_be_unquoted and '"' in row_lines[0]:
+            if _are_whole_rows(row_lines, row, dialect, width):
+                joined_at = joined_at or first_line
+            elif _needed_quotes(row_lines, row, dialect):
+                may_be_unquoted = False
         first_line += len(row_lines)
         row_lines.clear()
         yield row
+    if may_be_unquoted and joined_at:
+        raise TableError(
+            f"{name}, line {joined_at}: a quote opens a cell and takes in what look like further "
+            "cells or rows, up to a later quote. If the quote belongs to the text, put a space "
+            "before it. If this is one cell, save the file as .xlsx."
+        )
+
+
+def _are_whole_rows(lines: list[str], row: list[str], dialect: Dialect, width: int) -> bool:
+    """Whether a row that one pair of quotes holds together fits the table as well without them."""
+    if (len(lines) == 1 and len(row) >= width) or sum(line.count('"') for line in lines) > 3:
+        return False
+    # In a sentence, a space follows the mark.
+    in_prose = dialect.separator + " "
+    has_spaces = dialect.spaced or dialect.separator == "\t"
+    fits = [
+        line.count(dialect.separator) - (0 if has_spaces else line.count(in_prose)) == width - 1
+        for line in lines
+        if line.strip()
+    ]
+    return fits[0] and fits[-1] and 2 * sum(fits) > len(fits)
+
+
+def _needed_quotes(lines: list[str], row: list[str], dialect: Dialect) -> bool:
+    has_escape = '""' in lines[0] and any('"' in cell and cell not in lines[0] for cell in row)
+    return len(lines) > 1 or has_escape or any(dialect.separator in cell for cell in row)
 
 
 def read_lines(stream: TextIO, name: str) -> Iterator[list[str]]:

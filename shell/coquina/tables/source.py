@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import shutil
 import stat
 import sys
@@ -22,6 +23,11 @@ _BLOCK_BYTES = 1024
 _SAMPLE_BLOCKS = 256
 # Pasted terminal output brings these, and chardet would take a short file with them for binary.
 _PASTED_CONTROLS = b"\a\b\x1b"
+# Stands for bytes that do not fit. U+FFFD would not do, since a sound file may hold one.
+_MISFIT = "\udfff"
+codecs.register_error("coquina-mark", lambda error: (_MISFIT, cast(UnicodeDecodeError, error).end))
+# Legacy text makes valid UTF-8 by chance now and then, but hardly ever these.
+_ACCENT_OR_PUNCTUATION = re.compile("[\xc0-\u017f\u2010-\u20ac£«»]")
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,10 @@ def open_text(source: Source, encoding: str | None = None) -> Iterator[Text]:
         yield Text(stream, codecs.lookup(encoding).name)
     except UnicodeError:
         line = _first_undecodable_line(stream)
-        raise TableError(f"{source.name}, line {line}: not valid {encoding}. {fix}") from None
+        raise TableError(
+            f"{source.name}, line {line}: a byte is not valid {encoding}. Mend that line, or name "
+            "the file's encoding with --encoding."
+        ) from None
     finally:
         stream.detach()
 
@@ -109,6 +118,8 @@ def _detect_encoding(stream: BinaryIO) -> str | None:
     blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
     sample = next(blocks, b"")
     sample += b"".join(islice((block for block in blocks if not block.isascii()), _SAMPLE_BLOCKS))
+    if is_damaged_utf8(sample):
+        return "utf-8"
     return chardet.detect(
         sample if b"\0" in sample else sample.translate(None, _PASTED_CONTROLS),
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
@@ -118,9 +129,18 @@ def _detect_encoding(stream: BinaryIO) -> str | None:
     )["encoding"]
 
 
+def is_damaged_utf8(data: bytes) -> bool:
+    """chardet takes such text for a legacy encoding, which garbles all of its sound accents."""
+    text = data.decode(errors="coquina-mark")
+    if not (misfits := text.count(_MISFIT)):
+        return False
+    sound = len(text) - len(text.encode("ascii", "ignore")) - misfits
+    return sound + 11 * len(_ACCENT_OR_PUNCTUATION.findall(text)) >= 4 * misfits
+
+
 def _first_undecodable_line(stream: io.TextIOWrapper) -> int:
     stream.seek(0)
-    stream.reconfigure(errors="replace")
+    stream.reconfigure(errors="coquina-mark")
     with suppress(UnicodeError):  # UTF-16 without a byte-order mark fails even so
-        return next((number for number, line in enumerate(stream, 1) if "\ufffd" in line), 1)
+        return next((number for number, line in enumerate(stream, 1) if _MISFIT in line), 1)
     return 1

@@ -5,7 +5,7 @@ import email.policy
 import mailbox
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from email.message import EmailMessage
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -73,11 +73,16 @@ def _body(part: EmailMessage, depth: int) -> str:
         return next(texts, "") if kind == "multipart/alternative" else "\n\n".join(texts)
     if kind not in ("text/plain", "text/html"):
         return ""
-    declared = part.get_content_charset()
-    text: str = (
-        part.get_content() if declared else decode(cast(bytes, part.get_payload(decode=True)))
-    )
+    text = _text(part)
     return (html_text(text) if kind == "text/html" else text).strip()
+
+
+def _text(part: EmailMessage) -> str:
+    data = cast(bytes, part.get_payload(decode=True))
+    if declared := part.get_content_charset():
+        with suppress(UnicodeError, LookupError):
+            return data.decode(declared)
+    return decode(data)
 
 
 def html_text(html: str) -> str:

@@ -4,15 +4,20 @@ import re
 
 from coquina.tables.documents.document import Page, Paragraph
 from coquina.tables.documents.errors import Unreadable
+from coquina.tables.source import is_damaged_utf8
 
 
 def decode(data: bytes) -> str:
     import chardet
 
     found = chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True)
-    if found["encoding"] is None:
+    if (encoding := "utf-8" if is_damaged_utf8(data) else found["encoding"]) is None:
         raise Unreadable("it is not text. Save it as UTF-8.")
-    return data.decode(found["encoding"]).removeprefix("\ufeff")
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
+        raise Unreadable(f"line {line} has a byte that is not valid {encoding}. Mend it.") from None
 
 
 def text_page(text: str) -> Page:

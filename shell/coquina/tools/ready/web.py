@@ -104,6 +104,7 @@ def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
     from coquina.tables.documents.errors import Unreadable
     from coquina.tables.documents.mail import html_text
     from coquina.tables.documents.plain import decode
+    from coquina.tables.source import is_damaged_utf8
 
     kind = fetched.media_type
     if kind and not kind.startswith("text/") and not kind.endswith(_TEXT_ENDINGS):
@@ -112,7 +113,11 @@ def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
         text = fetched.content.decode(fetched.charset or "utf-8-sig")
     except (UnicodeError, LookupError):
         try:
-            text = decode(fetched.content)
+            # Nobody can mend another's page, so it is read but for the damaged bytes.
+            is_damaged = is_damaged_utf8(fetched.content)
+            text = (
+                fetched.content.decode(errors="replace") if is_damaged else decode(fetched.content)
+            )
         except (Unreadable, UnicodeError):
             return BINARY
     text = hosts.scrubbed(html_text(text).strip() if "html" in kind else text)
