@@ -1,0 +1,2 @@
+pattern: sequential
+steps: [{agent: writer, name: draft}, {gate: check}, {agent: writer, name: send}]
