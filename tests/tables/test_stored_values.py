@@ -31,6 +31,7 @@ def test_an_unnamed_column_does_not_make_a_ticket_the_header(tmp_path, name, hea
 
 
 def test_text_stored_as_bytes_reads_as_text_so_that_it_can_be_masked(tmp_path):
+    pytest.importorskip("pyarrow")
     pd.DataFrame({"text": ["Søren".encode(), b"\xff\x00"]}).to_parquet(tmp_path / "in.parquet")
     with read_table(tmp_path / "in.parquet") as table:
         assert list(table.rows()) == [["Søren"], ["/wA="]]
