@@ -10,10 +10,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-import fake_clock
+import fake_clock  # First, so that whatever is imported later takes its time from it.
 from simulator import Provider
 
-fake_clock.clock.install()
 # Without cached bytecode, each process that a test starts would compile for seconds.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False

@@ -33,13 +33,6 @@ class Clock:
         self._executor_jobs = set()
         self._test_thread = self._test_awaits = None
 
-    def install(self):
-        """Call it before the product is imported, which takes `monotonic` by name."""
-        time.monotonic = self.now
-        asyncio.set_event_loop_policy(_Policy())
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_threads)
-
     def now(self):
         return _real_monotonic() + self._skipped
 
@@ -129,3 +122,10 @@ class _Loop(asyncio.SelectorEventLoop):
 class _Policy(asyncio.DefaultEventLoopPolicy):
     def new_event_loop(self):
         return _Loop()
+
+
+# For good and at import, since modules take `monotonic` by name and loops outlive a test.
+time.monotonic = clock.now
+asyncio.set_event_loop_policy(_Policy())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=clock._forget_threads)

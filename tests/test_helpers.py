@@ -28,7 +28,7 @@ def test_the_clock_serves_sync_calls_over_http(clock, provider):
     provider.latency, provider.intercept = 600, lambda call: error(400)
     start = clock.now()
     assert Writer(model_at(provider, timeout=700)).run_sync("Hi").failure.kind != "timeout"
-    assert 600 <= clock.now() - start < 700
+    assert start <= provider.calls[0].at < start + 600 <= clock.now() < start + 700
     hasty = Writer(model_at(provider, timeout=500), retries=0)
     assert hasty.run_sync("Hi").failure.kind == "timeout"
 
