@@ -10,13 +10,15 @@ from coquina_privacy.placeholders import PlaceholderError
 from coquina_privacy.restorer import Restorer
 from coquina_privacy.session import Masked, Session
 from coquina_privacy.spans import Span
-from coquina_privacy.vault.errors import VaultError, VaultKeyError
+from coquina_privacy.vault.errors import AmbiguousNumber, ClientError, VaultError, VaultKeyError
 
 if TYPE_CHECKING:
     from coquina_privacy.vault.vault import Vault
 
 __all__ = [
     "BUILT_IN_KINDS",
+    "AmbiguousNumber",
+    "ClientError",
     "Detector",
     "Masked",
     "Masker",

@@ -34,6 +34,11 @@ def scalars(data: object) -> Iterator[Scalar]:
         _refuse(data)
 
 
+def texts_in(data: object) -> list[str]:
+    """Every string, keys included."""
+    return [scalar for scalar in scalars(data) if isinstance(scalar, str)]
+
+
 def fields(data: object, key: str = "", parent: str = "") -> Iterator[tuple[str, str, Scalar]]:
     """Every string and number that has a key, after that key and the one that encloses it."""
     if isinstance(data, Mapping):

@@ -134,9 +134,13 @@ class Session:
         """The kind and real value of all that this session has replaced, in order."""
         return self._pseudonyms.values()
 
+    def declared(self) -> dict[str, str]:
+        """The kind of each `Private` value that this session has met, in a text or not."""
+        return dict(self._declared)
+
     def state(self) -> dict[str, Any]:
         """Return JSON data for `Masker.session(resuming=)`. It holds the real values: seal it."""
-        return self._pseudonyms.state() | {"declared": dict(self._declared)}
+        return self._pseudonyms.state() | {"declared": self.declared()}
 
     def lists(self) -> str:
         """A digest of the masker's `known` and `keep` lists, which changes when they do."""

@@ -3,8 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from coquina_prompts.clients import client_name
 from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Prompt, PromptSource, client_name
+from coquina_prompts.prompt import Prompt, PromptSource
 
 if TYPE_CHECKING:
     from coquina_prompts.folder import FolderPrompts

@@ -10,8 +10,9 @@ from concurrent.futures import Future
 from time import monotonic
 from typing import NamedTuple, Protocol
 
+from coquina_prompts.clients import client_name, refuse_second_spelling
 from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Prompt, client_name
+from coquina_prompts.prompt import Prompt
 
 log = logging.getLogger("coquina.prompts")
 
@@ -79,7 +80,7 @@ class CachedSource(ABC):
         """Return what `get` would, if that takes no I/O."""
         entry = self._entries.get((key, client_name(client)))
         if entry and entry.era is _era and monotonic() < entry.fresh_until:
-            return entry.found
+            return _for(client, entry.found)
         return None
 
     def get(self, key: str, *, client: str | None = None) -> Prompt | None:
@@ -103,8 +104,8 @@ class CachedSource(ABC):
         else:
             if self._copies:
                 self._copies.save(self.name, *name, found)
-            return found.prompt
-        return self._last_good(name).prompt
+            return _for(client, found).prompt
+        return _for(client, self._last_good(name)).prompt
 
     def _start_fetch(self, name: _Name) -> tuple[Future[Found], float]:
         with self._lock:
@@ -178,6 +179,12 @@ class CachedSource(ABC):
             if self._entries.get(name) is entry:
                 self._entries[name] = _Entry(found, monotonic() + _RETRY_AFTER, _era)
         return found
+
+
+def _for(client: str | None, found: Found) -> Found:
+    if found.prompt and found.prompt.client:
+        refuse_second_spelling(found.prompt.client, client)
+    return found
 
 
 _sources: weakref.WeakSet[CachedSource] = weakref.WeakSet()

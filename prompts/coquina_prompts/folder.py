@@ -8,8 +8,9 @@ from pathlib import Path
 
 from coquina_prompts.agent_file import AgentFile, read_declared, read_file, suggestion
 from coquina_prompts.cache import CachedSource
+from coquina_prompts.clients import client_name
 from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Prompt, client_name, inherit
+from coquina_prompts.prompt import Prompt, inherit
 
 PROMPT_FILE = "system-prompt.md"
 AGENT_FILE = "agent.yaml"
@@ -48,9 +49,9 @@ class FolderPrompts(CachedSource):
         if (folder := _subfolders(self._root).get(key)) is None:
             return None
         own = self._client_folders(folder).get(client) if client else None
-        prompt = inherit(
-            self._read(own, key, client) if own else None, self._read(folder, key, None)
-        )
+        # Named as its folder spells it, which tells one id from another.
+        its_own = self._read(own, key, client_name(own.name)) if own else None
+        prompt = inherit(its_own, self._read(folder, key, None))
         if prompt and prompt.labels and "output_schema" in prompt.settings:
             raise PromptError(f"{own}: give labels or output_schema, as the shared agent does.")
         return prompt

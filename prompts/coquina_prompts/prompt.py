@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol
 
+from coquina_prompts.clients import spelling_of, stored_name
 from coquina_prompts.errors import PromptError
 
 Labels = Iterable[str] | Mapping[str, str | None]
@@ -40,13 +41,16 @@ class Prompt:
         return not (self.text or self.labels or self.model or self.settings)
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "saved_at": self.saved_at and self.saved_at.isoformat()}
+        data = {**vars(self), "saved_at": self.saved_at and self.saved_at.isoformat()}
+        spelling = spelling_of(self.client or None)
+        return data | {"spelling": spelling} if spelling else data
 
     @classmethod
     def from_json(cls, data: Any) -> "Prompt":
         from pydantic import TypeAdapter
 
-        return TypeAdapter(cls).validate_python(data)
+        prompt = TypeAdapter(cls).validate_python(data)
+        return replace(prompt, client=stored_name(prompt.client, data.get("spelling")))
 
 
 class PromptSource(Protocol):
@@ -70,15 +74,6 @@ def inherit(own: Prompt | None, shared: Prompt | None) -> Prompt | None:
         settings={**shared.settings, **own.settings},
     )
     return own if filled == own else replace(filled, inherits=shared.version)
-
-
-def client_name(client: str | None) -> str | None:
-    """Return the one spelling of a client's name."""
-    if client is None:
-        return None
-    if not isinstance(client, str) or not client.strip() or "\0" in client:
-        raise PromptError("`client` must be a name. Leave it out, or pass None, for no client.")
-    return client.strip().casefold()
 
 
 def described_labels(labels: Labels) -> dict[str, str]:

@@ -13,8 +13,9 @@ except ImportError:
     raise ImportError("Serving needs an extra: pip install 'coquina[web]'") from None
 
 from coquina_prompts.cache import log
+from coquina_prompts.clients import client_name, stored_name
 from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import PromptSource, client_name
+from coquina_prompts.prompt import PromptSource
 
 _LONGEST_NAME = 500
 
@@ -33,11 +34,12 @@ def prompt_app(source: PromptSource, tokens: Mapping[str, str | None]) -> Starle
         key, named = request.query_params.get("key", ""), request.query_params.get("client", "")
         if not key or len(key + named) > _LONGEST_NAME or "\0" in key + named:
             return PlainTextResponse("Ask for /prompt?key=KEY&client=CLIENT.", 400)
-        client = client_name(named.strip() or None)
-        if client and grants[_hashed(token)] not in (None, client):
+        # Readers send an id in lower case, and check its spelling against the prompt's.
+        client, granted = stored_name(named.strip()), grants[_hashed(token)]
+        if client and granted not in (None, client):
             return PlainTextResponse("This token is for another client.", 403)
         try:
-            prompt = source.get(key, client=client)
+            prompt = source.get(key, client=client and (granted or client))
         except (PromptError, PromptsUnavailable) as error:
             log.error("%s", error)
             return PlainTextResponse("The prompts cannot be read.", 503)

@@ -12,10 +12,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from coquina_prompts.cache import CachedSource, Copies, log, outdate_all
+from coquina_prompts.clients import client_name, refuse_second_spelling, spelling_of, stored_name
 from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Labels, Prompt, client_name, described_labels, inherit
+from coquina_prompts.prompt import Labels, Prompt, described_labels, inherit
 
-FORMAT_VERSION = 1
+# Only a row that holds the spelling of a client's id has format 2.
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 MAX_TEXT_CHARACTERS = 1_000_000
 
 _LOCK_SECONDS = 15  # Short, since SQLite waits in silence and heeds no Ctrl-C.
@@ -79,7 +81,7 @@ class SqlPrompts(CachedSource):
             raise PromptError(f"A prompt has at most {MAX_TEXT_CHARACTERS:,} characters.")
         described = None if labels is None else described_labels(labels)
         text = text if text and text.strip() else ""
-        prompt = Prompt(key, text, 0, client_name(client), described, model, note=note or "")
+        prompt = Prompt(key, text, 0, self._named(client), described, model, note=note or "")
         if prompt.is_empty:
             raise PromptError("There is nothing to save: give text, labels or a model.")
         return self._append(prompt)
@@ -93,12 +95,12 @@ class SqlPrompts(CachedSource):
         """Add an empty version, so that the client goes back to the shared prompt."""
         history = self.history(key, client=client)
         if history and not history[-1].is_empty:
-            return self._append(Prompt(key, "", 0, client_name(client), note="Reset"))
+            return self._append(Prompt(key, "", 0, self._named(client), note="Reset"))
         return history[-1] if history else Prompt(key, "", 0, client_name(client))
 
     def erase(self, *, client: str) -> int:
         """Delete every version of one client's prompts, for good, and return how many."""
-        if (name := client_name(client)) is None:
+        if (name := self._named(client)) is None:
             raise PromptError("Name the client whose prompts are to be erased.")
         with self._transaction() as connection:
             if self._is_sqlite:
@@ -111,7 +113,7 @@ class SqlPrompts(CachedSource):
 
     def history(self, key: str, *, client: str | None = None) -> list[Prompt]:
         """List the versions as they were saved, oldest first."""
-        return self._select(_of(key, client_name(client)).order_by(_versions.c.version))
+        return self._select(_of(key, self._named(client)).order_by(_versions.c.version))
 
     def version(self, key: str, version: int, *, client: str | None = None) -> Prompt:
         history = self.history(key, client=client)
@@ -138,6 +140,18 @@ class SqlPrompts(CachedSource):
         newest = sa.select(*name, sa.func.max(_versions.c.version)).group_by(*name)
         query = sa.select(_versions).where(sa.tuple_(*name, _versions.c.version).in_(newest))
         return [prompt for prompt in self._select(query.order_by(*name)) if not prompt.is_empty]
+
+    def _named(self, client: str | None) -> str | None:
+        """Return the name, having checked an id against the spelling that was stored first."""
+        if not spelling_of(name := client_name(client)):
+            return name
+        rows = sa.select(_versions).where(_versions.c.client == name)
+        for stored in self._select(rows.order_by(_versions.c.format.desc()).limit(1)):
+            refuse_second_spelling(stored.client, name)
+            # Release 0.1 noted no spelling and listed names in lower case, so that tells nothing.
+            if spelling_of(name) == name:
+                return stored.client
+        return name
 
     def _fetch(self, key: str, client: str | None) -> Prompt | None:
         return inherit(self._newest(key, client) if client else None, self._newest(key, None))
@@ -217,7 +231,10 @@ def _row(prompt: Prompt) -> dict[str, Any]:
     fields = prompt.to_json()
     content = {name: fields[name] for name in ("text", "labels", "model", "note", "saved_at")}
     name = {"key": prompt.key, "client": prompt.client or "", "version": prompt.version}
-    return {**name, "format": FORMAT_VERSION, "content": json.dumps(content)}
+    if spelling := spelling_of(prompt.client):
+        content["spelling"] = spelling
+    version = FORMAT_VERSION if spelling else FIRST_FORMAT
+    return {**name, "format": version, "content": json.dumps(content)}
 
 
 def _prompt(row: Any) -> Prompt:
@@ -225,7 +242,8 @@ def _prompt(row: Any) -> Prompt:
         raise PromptError(f"The prompt {row.key} was saved by a newer Coquina. Upgrade Coquina.")
     content = json.loads(row.content)
     content["saved_at"] = datetime.fromisoformat(content["saved_at"])
-    return Prompt(row.key, version=row.version, client=row.client or None, **content)
+    client = stored_name(row.client, content.pop("spelling", None))
+    return Prompt(row.key, version=row.version, client=client, **content)
 
 
 def _lines(prompt: Prompt) -> list[str]:

@@ -27,6 +27,7 @@ from coquina.tools.pool import Usable, chosen, pool_of, usable
 from coquina.tools.protocol import AnyTool, Tool
 from coquina.tools.toolbox import ToolRecord
 from coquina_privacy import Masker, Session
+from coquina_privacy.vault.work import as_work
 from coquina_prompts import Prompt
 
 
@@ -98,6 +99,7 @@ class Agent(Shell[Item, Result]):
     ) -> Generator[str, None, None]:
         return blocking(self.stream_text(item, **options))
 
+    @as_work
     async def _run_one(
         self,
         item: Item,
@@ -157,7 +159,9 @@ class Agent(Shell[Item, Result]):
                 "to keep them in memory, or Conversations(vault)."
             )
         whose = options.get("client"), options.get("user")
-        return await asyncio.to_thread(self.conversations.open, conversation, *whose, self._masker)
+        return await asyncio.to_thread(
+            self.conversations.begin_turn, conversation, *whose, self._masker
+        )
 
     def _tools_for(self, prompt: Prompt) -> Sequence[Usable]:
         names = prompt.settings.get("tools")

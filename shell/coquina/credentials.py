@@ -14,7 +14,7 @@ from coquina.models import LocalModel
 from coquina.models.fallback import FallbackModel
 from coquina.models.specs import AnyModel
 from coquina_privacy.vault.record import Record
-from coquina_prompts import client_name
+from coquina_prompts.clients import client_name, stored_name
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -102,7 +102,8 @@ class Credentials:
     def list(self, *, client: str | None = None) -> Sequence[Credential]:
         """Return those of one client, or of all."""
         clients = self._store.clients() if client is None else [client]
-        return [Credential(**data) for name in clients for data in self._store.values(client=name)]
+        found = (data for name in clients for data in self._store.values(client=name))
+        return [Credential(**data | {"client": stored_name(data["client"])}) for data in found]
 
     def apply(self, model: AnyModel, client: str | None) -> AnyModel:
         """Return the model as this client calls it. The vault is read each time."""

@@ -1,59 +1,217 @@
-"""Erasing one person, or one client, from every store."""
+"""Erasing one person, or one client, from every store.
 
-import re
-from collections import Counter
-from collections.abc import Sequence
+A person is searched for a page at a time and without a lock, so that others keep working.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import chain
+from typing import Any
 
 import sqlalchemy as sa
+from more_itertools import chunked
 
+from coquina_privacy.masker import Masker
+from coquina_privacy.person import Person, numbers_people, short_number
 from coquina_privacy.spelling import loose_spelling
 from coquina_privacy.vault.database import delete_in, select_in
-from coquina_privacy.vault.keyring import Drawer
+from coquina_privacy.vault.errors import Doubt, VaultKeyError
+from coquina_privacy.vault.keyring import Drawer, Keyring, Stored
 from coquina_privacy.vault.mentions import drop_stale_mentions, holders_of
-from coquina_privacy.vault.quotations import records_quoting
+from coquina_privacy.vault.record import IN_TEXT, number_in_column, text_of_record
 from coquina_privacy.vault.schema import mentions, records, tokens
-from coquina_privacy.vault.tokens import digests_of, stored_values
+from coquina_privacy.vault.tokens import digests_of, opened_token
 
 _STORE_NAMES = {tokens: sa.literal("tokens"), records: records.c.store}
-# Country codes have one, two or three digits, and none begins another.
-_INTERNATIONAL = re.compile(
-    r"(?>([17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|[0-9]{3}))0?([0-9]{7,12})"
-)
+# Those that hold people's text. A chance match must not take a client's credentials or its bill.
+_SEARCHED = ("journal", "decisions", "conversations", "runs", "scanned pages", "batch-api")
+_ROWS_IN_A_PAGE = 5000
 
 
-def forget_values(drawer: Drawer, values: Sequence[str], kind: str | None) -> Counter[str]:
-    connection = drawer.connection
-    values = [*values, *(other for value in values for other in _as_dialled(value))]
-    its_kinds = sa.select(tokens.c.kind).where(tokens.c.client == drawer.client).distinct()
-    doomed = {*holders_of(drawer, values), *records_quoting(drawer, values)}
-    for each in [kind] if kind else connection.scalars(its_kinds).all():
-        doomed.update(digests_of(drawer, values, each))
-    # Indexing every token's loose spelling would slow tokenising, so they are read through here.
-    spellings = set(map(loose_spelling, values))
-    doomed.update(
-        digest
-        for digest, value in stored_values(drawer, kind)
-        if loose_spelling(value) in spellings
-    )
-    digests, counts = sorted(doomed), Counter[str]()
-    for table, store in _STORE_NAMES.items():
-        its_own = table.c.client == drawer.client
-        found = select_in(connection, sa.select(store).where(its_own), table.c.digest, digests)
-        counts.update(name for (name,) in found)
-        delete_in(connection, sa.delete(table).where(its_own), table.c.digest, digests)
-    drop_stale_mentions(connection, drawer.client)
-    if counts["tokens"]:
-        drawer.renew_salt()
-    return counts
+class Search:
+    """Finds what one client holds of a person. `found` are the digests of records and tokens.
 
+    `doubts` are the places in which a short number may be theirs, each with its digests.
+    """
 
-def _as_dialled(value: str) -> list[str]:
-    """List the other ways to write a phone number that is given with its country code."""
-    if not ("+" in value[:2] and (number := _INTERNATIONAL.fullmatch(loose_spelling(value)))):
-        return []
-    country, national = number.groups()
-    starts = ("", "0", country, f"{country}0", f"00{country}")
-    return [start + national for start in starts]
+    def __init__(
+        self,
+        keyring: Keyring,
+        client: Stored,
+        person: Person,
+        kind: str | None,
+        columns: Collection[str] | None,
+    ) -> None:
+        self._keyring, self._client, self._person = keyring, client, person
+        self._kind, self._columns = kind, columns
+        self._holders_of = partial(holders_of, keyring, client)
+        self.found = self._holders_of(chain(person.spellings, person.guesses()))
+        self.doubts: list[tuple[Doubt, set[bytes]]] = []
+        numbered, lookalikes = self._read_tokens()
+        self._read_records()
+        for first, last in person.name_halves():
+            self._join(self._holders_of(first), self._holders_of(last))
+        for number in person.short_numbers:
+            self._place(number, numbered[number], lookalikes)
+
+    def _rows(self, table: sa.Table, *columns: str) -> Iterator[tuple[Drawer, Any]]:
+        """Yield all of the client's rows, each outside the transaction that read it."""
+        query = sa.select(*table.c["digest", *columns]).where(table.c.client == self._client.name)
+        query = query.order_by(table.c.digest).limit(_ROWS_IN_A_PAGE)
+
+        def page(after: bytes, drawer: Drawer) -> list[tuple[Drawer, Any]]:
+            rows = drawer.connection.execute(query.where(table.c.digest > after))
+            return [(drawer, row) for row in rows]
+
+        after = b""
+        while rows := self._keyring.read(self._client, partial(page, after)):
+            yield from rows
+            after = rows[-1][1].digest
+
+    def _read_tokens(self) -> tuple[dict[str, dict[str, set[bytes]]], set[bytes]]:
+        """Return short numbers' tokens by number and kind, and those that only look like one."""
+        person, kinds, inside = self._person, set[str](), set[str]()
+        numbered: dict[str, dict[str, set[bytes]]] = defaultdict(lambda: defaultdict(set))
+        lookalikes = set()
+        for drawer, (digest, token, sealed, kind) in self._rows(tokens, "token", "sealed", "kind"):
+            if is_wanted := self._kind in (None, kind):
+                kinds.add(kind)
+            with suppress(VaultKeyError):
+                value = opened_token(drawer, digest, token, sealed)
+                if person.short_numbers and (number := short_number(value)):
+                    if is_wanted and number in person.short_numbers:
+                        numbered[number][kind].add(digest)
+                    lookalikes.add(digest)
+                elif is_wanted and (person.is_among([value]) or person.is_named_in(value)):
+                    self.found.add(digest)
+                    inside |= {loose_spelling(value), loose_spelling(token)}
+        # A token that was altered cannot be read, and must go all the same.
+        exact = [value for value in person.values if not short_number(value)]
+        for kind in kinds:
+            digests = partial(digests_of, values=exact, kind=kind)
+            self.found.update(self._keyring.read(self._client, digests) or ())
+        self.found |= self._holders_of(inside)
+        return numbered, lookalikes
+
+    def _read_records(self) -> None:
+        """Detection misses things. An altered row is skipped, so that it cannot block erasure."""
+        # Most of a journal's entries are alike but for their confidence.
+        is_named_in = lru_cache(maxsize=256)(self._person.is_named_in)
+        for drawer, (digest, store, sealed) in self._rows(records, "store", "sealed"):
+            if store in _SEARCHED and digest not in self.found:
+                with suppress(VaultKeyError):
+                    if is_named_in(text_of_record(drawer.open_record(store, digest, sealed))):
+                        self.found.add(digest)
+
+    def _join(self, first: set[bytes], last: set[bytes]) -> None:
+        """Take what holds both halves of a name, which a line break or two columns had parted."""
+        if not (both := first & last):
+            return
+        self.found |= both
+        for half in (first, last):
+            # The half's own token goes too, unless somebody else's record shows that it is shared.
+            if not self._stores_of(half - self.found):
+                self.found |= half
+
+    def _stores_of(self, digests: set[bytes]) -> dict[bytes, str]:
+        """Tell the records among these from the tokens."""
+        query = sa.select(records.c.digest, records.c.store)
+        query = query.where(records.c.client == self._client.name)
+        return self._keyring.database.run(
+            lambda c: dict(select_in(c, query, records.c.digest, sorted(digests)))
+        )
+
+    def _place(self, number: str, by_kind: dict[str, set[bytes]], lookalikes: set[bytes]) -> None:
+        """A short number may be a stranger's ticket or amount, so where it stands must tell."""
+        holders = self._holders_of({number, loose_spelling(number)}) - lookalikes
+        decisions = {
+            each for each, store in self._stores_of(holders).items() if store == "decisions"
+        }
+        self.found |= holders - decisions
+        by_column, texts = self._columns_of(number, decisions)
+        self.found |= by_column.pop(IN_TEXT, set())
+        if self._columns is None:
+            self._choose(number, by_column, texts)
+        else:
+            chosen = {name.strip().casefold() for name in self._columns}
+            self.found.update(*(own for n, own in by_column.items() if n.casefold() in chosen))
+        if len(by_kind) > 1:
+            self._choose(number, by_kind, {})
+        else:
+            self.found.update(*by_kind.values())
+
+    def _columns_of(
+        self, number: str, decisions: set[bytes]
+    ) -> tuple[dict[str, set[bytes]], dict[bytes, str]]:
+        """Sort decisions by the column that held the number, and return their texts too."""
+
+        def opened(drawer: Drawer) -> dict[bytes, Any]:
+            query = sa.select(records.c.digest, records.c.sealed)
+            query = query.where(records.c.client == drawer.client)
+            rows, found = select_in(drawer.connection, query, records.c.digest, [*decisions]), {}
+            for digest, sealed in rows:
+                with suppress(VaultKeyError):
+                    found[digest] = drawer.open_record("decisions", digest, sealed)
+            return found
+
+        stored = self._keyring.read(self._client, opened) or {}
+        names = {IN_TEXT, *(name for data in stored.values() for name in data.get("columns", ()))}
+        by_column = {name: self._holders_of([number_in_column(number, name)]) for name in names}
+        texts = {digest: data["text"] for digest, data in stored.items()}
+        # Release 0.1 did not note the column.
+        for digest in sorted(stored.keys() - self.found.union(*by_column.values())):
+            text = texts[digest]
+            if any(k == "ACCOUNT" and text[a:b] == number for a, b, k in Masker().find(text)):
+                self.found.add(digest)
+            else:
+                self._doubt(number, None, {digest}, texts)
+        return {name: own for name, own in by_column.items() if own}, texts
+
+    def _choose(self, number: str, places: dict[str, set[bytes]], texts: dict[bytes, str]) -> None:
+        """Take the one place whose name says that it numbers people. Failing that, doubt each."""
+        persons = list(filter(numbers_people, places))
+        if len(persons) == 1:
+            self.found |= places[persons[0]]
+            return
+        for place, digests in sorted(places.items()):
+            self._doubt(number, place, digests - self.found, texts)
+
+    def _doubt(
+        self, number: str, place: str | None, digests: set[bytes], texts: dict[bytes, str]
+    ) -> None:
+        if digests:
+            shown = tuple(sorted(texts[digest] for digest in digests if digest in texts))
+            self.doubts.append((Doubt(self._client.name or None, number, place, shown), digests))
+
+    def settle(self, ask: Callable[[Doubt], bool]) -> None:
+        for doubt, digests in self.doubts:
+            if not digests <= self.found and ask(doubt):
+                self.found |= digests
+        self.doubts = []
+
+    def erase(self) -> Counter[str]:
+        """Delete what was found, and return counts by store."""
+        pages = chunked(sorted(self.found), _ROWS_IN_A_PAGE)
+        counts = Counter[str]()
+        for digests in pages:
+            counts += self._keyring.database.run(partial(self._delete, digests))
+        drop_stale_mentions(self._keyring, self._client)
+        return counts
+
+    def _delete(self, digests: list[bytes], connection: sa.Connection) -> Counter[str]:
+        counts = Counter[str]()
+        if (drawer := self._keyring.lock(connection, self._client)) is None:
+            return counts
+        for table, store in _STORE_NAMES.items():
+            its_own = table.c.client == drawer.client
+            found = select_in(connection, sa.select(store).where(its_own), table.c.digest, digests)
+            counts.update(name for (name,) in found)
+            delete_in(connection, sa.delete(table).where(its_own), table.c.digest, digests)
+        if counts["tokens"]:
+            drawer.renew_salt()
+        return counts
 
 
 def erase_rows(connection: sa.Connection, client: str) -> Counter[str]:

@@ -4,26 +4,30 @@ A rotation changes the master key and keeps the ring key, so a vault that is ope
 """
 
 import json
+import logging
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import sqlalchemy as sa
 
 from coquina_privacy.vault import schema
+from coquina_privacy.vault.bans import Ban, Bans
 from coquina_privacy.vault.database import Database
-from coquina_privacy.vault.errors import VaultError, VaultKeyError
+from coquina_privacy.vault.errors import ClientError, VaultError, VaultKeyError
 from coquina_privacy.vault.notes import Notes
 from coquina_privacy.vault.schema import FIRST_FORMAT, FORMAT_VERSION, clients, header
 from coquina_privacy.vault.sealing import KEY_BYTES, Cipher, ClientKeys, KeyedHash, utf8
+from coquina_privacy.vault.work import work_began
 
 T = TypeVar("T")
 
 _KEY_CHECK, _RING_KEY = b"key check", b"ring key"
 _RING_NOTE = "key", "ring"
-_TOKEN_BYTES = 12
+_SPELLING = "spelling"
+TOKEN_BYTES = 12
 _CLIENT_ROW = sa.select(clients).where(clients.c.client == sa.bindparam("name"))
 _LOCK_CLIENT = (
     sa.update(clients)
@@ -32,11 +36,38 @@ _LOCK_CLIENT = (
 )
 
 
-def client_name(client: str | None) -> str:
-    """Return a client's name as it is stored; no client is the empty name."""
-    if client is not None and (not isinstance(client, str) or not client.strip()):
+@runtime_checkable
+class _Spelt(Protocol):
+    """A name that its caller has put in lower case, and that says how it was written."""
+
+    spelling: str | None
+
+
+class Stored(NamedTuple):
+    """A client's name as it is stored; no client is the empty name.
+
+    An id of letters and digits, such as Salesforce's, can differ from another only in letter case.
+    So it has a `spelling`, which must be the one that the vault saw first.
+    """
+
+    name: str
+    spelling: str | None = None
+
+
+def stored_client(client: str | None) -> Stored:
+    if client is None:
+        return Stored("")
+    if not isinstance(client, str) or not client.strip():
         raise ValueError("`client` must be a name, or None for no client.")
-    return (client or "").strip().casefold()
+    written = client.strip()
+    if type(client) is not str and isinstance(client, _Spelt):
+        return Stored(written.casefold(), client.spelling)
+    is_id = any(map(str.isdigit, written)) and any(map(str.isalpha, written))
+    return Stored(written.casefold(), written if is_id else None)
+
+
+class _Erased(Exception):
+    """Undoes a write for a client that was erased after the work began."""
 
 
 def _place(*parts: str) -> bytes:
@@ -45,12 +76,16 @@ def _place(*parts: str) -> bytes:
 
 @dataclass(frozen=True, repr=False)
 class Drawer:
-    """One client's part of the vault, unlocked for one transaction."""
+    """One client's part of the vault, unlocked for one transaction.
+
+    In a write, `ban` covers the people who were forgotten after the work under way began.
+    """
 
     connection: sa.Connection
     client: str
     keys: ClientKeys
     sealed_salt: bytes
+    ban: Ban | None = None
 
     def place(self, *parts: str) -> bytes:
         return _place(self.client, *parts)
@@ -60,7 +95,7 @@ class Drawer:
 
     def token_hash(self) -> KeyedHash:
         salt = self.keys.cipher.open(self.sealed_salt, self.place("salt"))
-        return KeyedHash(salt, b"token", _TOKEN_BYTES)
+        return KeyedHash(salt, b"token", TOKEN_BYTES)
 
     def renew_salt(self) -> None:
         """With the old salt gone, not even the key links an old token to its value."""
@@ -80,6 +115,7 @@ class Keyring:
         self._master = Cipher(key)
         self._wrappers: tuple[Cipher, ...] = (self._master,)
         self._unwrapped: dict[str, tuple[bytes, ClientKeys]] = {}
+        self._last_warned: tuple[str, int] | None = None
         if not database.has_table(header):
             database.create(schema.metadata, self._begin)
         if not database.run(self._unlock):
@@ -100,12 +136,12 @@ class Keyring:
             ring_key = self._master.open(self.notes.get(connection, *_RING_NOTE) or b"", _RING_KEY)
             wrappers.append(Cipher(ring_key))
         _open(wrappers, self._key_check(connection), _KEY_CHECK)
-        self._wrappers = tuple(wrappers)
+        self._wrappers, self.bans = tuple(wrappers), Bans(self.notes, ring_key or b"")
         return ring_key
 
     def _ring_key(self, connection: sa.Connection) -> bytes:
         """Return it, making one if need be. Raises if the master key is no longer the vault's."""
-        _lock_header(connection)
+        lock_header(connection)
         if ring_key := self._unlock(connection):
             return ring_key
         sealed = self._master.seal(os.urandom(KEY_BYTES), _RING_KEY)
@@ -123,47 +159,82 @@ class Keyring:
 
     def _locked_wrapper(self, connection: sa.Connection) -> Cipher:
         """Return what seals clients' keys, and keep a rotation from changing that meanwhile."""
-        _lock_header(connection)
+        lock_header(connection)
         return _open(self._wrappers, self._key_check(connection), _KEY_CHECK)[0]
 
     def read(
-        self, client: str | None, work: Callable[[Drawer], T], wait: float | None = None
+        self, client: Stored, work: Callable[[Drawer], T], wait: float | None = None
     ) -> T | None:
         """Return what the work returns, or None for a client that has stored nothing."""
-        name = client_name(client)
 
         def unlocked(connection: sa.Connection) -> T | None:
-            drawer = self._drawer(connection, name)
+            drawer = self._drawer(connection, client)
             return work(drawer) if drawer else None
 
         return self.database.run(unlocked, wait)
 
     def write(
-        self, client: str | None, work: Callable[[Drawer], T], wait: float | None = None
-    ) -> T:
-        """A client's writers take turns, so what one reads stays true until it commits."""
-        name = client_name(client)
+        self, client: Stored, work: Callable[[Drawer], T], wait: float | None = None
+    ) -> T | None:
+        """A client's writers take turns, so what one reads stays true until it commits.
+
+        Returns None, having done nothing, if the client was erased after the work under way began.
+        """
 
         def locked(connection: sa.Connection) -> T:
-            while (drawer := self.lock(connection, name)) is None:
-                self._add_client(connection, name)
-            return work(drawer)
+            is_new = False
+            while (drawer := self.lock(connection, client)) is None:
+                self._add_client(connection, client.name)
+                is_new = True
+            ban = self.bans.since_work_began(connection, client.name)
+            if ban and ban.is_total:
+                raise _Erased
+            # Release 0.1 noted no spelling and listed names in lower case, so that tells nothing.
+            is_telling = client.spelling and (is_new or client.spelling != client.name)
+            if is_telling and not self.notes.get(connection, _SPELLING, client.name):
+                self.notes.put(connection, _SPELLING, client.name, utf8(client.spelling or ""))
+            return work(replace(drawer, ban=ban) if ban else drawer)
 
-        return self.database.run(locked, wait)
+        try:
+            return self.database.run(locked, wait)
+        except _Erased:
+            if self._last_warned != (erased := (client.name, work_began())):
+                self._last_warned = erased
+                logging.getLogger("coquina").warning(
+                    "%s was erased during this work, so nothing more of it is stored.",
+                    f"Client {client.name}" if client.name else "The data with no client",
+                )
+            return None
 
-    def clients(self) -> list[str | None]:
-        names = self.database.run(lambda c: sorted(c.scalars(sa.select(clients.c.client))))
-        return [name or None for name in names]
+    def spelt(self, names: sa.Select[str], wait: float | None = None) -> list[str | None]:
+        """List the clients that a query names, spelt as they must be. None is for no client."""
 
-    def lock(self, connection: sa.Connection, name: str) -> Drawer | None:
-        locked = connection.execute(_LOCK_CLIENT, {"name": name}).rowcount
-        return self._drawer(connection, name) if locked else None
+        def listed(connection: sa.Connection) -> list[str | None]:
+            noted = self.notes.of_topic(connection, _SPELLING)
+            found = sorted(connection.scalars(names))
+            return [_text(noted[name]) if name in noted else name or None for name in found]
 
-    def _drawer(self, connection: sa.Connection, name: str) -> Drawer | None:
+        return self.database.run(listed, wait)
+
+    def lock(self, connection: sa.Connection, client: Stored) -> Drawer | None:
+        locked = connection.execute(_LOCK_CLIENT, {"name": client.name}).rowcount
+        return self._drawer(connection, client) if locked else None
+
+    def check_spelling(self, connection: sa.Connection, client: Stored) -> None:
+        noted = client.spelling and self.notes.get(connection, _SPELLING, client.name)
+        if noted and (first := _text(noted)) != client.spelling:
+            raise ClientError(
+                f"The clients {first} and {client.spelling} differ only in letter case. If they "
+                f"are one, write {first}. If they are two, give one another name."
+            )
+
+    def _drawer(self, connection: sa.Connection, client: Stored) -> Drawer | None:
+        name = client.name
         row = connection.execute(_CLIENT_ROW, {"name": name}).first()
         if row is None:
             self._refuse_orphans(connection, name)
             return None
+        self.check_spelling(connection, client)
         key_id, keys = self._unwrapped.get(name, (None, None))
         if keys is None or key_id != row.key_id:
             keys = ClientKeys(_open(self._wrappers, row.wrapped_key, _place(name, "key"))[1])
@@ -188,10 +259,14 @@ class Keyring:
         }
         connection.execute(self.database.insert(clients).on_conflict_do_nothing(), row)
 
-    def destroy_key(self, connection: sa.Connection, name: str) -> None:
+    def destroy_key(self, connection: sa.Connection, client: Stored) -> None:
         # Waits for a first write of this client, whose key would otherwise outlive its rows.
         self._locked_wrapper(connection)
+        self.check_spelling(connection, client)
+        name = client.name
         connection.execute(sa.delete(clients).where(clients.c.client == name))
+        self.notes.delete(connection, _SPELLING, name)
+        self.bans.on_client(connection, name)
         self._unwrapped.pop(name, None)
 
     def rotate(self, new_key: bytes) -> None:
@@ -218,7 +293,11 @@ class Keyring:
         self._master = new
 
 
-def _lock_header(connection: sa.Connection) -> None:
+def _text(noted: bytes) -> str:
+    return noted.decode(errors="surrogatepass")
+
+
+def lock_header(connection: sa.Connection) -> None:
     connection.execute(sa.update(header).values(format=header.c.format))
 
 

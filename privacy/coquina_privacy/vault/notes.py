@@ -29,6 +29,15 @@ class Notes:
         content: bytes | None = connection.scalar(_ONE, {"of": topic, "called": name})
         return content
 
+    def of_topic(self, connection: sa.Connection, topic: str) -> dict[str, bytes]:
+        query = sa.select(notes.c.name, notes.c.content).where(_OF_TOPIC)
+        rows = connection.execute(query, {"of": topic}) if self.are_kept(connection) else ()
+        return {row.name: row.content for row in rows}
+
+    def delete(self, connection: sa.Connection, topic: str, name: str) -> None:
+        if self.are_kept(connection):
+            connection.execute(sa.delete(notes).where(_NAMED), {"of": topic, "called": name})
+
     def put(self, connection: sa.Connection, topic: str, name: str, content: bytes) -> None:
         if not self.are_kept(connection):
             raise VaultError(

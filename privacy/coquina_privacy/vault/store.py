@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from coquina_privacy.masker import checked_strings
 from coquina_privacy.vault.database import delete_in, insert_rows, select_in
 from coquina_privacy.vault.errors import VaultError
-from coquina_privacy.vault.keyring import Drawer, Keyring, client_name
+from coquina_privacy.vault.keyring import Drawer, Keyring, Stored, stored_client
 from coquina_privacy.vault.mentions import add_mentions, drop_stale_mentions
-from coquina_privacy.vault.record import Record
+from coquina_privacy.vault.record import Record, text_of_record
 from coquina_privacy.vault.schema import records
 from coquina_privacy.vault.sealing import utf8
 
@@ -34,7 +34,8 @@ class Store:
         self, keys: Sequence[bytes], *, client: str | None, max_age: timedelta | None = None
     ) -> list[Any]:
         """Return each key's data, or None."""
-        found = self._keyring.read(client, lambda d: self._read(d, keys, max_age), self._wait)
+        read = partial(self._read, keys=keys, max_age=max_age)
+        found = self._keyring.read(stored_client(client), read, self._wait)
         return found or [None] * len(keys)
 
     def _read(self, drawer: Drawer, keys: Sequence[bytes], max_age: timedelta | None) -> list[Any]:
@@ -49,10 +50,30 @@ class Store:
         }
         return [found.get(digest) for digest in digests]
 
-    def put(self, entries: Sequence[Record], *, client: str | None) -> None:
-        """Save all of them or none, replacing those with the same keys."""
-        if listed := list(map(_settled, entries)):
-            self._keyring.write(client, lambda drawer: self._write(drawer, listed), self._wait)
+    def put(self, entries: Sequence[Record], *, client: str | None) -> bool:
+        """Save them in one transaction, replacing those with the same keys.
+
+        Returns False if any was left out, because its client or its person was erased after the
+        work under way began.
+        """
+        if not (listed := list(map(_settled, entries))):
+            return True
+        write = partial(self._write, entries=listed)
+        return bool(self._keyring.write(stored_client(client), write, self._wait))
+
+    def mention(self, entries: Sequence[tuple[bytes, list[str]]], *, client: str | None) -> None:
+        """Add personal values to those by which `forget` reaches the records with these keys."""
+
+        def add(drawer: Drawer) -> None:
+            digests = self._digests(drawer, (key for key, _ in entries))
+            held = set(self._held(drawer, digests))
+            pairs = [(d, values) for d, (_, values) in zip(digests, entries, strict=True)]
+            banned = {d for d, values in pairs if drawer.ban and drawer.ban.covers(values)}
+            self._delete(drawer, [*banned])
+            held -= banned
+            add_mentions(self._database, drawer, (pair for pair in pairs if pair[0] in held))
+
+        self._keyring.write(stored_client(client), add, self._wait)
 
     def update(
         self, key: bytes, change: Callable[[Any], Record | None], *, client: str | None
@@ -72,13 +93,23 @@ class Store:
             if tried and before != tried[-1][0]:
                 raise VaultError("The database went away during a change, which may be lost.")
             if record := change(data):
-                self._write(drawer, [_settled(record)])
+                self._write(drawer, [_settled(record)], reads_text=True)
                 tried.append((before, json.dumps(record.data)))
 
-        self._keyring.write(client, read_and_write, self._wait)
+        self._keyring.write(stored_client(client), read_and_write, self._wait)
 
-    def _write(self, drawer: Drawer, entries: Sequence[Record]) -> None:
-        database = self._database
+    def _write(self, drawer: Drawer, entries: Sequence[Record], reads_text: bool = False) -> bool:
+        database, banned = self._database, set[bytes]()
+        if ban := drawer.ban:
+            banned = {
+                key
+                for key, data, mentions in entries
+                if self._name in ban.stores
+                or ban.covers(mentions, text_of_record(data) if reads_text else "")
+            }
+            # Had they been saved in time, `forget` would have taken each whole.
+            self._delete(drawer, self._digests(drawer, banned))
+            entries = [entry for entry in entries if entry.key not in banned]
         digests = self._digests(drawer, (entry.key for entry in entries))
         place, now = drawer.place(self._name), _milliseconds_ago()
         sealed = drawer.keys.cipher.seal_all(
@@ -92,12 +123,12 @@ class Store:
         upsert = insert.on_conflict_do_update(index_elements=["client", "digest"], set_=newer)
         insert_rows(drawer.connection, upsert, rows)
         add_mentions(database, drawer, zip(digests, (e.mentions for e in entries), strict=True))
+        return not banned
 
     def clients(self) -> list[str | None]:
         """List who has records here. None stands for those saved with no client."""
         query = sa.select(records.c.client).where(records.c.store == self._name).distinct()
-        names = self._database.run(lambda c: sorted(c.scalars(query)), self._wait)
-        return [name or None for name in names]
+        return self._keyring.spelt(query, self._wait)
 
     def values(self, *, client: str | None) -> list[Any]:
         """Return the data of all of one client's records, oldest first."""
@@ -108,32 +139,46 @@ class Store:
             rows = drawer.connection.execute(query)
             return [drawer.open_record(self._name, *row) for row in rows]
 
-        return self._keyring.read(client, opened, self._wait) or []
+        return self._keyring.read(stored_client(client), opened, self._wait) or []
 
     def delete(self, keys: Sequence[bytes], *, client: str | None) -> int:
         """Delete the records with these keys, and return how many there were."""
+        owner = stored_client(client)
 
         def delete(connection: sa.Connection) -> int:
-            if (drawer := self._keyring.lock(connection, client_name(client))) is None:
+            if (drawer := self._keyring.lock(connection, owner)) is None:
                 return 0
-            its_own, digests = records.c.client == drawer.client, self._digests(drawer, keys)
-            query = sa.select(records.c.digest).where(its_own)
-            found = [
-                digest for (digest,) in select_in(connection, query, records.c.digest, digests)
-            ]
-            delete_in(connection, sa.delete(records).where(its_own), records.c.digest, found)
-            drop_stale_mentions(connection, drawer.client)
+            self._delete(drawer, found := self._held(drawer, self._digests(drawer, keys)))
             return len(found)
 
-        return self._database.run(delete, self._wait)
+        if count := self._database.run(delete, self._wait):
+            drop_stale_mentions(self._keyring, owner)
+        return count
+
+    def _held(self, drawer: Drawer, digests: list[bytes]) -> list[bytes]:
+        query = sa.select(records.c.digest).where(records.c.client == drawer.client)
+        return [row[0] for row in select_in(drawer.connection, query, records.c.digest, digests)]
+
+    def _delete(self, drawer: Drawer, digests: list[bytes]) -> None:
+        its_own = sa.delete(records).where(records.c.client == drawer.client)
+        delete_in(drawer.connection, its_own, records.c.digest, digests)
 
     def scrub(self, done: str) -> None:
         """Leave no encrypted remnant of what was deleted or replaced. Slow on a large vault."""
         self._database.scrub(done)
 
-    def check_writable(self) -> None:
-        """Raise now if the database is read-only or stays locked. It changes nothing."""
-        self._database.run(lambda c: c.execute(sa.delete(records).where(sa.false())), self._wait)
+    def check_spelling(self, client: str | None) -> None:
+        """Raise `ClientError` if the vault knows this id in another letter case."""
+        check = partial(self._keyring.check_spelling, client=stored_client(client))
+        self._database.run(check, self._wait)
+
+    def admit(self, client: str | None) -> None:
+        """Make the client known before work is done for it, so that it can be erased meanwhile.
+
+        Raises now if the database is read-only or stays locked.
+        """
+        bans = self._keyring.bans
+        self._keyring.write(stored_client(client), lambda d: bans.expire(d.connection), self._wait)
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the older records of one client, or of all, and return how many."""
@@ -141,24 +186,30 @@ class Store:
             records.c.saved_at <= _milliseconds_ago(older_than)
         )
         if client is not None:
-            old &= records.c.client == client_name(client)
+            self.check_spelling(client)
+            old &= records.c.client == stored_client(client).name
         return self._delete_where(old)
 
-    def clear(self, *, client: str | None) -> int:
-        """Delete all the records of one client, and return how many."""
-        its_own = records.c.client == client_name(client)
-        return self._delete_where(its_own & (records.c.store == self._name))
+    def clear(self, *, client: str | None, scrub: bool = True) -> int:
+        """Delete all the records of one client, and return how many. Work under way adds none."""
+        self.check_spelling(client)
+        name = stored_client(client).name
+        self._database.run(lambda c: self._keyring.bans.on_store(c, name, self._name), self._wait)
+        self._database.run(partial(self._keyring.lock, client=Stored(name)), self._wait)
+        its_own = records.c.client == name
+        return self._delete_where(its_own & (records.c.store == self._name), scrub)
 
-    def _delete_where(self, doomed: sa.ColumnElement[bool]) -> int:
-        def delete(name: str, connection: sa.Connection) -> int:
-            self._keyring.lock(connection, name)
-            deleted = connection.execute(sa.delete(records).where(doomed, records.c.client == name))
-            drop_stale_mentions(connection, name)
-            return deleted.rowcount
+    def _delete_where(self, doomed: sa.ColumnElement[bool], scrub: bool = True) -> int:
+        def delete(owner: Stored, connection: sa.Connection) -> int:
+            self._keyring.lock(connection, owner)
+            its_own = records.c.client == owner.name
+            return connection.execute(sa.delete(records).where(doomed, its_own)).rowcount
 
-        owners = sa.select(records.c.client).where(doomed).distinct()
-        names = self._database.run(lambda c: c.scalars(owners).all(), self._wait)
-        if count := sum(self._database.run(partial(delete, name), self._wait) for name in names):
+        count, owners = 0, sa.select(records.c.client).where(doomed).distinct()
+        for owner in map(Stored, self._database.run(lambda c: c.scalars(owners).all(), self._wait)):
+            count += self._database.run(partial(delete, owner), self._wait)
+            drop_stale_mentions(self._keyring, owner)
+        if count and scrub:
             self._database.scrub(f"Records deleted: {count}.")
         return count
 

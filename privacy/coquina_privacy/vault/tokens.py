@@ -1,22 +1,21 @@
 """Values to tokens and back."""
 
+import os
 import time
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from itertools import repeat
 
 import sqlalchemy as sa
 
 from coquina_privacy.vault.database import insert_rows, select_in
 from coquina_privacy.vault.errors import VaultKeyError
-from coquina_privacy.vault.keyring import Drawer
+from coquina_privacy.vault.keyring import TOKEN_BYTES, Drawer
 from coquina_privacy.vault.schema import reveals, tokens
 from coquina_privacy.vault.sealing import utf8
 
 # Kinds cannot end with an underscore or hold lower-case letters, so a token reads one way.
 TOKEN = r"[A-Z][A-Z0-9_]{0,31}_[0-9a-f]{24}"
-_ROWS_IN_A_PAGE = 5000
 
 
 def digests_of(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
@@ -24,8 +23,7 @@ def digests_of(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
     return [digest(utf8(f"{kind}\0{normalise('NFC', v.strip().casefold())}")) for v in values]
 
 
-def _opened(drawer: Drawer, row: sa.Row[bytes, str, bytes]) -> str:
-    digest, token, sealed = row
+def opened_token(drawer: Drawer, digest: bytes, token: str, sealed: bytes) -> str:
     if not isinstance(digest, bytes) or not isinstance(token, str):
         raise VaultKeyError
     plain = drawer.keys.cipher.open(sealed, drawer.place(token) + digest)
@@ -44,7 +42,7 @@ def issue(drawer: Drawer, values: Sequence[str], digests: list[bytes], kind: str
     ordered = sorted(value_of)
     token_of: dict[bytes, str] = {}
     for row in select_in(drawer.connection, _rows_of(drawer), tokens.c.digest, ordered):
-        _opened(drawer, row)
+        opened_token(drawer, *row)
         token_of[row.digest] = row.token
     client, token_hash, place = drawer.client, drawer.token_hash(), drawer.place("")
     new = [digest for digest in ordered if digest not in token_of]
@@ -63,19 +61,18 @@ def issue(drawer: Drawer, values: Sequence[str], digests: list[bytes], kind: str
     return [token_of[digest] for digest in digests]
 
 
+def dead_token(kind: str) -> str:
+    """Return one that stands for nothing, as a forgotten token does."""
+    return f"{kind}_{os.urandom(TOKEN_BYTES).hex()}"
+
+
 def look_up(drawer: Drawer, wanted: Sequence[str]) -> dict[str, str]:
     query = sa.select(tokens.c.digest, tokens.c.token, tokens.c.sealed, tokens.c.client)
     # Filtered here: given the client, SQLite would scan its rows instead of using the index.
     rows = select_in(drawer.connection, query, tokens.c.token, wanted)
-    return {row.token: _opened(drawer, row[:3]) for row in rows if row.client == drawer.client}
-
-
-def stored_values(drawer: Drawer, kind: str | None) -> Iterator[tuple[bytes, str]]:
-    """Yield each digest and value. An altered row is skipped, so that it cannot block erasure."""
-    query = _rows_of(drawer).execution_options(yield_per=_ROWS_IN_A_PAGE)
-    for row in drawer.connection.execute(query.where(tokens.c.kind == kind) if kind else query):
-        with suppress(VaultKeyError):
-            yield row[0], _opened(drawer, row)
+    return {
+        row.token: opened_token(drawer, *row[:3]) for row in rows if row.client == drawer.client
+    }
 
 
 def record_reveal(connection: sa.Connection, client: str, count: int) -> None:

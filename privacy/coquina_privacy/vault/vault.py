@@ -1,26 +1,33 @@
 """The vault's public face."""
 
 import json
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
+from difflib import get_close_matches
+from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 import sqlalchemy as sa
 
-from coquina_privacy.json_values import scalars
+from coquina_privacy.json_values import texts_in
 from coquina_privacy.kinds import kind_name
+from coquina_privacy.marker import Private
 from coquina_privacy.masker import Masker, checked_strings
+from coquina_privacy.person import Person
 from coquina_privacy.session import Session
 from coquina_privacy.vault import tokens as token_rows
 from coquina_privacy.vault.database import Database
-from coquina_privacy.vault.erasure import erase_rows, forget_values
-from coquina_privacy.vault.keyring import Drawer, Keyring, client_name
+from coquina_privacy.vault.erasure import Search, erase_rows
+from coquina_privacy.vault.errors import AmbiguousNumber, ClientError, Doubt
+from coquina_privacy.vault.keyring import Drawer, Keyring, lock_header, stored_client
 from coquina_privacy.vault.mentions import add_mentions
 from coquina_privacy.vault.record import UNOWNED
-from coquina_privacy.vault.schema import header, reveals
+from coquina_privacy.vault.schema import clients, header, reveals
 from coquina_privacy.vault.sealing import KEY_BYTES
 from coquina_privacy.vault.store import Store
 from coquina_privacy.vault.structures import field_names, map_strings
@@ -30,6 +37,7 @@ T = TypeVar("T")
 
 _WHOLE_TOKEN = re.compile(TOKEN)
 _TOKEN_IN_TEXT = re.compile(rf"\[({TOKEN})\]|\b({TOKEN})\b")
+_TWO_NAMES = re.compile(r"(\[PERSON_\d+\])(?:,[ ]?|[ \r]?\n[> ]*)(\[PERSON_\d+\])")
 
 
 class Reveal(NamedTuple):
@@ -85,23 +93,37 @@ class Vault:
             return []
         inside = [list(checked_strings(each, "Each of `containing`")) for each in containing or ()]
 
-        def issue(drawer: Drawer) -> list[str]:
-            digests = token_rows.digests_of(drawer, listed, kind)
-            if containing is not None:
-                add_mentions(self._database, drawer, zip(digests, inside, strict=True))
-            return token_rows.issue(drawer, listed, digests, kind)
+        if containing is not None and len(inside) != len(listed):
+            raise ValueError("`containing` needs one list for each value.")
 
-        return self._keyring.write(client, issue)
+        def issue(drawer: Drawer) -> list[str]:
+            kept, held = listed, inside
+            if ban := drawer.ban:
+                pairs = zip(listed, inside or [[]] * len(listed), strict=True)
+                allowed = [pair for pair in pairs if not ban.covers([pair[0], *pair[1]])]
+                kept, held = [value for value, _ in allowed], [own for _, own in allowed]
+            digests = token_rows.digests_of(drawer, kept, kind)
+            add_mentions(self._database, drawer, zip(digests, held, strict=False))
+            issued = token_rows.issue(drawer, kept, digests, kind)
+            return or_dead(dict(zip(kept, issued, strict=True))) if ban else issued
+
+        def or_dead(token_of: dict[str, str]) -> list[str]:
+            """What was erased during the work gets a token that never reveals."""
+            token_of |= {value: token_rows.dead_token(kind) for value in {*listed} - {*token_of}}
+            return [token_of[value] for value in listed]
+
+        return self._keyring.write(stored_client(client), issue) or or_dead({})
 
     def reveal(self, tokens: Iterable[str], *, client: str | None = None) -> list[str | None]:
         """Return each token's value as first spelt, or None if this client has no such token."""
         listed = list(checked_strings(tokens, "tokens"))
         wanted = [token for token in set(listed) if _WHOLE_TOKEN.fullmatch(token)]
-        found = self._keyring.read(client, lambda d: token_rows.look_up(d, wanted)) or {}
+        owner = stored_client(client)
+        found = self._keyring.read(owner, lambda d: token_rows.look_up(d, wanted)) or {}
         values = [found.get(token) for token in listed]
         if listed:
             count = len(values) - values.count(None)
-            self._database.run(lambda c: token_rows.record_reveal(c, client_name(client), count))
+            self._database.run(lambda c: token_rows.record_reveal(c, owner.name, count))
         return values
 
     def own_tokens(self, values: Iterable[str], *, client: str | None = None) -> set[str]:
@@ -109,14 +131,16 @@ class Vault:
         bare = {value: value.strip().strip("[]") for value in checked_strings(values, "values")}
         if not (wanted := list(filter(_WHOLE_TOKEN.fullmatch, set(bare.values())))):
             return set()
-        found = self._keyring.read(client, lambda d: token_rows.look_up(d, wanted)) or {}
-        return {value for value, token in bare.items() if token in found}
+        found = self._keyring.read(stored_client(client), lambda d: token_rows.look_up(d, wanted))
+        return {value for value, token in bare.items() if found and token in found}
 
     def reveal_log(self, *, client: str | None = None) -> list[Reveal]:
         """List the reveals of one client, or of all, oldest first."""
         query = sa.select(reveals).order_by(reveals.c.id)
         if client is not None:
-            query = query.where(reveals.c.client == client_name(client))
+            owner = stored_client(client)
+            self._database.run(partial(self._keyring.check_spelling, client=owner))
+            query = query.where(reveals.c.client == owner.name)
         rows = self._database.run(lambda connection: connection.execute(query).all())
         return [Reveal(datetime.fromtimestamp(at, UTC), name or None, n) for _, name, at, n in rows]
 
@@ -131,10 +155,9 @@ class Vault:
     ) -> list[str]:
         """`tokenise_text` for many, with far fewer transactions."""
         masker, listed = masker or Masker(), list(checked_strings(texts, "texts"))
-        sessions = [masker.session() for _ in listed]
-        masked = [session.mask(text) for session, text in zip(sessions, listed, strict=True)]
-        swap = self._swapper(sessions, client)
-        return [s.restore(text, escape=swap(s)) for s, text in zip(sessions, masked, strict=True)]
+        masked = [_with_whole_names(text, masker) for text in listed]
+        swap = self._swapper([session for session, _ in masked], client)
+        return [session.restore(text, escape=swap(session)) for session, text in masked]
 
     def tokenise_model(
         self, model: object, *, client: str | None = None, masker: Masker | None = None
@@ -203,8 +226,7 @@ class Vault:
     @staticmethod
     def tokens_in(data: Any) -> list[str]:
         """List the tokens in a text or a JSON value."""
-        texts = [scalar for scalar in scalars(data) if isinstance(scalar, str)]
-        return [m[1] or m[2] for text in texts for m in _TOKEN_IN_TEXT.finditer(text)]
+        return [m[1] or m[2] for text in texts_in(data) for m in _TOKEN_IN_TEXT.finditer(text)]
 
     def reveal_model(self, data: Any, model: type[T], *, client: str | None = None) -> T:
         """Rebuild a model from what `tokenise_model` returned.
@@ -229,7 +251,39 @@ class Vault:
 
     def clients(self) -> list[str | None]:
         """List who has stored anything. None stands for no client."""
-        return self._keyring.clients()
+        return self._keyring.spelt(sa.select(clients.c.client))
+
+    def check_client(self, client: str | None) -> None:
+        """Raise `ClientError`, naming any near one, unless the client has ever stored anything."""
+        if not self._knows(client):
+            near = self._near(client)
+            whose = f"for client {client}" if client else "without a client"
+            raise ClientError(f"Nothing is stored {whose}.{near and f' Did you mean {near}?'}")
+
+    def _knows(self, client: str | None) -> bool:
+        owner = stored_client(client)
+
+        def knows(connection: sa.Connection) -> bool:
+            self._keyring.check_spelling(connection, owner)
+            has_key = connection.scalar(
+                sa.select(sa.exists().where(clients.c.client == owner.name))
+            )
+            return has_key or self._keyring.bans.was_erased(connection, owner.name)
+
+        return self._database.run(knows)
+
+    def _near(self, client: str | None) -> str:
+        name, known = stored_client(client).name, {c.casefold(): c for c in self.clients() if c}
+        # client-7 is no misspelling of client-8.
+        others = [each for each in known if re.sub(r"\d", "", each) != re.sub(r"\d", "", name)]
+        return next((known[each] for each in get_close_matches(name, others, 1, 0.7)), "")
+
+    def _refuse_misspelt(self, client: str | None) -> None:
+        """A program may well erase a client that has stored nothing, so only a near miss raises."""
+        if client is not None and not self._knows(client):
+            if self._near(client):
+                self.check_client(client)
+            logging.getLogger("coquina").warning("Nothing is stored for client %s.", client)
 
     def store(self, name: str, *, wait: float | None = None) -> Store:
         """Return a set of sealed records that `forget` and `erase` reach.
@@ -239,35 +293,62 @@ class Vault:
         return Store(self._keyring, name, wait)
 
     def forget(
-        self, values: Iterable[str], *, kind: str | None = None, client: str | None = None
+        self,
+        values: Iterable[str],
+        *,
+        kind: str | None = None,
+        client: str | None = None,
+        all_clients: bool = False,
+        columns: Iterable[str] | None = None,
+        ask: Callable[[Doubt], bool] | None = None,
     ) -> dict[str, int]:
         """Erase these values' tokens, and every record that holds them. Returns counts by store.
 
         With no `kind`, tokens of every kind go. Tokenised again, a value gets a new token.
+
+        A short number may also be a stranger's ticket. `columns` name where it is the person's,
+        and `ask` says so of each doubtful place. What is still in doubt is left, and raises
+        `AmbiguousNumber` once all else is erased. A misspelt client raises `ClientError`.
         """
-        listed = list(checked_strings(values, "values"))
-
-        def forget(connection: sa.Connection) -> dict[str, int]:
-            drawer = self._keyring.lock(connection, client_name(client))
-            return forget_values(drawer, listed, kind and kind_name(kind)) if drawer else {}
-
-        self.store(UNOWNED).clear(client=None)
-        counts = self._database.run(forget)
+        person, kind = Person(checked_strings(values, "values")), kind and kind_name(kind)
+        named = None if columns is None else list(checked_strings(columns, "columns"))
+        if all_clients and client is not None:
+            raise ValueError("Give `client` or `all_clients`, not both.")
+        if not all_clients:
+            self._refuse_misspelt(client)
+        # First of all, so that whatever a job stores while we search is somebody else's.
+        whose = None if all_clients else stored_client(client).name
+        self._database.run(partial(self._keyring.bans.on_person, person=person, client=whose))
+        # Each lock waits for the writes that began before that: new clients', then the client's.
+        self._database.run(lock_header)
+        self.store(UNOWNED).clear(client=None, scrub=False)
+        counts, doubts = Counter(tokens=0), list[Doubt]()
+        for owner in map(stored_client, self.clients() if all_clients else [client]):
+            self._database.run(partial(self._keyring.lock, client=owner))
+            search = Search(self._keyring, owner, person, kind, named)
+            if ask:
+                search.settle(ask)
+            counts.update(search.erase())
+            doubts += (doubt for doubt, digests in search.doubts if not digests <= search.found)
         self._database.scrub("The values are erased.")
-        return {"tokens": 0, **counts}
+        if doubts:
+            raise AmbiguousNumber(doubts, dict(counts))
+        return dict(counts)
 
     def erase(self, *, client: str | None) -> dict[str, int]:
         """Destroy the client's key and all that it stored. Returns counts by store.
 
-        Erasing twice is harmless. Backups still hold the key: expire those separately.
+        Erasing twice is harmless, and a misspelt client raises `ClientError`. Work that is under
+        way stores nothing more. Backups still hold the key: expire those separately.
         """
-        name = client_name(client)
+        owner = stored_client(client)
+        self._refuse_misspelt(client)
 
         def erase(connection: sa.Connection) -> dict[str, int]:
-            self._keyring.destroy_key(connection, name)
-            return erase_rows(connection, name)
+            self._keyring.destroy_key(connection, owner)
+            return erase_rows(connection, owner.name)
 
-        self.store(UNOWNED).clear(client=None)
+        self.store(UNOWNED).clear(client=None, scrub=False)
         counts = self._database.run(erase)
         self._database.scrub("The client is erased.")
         return dict(counts)
@@ -279,3 +360,19 @@ class Vault:
         """
         self._keyring.rotate(new_key)
         self._database.scrub("The key is changed: keep the new one.")
+
+
+def _with_whole_names(text: str, masker: Masker) -> tuple[Session, str]:
+    """Mask "Whitlock, Dana" as one value. Its halves' tokens would be shared with strangers."""
+    session = masker.session()
+    masked = session.mask(text)
+    pairs = [
+        session.restore(pair[0])
+        for pair in _TWO_NAMES.finditer(masked)
+        if not any(" " in session.restore(half) for half in pair.groups())
+    ]
+    if not pairs:
+        return session, masked
+    session = masker.session()
+    session.declare(pairs, Annotated[list[str], Private("PERSON")])
+    return session, session.mask(text)

@@ -176,7 +176,9 @@ class BatchAgent(Shell[Item, Result]):
         asker, feed = self._answerer(context, meter)
         if isinstance(asker, SelfCheck):
             asker.foresee(part_of)
-        answerer = Deduplicator(context, self._remembering(context, asker), memory)
+        answerer: Answerer = Deduplicator(context, self._remembering(context, asker), memory)
+        if journal := self._vault_journal:
+            answerer = journal.indexing(context, answerer)
         chain, feed = self._in_front(context, answerer, asker, feed, meter)
         if memory is None and feed.overlaps:
             # The items are in memory anyway, so they are masked while replies are awaited.

@@ -8,19 +8,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import blake2b
-from itertools import chain, repeat
+from itertools import chain, repeat, starmap
 from typing import TYPE_CHECKING, Any
 
+from coquina.batch.mentions import LONGEST_CELL
 from coquina.errors import ConfigurationError
 from coquina.loop.items import as_text, content_of
 from coquina_privacy import Masker
-from coquina_privacy.json_values import scalars
-from coquina_privacy.vault.record import Record
+from coquina_privacy.json_values import fields
+from coquina_privacy.person import short_number
+from coquina_privacy.vault.record import IN_TEXT, Record, number_in_column
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
-_LONGEST_VALUE = 80
+_UNNAMED = "about"
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,8 @@ class Decisions:
     ) -> None:
         """Save (item, label) pairs, all or none. Each replaces an earlier one on the same item.
 
-        `about` is JSON data for each pair, such as its row's other cells. It is not kept, but
-        forgetting a person whom it names deletes the decision.
+        `about` is JSON data for each pair, such as its row's other cells. Its values are not
+        kept, but forgetting a person whom it names deletes the decision.
         """
         now = datetime.now(UTC).isoformat()
         records = []
@@ -90,17 +92,31 @@ class Decisions:
             related.append(more)
             latest[key] = item, text, chosen, related
         for key, (item, text, chosen, related) in latest.items():
-            session = self._masker.session()
             if not text.strip():
                 raise ConfigurationError("A decision needs an item with some text.")
-            session.declare(item)
-            session.mask_data([content_of(text), related])
+            mentions, columns = self._mentions(item, text, related)
             labels = [chosen] if isinstance(chosen, str) else list(chosen)
             data = {"task": self._task, "text": text, "labels": labels, "at": now}
-            records.append(
-                Record(key, data, [value for _, value in session.values()] + _short_texts(related))
-            )
+            records.append(Record(key, data | {"columns": columns} if columns else data, mentions))
         self._store.put(records, client=self._client)
+
+    def _mentions(self, item: Any, text: str, related: list[Any]) -> tuple[list[str], list[str]]:
+        """Return what `forget` finds a decision by, and the columns that held short numbers."""
+        session = self._masker.session()
+        session.declare(item)
+        session.mask_data(content_of(text))
+        in_text = [*(value for _, value in session.values()), *session.declared()]
+        session.mask_data(related)
+        # A cell that is all one value, such as a customer's number, may not have been detected.
+        cells = [(name, str(cell).strip()) for name, _, cell in fields(related, _UNNAMED)]
+        cells = [(name, cell) for name, cell in cells if 0 < len(cell) <= LONGEST_CELL]
+        placed = [*((IN_TEXT, value) for value in in_text), *cells]
+        numbers = [(number, name) for name, value in placed if (number := short_number(value))]
+        mentions = [
+            *(value for _, value in session.values() + placed),
+            *starmap(number_in_column, numbers),
+        ]
+        return mentions, sorted({name for _, name in numbers} - {IN_TEXT})
 
     def find(self, items: Iterable[Any]) -> list[Decision | None]:
         found = self._store.get(self._keys(items), client=self._client)
@@ -129,12 +145,6 @@ class Decisions:
 
     def _key(self, text: str) -> bytes:
         return text_digest(text) + self._task.encode()
-
-
-def _short_texts(data: Any) -> list[str]:
-    """A cell that is all one value, such as a customer's number, may not have been detected."""
-    texts = (each.strip() for each in scalars(data) if isinstance(each, str))
-    return [text for text in texts if 0 < len(text) <= _LONGEST_VALUE]
 
 
 def _decision(data: dict[str, Any]) -> Decision:

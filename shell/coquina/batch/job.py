@@ -14,6 +14,7 @@ from coquina.loop.context import RunContext
 from coquina.loop.items import to_outcome
 from coquina.loop.questions import Answer, Answered, Answerer, Question
 from coquina.outcome import Outcome
+from coquina_privacy.vault.work import work_began, working
 
 _CHARACTERS_A_ROW_HELD = 1500
 _HANDFUL = 50
@@ -90,6 +91,7 @@ class Job:
         self._changed = asyncio.Event()
         self._handing: list[Outcome[Any]] = []
         self._crash: BaseException | None = None
+        self._began = work_began()
 
     async def outcomes(
         self, source: AsyncIterator[list[Any]]
@@ -164,7 +166,7 @@ class Job:
             task.add_done_callback(self._block_ended)
 
     async def _answer(self, block: list[Question]) -> None:
-        with self._context.traced() if block else nullcontext():
+        with working(self._began), self._context.traced() if block else nullcontext():
             await self._answerer.answer(block, self._deliver)
 
     async def _admit(self, items: list[Any]) -> list[Question]:

@@ -11,7 +11,7 @@ from datetime import timedelta
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from coquina.batch.mentions import Mentions
+from coquina.batch.mentions import Mentions, SharedEntries
 from coquina.errors import ConfigurationError
 from coquina.faults import to_its_end
 from coquina.loop.context import RunContext
@@ -50,7 +50,14 @@ class Journal:
         return other
 
     def around(self, context: RunContext, inner: Answerer) -> Answerer:
-        return _Journalled(self, context, inner)
+        return self.indexing(context, _Journalled(self, context, inner))
+
+    def indexing(self, context: RunContext, inner: Answerer) -> Answerer:
+        """Stand in front of whatever gives one saved answer to several people's rows."""
+        return SharedEntries(context, self._store, inner)
+
+    def check_spelling(self, client: str | None) -> None:
+        self._store.check_spelling(client)
 
     def recall(self, bases: Sequence[object], client: str | None) -> list[Any]:
         """Return what `remember` was given under each basis, or None."""
@@ -97,7 +104,7 @@ class _Journalled:
                 known |= (await self._recall(own_keys))[0]
             if len(known) < len(keys) and not self._is_writable:
                 # Found out before paying for answers that could not be saved.
-                await asyncio.to_thread(self._journal._store.check_writable)
+                await asyncio.to_thread(self._journal._store.admit, self._context.client)
                 self._is_writable = True
         await deliver(list(known.items()))
 
@@ -122,6 +129,7 @@ class _Journalled:
             if entry is not None:
                 try:
                     known[question] = self._revived(question, entry)
+                    known[question].entry = keys[question]
                 except InvalidReply:
                     misfits.append(question)
         return known, misfits
@@ -133,6 +141,7 @@ class _Journalled:
             confidence=entry["confidence"],
             needs_review=entry["review"],
             model=entry["model"],
+            indexed_for=entry.get("for", ""),
         )
 
     async def _save(self) -> None:
@@ -151,6 +160,8 @@ class _Journalled:
             await to_its_end(asyncio.to_thread(self._write, unsaved))
 
     def _write(self, unsaved: list[tuple[bytes, Question, Answer]]) -> None:
+        for key, question, answer in unsaved:
+            answer.entry, answer.indexed_for = key, self._mentions.mark(question)
         records = [Record(key, _entry(a), self._mentions.of(q, a.data)) for key, q, a in unsaved]
         self._journal._store.put(records, client=self._context.client)
 
@@ -166,4 +177,5 @@ def _entry(answer: Answer) -> dict[str, Any]:
         "confidence": answer.confidence,
         "review": answer.needs_review,
         "model": answer.model,
+        "for": answer.indexed_for,
     }

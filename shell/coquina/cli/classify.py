@@ -23,6 +23,7 @@ from coquina.cli.turns import turn_at
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.tables import default_output
+from coquina_privacy.vault.work import working
 
 
 @with_job_settings
@@ -49,7 +50,7 @@ def classify(
     setup = JobSetup(settings)
     output = output or default_output(settings.source)
     refuse_inputs(output, settings.labels, settings.examples)
-    with setup.read() as table, ExitStack() as stack:
+    with working(), setup.read() as table, ExitStack() as stack:
         columns = choose_columns(table, settings.column or ())
         vault = setup.state.vault() if batch_api else setup.vault()
         meter, name, batches = Meter(vault), _job_name(settings), None

@@ -7,6 +7,7 @@ from typer import Option
 from coquina.batch.decisions import Decisions
 from coquina.batch.result_columns import label_cell
 from coquina.cli import options
+from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.state import State
 from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
@@ -24,7 +25,8 @@ def decisions(
     if not labels and not key:
         raise ConfigurationError("Name the task: --key, or else the job's --labels.")
     named = read_labels(labels) if labels else None
-    found = Decisions(State().existing_vault(), labels=named, key=key, client=client).export()
+    vault = State().existing_vault()
+    found = Decisions(vault, labels=named, key=key, client=client).export()
     rows = [[d.text, label_cell(d.labels), d.decided_at.isoformat(" ", "seconds")] for d in found]
     with (
         table_of(["text", "label", "decided_at"], rows) as table,
@@ -32,5 +34,6 @@ def decisions(
     ):
         for row in table.rows():
             writer.write(row)
+    Ledger(vault).note_export(output, client)
     advice = "" if found or client else " Those of a client need --client."
     say(f"{counted(len(found), 'decision')}.{advice}")

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from coquina.batch.cascade.report import CascadeReport
 from coquina.batch.classifier import Classifier
 from coquina.batch.decisions import Decisions
 from coquina.batch.journal import Journal
+from coquina.batch.mentions import personal_columns
 from coquina.cli import options
 from coquina.cli.batch_api import Batches
 from coquina.cli.dry_run import stand_in
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from coquina_privacy import Vault
 
 _LIMITS = ("requests_per_minute", "tokens_per_minute", "timeout")
+_ROWS_SAMPLED = 200
 
 
 class JobInput:
@@ -142,6 +145,9 @@ class JobSetup(JobInput):
         )
         variables = options.assignments(given.var, "--var")
         job = Labelling(classifier, table, columns, given.client, by_column, variables)
+        if journal := vault and Journal(vault):
+            for client in job.clients():
+                journal.check_spelling(client)
         swap: StandIn | None = batches.stand_in if batches else None
         if given.dry_run:
             swap = partial(stand_in, batches)
@@ -149,8 +155,14 @@ class JobSetup(JobInput):
         preflight(job, self._store, limits=limits, budget=self.budget, stand_in=swap)
         if vault and not given.dry_run:
             job.budget = self.budget
+            finder, sample = (
+                self.masker.without_exceptions(),
+                [*islice(table.rows(), _ROWS_SAMPLED)],
+            )
+            others = [at for at in range(len(table.header)) if at not in (*columns, by_column)]
+            found = personal_columns(table.header, sample, others, finder)
+            job.personal = sorted({*private, *found} - {*columns})
             if private:
-                finder = self.masker.without_exceptions()
                 job.tokens = TokenColumns(vault, finder, table.header, private, columns)
         return job
 

@@ -14,7 +14,8 @@ from more_itertools import chunked, map_reduce
 from coquina.background import run_blocking
 from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
-from coquina.cli.row_cells import client_in, text_of
+from coquina.batch.mentions import RowText
+from coquina.cli.row_cells import client_in, distinct_clients, text_of
 from coquina.cli.terminal import progress_bar
 from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget
@@ -37,7 +38,8 @@ _NO_CLIENT = Failure(FailureKind.INPUT_ERROR, "The client cell is blank.")
 class Labelling:
     """`stand_ins` replace clients' models, and `refused` clients' rows fail unasked.
 
-    `fallbacks` name the later models of each client's chain.
+    `fallbacks` name the later models of each client's chain, and `personal` the columns that say
+    whose a row is.
     """
 
     classifier: Classifier[Any]
@@ -51,11 +53,12 @@ class Labelling:
     stand_ins: dict[str | None, AnyModel] = field(default_factory=dict)
     refused: dict[str | None, Failure] = field(default_factory=dict)
     fallbacks: dict[str | None, set[str]] = field(default_factory=dict)
+    personal: list[int] = field(default_factory=list)
 
     def clients(self) -> list[str | None]:
         if self.client_column is None:
             return [self.client]
-        return [name for name in dict.fromkeys(self.row_clients()) if name]
+        return distinct_clients(row[self.client_column] for row in self.table.rows())
 
     def row_clients(self) -> Iterable[str | None]:
         if self.client_column is None:
@@ -90,8 +93,12 @@ class Labelling:
     def _client_of(self, row: Row) -> str | None:
         return self.client if self.client_column is None else client_in(row[self.client_column])
 
+    def _item(self, row: Row) -> str:
+        text = text_of(row, self.columns)
+        return RowText(text, [row[column] for column in self.personal]) if self.personal else text
+
     def _one_client(self, report: Report) -> Labelled:
-        items = (text_of(row, self.columns) for row in self.table.rows())
+        items = map(self._item, self.table.rows())
         options = self._options(self.client) | JobOptions(progress=report)
         rows = (
             self.tokens.apply(self.table.rows(), self.client) if self.tokens else self.table.rows()
@@ -134,7 +141,7 @@ class Labelling:
                 unasked = Outcome(None, failure=failure, needs_review=True, prompt_version="")
                 return [unasked] * len(groups[client])
             async with turns:
-                items = [text_of(row, self.columns) for row in groups[client]]
+                items = list(map(self._item, groups[client]))
                 own = JobOptions(progress=partial(note, client), part_of=totals[client])
                 return await self.classifier.run(items, **self._options(client) | own)
 

@@ -1,13 +1,13 @@
 """The cells of a table that a command works on: each row's text, and its client."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from coquina.cli.terminal import counted, say
 from coquina.tables import Table
 from coquina.tables.frames import joined_text
 from coquina.tables.workbooks import SheetName
-from coquina_prompts import client_name
+from coquina_prompts.clients import Spellings, client_name
 
 
 def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
@@ -33,3 +33,11 @@ def text_of(row: list[str], columns: Sequence[int]) -> str:
 @lru_cache(maxsize=4096)
 def client_in(cell: str) -> str | None:
     return client_name(cell.replace("\0", "").strip() or None)
+
+
+def distinct_clients(cells: Iterable[str]) -> list[str | None]:
+    """List a column's clients. Two ids that differ only in letter case are refused."""
+    names, spellings = list(filter(None, map(client_in, dict.fromkeys(cells)))), Spellings()
+    for name in names:
+        spellings.add(name)
+    return list(dict.fromkeys(names))

@@ -9,6 +9,7 @@ from typer import Option
 
 from coquina.batch.journal import Journal
 from coquina.cli import erasure, options
+from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.state import State, decode_key
 from coquina.cli.terminal import confirm, counted, say, show
@@ -64,6 +65,7 @@ def reveal(
                     # A cell that held no token is written as it was read, with its type.
                     pairs = zip(before, after, strict=True)
                     writer.write([old if old == new else new for old, new in pairs])
+        Ledger(vault).note_export(output, client)
     if unknown:
         say(
             f"{counted(unknown, 'token')} not found for {options.whose(client)}: "
@@ -110,6 +112,8 @@ def expire(
 ) -> None:
     """Delete old journal entries, of one client or of all."""
     journal = Journal(State().existing_vault())
+    if client:
+        journal.vault.check_client(client)
     confirm(f"Delete the journal's answers older than {days:g} days?", yes)
     erasure.report({"journal": journal.expire(timedelta(days=days), client=client)})
 

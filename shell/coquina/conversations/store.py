@@ -17,10 +17,11 @@ from coquina.conversations.transcript import (
     without_calls,
 )
 from coquina.errors import ConfigurationError
-from coquina.loop.prompting import checked_client
+from coquina.loop.prompting import as_configuration_error, checked_client
 from coquina.shelf import Shelf
 from coquina_privacy import Masker, Session
 from coquina_privacy.masker import checked_strings
+from coquina_privacy.person import Person
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Conversations:
         self, conversation: str, *, client: str | None = None, user: str | None = None
     ) -> list[tuple[str, str]]:
         """Return what the user and the assistant said, as (role, text) with real values."""
-        opened = self.open(conversation, client, user, Masker())
+        opened = Conversation(self._records, _key(conversation, user), client, user, Masker())
         # What came before a tool call was no answer, and no guardrail has read it.
         said = (message for turn in opened.turns for message in without_calls(turn))
         return [(message.role, opened.session.restore(message.text)) for message in said]
@@ -64,8 +65,8 @@ class Conversations:
         """
         if self._vault:
             return self._vault.forget(values, client=client).get(_STORE, 0)
-        shelf, client = cast(Shelf, self._records), checked_client(client)
-        return shelf.delete(shelf.keys(client, checked_strings(values, "values")), client=client)
+        person = Person(checked_strings(values, "values"))
+        return cast(Shelf, self._records).forget(person, client=checked_client(client))
 
     def erase(self, *, client: str | None) -> int:
         """Delete all of one client's conversations, and count them."""
@@ -79,10 +80,14 @@ class Conversations:
             )
         return self._records.expire(older_than, client=client)
 
-    def open(
+    def begin_turn(
         self, conversation: str, client: str | None, user: str | None, masker: Masker
     ) -> Conversation:
-        return Conversation(self._records, _key(conversation, user), client, user, masker)
+        with as_configuration_error():
+            held = Conversation(self._records, _key(conversation, user), client, user, masker)
+            if not (held.turns or isinstance(self._records, Shelf)):
+                self._records.admit(checked_client(client))
+        return held
 
 
 class Conversation:

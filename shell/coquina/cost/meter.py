@@ -24,6 +24,8 @@ from coquina.models.protocol import is_deferred
 from coquina.usage import NO_USAGE, Usage
 from coquina_privacy import VaultError
 from coquina_privacy.vault.record import Record
+from coquina_privacy.vault.work import work_began, working
+from coquina_prompts.clients import stored_name
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -72,6 +74,8 @@ class Meter:
         self._lock = threading.Lock()
         self._charges: dict[tuple[str | None, str], Charge] = {}
         self._unsaved: set[tuple[str | None, str]] = set()
+        # When the work of each charge's last call began: an erased client must not come back.
+        self._began: dict[tuple[str | None, str], int] = {}
         # Each process saves its own totals, or they would write over each other's.
         self._process_mark = f" {uuid.uuid4().hex}" if is_forked else ""
         # On a thread of its own, so that no reply waits for the disk on its way to the journal.
@@ -113,6 +117,7 @@ class Meter:
             if self._store is None:
                 return
             self._unsaved.add(key)
+            self._began[key] = work_began()
             saving = self._next_save = self._next_save or self._writer.submit(self._save)
         if self._process_mark or _is_pool_worker():
             # A worker is ended without notice once it has given its result.
@@ -126,7 +131,8 @@ class Meter:
             charges = [self._charges[key] for key in keys]
         try:
             for charge in charges:
-                self._store.put([_record(charge, self._process_mark)], client=charge.client)
+                with working(self._began[charge.client, charge.model]):
+                    self._store.put([_record(charge, self._process_mark)], client=charge.client)
         except VaultError as error:
             with self._lock:
                 self._unsaved |= keys
@@ -201,4 +207,5 @@ def _record(charge: Charge, process_mark: str) -> Record:
 
 def _charge(data: dict[str, Any]) -> Charge:
     data |= {"started": datetime.fromisoformat(data["started"]), "usage": Usage(**data["usage"])}
+    data["client"] = stored_name(data["client"])
     return Charge(**data)

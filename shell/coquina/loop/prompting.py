@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.items import as_text
 from coquina.models import ModelError, Reply, Request
-from coquina_privacy import Session
+from coquina_privacy import ClientError, Session
 from coquina_prompts import Prompt, PromptError, PromptSource, PromptsUnavailable, client_name
 from coquina_prompts.variables import fill, variable_names
 
@@ -37,7 +37,7 @@ def as_configuration_error() -> Iterator[None]:
     """Give callers one exception for their mistakes, whichever package notices."""
     try:
         yield
-    except PromptError as error:
+    except (PromptError, ClientError) as error:
         raise ConfigurationError(str(error)) from None
 
 

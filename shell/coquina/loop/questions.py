@@ -30,6 +30,9 @@ class Answer:
     doubt: str = ""
     # What the guardrails made of `value`, once they have seen it.
     checked: Checked | None = None
+    # Its key in the journal, and the mark of a row whose person it is indexed under.
+    entry: bytes = b""
+    indexed_for: str = ""
 
 
 @dataclass(slots=True, repr=False, eq=False)
@@ -74,3 +77,7 @@ class Layer(Protocol):
     """Something that can stand in front of an answerer, as the journal does."""
 
     def around(self, context: RunContext, inner: Answerer) -> Answerer: ...
+
+    def check_spelling(self, client: str | None) -> None:
+        """Raise `ClientError` if it holds this client's id in another letter case."""
+        ...

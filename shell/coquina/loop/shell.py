@@ -36,6 +36,7 @@ from coquina.results.choosing import choose_answer
 from coquina.results.result_type import ResultType, result_type_for
 from coquina_privacy import Masker, Session
 from coquina_prompts import Prompt, PromptError, PromptSource, PromptsUnavailable
+from coquina_prompts.clients import Spellings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -88,6 +89,7 @@ class Shell(ABC, Generic[Item, Result]):
         for name in (*SAMPLING, "retries", "input_checks", "output_checks", "listeners"):
             setattr(self, name, options[name])
         self._models: dict[str, AnyModel] = {}
+        self._spellings = Spellings()
         model = self.model if model is None else model
         self._model = None if model is None else self._usable(model)
         if self._prompts is None:

@@ -17,6 +17,7 @@ from coquina.loop.prompting import (
     STORE_DOWN,
     STORE_NEEDED,
     NoModel,
+    as_configuration_error,
     checked_client,
     filled_text,
     look_up,
@@ -61,7 +62,13 @@ async def start(
         doubt = STORE_DOWN
     prompt = agent._complete(stored)
     result = agent._result_type(prompt)
-    model = await _model(agent, stored, client, options.get("model"))
+    with as_configuration_error():
+        model = await _model(agent, stored, client, options.get("model"))
+        if agent._spellings.is_new(client):
+            # The stores are asked first, so that a slip cannot lock the right spelling out.
+            if agent._journal:
+                await asyncio.to_thread(agent._journal.check_spelling, client)
+            agent._spellings.add(client)
     sampling = _sampling(agent, prompt, options)
     refuse_settings(model, (name for name, value in sampling.items() if value is not None))
     meter, budget = options.get("meter") or agent._meter, options.get("budget")

@@ -26,6 +26,7 @@ from coquina.teams.runs import CANCELLED, Data
 from coquina.teams.terms import Terms
 from coquina.teams.values import as_data, unpacked
 from coquina_privacy import Session, VaultError
+from coquina_privacy.vault.work import as_work
 
 # The options of a run that go to each agent as they are.
 PASSED_ON = ("model", "meter", "services")
@@ -68,6 +69,7 @@ def kept_run(plan: Plan, data: Data, options: Mapping[str, Any]) -> Run:
     )
 
 
+@as_work
 async def conduct(
     plan: Plan,
     terms: Terms,

@@ -17,6 +17,7 @@ from coquina.teams.checkpoints import failure_data, failure_from, revived
 from coquina.teams.results import Status, TeamOutcome, totals, visit_name
 from coquina.teams.values import unpacked
 from coquina_privacy.vault.record import Record
+from coquina_prompts.clients import stored_name
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -66,7 +67,7 @@ class Runs:
         return [_outcome_of(data) for data in found if data["status"] == "waiting"]
 
     def clients(self) -> list[str | None]:
-        return self._records.clients()
+        return list(map(stored_name, self._records.clients()))
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the runs that have not changed for this long, waiting ones too, and count them."""
@@ -76,7 +77,7 @@ class Runs:
 
     def find(self, run_id: str, client: str | None) -> Data | None:
         found: Data | None = self._records.get([run_id.encode()], client=checked_client(client))[0]
-        return found
+        return found and _as_stored(found)
 
     def load(self, run_id: str, client: str | None) -> Data:
         if (data := self.find(run_id, client)) is None:
@@ -101,7 +102,7 @@ class Runs:
             nonlocal changed
             if data is None:
                 raise _unknown(run_id, client)
-            changed = change(data)
+            changed = change(_as_stored(data))
             return None if changed is None else Record(key, changed, mentions)
 
         self._records.update(key, update, client=client)
@@ -113,6 +114,10 @@ class Runs:
                 if (data := self.find(oldest, owner)) and data["status"] not in _LIVE:
                     self._records.delete([oldest.encode()], client=owner)
         return changed
+
+
+def _as_stored(data: Data) -> Data:
+    return data | {"client": stored_name(data["client"])}
 
 
 def new_lease(token: str) -> Data:

@@ -115,8 +115,8 @@ class _Block:
         else:
             report = await self._answer_locally(step)
         taught = [
-            (first, Lesson(first.masked, vector.tobytes(), answer.value))
-            for (first, *_), vector in zip(self._twins, vectors, strict=True)
+            ([first, *twins], Lesson(first.masked, vector.tobytes(), answer.value))
+            for (first, *twins), vector in zip(self._twins, vectors, strict=True)
             if (answer := self._answers[first]).source != "local" and not answer.failure
         ]
         self.learned = [lesson for _, lesson in taught]

@@ -39,14 +39,16 @@ class Lessons:
         found = self._recall([["row", digest] for digest in list(digests)[:MOST_LESSONS]])
         return [Lesson(text, b64decode(vector), name) for text, vector, name in filter(None, found)]
 
-    def keep(self, job: str, learned: Sequence[tuple[Question, Lesson]]) -> None:
+    def keep(self, job: str, learned: Sequence[tuple[list[Question], Lesson]]) -> None:
+        """Each lesson comes with all the rows that have its masked text."""
         mentions = Mentions(self._context)
         rows = {
             question.digest().hex(): (
                 [text[:_LONGEST_TEXT], b64encode(meaning).decode(), label],
-                mentions.of(question, label),
+                mentions.of(question, label)
+                + [each for twin in twins for each in mentions.own(twin)],
             )
-            for question, (text, meaning, label) in learned[:MOST_LESSONS]
+            for (question, *twins), (text, meaning, label) in learned[:MOST_LESSONS]
         }
         jobs = list(dict.fromkeys([*self._jobs(), job]))[-_MOST_JOBS:]
         notes = [([self._basis, ["row", digest]], *row) for digest, row in rows.items()]

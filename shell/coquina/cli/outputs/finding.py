@@ -31,6 +31,7 @@ def identify(
     """Find which writing a file comes from, even if it was renamed, sorted or cut down."""
     for name in columns:
         table.column(name)
+    ledger.check_spelling(client)
     here = written_at(ledger, path)
     if client is None and here and not next(iter(here.values())).client_column:
         client = next(iter(here))

@@ -5,10 +5,11 @@ It holds a short hash of each row's text and never the text. Only `erase` delete
 
 from __future__ import annotations
 
+import os
 import time
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import blake2b
 from pathlib import Path
@@ -16,11 +17,15 @@ from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
 
 from coquina.batch.decisions import task_name, text_digest
+from coquina.logs import log
+from coquina_privacy import VaultError
 from coquina_privacy.vault.record import Record
+from coquina_prompts.clients import stored_name
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
+EXPORTS = "exports"
 _ROW = Struct("<8sI")
 
 
@@ -114,6 +119,26 @@ def stamp_of(path: str | Path) -> list[int]:
 class Ledger:
     def __init__(self, vault: Vault) -> None:
         self._outputs, self._rows = vault.store("outputs"), vault.store("output rows")
+        self._exports = vault.store(EXPORTS)
+
+    def note_export(self, path: str | Path, client: str | None) -> None:
+        """Note a file of a client's real values, so that an erasure can say to check it."""
+        if place := full_path(path):
+            try:
+                self._exports.put([Record(os.fsencode(place), place)], client=client)
+            except VaultError as error:
+                log.warning("An erasure will not list %s among the files to check. %s", path, error)
+
+    def paths(self, clients: Iterable[str | None]) -> list[str]:
+        """List the outputs and exports of these clients that are still there."""
+        found: list[str] = []
+        for client in clients:
+            found += (data["path"] for data in reversed(self._outputs.values(client=client)))
+            found += self._exports.values(client=client)
+        return [path for path in dict.fromkeys(found) if path and Path(path).is_file()]
+
+    def check_spelling(self, client: str | None) -> None:
+        self._outputs.check_spelling(client)
 
     def record(
         self, path: str | Path, parts: list[tuple[Output, Marks]], *, is_whole: bool = True
@@ -143,9 +168,9 @@ class Ledger:
     def files(self) -> Iterator[Mapping[str | None, Output]]:
         """Yield each writing of a file, newest first, as its parts by client."""
         by_time: defaultdict[float, dict[str | None, Output]] = defaultdict(dict)
-        for client in self._outputs.clients():
+        for client in map(stored_name, self._outputs.clients()):
             for data in self._outputs.values(client=client):
-                by_time[data["at"]][client] = Output(**data)
+                by_time[data["at"]][client] = Output(**data | {"client": client})
         return (by_time[at] for at in sorted(by_time, reverse=True))
 
     def file_of(self, output: Output) -> Mapping[str | None, Output]:

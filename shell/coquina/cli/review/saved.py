@@ -9,6 +9,7 @@ from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import row_digest
 from coquina.cli.review.items import Item, Labels
 from coquina_privacy import Vault
+from coquina_privacy.vault.work import work_began, working
 
 # A text that more rows share is nobody's own.
 _MOST_ROWS_INDEXED = 10
@@ -18,6 +19,7 @@ class SavedDecisions:
     def __init__(self, vault: Vault, file: LabelledFile) -> None:
         self._file, self._parts = file, file.parts
         self._decisions = {name: decisions_on(vault, part) for name, part in file.parts.items()}
+        self._began = work_began()
 
     def fits(self, item: Item, labels: Labels) -> bool:
         part = self._parts[item.client]
@@ -41,7 +43,9 @@ class SavedDecisions:
             decisions.withdraw([text])
         else:
             rows = map(self._file.table.row, item.numbers[:_MOST_ROWS_INDEXED])
-            decisions.record([(text, labels)], about=[list(map(self._file.others_in, rows))])
+            # The page still shows the rows of somebody who was erased since it opened.
+            with working(self._began):
+                decisions.record([(text, labels)], about=[list(map(self._file.others_in, rows))])
         return earlier.labels if earlier else None
 
     def _real_texts(self, items: Sequence[Item]) -> list[str]:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from coquina.usage import Usage
-from coquina_privacy import Masker
+from coquina_privacy import Masker, VaultError
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
@@ -105,7 +105,9 @@ class Records:
             data[self._index] = {"since": self.since, "open": tokens}
             data[f"batch {batch.token}"] = dict(vars(batch))
         records = [Record(key.encode(), value, _mentioned(value)) for key, value in data.items()]
-        await asyncio.to_thread(self._store.put, records, client=self._client)
+        # Going on with an item that cannot be saved would send it again and again.
+        if not await asyncio.to_thread(self._store.put, records, client=self._client):
+            raise VaultError("Some of this job's data was erased while it ran. Check its input.")
 
     async def _read_index(self) -> dict[str, Any]:
         return (await self._get([self._index]))[0] or {"open": []}
