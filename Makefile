@@ -1,18 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Without cached bytecode, each worker and each process that it starts would compile anew.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n logical --maxprocesses 4
 
-.PHONY: demo test lint extras
+.PHONY: demo test test-slow lint extras
 
 demo: $(VENV)/.installed
 	$(BIN)/coquina classify samples/tickets.csv --labels samples/labels.yaml --model local
 
-test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+# Tests of an extra or a server are skipped until it is there.
+test: $(VENV)/.installed-test
+	$(PYTEST) --dist worksteal -m 'not slow'
 
-# Tests of an extra are skipped until it is installed.
+test-slow: $(VENV)/.installed-test $(VENV)/.installed-train
+	$(PYTEST) --dist loadfile -m slow
+
 extras: $(VENV)/.installed-dev
-	$(BIN)/pip install --quiet -e '.[all]'
 
 # Ruff's cache misses a change in which modules are the project's own.
 lint: extras
@@ -21,13 +25,16 @@ lint: extras
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
+# The pip that comes with Python 3.11 takes twice as long over the dependencies.
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25'
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e '.[dev]'
+# The tests use a small part of these packages, and compile it as they import it.
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-compile -e '.[$*]'
 	touch $@ $(VENV)/.installed

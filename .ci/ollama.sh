@@ -1,11 +1,11 @@
 # Starts a throw-away Ollama server with a small model on loopback, and exports TEST_OLLAMA_URL.
 
-start_ollama() {
-    ollama_home=$(mktemp -d /tmp/coquina-ollama.XXXXXX)
-    local ollama port
-    if ! ollama=$(command -v ollama); then
+# Both take the same folder, which the caller removes.
+install_ollama() {
+    local ollama_home=$1
+    mkdir -p "$ollama_home"
+    if ! command -v ollama >/dev/null; then
         micromamba create -q -y -p "$ollama_home/env" -c conda-forge 'ollama=0.24.0=cpu*'
-        ollama=$ollama_home/env/bin/ollama
     fi
     .venv/bin/python - "$ollama_home/weights" <<'PYTHON'
 import sys
@@ -14,6 +14,11 @@ from huggingface_hub import snapshot_download
 files = ["*.safetensors", "*config.json", "tokenizer.json", "special_tokens_map.json"]
 snapshot_download("HuggingFaceTB/SmolLM2-360M-Instruct", allow_patterns=files, local_dir=sys.argv[1])
 PYTHON
+}
+
+start_ollama() {
+    local ollama_home=$1 ollama port
+    ollama=$(command -v ollama || echo "$ollama_home/env/bin/ollama")
     port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
     local settings=(HOME="$ollama_home" OLLAMA_HOST="127.0.0.1:$port" OLLAMA_NO_CLOUD=1)
     env "${settings[@]}" "$ollama" serve >"$ollama_home/log" 2>&1 &
@@ -30,5 +35,4 @@ PYTHON
 
 stop_ollama() {
     if [ -n "${ollama_pid:-}" ]; then kill "$ollama_pid" && wait "$ollama_pid" || true; fi
-    rm -rf "${ollama_home:-}"
 }

@@ -6,10 +6,6 @@ as_server_user() {
 }
 
 start_postgres() {
-    if ! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then
-        apt-get update -qq
-        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql
-    fi
     postgres_bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
     postgres_data=$(as_server_user mktemp -d /tmp/coquina-postgres.XXXXXX)
     local port
@@ -17,11 +13,11 @@ start_postgres() {
     as_server_user "$postgres_bin/initdb" -D "$postgres_data" -U test -A trust -E UTF8 --no-sync >/dev/null
     as_server_user "$postgres_bin/pg_ctl" -D "$postgres_data" -l "$postgres_data/log" -w start \
         -o "-h 127.0.0.1 -p $port -k $postgres_data -c fsync=off"
-    trap stop_postgres EXIT
     export TEST_POSTGRES_URL="postgresql://test@127.0.0.1:$port/postgres"
 }
 
 stop_postgres() {
+    [ -n "${postgres_data:-}" ] || return 0
     as_server_user "$postgres_bin/pg_ctl" -D "$postgres_data" -m immediate stop
     rm -rf "$postgres_data"
 }

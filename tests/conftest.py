@@ -1,5 +1,7 @@
+import gc
 import os
 import sys
+import tempfile
 import uuid
 
 import pytest
@@ -16,6 +18,12 @@ from simulator import Provider
 # Without cached bytecode, each process that a test starts would compile for seconds.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# The cores are busy with other tests, and the library's idle threads would spin on them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would search all the libraries' objects.
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +33,8 @@ def clean_environment(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith(prefixes):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("COQUINA_HOME", str(tmp_path_factory.mktemp("home")))
+    home = tempfile.mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp())
+    monkeypatch.setenv("COQUINA_HOME", home)
 
 
 @pytest.fixture

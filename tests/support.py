@@ -63,6 +63,11 @@ def command(*arguments):
     return [sys.executable, "-m", "coquina", *map(str, arguments)]
 
 
+def forked_command(*arguments):
+    """The same with the imports done. `Popen` gets a stand-in, which passes signals on."""
+    return [*warm_python(), "-m", "coquina", *map(str, arguments)]
+
+
 def python(*arguments, env=None, **options):
     """Run a script, `-c CODE` or `-m MODULE` in a process of its own, with the imports done."""
     environment = {name: str(value) for name, value in (os.environ | (env or {})).items()}

@@ -2,11 +2,11 @@
 
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from support import python
 
 ROOT = Path(__file__).parents[1]
 # A block marked `python` runs; one marked `py` needs a provider or is a fragment.
@@ -20,9 +20,7 @@ PAGES = [
 
 def run(*arguments, cwd):
     shutil.copytree(ROOT / "samples", cwd / "samples")
-    return subprocess.run(
-        [sys.executable, *arguments], capture_output=True, text=True, cwd=cwd, timeout=180
-    )
+    return python(*arguments, cwd=cwd)
 
 
 @pytest.mark.parametrize("sample", sorted(ROOT.glob("samples/*.py")), ids=lambda path: path.name)

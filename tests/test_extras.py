@@ -3,15 +3,14 @@
 Each case runs in a process that cannot import any extra, whatever is installed.
 """
 
-import os
 import re
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
 import pytest
 from PIL import Image
+
+from support import python
 
 ROOT = Path(__file__).parents[1]
 MODULES = """
@@ -44,14 +43,7 @@ def run(provider, tmp_path):
     }
 
     def run(code, *arguments):
-        ran = subprocess.run(
-            [sys.executable, "-c", WITHOUT_EXTRAS + code, *arguments],
-            cwd=tmp_path,
-            env=os.environ | settings,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        ran = python("-c", WITHOUT_EXTRAS + code, *arguments, cwd=tmp_path, env=settings)
         assert not provider.calls
         return ran
 
@@ -117,7 +109,7 @@ def test_python_raises_with_the_install_command(run, extra, module, call):
 
 def test_messages_name_every_extra_and_spell_it_one_way():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"].keys() - {"all", "dev"}
+    extras = project["optional-dependencies"].keys() - {"all", "dev", "test"}
     sources = [
         file for root in ("shell", "prompts", "privacy") for file in (ROOT / root).rglob("*.py")
     ]

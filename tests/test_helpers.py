@@ -1,10 +1,11 @@
-"""The fake clock and the forked Python, on which other tests' verdicts rest."""
+"""The fake clock, the forked Python and the tally, on which other tests' verdicts rest."""
 
 import asyncio
 import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -55,3 +56,20 @@ def test_a_signal_reaches_a_fork(name):
         process.send_signal(number := getattr(signal, name))
         process.communicate(timeout=60)  # The pipe closes only when the fork has ended.
     assert process.returncode == -number
+
+
+def test_a_tally_runs_each_test_until_it_passes_and_a_skip_can_fail_the_run(tmp_path):
+    (tmp_path / "pytest.ini").write_text(f"[pytest]\npythonpath = '{Path(__file__).parent}'")
+    (tmp_path / "test_base.py").write_text("def test_it(): pass")
+    (tmp_path / "test_extra.py").write_text(
+        "import pytest; pytest.importorskip('an_extra')\ndef test_it(): pass"
+    )
+
+    def run():
+        alone = {"PYTEST_ADDOPTS": "-q -p tally --tally=tally", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
+        ran = python("-m", "pytest", "--no-skips", cwd=tmp_path, env=alone)
+        return ran.returncode, ran.stdout.splitlines()[-1].partition(" in ")[0]
+
+    assert run() == (1, "1 passed, 1 skipped")
+    (tmp_path / "an_extra.py").touch()
+    assert run() == (0, "1 passed, 1 deselected")

@@ -195,7 +195,7 @@ class Job:
         self.provider, self.path, self.vault = provider, path, Vault(self.url, key=self.key)
 
     def model(self, **options):
-        options = {"poll_seconds": 0.02, "gather_seconds": 0.2, **options}
+        options = {"gather_seconds": 20, **options}  # Longer than a busy machine stalls.
         return BatchApiModel(model_at(self.provider), self.vault, **options)
 
     def run(self, texts, *, pack_size=4, client=None, fresh=False, journal=True, **options):
@@ -216,7 +216,7 @@ class Job:
 
 
 @pytest.fixture
-def job(provider, tmp_path):
+def job(provider, tmp_path, clock):
     made = Job(provider, tmp_path / "vault.db")
     with made.vault:
         yield made

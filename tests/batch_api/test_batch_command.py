@@ -3,9 +3,17 @@ import json
 
 import pytest
 
-from support import LABELS, coquina, tickets, true_labels
+from support import LABELS, coquina, python, tickets, true_labels
 
 TEXTS = tickets(6)
+# The command has no option for the two seconds in which requests gather.
+COMMAND = """
+from coquina.cli import main
+from coquina.models.batch_api import BatchApiModel
+
+BatchApiModel.__init__.__kwdefaults__.update(gather_seconds={}, poll_seconds=0.05)
+main()
+"""
 
 
 @pytest.fixture
@@ -14,10 +22,11 @@ def classify(provider, tmp_path):
     rows = [f"{text},{'acme' if n % 2 else 'globex'}" for n, text in enumerate(TEXTS)]
     source.write_text("\n".join(["text,account", *rows]))
 
-    def run(*options, how=("--batch-api",)):
-        ran = coquina(
+    def run(*options, how=("--batch-api",), gathering=0.05):
+        ran = python(
+            *("-c", COMMAND.format(gathering)),
             *("classify", source, "-o", target, "--column", "text", "--labels", ",".join(LABELS)),
-            *("--model", "openai:sim", *how, *options),
+            *("--model", "openai:gpt-4o", *how, *options),
             env={"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "test-key"},
         )
         assert "Traceback" not in ran.stderr
@@ -43,18 +52,24 @@ def test_the_command_can_wait(classify, provider):
     assert classify("--wait") == (0, true_labels(TEXTS))
 
 
-def test_a_long_file_of_mixed_clients_waits_for_one_batch_a_client(classify, provider, tmp_path):
+@pytest.mark.slow
+def test_a_long_file_of_mixed_clients_sends_every_row_before_it_waits(classify, provider, tmp_path):
     rows = ["text,account", *["billing first,acme"] * 20_000, "other last,acme"]
     (tmp_path / "in.csv").write_text("\n".join(rows))
-    provider.prompt = True
+
+    def finish_once_the_last_row_is_sent(request):
+        if any("other last" in file["content"] for file in provider.uploads):
+            provider.finish()
+
+    provider.before["retrieve"] = finish_once_the_last_row_is_sent
     code, labels = classify("--wait", "--client-column", "account")
-    assert (code, labels[-2:], len(provider.batches)) == (0, ["billing", "other"], 1)
+    assert (code, labels[-2:]) == (0, ["billing", "other"])
 
 
 def to_the_end(classify, provider, *options, at_a_time=None):
     """Run the command until it writes its output, ending so many batches after each run."""
     for _ in range(8):
-        if (ended := classify(*options))[0] != 3:
+        if (ended := classify(*options, gathering=0.5))[0] != 3:
             return ended
         waiting = [b for b in provider.batches.values() if b["status"] == "in_progress"]
         later = waiting[at_a_time:] if at_a_time else []
@@ -70,12 +85,13 @@ def spent():
     return json.loads(coquina("usage", "--json").stdout)["total"]["cost"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [(), ("--client-column", "account"), ("--wait",)])
 def test_a_budget_covers_the_job_until_its_output_is_written(classify, provider, tmp_path, more):
     rows = [f"{text},{'acme' if n % 2 else 'globex'}" for n, text in enumerate(tickets(1000))]
     (tmp_path / "in.csv").write_text("\n".join(["text,account", *rows]))
     provider.prompt = "--wait" in more
-    options = "--model", "openai:gpt-4o", "--budget", "0.02", *more
+    options = "--budget", "0.02", *more
     code, labels = to_the_end(classify, provider, *options, at_a_time=1)
     assert (code, 0 < spent() <= 0.02) == (1, True)
     assert sum(map(bool, labels)) == len(provider.items_asked)
@@ -83,6 +99,7 @@ def test_a_budget_covers_the_job_until_its_output_is_written(classify, provider,
     assert sum(map(bool, labels)) < sum(map(bool, later)) == len(provider.items_asked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [("--fresh",), ()])
 def test_a_client_that_is_done_is_not_asked_again_while_another_waits(classify, provider, more):
     provider.poison = "question" if not more else provider.poison

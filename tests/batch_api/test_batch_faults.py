@@ -1,12 +1,11 @@
 """Killed processes and a provider that misbehaves."""
 
-import subprocess
-import sys
+from subprocess import PIPE, Popen
 
 import pytest
 from aiohttp import web
 
-from coquina.models.batch_api import remote
+from forking import warm_python
 from simulator import error
 from support import kinds, tickets, true_labels, values
 
@@ -24,11 +23,6 @@ vault = Vault(database, key=bytes.fromhex(key))
 model = BatchApiModel(model, vault, wait=True, poll_seconds=0.02, gather_seconds=0.2)
 Classifier(["billing", "technical", "other"], model, pack_size=3).run_sync(texts)
 """
-
-
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr(remote, "_FIRST_WAIT", 0.001)
 
 
 def assert_finishes_paying_once(job, provider):
@@ -56,9 +50,10 @@ def test_a_killed_process_costs_nothing(job, provider, when, step):
     provider.prompt, hooks = True, getattr(provider, when)
     hooks[step] = provider.hang
     arguments = [provider.url, job.url, job.key.hex(), *TEXTS]
-    with subprocess.Popen([sys.executable, "-c", PROGRAM, *arguments]) as process:
+    with Popen([*warm_python(), "-c", PROGRAM, *arguments], stdout=PIPE) as process:
         reached = provider.hung.wait(120)
         process.kill()
+        process.communicate()
     assert reached
     hooks.clear()
     assert_finishes_paying_once(job, provider)

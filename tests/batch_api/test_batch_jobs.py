@@ -37,7 +37,7 @@ def test_one_run_submits_and_a_later_one_collects(job, provider):
 
 def test_waiting_finishes_in_one_run_and_one_batch(job, provider):
     provider.prompt, texts = True, tickets(300)
-    outcomes = job.run(texts, wait=True, gather_seconds=1.5)
+    outcomes = job.run(texts, wait=True)
     assert values(outcomes) == true_labels(texts)
     assert (job.pending, len(provider.batches), provider.files) == (0, 1, {})
 

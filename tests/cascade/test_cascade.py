@@ -2,11 +2,14 @@ import csv
 import io
 import random
 from collections import Counter
+from functools import cache
+from unittest.mock import patch
 
 import pytest
 
 from coquina import Classifier, ConfigurationError, FailureKind, Journal
 from coquina.batch.evaluation import evaluate_sync
+from coquina.models.embedded.encoder import Encoder
 from coquina_privacy import Vault
 from simulator import error
 from support import coquina, kinds, model_at, values
@@ -38,6 +41,12 @@ def true_teacher(provider):
     provider.answer = lambda text: {"label": truth(text)}
 
 
+@pytest.fixture(autouse=True, scope="module")
+def each_text_is_encoded_once():
+    with patch.object(Encoder, "encode", cache(Encoder.encode)):
+        yield
+
+
 @pytest.fixture
 def vault(tmp_path):
     with Vault(f"sqlite:///{tmp_path / 'vault.db'}", key=Vault.new_key()) as made:
@@ -65,6 +74,7 @@ def test_most_rows_are_answered_locally_in_any_order(provider):
     assert [(o.value, o.source) for o in backwards] == [(o.value, o.source) for o in outcomes]
 
 
+@pytest.mark.slow
 def test_a_job_repeats_for_free_and_its_guesses_satisfy_no_other_run(provider, vault):
     def run(texts, **options):
         provider.calls.clear()
@@ -82,6 +92,7 @@ def test_a_job_repeats_for_free_and_its_guesses_satisfy_no_other_run(provider, v
     assert sources(run(job(700), cascade=0.95)) == {"cache": 700}
 
 
+@pytest.mark.slow
 def test_an_evaluation_at_a_set_pack_size_prefers_saved_answers_to_guesses(provider, vault):
     known = [(text, truth(text)) for text in job(600)]
     options = {"model": model_at(provider), "journal": Journal(vault), "pack_size": 25}
@@ -89,6 +100,7 @@ def test_an_evaluation_at_a_set_pack_size_prefers_saved_answers_to_guesses(provi
     assert evaluate_sync(Classifier(LABELS, cascade=0.95, **options), known).from_journal == 600
 
 
+@pytest.mark.slow
 def test_lessons_serve_the_next_job_of_the_same_client_and_prompt_only(provider, vault):
     def asked(seed, client, **options):
         provider.calls.clear()
@@ -107,6 +119,7 @@ def test_lessons_serve_the_next_job_of_the_same_client_and_prompt_only(provider,
     assert vault.forget([f"kim{number}@example.com"], client="acme")["journal"] >= 2
 
 
+@pytest.mark.slow
 def test_a_teacher_that_cannot_be_learned_answers_every_row(provider):
     provider.answer = lambda text: {"label": random.Random(text).choice(LABELS)}
     reports = []
@@ -146,6 +159,7 @@ def test_what_cannot_cascade_is_refused(options, message):
         Classifier(LABELS, "local", **options).run_sync(["a"])
 
 
+@pytest.mark.slow
 def test_the_command_reports_the_saving_for_each_client(provider, tmp_path):
     lines = [f'{("acme", "globex")[n % 2]},"{text}"' for n, text in enumerate(job(1200))]
     (path := tmp_path / "in.csv").write_text("\n".join(["client,text", *lines]))
@@ -161,6 +175,7 @@ def test_the_command_reports_the_saving_for_each_client(provider, tmp_path):
     assert "estimated agreement" in ran.stderr
 
 
+@pytest.mark.slow
 def test_an_outage_is_not_reported_as_answers(provider, tmp_path):
     provider.intercept = lambda call: error(401, "Wrong key.")
     (source := tmp_path / "in.csv").write_text("text\n" + "".join(f'"{t}"\n' for t in job(900)))

@@ -41,6 +41,7 @@ def broken_and_saved(seed, noise, twins):
     return weights[rows] @ teacher[rows] > weights.sum() * 0.05, weights[rows].sum() / weights.sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("noise", "twins"), [(0.03, 1), (0.07, 1), (0.12, 1), (0.07, 4)])
 def test_the_promise_fails_no_more_than_chance_allows(noise, twins):
     broken, saved = zip(*(broken_and_saved(seed, noise, twins) for seed in range(200)), strict=True)

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from coquina.cli.commands import app
 from coquina.models.http_model import HttpModel
 from simulator import Provider, completion
-from support import command, coquina, tickets
+from support import coquina, forked_command, tickets
 
 KEY = "sk-acme-0123456789-wxyz"
 
@@ -87,7 +87,7 @@ def test_a_stopped_run_is_still_reported(classify, provider, how):
             await asyncio.sleep(600)
 
     provider.intercept = hang_after_three
-    with subprocess.Popen(command(*classify, "--concurrency", "1")) as job:
+    with subprocess.Popen(forked_command(*classify, "--concurrency", "1")) as job:
         while job.poll() is None and (len(provider.calls) < 4 or usage()["total"]["calls"] < 3):
             time.sleep(0.1)
         job.send_signal(how)

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from coquina_prompts import HttpPrompts, PromptError, SqlPrompts
-from support import command, coquina, tickets
+from support import coquina, forked_command, tickets
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 
@@ -22,11 +22,12 @@ def place(tmp_path, provider, monkeypatch):
 
 @pytest.fixture
 def server(tmp_path):
+    pytest.importorskip("uvicorn")
     url = f"sqlite:///{tmp_path / 'served.db'}"
     store = SqlPrompts(url)
     store.save("k", "Acme wording", client="acme", labels=["billing", "technical", "other"])
     arguments = ("prompts", "serve", "--prompts", url, "--port", "0", "--client-token", "acme=own")
-    with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(forked_command(*arguments), stderr=subprocess.PIPE, text=True) as process:
         process.url = process.stderr.readline().split()[-1]
         # The first answer waits for the server to start.
         httpx2.get(process.url, timeout=60)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import command, coquina, tickets
+from support import coquina, forked_command, tickets
 
 NAMES = ["Dana Whitlock", "Emeka Obuya", "Lise Aubert"]
 
@@ -47,19 +47,19 @@ def read(path="in.labelled.csv"):
         return [{**row, "source": ""} for row in csv.DictReader(file)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_job_pays_again_only_for_calls_in_flight(job, provider, home, how):
     arguments = [*job(3000), "--pack-size", "50", "--concurrency", "4"]
     provider.intercept = lambda call: None if call in provider.calls[:25] else asyncio.sleep(60)
-    process = subprocess.Popen(
-        command(*arguments), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = subprocess.Popen(forked_command(*arguments), stdout=subprocess.PIPE)
     # A worker takes its next pack only after saving, so with all of them stuck, 25 are saved.
     while len(provider.calls) < 29:
         assert process.poll() is None
         time.sleep(0.02)
     process.send_signal(how)
-    assert process.wait(20) in (130, -signal.SIGKILL)
+    process.communicate(timeout=60)
+    assert process.returncode in (130, -signal.SIGKILL)
     assert not Path("in.labelled.csv").exists()
     provider.intercept = None
     provider.calls.clear()
@@ -77,6 +77,7 @@ def test_a_stopped_job_pays_again_only_for_calls_in_flight(job, provider, home, 
     ]
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_job_and_it_resumes(job, provider):
     arguments = [*job(6000), "-o", "-"]
     full = coquina(

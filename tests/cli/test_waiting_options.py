@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from simulator import completion
-from support import command, coquina, tickets
+from support import coquina, forked_command, tickets
 
 JOB = ("in.csv", "--labels", "billing,technical,other")
 
@@ -40,7 +40,7 @@ def test_a_call_that_hangs_is_given_up_after_the_timeout(provider, call):
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_cascade_promises_no_time_left():
     screen, terminal = os.openpty()
-    arguments, shown = command("classify", *JOB, "--cascade", "0.98"), b""
+    arguments, shown = forked_command("classify", *JOB, "--cascade", "0.98"), b""
     with subprocess.Popen(arguments, stderr=terminal, env={**os.environ, "TERM": "xterm"}):
         os.close(terminal)
         with suppress(OSError):
@@ -57,6 +57,7 @@ def test_mistaking_a_team_for_an_agent_is_explained():
     assert "Only a team's runs are kept" in coquina("status", "0123").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs file locks")
 def test_the_same_command_waits_its_turn_and_pays_for_nothing(provider):
     asked, may_answer = threading.Event(), threading.Event()
@@ -67,9 +68,9 @@ def test_the_same_command_waits_its_turn_and_pays_for_nothing(provider):
             await asyncio.to_thread(may_answer.wait, 120)
 
     provider.intercept = hold_the_first
-    with subprocess.Popen(command("classify", *JOB)) as first:
+    with subprocess.Popen(forked_command("classify", *JOB)) as first:
         asked.wait(120)
-        with subprocess.Popen(command("classify", *JOB), stderr=subprocess.PIPE) as second:
+        with subprocess.Popen(forked_command("classify", *JOB), stderr=subprocess.PIPE) as second:
             has_waited = any(b"Waiting for another" in line for line in second.stderr)
             may_answer.set()
             second.stderr.read()

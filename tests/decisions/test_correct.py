@@ -28,7 +28,8 @@ def out(tmp_path):
 def classify(provider, out):
     def run(*arguments, to=out):
         env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:sim"}
-        return coquina("classify", out.with_name("in.csv"), *LABELS, "-o", to, *arguments, env=env)
+        labels = () if "--labels" in arguments else LABELS
+        return coquina("classify", out.with_name("in.csv"), *labels, "-o", to, *arguments, env=env)
 
     return run
 
@@ -206,10 +207,16 @@ def test_a_row_moved_to_an_unknown_client_is_named_and_guarded_until_it_is_put_b
         ran = coquina("correct", out)
         assert (ran.returncode, "1 row (data row 4) of a client" in ran.stderr) == (1, True)
         assert classify("--client-column", "client").returncode == 2
-    assert "data row 4" in coquina("review", out, "--no-browser").stderr
     edit(out, {3: {"client": "acme"}})
     assert coquina("correct", out).returncode == 0
     assert decided("--client", "acme")["technical fault"] == "other"
+
+
+def test_a_row_moved_to_an_unknown_client_stops_a_review(classify, out):
+    pytest.importorskip("uvicorn")
+    classify("--client-column", "client")
+    edit(out, {3: {"client": "initech", "label": "other"}})
+    assert "data row 4" in coquina("review", out, "--no-browser").stderr
 
 
 def test_the_rows_of_an_erased_client_are_no_edits(classify, out):

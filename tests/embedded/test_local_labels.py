@@ -170,6 +170,7 @@ def test_a_task_of_tone_is_rarely_wrong_yet_sure(
     assert sum(guess.sure for guess in missed) <= 0.11 * len(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joint", ["\n\n", " "])
 @pytest.mark.parametrize("position", [0, 20, len(SMALL_TALK)])
 def test_a_long_text_is_labelled_by_its_point(
@@ -202,11 +203,14 @@ def test_order_and_repeats_change_nothing() -> None:
     assert backwards.label(MANY[::-1] + MANY[:3]) == forwards[::-1] + forwards[:3]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
-def test_another_process_on_one_core_agrees(labeller: Labeller) -> None:
+@pytest.mark.parametrize("cores", [1, None], ids=["one core", "all cores"])
+def test_another_process_agrees(labeller: Labeller, monkeypatch, cores) -> None:
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
     script = (
         "import os, pickle, sys\n"
-        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        f"os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cores}])\n"
         "model, labels, texts = pickle.load(sys.stdin.buffer)\n"
         "pickle.dump(model.learn(labels).label(texts), sys.stdout.buffer)"
     )

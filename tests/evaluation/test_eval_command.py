@@ -30,9 +30,8 @@ def known(tmp_path):
 def run(provider, known):
     def run(*arguments):
         env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:sim"}
-        return coquina(
-            "eval", known, "--label-column", "label", *arguments, env=env, cwd=known.parent
-        )
+        column = () if "--label-column" in arguments else ("--label-column", "label")
+        return coquina("eval", known, *column, *arguments, env=env, cwd=known.parent)
 
     return run
 

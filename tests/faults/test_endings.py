@@ -93,6 +93,7 @@ def test_a_double_tap_lets_the_clean_up_finish_and_a_later_press_leaves_at_once(
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_the_provider_hangs_loses_no_answer(job, provider, tmp_path):
     hanging = threading.Event()
 

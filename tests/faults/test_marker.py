@@ -236,6 +236,7 @@ def test_classifiers_and_their_state(traces, provider, vault):
     vault.tokenise([EMAIL], kind="EMAIL", client="acme")
 
 
+@pytest.mark.slow
 def test_the_embedded_model_the_cascade_and_the_review_share(traces, provider, vault):
     rows = [f"{ticket}. My name is {NAME}, write to {EMAIL}" for ticket in tickets(700)]
     options = {"journal": Journal(vault), "review_share": 0.1, "examples": [(TEXT, "billing")]}

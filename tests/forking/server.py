@@ -52,7 +52,7 @@ def serve(address):
     print("ready", flush=True)
     forks, pids = {}, {}  # By a pipe that closes as the fork ends; and by a client that is alive.
     while True:
-        ready = select.select([sys.stdin, listener, *forks, *pids], [], [])[0][0]
+        ready = select.select([sys.stdin, *forks, *pids, listener], [], [])[0][0]
         if ready is sys.stdin:
             for pid in pids.values():
                 os.kill(pid, signal.SIGKILL)
@@ -78,7 +78,8 @@ def serve(address):
         elif number := ready.recv(1):
             os.kill(pids[ready], number[0])
         else:
-            os.kill(pids.pop(ready), signal.SIGKILL)
+            os.kill(pid := pids.pop(ready), signal.SIGKILL)
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # The next command finds it gone.
 
 
 def take_over(environment, folder, streams):

@@ -20,6 +20,7 @@ TICKET = "Please call Dana Whitlock about the refund. "
 
 
 def train(folder: Path, output: Path) -> subprocess.CompletedProcess[str]:
+    pytest.importorskip("faker")
     command = [sys.executable, "-m", "coquina_privacy.tagger.train", str(folder), "-o", str(output)]
     quick = ["--generated", "20", "--copies", "1", "--epochs", "60"]
     return subprocess.run([*command, *quick], capture_output=True, text=True, check=False)
@@ -57,6 +58,7 @@ def test_threads_get_the_same_spans() -> None:
         assert list(pool.map(tagger, texts)) == [Tagger()(text) for text in texts]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit", ["a", "7", " ", "\n", "王", "ア", "김", "é", "Ann ", "A. ", "1 Elm St "]
 )
@@ -83,6 +85,7 @@ def test_a_missing_or_foreign_file_is_refused_at_once(tmp_path: Path) -> None:
         Masker(tagger=tmp_path / "notes.npz")
 
 
+@pytest.mark.slow
 def test_retraining_is_repeatable_and_learns_the_users_labels(tmp_path: Path) -> None:
     text = "the parcel was packed by teapot today"
     line = json.dumps({"text": text, "spans": [[25, 31, "PERSON"]]}) + "\n"

@@ -101,6 +101,7 @@ def test_not_found_is_not_an_outage():
     assert store.get(KEY) is None
 
 
+@pytest.mark.slow
 def test_a_hanging_store_is_waited_for_once_and_then_recovers():
     store, release = Flaky(), threading.Event()
     store.answer = lambda: release.wait() and Prompt(KEY, "Back")
@@ -115,6 +116,7 @@ def test_a_hanging_store_is_waited_for_once_and_then_recovers():
     assert store.get(KEY, client="acme").text == "Back"
 
 
+@pytest.mark.slow
 def test_recovery_from_a_slow_failure_is_noticed_unasked():
     store = Flaky()
     store.answer = lambda: time.sleep(0.3) or refuse()

@@ -14,6 +14,8 @@ from types import SimpleNamespace
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 JOB = SimpleNamespace(**runpy.run_path(str(HERE / "cluster_job.py")))
@@ -22,6 +24,7 @@ ISOLATED = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc
 SCRIPT = """
 ip link set lo up
 source .ci/postgres.sh
+trap stop_postgres EXIT
 start_postgres
 "$0" tests/ray/cluster_job.py "$TEST_POSTGRES_URL" "$1"
 """

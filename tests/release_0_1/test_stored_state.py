@@ -127,6 +127,7 @@ def test_the_journal_answers_for_an_embedded_model_that_is_gone(tmp_path):
     assert printed(f"{programs.ON_LOCAL} -o -", env=gone) == Path("local.csv").read_text()
 
 
+@pytest.mark.slow
 def test_cascade_lessons_teach_the_next_job(vault):
     topics = [topic for some in programs.TOPICS.values() for topic in some]
     texts = [f"About {topic}, case {n}" for n in range(32) for topic in topics]

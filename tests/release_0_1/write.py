@@ -97,7 +97,8 @@ def write_with_commands(provider):
 
     run(f"classify in.csv --column text {programs.SIM} --client cyberdyne -o reviewed.csv")
     shutil.copy("reviewed.csv", "open in a spreadsheet.csv")
-    with patch.object(review, "command", lambda *a: [sys.executable, surroundings.__file__, *a]):
+    runner = sys.executable, surroundings.__file__
+    with patch.object(review, "forked_command", lambda *arguments: [*runner, *arguments]):
         page = review.Review("reviewed.csv")
     page.call("decide", position=0, labels=["other"])
     page.stop()

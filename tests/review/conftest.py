@@ -14,7 +14,7 @@ from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
 from coquina.cli.state import State
 from coquina.tables import read_table, write_table
 from coquina.tables.reading import table_of
-from support import LABELS, command
+from support import LABELS, forked_command
 
 # Text, label, status, confidence.
 ROWS = [
@@ -68,7 +68,7 @@ class Review:
 
     def __init__(self, *arguments):
         self.process = subprocess.Popen(
-            command("review", "--no-browser", *arguments),
+            forked_command("review", "--no-browser", *arguments),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -109,6 +109,7 @@ def labelled(tmp_path):
 
 @pytest.fixture
 def review():
+    pytest.importorskip("uvicorn")
     started = []
 
     def start(*arguments):

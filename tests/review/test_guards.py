@@ -11,6 +11,7 @@ DECISION = '{"position": 0, "labels": ["billing"]}'
 
 
 def refusal(out):
+    pytest.importorskip("uvicorn")
     before, ran = out.path.read_bytes(), coquina("review", out.path, "--no-browser")
     assert (ran.returncode, out.path.read_bytes()) == (2, before)
     return ran.stderr

@@ -1,7 +1,9 @@
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+
+sync_api = pytest.importorskip("playwright.sync_api")
+expect = sync_api.expect
 
 CHROMIUM = shutil.which("chromium")
 FLAGS = [
@@ -14,7 +16,7 @@ expect.set_options(timeout=20_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
+    with sync_api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 

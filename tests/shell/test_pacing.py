@@ -12,6 +12,8 @@ from coquina_privacy import Masker, Vault
 from simulator import RateLimit, error
 from support import LABELS, Triage, agent_for, model_at, tickets, true_labels, values
 
+pytestmark = pytest.mark.usefixtures("clock")
+
 
 def classifier(model, **options):
     return Classifier(LABELS, model, masker=Masker.off(), **options)
@@ -91,7 +93,9 @@ def confused_beyond(most):
     return model_that(answer)
 
 
-@pytest.mark.parametrize(("copes_with", "chosen"), [(12, 10), (1, 1)])
+@pytest.mark.parametrize(
+    ("copes_with", "chosen"), [(12, 10), pytest.param(1, 1, marks=pytest.mark.slow)]
+)
 def test_harmful_packing_is_found_undone_and_remembered(caplog, copes_with, chosen):
     journal, texts = Journal(Vault("sqlite://", key=Vault.new_key())), tickets(2000)
     outcomes = classifier(confused_beyond(copes_with), journal=journal).run_sync(texts[:1000])

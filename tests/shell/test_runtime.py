@@ -48,6 +48,7 @@ def test_one_agent_serves_many_threads_and_loops(provider):
         assert all(pool.map(work, range(12)))
 
 
+@pytest.mark.slow
 def test_connections_end_with_their_loop(provider):
     program = f"""
 import asyncio
@@ -103,7 +104,7 @@ def test_a_failing_source_raises_after_the_items_already_read():
     assert values(seen) == true_labels(tickets(70))
 
 
-async def test_cancellation_propagates_and_sends_nothing_new(provider):
+async def test_cancellation_propagates_and_sends_nothing_new(clock, provider):
     provider.intercept = lambda call: error(503, headers={"retry-after": "1"})
     task = asyncio.create_task(Classifier(LABELS, model_at(provider)).run(tickets(10)))
     while not provider.calls:  # noqa: ASYNC110

@@ -11,6 +11,7 @@ from PIL import Image
 from coquina.tables import TableError
 from coquina.tables.documents import Page, Paragraph, is_documents, read_document
 from paper import HEADER, TICKETS, items, pdf, picture, table, ticket_page, words
+from support import python
 
 LETTER = "Dear team, my parcel never arrived and nobody answers."
 LETTER_PAGE = "".join(words(50, 50 + 14 * line, LETTER) for line in range(6))
@@ -222,7 +223,7 @@ def test_a_missing_extra_names_its_install_command(saved, ocr, module):
         f"d.read_document(sys.argv[1], ocr={engine})"
     )
     path = saved("t.pdf", pdf(picture(792)))
-    ran = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    ran = python("-c", code, path)
     assert f"pip install 'coquina[{ocr}]'" in ran.stderr.splitlines()[-1]
 
 

@@ -151,7 +151,7 @@ def test_nothing_written_is_a_formula_or_a_link(tmp_path):
     [
         ("text\n" + "x" * 32_768, "32,767 characters.*data row 1"),
         ("text\n" + "😀" * 16_384, "32,767 characters"),
-        ("text\n" + "a\n" * 1_048_576, "1,048,576 rows"),
+        pytest.param("text\n" + "a\n" * 1_048_576, "1,048,576 rows", marks=pytest.mark.slow),
     ],
     ids=["long cell", "emoji", "rows"],
 )
@@ -183,7 +183,10 @@ def one_text_in_every_cell(path):
         ("a.xlsx", bomb, "unpacks to 60 MB"),
         ("a.xlsx", lambda p: workbook(p, edit=lambda s: s.cell(1048576, 16384, "x")), "spans"),
         ("a.ods", lambda p: ods(p, repeat=100_000), "spans"),
-        ("a.xlsx", one_text_in_every_cell, "limit of 1,000,000,000 characters"),
+        pytest.param(
+            *("a.xlsx", one_text_in_every_cell, "limit of 1,000,000,000 characters"),
+            marks=pytest.mark.slow,
+        ),
         ("a.ods", lambda p: ods(p, [["x" * 1001]], 1000), "limit of 1,000,000,000 characters"),
         pytest.param(
             *("a.xls", lambda p: xls(p, strays=4), "limit of 2 GB"),

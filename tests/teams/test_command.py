@@ -4,7 +4,6 @@ import select
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -14,9 +13,10 @@ from coquina import ConfigurationError
 from coquina.cli.state import State
 from coquina.teams import Runs, load_team
 from coquina.testing import ScriptedModel
+from forking import warm_python
 from providers.turns import Turn, in_order
 from providers.wire import Server
-from support import command, coquina
+from support import coquina, forked_command
 
 DESK = Path(__file__).parents[2] / "samples/desk"
 TICKET = "Dana Whitlock was charged twice."
@@ -58,7 +58,7 @@ def run(*arguments):
 
 
 def test_the_sample_survives_a_kill_at_its_gate_without_repeating_a_call(server):
-    program = [sys.executable, "-c", UNTIL_KILLED, DESK / "refund", TICKET]
+    program = [*warm_python(), "-c", UNTIL_KILLED, DESK / "refund", TICKET]
     with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as process:
         run_id, status = process.stdout.readline().split()
         process.kill()
@@ -85,7 +85,7 @@ def test_a_rejection_that_is_killed_midway_is_resumed(server):
     run_id = run("run", DESK / "refund", TICKET)[1]["run_id"]
     asked = threading.Event()
     server.reply = lambda seen: asked.set()
-    with subprocess.Popen(command("reject", run_id, "--note", "Too late.")) as process:
+    with subprocess.Popen(forked_command("reject", run_id, "--note", "Too late.")) as process:
         assert asked.wait(60)
         process.send_signal(signal.SIGKILL)
     assert "Resume it" in run("approve", run_id)[1]
@@ -118,7 +118,7 @@ def test_at_a_terminal_a_later_gate_is_shown_before_it_is_approved(two_gates):
     for answer, code in ((b"n\n", 2), (b"y\n", 0)):
         os.write(ours, b"y\n")  # Typed ahead, so it is no answer.
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-        with subprocess.Popen(command("approve", two_gates), **streams) as process:
+        with subprocess.Popen(forked_command("approve", two_gates), **streams) as process:
             shown = b""
             while b"[y/N]" not in shown:
                 assert select.select([ours], [], [], 60)[0], shown

@@ -166,15 +166,15 @@ def test_a_failure_stops_the_run_or_is_skipped_and_flagged():
     }
 
 
-def test_retries_timeouts_and_the_breaker():
+def test_retries_timeouts_and_the_breaker(clock):
     flaky = agent("a", ModelError("provider_error", "Oops."), "Fine.")
     assert not Sequential(flaky, retries=0).run_sync("x")
 
     async def slow(text):
         await asyncio.sleep(60)
 
-    assert Sequential(slow, step_timeout=0.02).run_sync("x").step("slow").failure.kind == "timeout"
-    late = Sequential(agent("a"), slow).run_sync("x", timeout=0.2)
+    assert Sequential(slow, step_timeout=10).run_sync("x").step("slow").failure.kind == "timeout"
+    late = Sequential(agent("a"), slow).run_sync("x", timeout=30)
     assert (late.status, path(late)) == ("timed_out", ["a", "slow"])
 
     broken = agent("a", DOWN)
@@ -354,15 +354,15 @@ def test_a_private_value_stays_hidden_in_the_lessons_of_later_tasks():
 
 
 @pytest.mark.parametrize("limit", ["step_timeout", "timeout"])
-def test_a_step_that_times_out_reports_its_tokens_and_the_tools_that_ran(limit):
+def test_a_step_that_times_out_reports_its_tokens_and_the_tools_that_ran(clock, limit):
     async def slow() -> None:
         await asyncio.sleep(60)
 
-    def refund() -> str:
+    async def refund() -> str:
         return "paid"
 
     reply = replace(calling(("refund", {}), ("slow", {})), usage=Usage(100, 10))
-    outcome = Sequential(agent("a", reply, tools=[refund, slow]), **{limit: 1}).run_sync("x")
+    outcome = Sequential(agent("a", reply, tools=[refund, slow]), **{limit: 10}).run_sync("x")
     assert (outcome.failure.kind, outcome.usage) == ("timeout", Usage(100, 10))
     assert [call.result for call in outcome.tool_calls] == ["paid"]
 
@@ -402,13 +402,13 @@ def test_an_agent_tools_doubt_reaches_its_caller():
     assert outcome.review_reason.endswith("It is a guess.")
 
 
-def test_a_step_that_times_out_reports_what_a_team_among_its_tools_had_spent():
+def test_a_step_that_times_out_reports_what_a_team_among_its_tools_had_spent(clock):
     async def slow(text):
         await asyncio.sleep(60)
 
     helpers = agent_tool(Sequential(agent("b"), slow), name="ask")
     boss = agent("a", calling(("ask", {"request": "x"})), tools=[helpers])
-    outcome = Sequential(boss, step_timeout=1).run_sync("x", meter=(meter := Meter()))
+    outcome = Sequential(boss, step_timeout=30).run_sync("x", meter=(meter := Meter()))
     assert outcome.usage == meter.usage != Usage()
 
 

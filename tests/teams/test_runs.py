@@ -179,7 +179,7 @@ def test_a_rejected_draft_does_not_come_back_from_the_journal(vault, wrap):
     assert team.decide_sync(team.run_sync("x").run_id, False).pending == "Second."
 
 
-def test_a_step_that_was_cut_short_is_resumed_and_never_skipped(vault):
+def test_a_step_that_was_cut_short_is_resumed_and_never_skipped(clock, vault):
     cut = asyncio.Event()
 
     async def slow(text):
@@ -194,7 +194,7 @@ def test_a_step_that_was_cut_short_is_resumed_and_never_skipped(vault):
         await cut.wait()
         return "later"
 
-    inner = Sequential(slow, name="inner", keep_going=True, timeout=0.5)
+    inner = Sequential(slow, name="inner", keep_going=True, timeout=20)
     team = Parallel(inner, later, runs=Runs(vault))
     stopped = team.status(team.run_sync("x").run_id)
     assert (stopped.status, path(stopped)) == ("timed_out", ["inner/slow", "later"])

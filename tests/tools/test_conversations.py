@@ -15,7 +15,7 @@ from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
 from coquina_privacy import Masker, Private, Vault, VaultError
 from providers.turns import Turn, in_order
-from support import Writer, agent_for, command, coquina
+from support import Writer, agent_for, coquina, forked_command
 
 KEY = Vault.new_key()
 
@@ -176,7 +176,7 @@ def test_chat_carries_on_after_a_database_error(server, tmp_path):
         "OPENAI_BASE_URL": f"{server.url}/v1",
         "COQUINA_DATABASE_URL": f"sqlite:///{tmp_path / 'v.db'}",
     }
-    arguments = command("chat", folder, "--model", "openai:sim")
+    arguments = forked_command("chat", folder, "--model", "openai:sim")
 
     def rename(old, new):
         with closing(sqlite3.connect(tmp_path / "v.db")) as database:

@@ -111,7 +111,7 @@ def test_a_result_that_cannot_be_masked_is_not_sent_and_a_long_one_is_cut():
 
 
 def test_calls_run_in_parallel_and_a_hung_one_times_out():
-    both = threading.Barrier(2, timeout=5)
+    both = threading.Barrier(2, timeout=60)
 
     @tool(timeout=0.05)
     async def hang():

@@ -27,16 +27,17 @@ def test_a_whole_reply_stands_if_the_connection_then_drops():
         with listener.accept()[0] as connection:
             connection.recv(65536)
             connection.sendall(f"{head}{body}data: [DONE]\n\n".encode())
-            finished.wait(5)
+            finished.wait(60)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        agent = Writer(OpenAIModel("m", base_url=url, api_key="k", timeout=3))
+        agent = Writer(OpenAIModel("m", base_url=url, api_key="k", timeout=30))
         assert "".join(agent.stream_text_sync("Hello.")) == "héllo"
         finished.set()
 
 
+@pytest.mark.slow
 def test_an_approval_follows_the_text_and_ignores_pasted_lines(server, tmp_path):
     ours, theirs = pytest.importorskip("pty").openpty()
     (tmp_path / "bot").mkdir()
@@ -53,7 +54,7 @@ def test_an_approval_follows_the_text_and_ignores_pasted_lines(server, tmp_path)
     def until(ending):
         shown = ""
         while ending not in shown:
-            assert select.select([ours], [], [], 20)[0], shown
+            assert select.select([ours], [], [], 60)[0], shown
             shown += os.read(ours, 4096).decode()
         return shown
 

@@ -1,4 +1,5 @@
-import time
+import os
+import select
 
 import pytest
 
@@ -43,9 +44,14 @@ def test_endless_output_is_stopped_at_a_whole_line():
     assert result["stopped_for_too_much_output"]
 
 
-@pytest.mark.parametrize(("ending", "status"), [("wait", "timeout"), ("true", "ok")])
-def test_no_child_outlives_the_call(tmp_path, ending, status):
-    tool = command(["sh"], folder=tmp_path, timeout=0.4)
-    assert run(tool, "sh", "-c", f"(sleep 0.7; touch late) & {ending}").status == status
-    time.sleep(0.9)
-    assert not (tmp_path / "late").exists()
+@pytest.mark.parametrize(
+    ("ending", "timeout", "status"), [("wait", 1, "timeout"), ("true", 30, "ok")]
+)
+def test_no_child_outlives_the_call(tmp_path, ending, timeout, status):
+    os.mkfifo(tmp_path / "held")
+    held = os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK)
+    tool = command(["sh"], folder=tmp_path, timeout=timeout)
+    assert run(tool, "sh", "-c", f"exec 3>held; sleep 90 & {ending}").status == status
+    # The pipe ends when the last process that holds it does.
+    assert select.select([held], [], [], 30)[0] and os.read(held, 1) == b""
+    os.close(held)

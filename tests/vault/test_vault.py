@@ -5,7 +5,6 @@ import shutil
 import signal
 import sqlite3
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -21,6 +20,7 @@ from pydantic import BaseModel, EmailStr, Field
 
 from coquina_privacy import Private, Vault, VaultError, VaultKeyError
 from coquina_privacy.vault.record import Record
+from forking import warm_python
 
 KEY = bytes(range(32))
 KIM, LEE = "kim@example.com", "lee@example.org"
@@ -101,7 +101,7 @@ print(json.dumps(seen))
 def test_eight_processes_agree_from_the_first_moment(database_url):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     workers = [
-        subprocess.Popen([sys.executable, "-c", WORKER, database_url, str(n)], **pipes)
+        subprocess.Popen([*warm_python(), "-c", WORKER, database_url, str(n)], **pipes)
         for n in range(8)
     ]
     for worker in workers:
@@ -174,7 +174,7 @@ vault.rotate(bytes(32))
 
 def test_a_killed_rotation_loses_nothing(vault, database_url):
     tokens = {client: emails(vault, KIM, client=client) for client in "abcd"}
-    assert subprocess.call([sys.executable, "-c", KILLED_ROTATION, database_url]) == 9
+    assert subprocess.call([*warm_python(), "-c", KILLED_ROTATION, database_url]) == 9
     reopened = Vault(database_url, key=KEY)
     assert [reopened.reveal(t, client=client) for client, t in tokens.items()] == [[KIM]] * 4
 
