@@ -22,7 +22,7 @@ from coquina_privacy.finder import Finder
 from coquina_privacy.kinds import ANY_KIND, BUILT_IN_KINDS, kind_name
 from coquina_privacy.memory import Memory
 from coquina_privacy.phrases import Phrases
-from coquina_privacy.session import OffSession, Session
+from coquina_privacy.session import NotingSession, OffSession, Session
 from coquina_privacy.spans import Span
 from coquina_privacy.tagger import Tagger
 
@@ -118,6 +118,7 @@ class Masker:
         shared: Session | None = None,
         joining: Session | None = None,
         resuming: Mapping[str, Any] | None = None,
+        is_kept: bool = False,
     ) -> Session:
         """Start a set of placeholders for one item or conversation.
 
@@ -127,9 +128,10 @@ class Masker:
                 also hides. It is never altered.
             joining: A session whose placeholders this one uses and adds to, under our own rules.
             resuming: What `Session.state` returned.
+            is_kept: Its state will be stored, so it notes `Private` values even with masking off.
         """
         if not self._enabled:
-            return _idle_session()
+            return NotingSession(self._finder) if is_kept else _idle_session()
         session = Session(self._finder, prefix, shared)
         if joining is not None and not isinstance(joining, OffSession):
             session._continue(joining._pseudonyms, joining._declared)

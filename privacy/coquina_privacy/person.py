@@ -36,11 +36,13 @@ _MARK = LazyPattern(r"[\u0300-\u036f]")
 
 _WORD = LazyPattern(r"[^\W\d_]+")
 _NAME = LazyPattern(r"[^\W\d_](?:[^\W\d]|[\s,.'-])*")
+_PLAIN_NAME = LazyPattern(r"[A-Za-z]++ [A-Za-z]++")
 # Between the words of a name, which may be wrapped in a quoted mail.
 _GAP = LazyPattern(r"[\s>_+'-]+|\.|,[\s>]*")
 _GAP_AFTER_INITIAL = LazyPattern(r"\.?[\s>]*")
 
 _EMAIL = LazyPattern(r"(?<![\w.+-])\.*+([\w.-]++)(?:\+[\w.-]*+)?@([\w-]++(?:\.[\w-]++)*+)")
+_PLAIN_EMAIL = LazyPattern(r"[a-z0-9][a-z0-9._-]*+@[a-z0-9-]++\.[a-z]++")
 _RUN_ON_CAPITAL = LazyPattern(r"(?<=[a-z]{2})(?=[A-Z][a-z]*$)")
 _DOMAIN_ENDS = word_set("com org net edu gov mil int info biz")
 
@@ -59,8 +61,15 @@ _COUNTRY = LazyPattern(r"[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-
 
 def index_spellings(value: str) -> set[str]:
     """Return what a value is filed under, so that its other spellings find it."""
+    # Every saved answer passes here, so the commonest values take a short cut.
+    if _PLAIN_EMAIL.regex.fullmatch(value):
+        return {value}
+    if _PLAIN_NAME.regex.fullmatch(value):
+        return {value.lower(), " ".join(sorted(value.lower().split()))}
     if _AMOUNT.regex.fullmatch(value.strip()):
         return {value.strip()}  # 10.42 is not customer 1042.
+    if number := short_number(value):
+        return {number}
     spellings = {loose := loose_spelling(value)}
     if "@" in loose:
         spellings.update(_mailboxes(Decoded(value).text))
@@ -134,6 +143,8 @@ class Person:
 
     def _add(self, value: str) -> None:
         self.spellings.add(loose := loose_spelling(value))
+        if _AMOUNT.regex.fullmatch(value.strip()):
+            self.spellings.add(value.strip())
         if "@" in loose and (mailboxes := list(_mailboxes(loose))):
             self.spellings.add(mailboxes[0])
             return

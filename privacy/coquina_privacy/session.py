@@ -262,6 +262,15 @@ class OffSession(Session):
         return Restorer(None, strict=strict)
 
 
+class NotingSession(OffSession):
+    """It hides nothing either, but its state names the `Private` values, for later sessions."""
+
+    __slots__ = ()
+
+    def declare(self, item: object, annotation: object = None) -> None:
+        self._declared.update(private_values(item, annotation))
+
+
 def _outside(spans: list[Span], holes: list[tuple[int, int]], text: str) -> list[Span]:
     """Return the parts of the spans that lie outside the holes, and hold a letter or digit."""
     parts, ends = [], [end for _, end in holes]

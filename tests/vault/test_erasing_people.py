@@ -6,6 +6,8 @@ from typing import Annotated
 
 import pytest
 import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import people
@@ -66,7 +68,7 @@ def test_every_spelling_goes_from_every_store_and_strangers_stay(filled):
 
 
 @pytest.mark.parametrize(
-    ("given", "text", "is_erased"),
+    ("value", "text", "is_erased"),
     [
         ("Jose", "Hi, José here", True),
         ("José García", "JOSE GARCIA wrote", True),
@@ -95,13 +97,34 @@ def test_every_spelling_goes_from_every_store_and_strangers_stay(filled):
         ("12 Elm Street", "I live at 12 Elm Street, London N1 9GU", True),
     ],
 )
-def test_a_value_is_known_however_it_is_written(given, text, is_erased):
+def test_a_value_is_known_however_it_is_written(value, text, is_erased):
     vault, in_memory = Vault("sqlite://", key=KEY), Conversations()
     Decisions(vault, key="k").record([(text, "other")])
     Writer(ScriptedModel("Noted."), conversations=in_memory).run_sync(text, conversation="c")
     tokenised = vault.tokenise_text(text)
-    assert vault.forget([given]).get("decisions", 0) == in_memory.forget([given]) == is_erased
+    assert vault.forget([value]).get("decisions", 0) == in_memory.forget([value]) == is_erased
     assert tokenised == text or (vault.reveal_text(tokenised) != text) == is_erased
+
+
+PIECES = [
+    *"M,.-_'@#( \né李½\u0301",
+    "Dana",
+    "van",
+    "Dr",
+    "+44",
+    "020 7946",
+    "0958",
+    "10.42",
+    "a.com",
+]
+IN_MEMORY = Vault("sqlite://", key=KEY)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join).filter(str.strip))
+def test_whatever_a_record_mentions_reaches_it(value):
+    IN_MEMORY.store("notes").put([Record(b"1", "a", [value])], client=None)
+    assert IN_MEMORY.forget([value]) == {"tokens": 0, "notes": 1}
 
 
 def test_half_a_name_keeps_its_token_while_others_share_it(vault):

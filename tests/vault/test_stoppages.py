@@ -2,9 +2,11 @@
 
 import logging
 import shutil
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -99,6 +101,24 @@ def test_a_turn_whose_commit_was_never_confirmed_is_kept_once(database_url, has_
         sa.event.remove(sa.Engine, "commit", lose)
     assert (outcome.needs_review, armed) == (False, [])
     assert conversations.messages("c") == [("user", "Hi."), ("assistant", "Hello.")]
+
+
+def test_a_turn_that_could_not_be_saved_is_saved_before_the_next(tmp_path):
+    def rename(old, new):
+        with closing(sqlite3.connect(tmp_path / "v.db")) as file:
+            file.execute(f"ALTER TABLE {old} RENAME TO {new}")
+        return "Refunded."
+
+    model = ScriptedModel(lambda request: rename("coquina_records", "away"), "You are welcome.")
+    vault = Vault(f"sqlite:///{tmp_path / 'v.db'}", key=KEY)
+    agent = Writer(model, conversations=Conversations(vault))
+    assert agent.run_sync("Refund me.", conversation="c").needs_review
+    with pytest.raises(VaultError):
+        agent.run_sync("Hello?", conversation="c")
+    rename("away", "coquina_records")
+    agent.run_sync("Thanks.", conversation="c")
+    said = [message.text for message in model.requests[-1].messages[1:]]
+    assert said == ["Refund me.", "Refunded.", "Thanks."]
 
 
 ROTATION = """

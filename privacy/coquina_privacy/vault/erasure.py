@@ -125,7 +125,7 @@ class Search:
 
     def _place(self, number: str, by_kind: dict[str, set[bytes]], lookalikes: set[bytes]) -> None:
         """A short number may be a stranger's ticket or amount, so where it stands must tell."""
-        holders = self._holders_of({number, loose_spelling(number)}) - lookalikes
+        holders = self._holders_of({number, f"#{number}", loose_spelling(number)}) - lookalikes
         decisions = {
             each for each, store in self._stores_of(holders).items() if store == "decisions"
         }

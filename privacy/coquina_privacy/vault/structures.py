@@ -21,6 +21,29 @@ def map_strings(data: Any, value: Convert, key: Convert | None = None) -> Any:
     )
 
 
+def with_secrets(data: Any, objects: Any, convert: Convert) -> Any:
+    """Put each converted secret where pydantic wrote asterisks for it.
+
+    `data` is a model's dump as JSON, and `objects` its dump as Python objects.
+    """
+    from pydantic import Secret, SecretBytes, SecretStr
+
+    if isinstance(objects, SecretStr | SecretBytes | Secret):
+        secret = objects.get_secret_value()
+        return convert(secret.decode() if isinstance(secret, bytes) else str(secret))
+    if isinstance(data, dict) and isinstance(objects, Mapping) and len(data) == len(objects):
+        return dict(
+            zip(data, with_secrets([*data.values()], [*objects.values()], convert), strict=True)
+        )
+    if (
+        isinstance(data, list)
+        and isinstance(objects, list | tuple | Set)
+        and len(data) == len(objects)
+    ):
+        return [with_secrets(one, other, convert) for one, other in zip(data, objects, strict=True)]
+    return data
+
+
 def field_names(model: object) -> Iterator[str]:
     """Yield the declared names, at any depth. A mapping's keys are data, and not among them."""
     pending, seen = [model], set[int]()

@@ -1,6 +1,7 @@
 """Values to tokens and back."""
 
 import os
+import re
 import time
 import unicodedata
 from collections.abc import Sequence
@@ -16,11 +17,31 @@ from coquina_privacy.vault.sealing import utf8
 
 # Kinds cannot end with an underscore or hold lower-case letters, so a token reads one way.
 TOKEN = r"[A-Z][A-Z0-9_]{0,31}_[0-9a-f]{24}"
+_CASED_ID = re.compile(r"(?=.*[0-9])(?=.*[a-z])(?=.*[A-Z])[0-9A-Za-z]{10,64}")
 
 
 def digests_of(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
     digest, normalise = drawer.keys.value_digest, unicodedata.normalize
     return [digest(utf8(f"{kind}\0{normalise('NFC', v.strip().casefold())}")) for v in values]
+
+
+def distinct_digests(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
+    """`digests_of`, but a secret or an id that differs from an earlier one in case gets its own."""
+    digests = digests_of(drawer, values, kind)
+    cased = [at for at, value in enumerate(values) if kind == "SECRET" or _is_cased_id(value)]
+    rows = select_in(
+        drawer.connection, _rows_of(drawer), tokens.c.digest, [digests[at] for at in cased]
+    )
+    first = {row.digest: opened_token(drawer, *row) for row in rows} if cased else {}
+    for at in cased:
+        if first.setdefault(digests[at], value := values[at].strip()) != value:
+            digests[at] = drawer.keys.value_digest(utf8(f"{kind}\0\0{value}"))
+    return digests
+
+
+def _is_cased_id(value: str) -> bool:
+    """Such as Salesforce's. A postcode or an order number is shorter, or has one case."""
+    return value.isalnum() and bool(_CASED_ID.fullmatch(value))
 
 
 def opened_token(drawer: Drawer, digest: bytes, token: str, sealed: bytes) -> str:

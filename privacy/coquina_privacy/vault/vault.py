@@ -30,7 +30,7 @@ from coquina_privacy.vault.record import UNOWNED
 from coquina_privacy.vault.schema import clients, header, reveals
 from coquina_privacy.vault.sealing import KEY_BYTES
 from coquina_privacy.vault.store import Store
-from coquina_privacy.vault.structures import field_names, map_strings
+from coquina_privacy.vault.structures import field_names, map_strings, with_secrets
 from coquina_privacy.vault.tokens import TOKEN
 
 T = TypeVar("T")
@@ -84,8 +84,9 @@ class Vault:
         client: str | None = None,
         containing: Sequence[Iterable[str]] | None = None,
     ) -> list[str]:
-        """Return a token for each value. Letter case and outer spaces make no difference.
+        """Return a token for each value. Outer spaces make no difference.
 
+        Nor does letter case, except in a SECRET and in a long id such as 001A0000006Vm9r.
         `containing` lists, for each value, personal values inside it: forgetting one erases it.
         """
         listed, kind = list(checked_strings(values, "values")), kind_name(kind)
@@ -102,7 +103,7 @@ class Vault:
                 pairs = zip(listed, inside or [[]] * len(listed), strict=True)
                 allowed = [pair for pair in pairs if not ban.covers([pair[0], *pair[1]])]
                 kept, held = [value for value, _ in allowed], [own for _, own in allowed]
-            digests = token_rows.digests_of(drawer, kept, kind)
+            digests = token_rows.distinct_digests(drawer, kept, kind)
             add_mentions(self._database, drawer, zip(digests, held, strict=False))
             issued = token_rows.issue(drawer, kept, digests, kind)
             return or_dead(dict(zip(kept, issued, strict=True))) if ban else issued
@@ -166,12 +167,22 @@ class Vault:
 
         Not as a model, because a token is no valid email, date or number.
         """
+        from pydantic import TypeAdapter
         from pydantic_core import to_jsonable_python
+
+        def secret_token(secret: str) -> str:
+            if not (bare := secret.strip()):
+                return secret
+            return secret.replace(
+                bare, f"[{self.tokenise([bare], kind='SECRET', client=client)[0]}]"
+            )
 
         session = (masker or Masker()).session()
         session.declare(model)
         # By name, since an alias for writing may not be one for reading.
-        masked = session.mask_data(to_jsonable_python(model, by_alias=False, round_trip=True))
+        data = to_jsonable_python(model, by_alias=False, round_trip=True)
+        objects = TypeAdapter[Any](Any).dump_python(model, by_alias=False, round_trip=True)
+        masked = session.mask_data(with_secrets(data, objects, secret_token))
         escape = self._swapper([session], client)(session)
         names = set(field_names(model))
 

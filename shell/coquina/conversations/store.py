@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from coquina.conversations.transcript import (
@@ -19,10 +20,11 @@ from coquina.conversations.transcript import (
 from coquina.errors import ConfigurationError
 from coquina.loop.prompting import as_configuration_error, checked_client
 from coquina.shelf import Shelf
-from coquina_privacy import Masker, Session
+from coquina_privacy import Masker, Session, VaultError
 from coquina_privacy.masker import checked_strings
 from coquina_privacy.person import Person
 from coquina_privacy.vault.record import Record
+from coquina_privacy.vault.work import work_began, working
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -32,6 +34,9 @@ _STORE = "conversations"
 _MOST_TURNS = 200
 # For a database that is away: enough for a restart, since a person is waiting too.
 _WAIT_SECONDS = 10
+
+# By client and key: what saves each turn that the database could not take.
+Unsaved = dict[tuple[str | None, bytes], list[Callable[[], None]]]
 
 
 class Conversations:
@@ -43,12 +48,13 @@ class Conversations:
     def __init__(self, vault: Vault | None = None) -> None:
         self._vault = vault
         self._records = vault.store(_STORE, wait=_WAIT_SECONDS) if vault else Shelf()
+        self._unsaved: Unsaved = {}
 
     def messages(
         self, conversation: str, *, client: str | None = None, user: str | None = None
     ) -> list[tuple[str, str]]:
         """Return what the user and the assistant said, as (role, text) with real values."""
-        opened = Conversation(self._records, _key(conversation, user), client, user, Masker())
+        opened = self._open(conversation, client, user, Masker())
         # What came before a tool call was no answer, and no guardrail has read it.
         said = (message for turn in opened.turns for message in without_calls(turn))
         return [(message.role, opened.session.restore(message.text)) for message in said]
@@ -56,7 +62,9 @@ class Conversations:
     def delete(
         self, conversation: str, *, client: str | None = None, user: str | None = None
     ) -> bool:
-        return bool(self._records.delete([_key(conversation, user)], client=checked_client(client)))
+        key, client = _key(conversation, user), checked_client(client)
+        was_stored = self._records.delete([key], client=client)
+        return bool(self._unsaved.pop((client, key), None) or was_stored)
 
     def forget(self, values: Iterable[str], *, client: str | None = None) -> int:
         """Delete the conversations of these users, or that mention these values, and count them.
@@ -84,10 +92,24 @@ class Conversations:
         self, conversation: str, client: str | None, user: str | None, masker: Masker
     ) -> Conversation:
         with as_configuration_error():
-            held = Conversation(self._records, _key(conversation, user), client, user, masker)
+            held = self._open(conversation, client, user, masker)
             if not (held.turns or isinstance(self._records, Shelf)):
                 self._records.admit(checked_client(client))
         return held
+
+    def _open(
+        self, conversation: str, client: str | None, user: str | None, masker: Masker
+    ) -> Conversation:
+        key, client = _key(conversation, user), checked_client(client)
+        # This turn must know what the earlier ones' tools did. One that fails again goes back.
+        saves = self._unsaved.pop((client, key), [])
+        while saves:
+            try:
+                saves.pop(0)()
+            except VaultError:
+                self._unsaved.setdefault((client, key), []).extend(saves)
+                raise
+        return Conversation(self._records, key, client, user, masker, self._unsaved)
 
 
 class Conversation:
@@ -100,9 +122,10 @@ class Conversation:
         client: str | None,
         user: str | None,
         masker: Masker,
+        unsaved: Unsaved,
     ) -> None:
         self._records, self._key, self._user, self._masker = records, key, user, masker
-        self._client = checked_client(client)
+        self._client, self._unsaved, self._began = client, unsaved, work_began()
         (data,) = records.get([key], client=self._client)
         self._opened = data
         self.session, self.turns = self._read(data)
@@ -127,13 +150,18 @@ class Conversation:
                 data, session, [*map(to_data, turns)], self._mentions(session, turns)
             )
 
-        self._records.update(self._key, change, client=self._client)
+        try:
+            with working(self._began):
+                self._records.update(self._key, change, client=self._client)
+        except VaultError:
+            self._unsaved.setdefault((self._client, self._key), []).append(partial(self.add, turn))
+            raise
 
     def _read(self, data: Any) -> tuple[Session, list[Turn]]:
         if data is None:
-            return self._masker.session(), []
+            return self._masker.session(is_kept=True), []
         turns = [from_data(turn) for turn in data["turns"]]
-        session = self._masker.session(resuming=data["session"])
+        session = self._masker.session(resuming=data["session"], is_kept=True)
         if data["rules"] == self._rules(session):
             return session, turns
         # It was masked under other rules, or not at all.
@@ -145,8 +173,9 @@ class Conversation:
 
     def _record(self, old: Any, session: Session, turns: list[Any], mentions: list[str]) -> Record:
         state = session.state()
+        state["declared"] |= self.session.declared()
         if old:
-            # With masking off a session holds nothing, and a later agent's must still hide these.
+            # With masking off a session resumes nothing, and a later agent's must still hide these.
             state["declared"] = old["session"]["declared"] | state["declared"]
         data = {
             # Tells this conversation from one that took its id after it was deleted.
