@@ -1,5 +1,6 @@
-"""`vault forget` and `erase`, from a labelled file to what they print."""
+"""`vault forget`, `erase` and `rotate`, from a labelled file to what they print."""
 
+import asyncio
 import csv
 import os
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 
 from coquina import Decisions
 from coquina_privacy import Vault
-from support import LABELS, coquina
+from support import LABELS, command, coquina
 
 KEY = bytes(range(32))
 ID, OTHER = "001A0000006Vm9r", "001A0000006Vm9R"
@@ -52,18 +53,18 @@ def test_exports_are_among_the_files_to_check(vault):
     )
     coquina("decisions", "--key", "t", "--client", "acme", "-o", "truth.csv")
     coquina("vault", "reveal", "--client", "acme", "--table", "tokens.csv", "-o", "real.csv")
-    for command in (("forget", "dana@example.com", "--all-clients"), ("erase", "--client=acme")):
-        said = coquina("vault", *command, "--yes").stderr
+    for words in (("forget", "dana@example.com", "--all-clients"), ("erase", "--client=acme")):
+        said = coquina("vault", *words, "--yes").stderr
         assert f"{os.sep}truth.csv" in said and f"{os.sep}real.csv" in said
 
 
 @pytest.mark.parametrize(
-    "command",
+    "words",
     [("forget", "x", "--client=globx"), ("forget", "x"), ("erase", "--client=Globex Europe Ltd")],
 )
-def test_a_client_that_the_vault_does_not_know_is_an_error(vault, command):
+def test_a_client_that_the_vault_does_not_know_is_an_error(vault, words):
     vault.tokenise(["x"], kind="X", client="globex")
-    ran = coquina("vault", *command, "--yes")
+    ran = coquina("vault", *words, "--yes")
     assert (ran.returncode, ran.stdout, "Nothing is stored" in ran.stderr) == (2, "", True)
 
 
@@ -87,7 +88,9 @@ def test_an_erasure_during_a_job_stands(vault, provider, how):
             vault.forget(["dana@example.com"], client="acme")
 
     provider.intercept = erase_first
-    assert coquina(*JOB, "--client", "acme", "--tokenise", "email").returncode == 0
+    header, *rows = TICKETS.splitlines()
+    Path("in.csv").write_text("\n".join([f"{header},who", *(f"{row},acme" for row in rows)]))
+    assert coquina(*JOB, "--client-column", "who", "--tokenise", "email").returncode == 0
     revealed = vault.reveal([row["email"] for row in output()], client="acme")
     if how == "erase":
         assert (revealed, vault.clients()) == ([None] * 3, [])
@@ -101,6 +104,7 @@ def test_ids_that_differ_in_case_are_refused(vault, provider):
     Path("other.csv").write_text(f"account,text\nacme,billing a\n{OTHER},billing b\n")
     by_column = (*JOB[2:], "--client-column", "account")
     refusals = [coquina("classify", "both.csv", *by_column)]
+    assert coquina(*JOB, "--client", OTHER, "--dry-run").returncode == 0
     vault.tokenise(["x"], kind="X", client=ID)
     refusals.append(coquina("classify", "other.csv", *by_column))
     refusals.append(coquina("vault", "erase", "--client", OTHER, "--yes"))
@@ -116,3 +120,21 @@ def test_an_output_of_an_id_is_corrected_and_listed(vault):
     assert "1 changed" in coquina("correct", labelled).stderr
     ran = forget("dana@example.com", "--all-clients", "--yes")
     assert "decisions: 1" in ran.stdout and labelled.name in ran.stderr
+
+
+@pytest.mark.slow
+def test_a_job_goes_on_through_a_rotation_of_the_key_file(provider, tmp_path, monkeypatch):
+    async def rotate_first(call):
+        if call is provider.calls[0]:
+            rotation = await asyncio.create_subprocess_exec(*command("vault", "rotate", "--yes"))
+            assert await rotation.wait() == 0
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    rows = [f"client {letter},billing {letter},{letter}@example.com" for letter in "abcdefgh"]
+    Path("in.csv").write_text("\n".join(["who,text,email", *rows]))
+    provider.intercept = rotate_first
+    for _ in range(2):
+        assert coquina(*JOB, "--client-column", "who", "--tokenise", "email").returncode == 0
+    assert len(provider.items_asked) == len(rows)
+    assert list(Path(os.environ["COQUINA_HOME"]).glob("key.retired-*"))

@@ -83,7 +83,8 @@ class _Journalled:
         self._mentions = Mentions(context)
         self._loading, self._saving = asyncio.Lock(), asyncio.Lock()
         self._unsaved: list[tuple[bytes, Question, Answer]] = []
-        self._is_writable = False
+        # A dry run saves nothing, so it must not make its client known either.
+        self._is_writable = getattr(context.model, "is_dry_run", False)
 
     def basis(self, questions: Sequence[Question]) -> object:
         return self._inner.basis(questions)
