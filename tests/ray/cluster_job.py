@@ -4,11 +4,13 @@ Ray probes outside addresses when it starts, so this refuses to run where it cou
 """
 
 import asyncio
+import gc
 import json
 import os
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -16,6 +18,7 @@ from pydantic import BaseModel
 from coquina import BatchAgent, Classifier
 from coquina.batch.journal import Journal
 from coquina.batch.ray import run_dataset
+from coquina.batch.ray.limiter import Quota, job_limiter
 from coquina.models import OpenAIModel
 from coquina.tables import TableError
 from coquina_privacy import Vault
@@ -146,6 +149,16 @@ def typed_job(data, folder):
     return {"typed": typed, "typed_asked": len(provider.items_asked)}
 
 
+def limiter_outlives_its_first_user(ray):
+    """A second dataset finds the limiter by name, and the first may be freed at any moment."""
+    first, second = job_limiter(), job_limiter()
+    ray.get(first.turn.remote(quota := Quota("any", None, None), 1))
+    del first
+    gc.collect()
+    time.sleep(1)
+    return bool(ray.get(second.turn.remote(quota, 1)))
+
+
 def main(database, folder):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("Run this only in a network namespace that has loopback alone.")
@@ -159,7 +172,8 @@ def main(database, folder):
         _temp_dir=str(folder / "ray"),
     )
     try:
-        report = killed_job(ray.data, database) | typed_job(ray.data, folder)
+        report = {"limiter_lives": limiter_outlives_its_first_user(ray)}
+        report |= killed_job(ray.data, database) | typed_job(ray.data, folder)
     finally:
         ray.shutdown()
     (folder / "report.json").write_text(json.dumps(report))

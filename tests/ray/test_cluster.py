@@ -106,6 +106,10 @@ def test_the_workers_share_one_limit(run):
             assert count <= (end - start) * rate + slack
 
 
+def test_the_limiter_outlives_the_dataset_that_made_it(run):
+    assert run.limiter_lives
+
+
 def test_the_journal_serves_a_run_without_ray(run):
     assert run.sources_again == ["cache"]
 

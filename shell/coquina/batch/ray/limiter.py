@@ -13,6 +13,8 @@ _CALLS_BEFORE_NEWS = 8
 _SECONDS_WITHOUT_NEWS = 10.0
 # Ray's default of 1,000 would let waiting calls shut out the replies that free them.
 _CALLS_AT_ONCE = 1_000_000
+# Ray ends an actor when its first handle is freed, even while others that found it by name use it.
+_first_handles: dict[object, Any] = {}
 
 
 class Quota(NamedTuple):
@@ -77,7 +79,7 @@ def job_limiter() -> Any:
     import ray
 
     actor: Any = ray.remote(Limiter)
-    return actor.options(
+    handle = actor.options(
         name=f"coquina-limiter-{ray.get_runtime_context().get_job_id()}",
         get_if_exists=True,
         num_cpus=0,
@@ -85,3 +87,4 @@ def job_limiter() -> Any:
         max_restarts=-1,
         max_task_retries=-1,
     ).remote()
+    return _first_handles.setdefault(handle, handle)
