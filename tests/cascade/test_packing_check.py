@@ -30,6 +30,7 @@ def confused_in_large_packs(call):
     return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calls_answered", [13, 45, 55])
 def test_a_check_that_an_outage_cuts_short_is_no_pass(provider, classifier, calls_answered):
     def run_out(call):
@@ -61,6 +62,7 @@ async def test_a_stop_during_the_check_loses_none_of_its_answers(provider, class
     assert Counter(len(call.pack) for call in provider.calls)[50] == 1
 
 
+@pytest.mark.slow
 def test_a_client_spread_thinly_over_a_long_file_is_checked(provider, tmp_path):
     own = [f"{text},acme" for text in TEXTS]
     lines = ["text,client", *own[:600], *["other again,globex"] * 20_000, *own[600:]]

@@ -25,6 +25,7 @@ def place(tmp_path, provider, monkeypatch):
     Path("team/team.yaml").write_text("pattern: sequential\nsteps: [{agent: writer}]")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", [("classify", *JOB), ("run", "writer", "x"), ("run", "team", "x")])
 def test_a_call_that_hangs_is_given_up_after_the_timeout(provider, call):
     async def hang_once(_):
@@ -33,7 +34,7 @@ def test_a_call_that_hangs_is_given_up_after_the_timeout(provider, call):
         return completion("Done.") if call[0] == "run" else None
 
     provider.intercept = hang_once
-    assert coquina(*call, "--timeout", "1").returncode == 0
+    assert coquina(*call, "--timeout", "2").returncode == 0
     assert provider.calls[1].at - provider.calls[0].at < 30
 
 

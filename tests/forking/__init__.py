@@ -28,7 +28,7 @@ def warm_python(environment=os.environ):
 
 
 def _read_at_start(environment):
-    prefixes = ("PYTHON", "LANG", "LC_", "TZ")
+    prefixes = ("PYTHON", "LANG", "LC_", "TZ", "SSL_")
     return {name: value for name, value in environment.items() if name.startswith(prefixes)}
 
 

@@ -14,13 +14,17 @@ import tempfile
 import threading
 import types
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+import httpx2
+
 # None of these may read the environment as it is imported, start a thread, or need an extra.
 PRELOADED = """
-coquina.cli.classify coquina.cli.correct coquina.cli.vault coquina.teams coquina_prompts.sql
-platformdirs pydantic_settings python_calamine rich.console rich.table yaml
+coquina.cli.classify coquina.cli.correct coquina.cli.evaluate coquina.cli.run coquina.cli.vault
+coquina.models.batch_api.model coquina.teams.team_file coquina_prompts.agent_file
+coquina_prompts.sql platformdirs pydantic_settings python_calamine rich.console rich.table yaml
 """
 
 
@@ -32,6 +36,8 @@ def warm_up():
     from simulator import Provider
     from support import LABELS, model_at
 
+    # Each fork would read the authorities' certificates again, in a fifth of a command's time.
+    httpx2.create_ssl_context = cache(httpx2.create_ssl_context)
     for module in PRELOADED.split():
         import_module(module)
     with read_table(Path(__file__).parents[2] / "samples/tickets.csv") as table:
@@ -85,7 +91,7 @@ def serve(address):
 def take_over(environment, folder, streams):
     os.chdir(folder)
     os.environ.clear()
-    os.environ.update(environment)
+    os.environb.update(environment)
     tempfile.tempdir = None
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number, name in enumerate(("stdin", "stdout", "stderr")):

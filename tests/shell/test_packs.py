@@ -86,6 +86,7 @@ def test_a_passing_failure_is_not_shared_with_a_later_duplicate():
     assert (outcomes[0].ok, outcomes[-1].ok) == (False, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", ["", Reply((), "length")])
 def test_a_model_that_never_answers_is_not_asked_about_every_item(reply):
     model = ScriptedModel(reply)

@@ -157,6 +157,7 @@ def test_a_dead_key_stops_the_other_models_that_use_it(provider):
     assert len(provider.calls) == 2
 
 
+@pytest.mark.slow
 def test_an_outage_stops_a_large_job_and_the_next_run_recovers(provider):
     provider.intercept = lambda call: error(503)
     model = model_at(provider)

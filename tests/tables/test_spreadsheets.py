@@ -190,7 +190,10 @@ def one_text_in_every_cell(path):
         ("a.ods", lambda p: ods(p, [["x" * 1001]], 1000), "limit of 1,000,000,000 characters"),
         pytest.param(
             *("a.xls", lambda p: xls(p, strays=4), "limit of 2 GB"),
-            marks=pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the limit."),
+            marks=[
+                pytest.mark.slow,
+                pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the limit."),
+            ],
         ),
         ("a.ods", lambda p: ods(p, manifest="<encryption-data/>"), "is encrypted"),
         ("a.xlsx", lambda p: p.write_bytes(workbook(p).read_bytes()[:900]), "damaged"),
