@@ -76,9 +76,8 @@ def test_a_database_that_stays_away_or_was_never_there_raises(server, caplog):
 
 
 @pytest.mark.parametrize("has_passed", [True, False])
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)  # SQLite has no socket.
 def test_a_turn_whose_commit_was_never_confirmed_is_kept_once(database_url, has_passed):
-    if database_url.startswith("sqlite"):
-        pytest.skip("SQLite has no connection to lose")
     conversations, armed = Conversations(Vault(database_url, key=KEY)), []
 
     def lose(connection):
