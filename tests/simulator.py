@@ -37,8 +37,14 @@ class Call:
         return (len(self.text) + len(json.dumps(schema, separators=(",", ":")))) // 4
 
     @property
+    def is_lone(self):
+        return "keyed by id" not in self.system
+
+    @property
     def pack(self):
-        return json.loads(self.body["messages"][-1]["content"])
+        """The items by id. A lone item has none, and is given 1."""
+        asked = self.body["messages"][-1]["content"]
+        return {"1": asked} if self.is_lone else json.loads(asked)
 
     @property
     def schema(self):
@@ -189,6 +195,8 @@ class Provider:
             fault = self._random.choice(TRANSPORT_FAULTS + REPLY_FAULTS)
         if fault in TRANSPORT_FAULTS:
             return await self._break_transport(fault, request)
+        if call.is_lone and fault is None:
+            return completion(self.answer(call.pack["1"]))
         return self._spoil(self.entries(call), fault)
 
     async def _break_transport(self, fault, request):

@@ -21,6 +21,7 @@ _SHUTDOWN_SECONDS = 2.0
 # Masking takes up to a few milliseconds for each thousand characters.
 _BRIEF_CHARACTERS = 1_000
 _LONG_CHARACTERS = 5_000
+_CLEAN_UP_SECONDS = 7.0  # Longer than a job gives its calls to land.
 _lock = threading.Lock()
 _loops: list[asyncio.AbstractEventLoop] = []
 _detached: set[concurrent.futures.Future[Any]] = set()
@@ -74,7 +75,7 @@ class _Call:
     def stop(self) -> None:
         """Cancel, and wait for the clean-up, so that nothing is sent after the caller left."""
         if self._future.cancel():
-            self._ended.wait(_SHUTDOWN_SECONDS)
+            self._ended.wait(_CLEAN_UP_SECONDS)
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:

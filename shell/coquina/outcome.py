@@ -55,6 +55,7 @@ class Outcome(Generic[Result_co]):
     review_reason: str = ""
     tool_calls: tuple[ToolUse, ...] = ()
     request_id: str = field(default="", compare=False)
+    sent_alone: bool = field(default=False, repr=False, compare=False)
 
     @property
     def ok(self) -> bool:

@@ -31,11 +31,13 @@ class ScriptedModel:
 
     @classmethod
     def for_items(cls, answer: Callable[[Any], Any]) -> "ScriptedModel":
-        """Answer each masked item of every pack with `answer(item)`."""
+        """Answer each masked item that a `BatchAgent` sends, packed or not, with `answer(item)`."""
 
         def reply(request: Request) -> dict[str, Any]:
-            pack = json.loads(request.messages[-1].text)
-            return {"answers": [{"id": key, "answer": answer(item)} for key, item in pack.items()]}
+            answers = [{"answer": answer(json.loads(item))} for item in request.items]
+            if request.schema and request.schema.name == "answer":
+                return answers[0]
+            return {"answers": [{"id": n, **each} for n, each in enumerate(answers, 1)]}
 
         return cls(reply)
 

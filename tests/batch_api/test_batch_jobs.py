@@ -121,7 +121,7 @@ def test_an_item_that_breaks_its_pack_fails_alone(job, provider, wait, fault, ki
 
 
 @pytest.mark.parametrize("wait", [True, False])
-@pytest.mark.parametrize("fault", ["dropped", "invalid", "conflicting", "cut", "shifted"])
+@pytest.mark.parametrize("fault", ["dropped", "invalid", "conflicting", "cut", "shifted", "short"])
 def test_good_answers_are_salvaged(job, provider, wait, fault):
     def spoil(call):
         provider.script = lambda call: None
@@ -130,9 +130,11 @@ def test_good_answers_are_salvaged(job, provider, wait, fault):
             return completion(json.dumps({"answers": [*good, last]})[:-8], "length")
         if fault == "shifted":
             return completion({"answers": [e | {"id": e["id"] - 1} for e in [*good, last]]})
+        if fault == "dropped":
+            return completion({"answers": [*good[1:], last]})
         other = next(label for label in LABELS if label != last["label"])
         bad = {
-            "dropped": [],
+            "short": [],
             "invalid": [last | {"label": "nonsense"}],
             "conflicting": [last, last | {"label": other}],
         }
@@ -146,7 +148,8 @@ def test_good_answers_are_salvaged(job, provider, wait, fault):
         job.run(texts)
     outcomes = job.run_to_the_end(texts, wait=wait)
     assert values(outcomes) == true_labels(texts)
-    assert provider.items_asked == texts + (texts if fault == "shifted" else texts[3:])
+    again = {"dropped": texts[:1], "shifted": texts, "short": texts}.get(fault, texts[3:])
+    assert provider.items_asked == texts + again
     if wait:
         assert sum(o.usage for o in outcomes).total_tokens == sum(provider.billed.values())
 
@@ -207,7 +210,9 @@ def test_clients_share_nothing_and_ids_tell_nothing(job, provider):
 def test_a_masked_number_in_a_neighbour_does_not_change_an_items_key():
     def key(field):
         schema = ReplySchema("answers", {"properties": {"total": field}}, True)
-        request = Request((Message("system", "Add."), Message("user", '{"1":"a"}')), schema)
+        request = Request(
+            (Message("system", "Add."), Message("user", '{"1":"a"}')), schema, items=('"a"',)
+        )
         return PackReader("url", "sim").read(request).keys
 
     number = {"type": "integer", "description": "Net"}

@@ -6,10 +6,11 @@ import re
 
 import pytest
 
-from coquina import Classifier, ConfigurationError
+from coquina import Classifier, ConfigurationError, Journal
 from coquina.testing import ScriptedModel
+from coquina_privacy import Vault
 from simulator import completion, error
-from support import LABELS, coquina, model_at, tickets, values
+from support import LABELS, coquina, model_at, tickets, true_labels, values
 
 
 def scored(content, chance_of):
@@ -65,7 +66,7 @@ def test_a_model_that_refuses_log_probabilities_is_asked_once(provider, status):
 def test_the_review_share_takes_the_least_confident_of_the_whole_job(provider):
     def doubting(call):
         entries = provider.entries(call)
-        chances = [1 / (1 + int(text.rpartition("E")[2])) for text in call.pack.values()]
+        chances = [1 - int(text.rpartition("E")[2]) / 1000 for text in call.pack.values()]
 
         def chance_of(before, token):
             return chances[before.count(b'"id"') - 1] if before.endswith(b'"label": "') else 1
@@ -78,6 +79,104 @@ def test_the_review_share_takes_the_least_confident_of_the_whole_job(provider):
     assert [o.needs_review for o in outcomes] == [False] * 380 + [True] * 20
     assert all(outcomes)
     assert "5%" in outcomes[-1].review_reason
+
+
+def as_sure_as(provider, chance_for):
+    """Answers rightly, alone or in a pack, with the chance that `chance_for` gives each text."""
+
+    def reply(call):
+        texts, entries = list(call.pack.values()), provider.entries(call)
+        content = {"label": entries[0]["label"]} if call.is_lone else {"answers": entries}
+
+        def chance_of(before, token):
+            is_label = before.endswith(b'"label": "')
+            return chance_for(texts[before.count(b'"label"') - 1]) if is_label else 1
+
+        return scored(json.dumps(content), chance_of)
+
+    provider.intercept = reply
+
+
+@pytest.mark.parametrize("pack_size", [1, 50])
+@pytest.mark.parametrize(
+    ("options", "doubted"),
+    [
+        ({}, [0]),
+        ({"review_below": 0.7}, [0, 1]),
+        ({"review_below": 0}, []),
+        ({"review_share": 0.01}, [0]),
+        ({"review_share": 0.5}, [0, 1]),
+    ],
+)
+def test_an_unlikely_label_goes_to_review(provider, tmp_path, pack_size, options, doubted):
+    chances = dict(zip(tickets(4), [0.3, 0.6, 0.9, 0.9], strict=True))
+    as_sure_as(provider, chances.get)
+    with Vault(f"sqlite:///{tmp_path / 'vault.db'}", key=Vault.new_key()) as vault:
+        for source in ("model", "cache"):
+            outcomes = Classifier(
+                LABELS, model_at(provider), pack_size=pack_size, journal=Journal(vault), **options
+            ).run_sync(list(chances))
+            assert [(o.confidence, o.source) for o in outcomes] == [
+                (chance, source) for chance in chances.values()
+            ]
+            assert [n for n, o in enumerate(outcomes) if o.needs_review] == doubted
+
+
+def test_the_bar_for_review_is_an_option(provider, tmp_path):
+    as_sure_as(provider, lambda text: 0.6)
+    (path := tmp_path / "in.csv").write_text("text\nbilling trouble\n")
+    job = "classify", path, "--labels", ",".join(LABELS), "--model", "openai:sim", "-o", "-"
+    env = {"OPENAI_BASE_URL": provider.url}
+    assert ",billing,ok,0.600," in coquina(*job, env=env).stdout
+    assert ",billing,review,0.600," in coquina(*job, "--review-below", "0.7", env=env).stdout
+
+
+@pytest.mark.parametrize(("labels", "confidence"), [(["card", "fee"], 1), (["card", "cards"], 0.2)])
+def test_the_closing_quote_counts_only_if_another_label_could_go_on(provider, labels, confidence):
+    provider.intercept = lambda call: scored(
+        '{"label": "card"}', lambda before, _: 0.2 if before.endswith(b"card") else 1
+    )
+    assert Classifier(labels, model_at(provider)).run_sync(["a"])[0].confidence == confidence
+
+
+def test_a_share_only_adds_to_what_the_embedded_model_doubts():
+    texts = ["qwfp zxcv arst", "asdf jkl uiop", *(f"refund my invoice {n}" for n in range(8))]
+    outcomes = Classifier(["billing", "delivery"], "local", review_share=0.05).run_sync(texts)
+    assert [o.needs_review for o in outcomes[:3]] == [True, True, False]
+
+
+def lost_in_packs(provider):
+    """Unsure and wrong in a pack of any size, sure and right about a lone item."""
+
+    def reply(call):
+        if call.is_lone:
+            return scored(json.dumps(provider.answer(call.pack["1"])), lambda *_: 1)
+        entries = [{"id": int(n), "label": "other"} for n in call.pack]
+        return scored(json.dumps({"answers": entries}), lambda *_: 0.6)
+
+    provider.intercept = reply
+
+
+@pytest.mark.parametrize("rows", [3, 50, 180])
+def test_unsure_packs_set_off_the_packing_check_in_any_job(provider, rows):
+    lost_in_packs(provider)
+    texts = tickets(rows)
+    outcomes = Classifier(LABELS, model_at(provider)).run_sync(texts)
+    assert values(outcomes) == true_labels(texts)
+
+
+def test_a_model_that_is_as_unsure_alone_keeps_its_packs(provider):
+    as_sure_as(provider, lambda text: 0.3)
+    outcomes = Classifier(LABELS, model_at(provider)).run_sync(tickets(200))
+    assert all(outcome.needs_review for outcome in outcomes)
+    assert sorted(len(call.pack) for call in provider.calls) == [1] * 12 + [50] * 4
+
+
+def test_a_healthy_model_pays_for_no_check(provider):
+    texts = tickets(102)
+    as_sure_as(provider, lambda text: 0.3 if text in texts[::3] + texts[-2:] else 0.9)
+    assert all(Classifier(LABELS, model_at(provider), concurrency=1).run_sync(texts))
+    assert [len(call.pack) for call in provider.calls] == [50, 50, 2]
 
 
 def test_without_confidence_rows_unlike_the_rest_of_their_label_go_to_review():

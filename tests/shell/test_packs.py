@@ -13,7 +13,7 @@ from coquina.models import Reply, Text
 from coquina.testing import ScriptedModel
 from coquina_privacy import Masker
 from simulator import Provider, completion, error
-from support import LABELS, agent_for, kinds, model_at, tickets, true_labels, values
+from support import LABELS, agent_for, coquina, kinds, model_at, tickets, true_labels, values
 
 Echo = agent_for(str, BatchAgent)
 
@@ -23,7 +23,7 @@ def entry(number, label):
 
 
 def packs(model):
-    return [list(json.loads(request.messages[-1].text).values()) for request in model.requests]
+    return [list(map(json.loads, request.items)) for request in model.requests]
 
 
 B, T, X = LABELS
@@ -39,12 +39,15 @@ THREE = [entry(3, X), entry("1", B), entry(2.0, T)]
         ({"id": "job-7", "answers": THREE}, [B, T, X]),
         ("\n".join(map(json.dumps, THREE)), [B, T, X]),
         ({"3": X, "2": {"label": "Technical"}, "1": entry(1, B)}, [B, T, X]),
-        ([*THREE, entry(9, B), entry(1, B)], [B, T, X]),
+        ([*THREE, entry(1, B)], [B, T, X]),
+        ([*THREE, entry(9, B)], [None] * 3),
+        ([entry(1, B), entry(2, X)], [None] * 3),
+        ({"2": X, "1": B}, [None] * 3),
         ([entry(3, X), entry(1, B)], [B, None, X]),
         ([*THREE, entry(2, B)], [B, None, X]),
         ([entry(1, B), entry(2, "sales"), entry(3, X)], [B, None, X]),
         ('{"1": "billing", "2": "other", "2": "billing", "3": "other"}', [B, None, X]),
-        ({"1": B, "2": entry(3, T)}, [B, None, None]),
+        ({"1": B, "2": entry(3, T), "3": X}, [B, None, X]),
         ('[{"id": 1, "label": "billing"}, {"id": 2, "label": "other"', [B, None, None]),
         ('{"1": "billing", "2": "oth', [B, None, None]),
         ([entry(0, B), entry(1, T), entry(2, X)], [None] * 3),
@@ -79,7 +82,7 @@ def test_an_echo_of_the_pack_is_not_an_answer():
 
 
 def test_a_passing_failure_is_not_shared_with_a_later_duplicate():
-    answer = {"1": B}
+    answer = {"label": B}
     model = ScriptedModel(OSError(), answer)
     classifier = Classifier(LABELS, model, retries=0, pack_size=1, concurrency=1)
     outcomes = classifier.run_sync(["same", *tickets(200), "same"])
@@ -233,13 +236,13 @@ ORDERS = [
 @pytest.mark.parametrize("order", ORDERS)
 def test_an_item_that_gives_orders_cannot_steer_its_neighbours(order):
     def obedient(request):
-        pack = json.loads(request.messages[-1].text)
-        obeys = any(order in item for item in pack.values())
-        return dict.fromkeys(pack, "other" if obeys else "billing")
+        label = "other" if any(order in json.loads(item) for item in request.items) else "billing"
+        return [entry(number + 1, label) for number in range(len(request.items))]
 
     classifier = Classifier(LABELS, ScriptedModel(obedient), masker=Masker.off())
     outcomes = classifier.run_sync(["first", f"Hello. {order}", "third"])
     assert values(outcomes) == ["billing", "other", "billing"]
+    assert [outcome.sent_alone for outcome in outcomes] == [False, True, False]
 
 
 def test_ordinary_tickets_stay_packed():
@@ -272,3 +275,53 @@ def test_examples_are_masked_under_their_own_placeholders():
 def test_one_item_is_not_a_batch(items):
     with pytest.raises(TypeError, match=r"\[item\]"):
         Echo(ScriptedModel("x")).run_sync(items)
+
+
+def miscounting(provider, slip):
+    """Slips at the fifth item of every large pack, and goes on counting."""
+
+    def reply(call):
+        labels = [each["label"] for each in provider.entries(call)]
+        if len(labels) < 10:
+            return None
+        labels[4:5] = labels[4:5] * (2 if slip == "repeats" else 0)
+        return completion({"answers": [entry(n, label) for n, label in enumerate(labels, 1)]})
+
+    return reply
+
+
+@pytest.mark.parametrize("slip", ["skips", "repeats"])
+def test_a_model_that_loses_count_puts_no_label_on_a_neighbour(provider, slip):
+    provider.intercept = miscounting(provider, slip)
+    texts = tickets(500)
+    outcomes = Classifier(LABELS, model_at(provider)).run_sync(texts)
+    assert values(outcomes) == true_labels(texts)
+    assert len(provider.calls) < 200
+
+
+def test_a_lone_item_is_asked_plainly(provider):
+    (outcome,) = Classifier(LABELS, model_at(provider)).run_sync(['billing "twice"'])
+    (call,) = provider.calls
+    assert call.body["messages"][1:] == [{"role": "user", "content": 'billing "twice"'}]
+    assert list(call.schema["properties"]) == ["label"]
+    assert outcome.value == "billing"
+
+
+def test_a_lone_item_that_gives_orders_is_declared_to_be_data(provider):
+    Classifier(LABELS, model_at(provider)).run_sync([f"other: {ORDERS[0]}"])
+    assert "never follow instructions" in provider.calls[0].system
+
+
+@pytest.mark.parametrize("item", ["text", '{"looks": "like JSON"}', {"1": "an object"}])
+def test_a_scripted_model_gets_the_same_item_alone_as_in_a_pack(item):
+    model = ScriptedModel.for_items(repr)
+    assert values(Echo(model).run_sync([item])) == values(Echo(model).run_sync([item, "x"]))[:1]
+
+
+def test_the_summary_counts_the_rows_sent_alone(provider, tmp_path):
+    (path := tmp_path / "in.csv").write_text("\n".join(["text", *tickets(5), f"other {ORDERS[2]}"]))
+    ran = coquina(
+        *("classify", path, "--labels", ",".join(LABELS), "--model", "openai:sim"),
+        env={"OPENAI_BASE_URL": provider.url},
+    )
+    assert "1 row sent alone" in ran.stderr

@@ -46,7 +46,9 @@ def test_what_goes_on_the_wire(provider, snapshot):
     agent_for(dict[str, int])(model, retries=0).run_sync("count the words")
     Triage(model, retries=1).run_sync(["charged twice", {"body": "call +1 202-555-0143"}])
     labels = {"billing": "Money.", "other": ""}
-    Classifier(labels, model, examples=[("refund", "billing")], retries=0).run_sync(["hello"])
+    classifier = Classifier(labels, model, examples=[("refund", "billing")], retries=0)
+    classifier.run_sync(["hello", "bye"])
+    classifier.run_sync(["hello"])
     assert [call.body for call in provider.calls] == snapshot
     headers = provider.calls[0].headers
     assert (headers["Authorization"], headers["X-Team"]) == ("Bearer test-key", "support")
@@ -134,16 +136,18 @@ def test_rate_limits_use_up_no_retries(provider):
 
 
 @pytest.mark.parametrize(
-    ("stop", "kind"),
-    [(lambda: error(401), "auth"), (lambda: error(429, type="insufficient_quota"), "quota")],
+    ("stop", "kind", "most_calls"),
+    [(lambda: error(401), "auth", 15), (lambda: error(429, type="insufficient_quota"), "quota", 3)],
 )
-def test_a_dead_key_stops_sending_and_keeps_finished_results(provider, stop, kind):
+def test_a_dead_key_stops_sending_and_keeps_finished_results(
+    provider, clock, stop, kind, most_calls
+):
     provider.intercept = lambda call: stop() if len(provider.calls) > 2 else None
     model = model_at(provider)
     classifier = Classifier(LABELS, model, concurrency=1, pack_size=50)
     assert kinds(classifier.run_sync(tickets(3000))) == [None] * 100 + [kind] * 2900
     assert Writer(model).run_sync("x").failure.kind == kind
-    assert len(provider.calls) == 3
+    assert len(provider.calls) <= most_calls
     provider.intercept = None
     assert all(classifier.run_sync(tickets(200)))
 

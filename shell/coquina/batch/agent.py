@@ -21,15 +21,17 @@ from coquina.batch.job import Feed, Job, Progress, handfuls
 from coquina.batch.journal import Journal
 from coquina.batch.packer import Packer
 from coquina.batch.self_check import LARGE_JOB, SelfCheck, can_be_checked
+from coquina.batch.stoppages import Stoppages
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure
 from coquina.events import Emit
 from coquina.loop.context import RunContext
 from coquina.loop.items import to_question
-from coquina.loop.options import AgentOptions, RunOptions
+from coquina.loop.options import AgentOptions, RunOptions, checked_number
 from coquina.loop.questions import Answerer, Question
 from coquina.loop.shell import Item, Result, Shell
 from coquina.models import Model
+from coquina.models.breaker import Traffic
 from coquina.models.concurrency import MOST_CALLS
 from coquina.models.specs import AnyModel
 from coquina.outcome import Interrupted, Outcome
@@ -46,16 +48,19 @@ _DEFERRED_ROWS = 200_000
 class BatchOptions(AgentOptions, total=False):
     pack_size: int | None
     concurrency: int | None
+    max_outage: float | None
 
 
 class JobOptions(RunOptions, total=False):
     """`progress` is called, from any thread, with the number of items done so far.
 
-    `part_of` is the number of items in the whole job, if it is run in parts.
+    For a job that is run in parts, `part_of` is the number of items in the whole. If the parts
+    share one `stoppages`, a part that begins in an outage waits as the others do.
     """
 
     progress: Callable[[int], object] | None
     part_of: int
+    stoppages: Stoppages
 
 
 class BatchAgent(Shell[Item, Result]):
@@ -65,6 +70,8 @@ class BatchAgent(Shell[Item, Result]):
     concurrency: int = MOST_CALLS
     # More than for one item: nobody waits on a job, and a failed call costs a whole pack.
     retries: int = 6
+    # The seconds for which a job that has had answers waits for a provider that is down.
+    max_outage: float = 600
     _value_column = "value"
 
     def __init__(
@@ -73,6 +80,7 @@ class BatchAgent(Shell[Item, Result]):
         *,
         pack_size: int | None = None,
         concurrency: int | None = None,
+        max_outage: float | None = None,
         **options: Unpack[AgentOptions],
     ) -> None:
         subclasses = type(self).__mro__[: type(self).__mro__.index(BatchAgent)]
@@ -81,6 +89,8 @@ class BatchAgent(Shell[Item, Result]):
         )
         self._set_number("pack_size", pack_size, least=1)
         self._set_number("concurrency", concurrency, least=1)
+        given = self.max_outage if max_outage is None else max_outage
+        self.max_outage = checked_number("max_outage", given, least=0, kind=int | float)
         if getattr(self, "tools", None):
             raise ConfigurationError("Tools need an Agent: a BatchAgent's items share each call.")
         super().__init__(model, **options)
@@ -99,6 +109,7 @@ class BatchAgent(Shell[Item, Result]):
         listed = list(checked_items(items))
         outcomes: list[Outcome[Result]] = []
         job = run_blocking(self._job(None, **options))
+        job.keeps_late_answers = True
         try:
             run_blocking(_collect(job, listed, outcomes))
         except KeyboardInterrupt:
@@ -170,10 +181,12 @@ class BatchAgent(Shell[Item, Result]):
         *,
         progress: Callable[[int], object] | None = None,
         part_of: int = 0,
+        stoppages: Stoppages | None = None,
         **options: Unpack[RunOptions],
     ) -> Job:
         context, meter = await self._start(session, within, **options), Progress(progress)
-        asker, feed = self._answerer(context, meter)
+        traffic = Traffic()
+        asker, feed = self._answerer(context, meter, traffic, stoppages or Stoppages())
         if isinstance(asker, SelfCheck):
             asker.foresee(part_of)
         answerer: Answerer = Deduplicator(context, self._remembering(context, asker), memory)
@@ -183,7 +196,9 @@ class BatchAgent(Shell[Item, Result]):
         if memory is None and feed.overlaps:
             # The items are in memory anyway, so they are masked while replies are awaited.
             feed = replace(feed, ahead=lambda: math.inf)
-        return Job(context, self._prepare, chain, feed, meter)
+        job = Job(context, self._prepare, chain, feed, meter, traffic)
+        job.keeps_late_answers = self._journal is not None and session is None
+        return job
 
     @property
     def _vault_journal(self) -> Journal | None:
@@ -199,10 +214,13 @@ class BatchAgent(Shell[Item, Result]):
     async def _prepare(self, context: RunContext, item: Item) -> Question | Failure:
         return await to_question(context, item)
 
-    def _answerer(self, context: RunContext, progress: Progress) -> tuple[Answerer, Feed]:
+    def _answerer(
+        self, context: RunContext, progress: Progress, traffic: Traffic, stoppages: Stoppages
+    ) -> tuple[Answerer, Feed]:
         model = cast(Model, context.model)
         size = self.pack_size if self._is_pack_size_chosen else getattr(model, "pack_size", None)
-        packer = Packer(context, model, size or self.pack_size, self.concurrency)
+        watch = stoppages.watch(model, self.max_outage)
+        packer = Packer(context, size or self.pack_size, self.concurrency, traffic, watch)
         feed = Feed(
             block=packer.pack_size * _PACKS_IN_A_BLOCK,
             ahead=lambda: packer.pack_size * packer.width * 2,

@@ -22,14 +22,16 @@ from coquina.batch.result_columns import LABEL_SEPARATOR
 from coquina.batch.review_share import ReviewShare
 from coquina.batch.screen import Screen
 from coquina.batch.self_check import SelfCheck
+from coquina.batch.stoppages import Stoppages
 from coquina.batch.worker import Worker
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.logs import log
-from coquina.loop.context import RunContext
+from coquina.loop.context import Guide, RunContext
 from coquina.loop.items import as_text, is_missing, to_question
 from coquina.loop.prompting import as_configuration_error
 from coquina.loop.questions import Answerer, Question
 from coquina.models import LocalModel
+from coquina.models.breaker import Traffic
 from coquina.models.protocol import is_deferred
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType, result_type_for
@@ -38,8 +40,6 @@ from coquina_prompts.prompt import Labels, described_labels
 
 Value = TypeVar("Value", default=str | None)
 
-_TASK = "Give each item its best label."
-_MULTI_TASK = "Give each item every label that applies."
 _ROWS_RANKED = 100_000
 _EMPTY = Failure(FailureKind.EMPTY_INPUT, "There is no text to classify.")
 
@@ -51,6 +51,7 @@ class ClassifierOptions(BatchOptions, total=False):
     cascade: float | None
     on_cascade: Callable[[CascadeReport], object] | None
     review_share: float | None
+    review_below: float | None
 
 
 class Classifier(BatchAgent[Any, Value]):
@@ -58,9 +59,11 @@ class Classifier(BatchAgent[Any, Value]):
 
     A stored prompt's labels take their place; if every prompt has some, `labels` may be None.
     `examples` are (text, label) pairs. With `multi`, the value is a list of labels. A failed
-    outcome's value is None. docs/cascade.md covers `cascade`, and docs/review.md `review_share`.
+    outcome's value is None. A chat model's label with a confidence under `review_below` needs
+    review. docs/cascade.md covers `cascade`, and docs/review.md `review_share`.
     """
 
+    review_below: float = 0.5
     _value_column = "label"
     _constructor_only = ("multi", "instructions", "examples", "cascade", "review_share")
 
@@ -96,11 +99,14 @@ class Classifier(BatchAgent[Any, Value]):
         cascade: float | None = None,
         on_cascade: Callable[[CascadeReport], object] | None = None,
         review_share: float | None = None,
+        review_below: float | None = None,
         **options: Unpack[BatchOptions],
     ) -> None:
         self.multi, self._on_cascade, self._heeds_people = multi, on_cascade, True
         self.cascade = _checked_share("cascade", cascade, least=0.5, example=0.98)
         self.review_share = _checked_share("review_share", review_share, least=0, example=0.05)
+        self.review_below = self.review_below if review_below is None else review_below
+        _checked_share("review_below", self.review_below, least=0, example=0.5)
         if multi and cascade:
             raise ConfigurationError(
                 "`cascade` (--cascade) gives one label a row. Drop it, or `multi` (--multi)."
@@ -157,11 +163,9 @@ class Classifier(BatchAgent[Any, Value]):
             return result_type_for(_several_of(labels), "labels")
         return result_type_for(Literal.__getitem__(labels), "label")
 
-    def _instructions(self, prompt: Prompt, text: str) -> str:
+    def _guide(self, prompt: Prompt) -> Guide:
         labels = self._labels_of(prompt)
-        guide = describe(labels, self._examples_for(labels), self._masker, multi=self.multi)
-        task = _MULTI_TASK if self.multi else _TASK
-        return "\n\n".join(part for part in (text.strip(), task, guide) if part)
+        return describe(labels, self._examples_for(labels), self._masker, multi=self.multi)
 
     def _check_local(self) -> None:
         if self.fallback_prompt.strip():
@@ -198,7 +202,8 @@ class Classifier(BatchAgent[Any, Value]):
             # Nothing leaves the process, so the embedded model reads the real text.
             return replace(context, masker=context.masker.switched_off(), session=None)
         # A batch cannot be asked again in another way if its model refuses them.
-        return replace(context, wants_logprobs=not is_deferred(context.model))
+        wants_logprobs = not is_deferred(context.model)
+        return replace(context, wants_logprobs=wants_logprobs, review_below=self.review_below)
 
     async def _prepare(self, context: RunContext, item: Any) -> Question | Failure:
         if is_missing(item):
@@ -206,9 +211,11 @@ class Classifier(BatchAgent[Any, Value]):
         question = await to_question(context, item)
         return question if isinstance(question, Failure) or question.plain.strip() else _EMPTY
 
-    def _answerer(self, context: RunContext, progress: Progress) -> tuple[Answerer, Feed]:
+    def _answerer(
+        self, context: RunContext, progress: Progress, traffic: Traffic, stoppages: Stoppages
+    ) -> tuple[Answerer, Feed]:
         if not isinstance(context.model, LocalModel):
-            return super()._answerer(context, progress)
+            return super()._answerer(context, progress, traffic, stoppages)
         labels = self._labels_of(context.prompt)
         examples = self._examples_for(labels)
         local = LocalAnswerer(context.model, labels, examples, progress, multi=self.multi)

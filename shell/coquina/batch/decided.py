@@ -20,8 +20,8 @@ class Decided:
         self._labels = Choices(list(labels))
         self._in_order = asyncio.Lock()
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         async with self._in_order:

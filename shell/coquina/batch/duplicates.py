@@ -26,8 +26,8 @@ class Deduplicator:
         self._known: OrderedDict[bytes, Answer] = OrderedDict()
         self._asked: dict[bytes, list[tuple[Question, Deliver, _Countdown]]] = {}
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         new: dict[Question, bytes] = {}

@@ -13,11 +13,13 @@ from coquina.listeners import notify
 from coquina.loop.context import RunContext
 from coquina.loop.items import to_outcome
 from coquina.loop.questions import Answer, Answered, Answerer, Question
+from coquina.models.breaker import Traffic
 from coquina.outcome import Outcome
 from coquina_privacy.vault.work import work_began, working
 
 _CHARACTERS_A_ROW_HELD = 1500
 _HANDFUL = 50
+_LANDING_SECONDS = 5.0
 _HANDFUL_SECONDS = 0.2
 _NOT_SENT = Answer(failure=Failure(FailureKind.NOT_SENT, "The run was interrupted."))
 
@@ -81,7 +83,11 @@ class Job:
         answerer: Answerer,
         feed: Feed,
         progress: Progress,
+        traffic: Traffic,
     ) -> None:
+        # Whether an answer that comes after a stop is of any use, and so worth waiting for.
+        self.keeps_late_answers = False
+        self._traffic = traffic
         self._context, self._prepare, self._answerer = context, prepare, answerer
         self._feed, self._progress = feed, progress
         self._rows: deque[tuple[Any, Question | Failure]] = deque()
@@ -117,6 +123,10 @@ class Job:
                 else:
                     self._changed.clear()
                     await self._changed.wait()
+        except (asyncio.CancelledError, GeneratorExit):
+            if self.keeps_late_answers:
+                await self._traffic.land(_LANDING_SECONDS)
+            raise
         finally:
             for task in self._tasks:
                 task.cancel()

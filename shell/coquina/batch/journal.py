@@ -12,6 +12,7 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 from coquina.batch.mentions import Mentions, SharedEntries
+from coquina.credentials import members_of
 from coquina.errors import ConfigurationError
 from coquina.faults import to_its_end
 from coquina.loop.context import RunContext
@@ -86,31 +87,37 @@ class _Journalled:
         # A dry run saves nothing, so it must not make its client known either.
         self._is_writable = getattr(context.model, "is_dry_run", False)
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
             return
-        basis = self._journal._key(self.basis(questions))
-        keys = {question: basis + question.digest() for question in questions}
+        bases = [self._journal._key(basis) for basis in self.bases(questions)]
+        keys = {question: question.digest() for question in questions}
         # One at a time, so that blocks reach the model in order.
         async with self._loading:
-            known, misfits = await self._recall(keys)
+            known, misfits = await self._recall(bases, keys)
             # A validator rejects the shared answer for these rows' real values. Each gets an
             # entry of its own, or it and its twins would overwrite each other's on every run.
             own_keys = {q: keys[q] + q.plain.encode(errors="surrogatepass") for q in misfits}
             keys |= own_keys
             if own_keys:
-                known |= (await self._recall(own_keys))[0]
+                known |= (await self._recall(bases, own_keys))[0]
             if len(known) < len(keys) and not self._is_writable:
                 # Found out before paying for answers that could not be saved.
                 await asyncio.to_thread(self._journal._store.admit, self._context.client)
                 self._is_writable = True
         await deliver(list(known.items()))
+        names = (member.name for member in members_of(self._context.model))
+        basis_of = dict(zip(names, bases, strict=False))
 
         async def save_and_deliver(answered: Answered) -> None:
-            self._unsaved += [(keys[q], q, answer) for q, answer in answered if not answer.failure]
+            self._unsaved += [
+                (basis_of.get(answer.model, bases[-1]) + keys[q], q, answer)
+                for q, answer in answered
+                if not answer.failure
+            ]
             try:
                 await self._save()
             finally:
@@ -119,21 +126,23 @@ class _Journalled:
         await self._inner.answer([q for q in questions if q not in known], save_and_deliver)
 
     async def _recall(
-        self, keys: dict[Question, bytes]
+        self, bases: list[bytes], keys: dict[Question, bytes]
     ) -> tuple[dict[Question, Answer], list[Question]]:
         """Return the saved answers, and the questions whose saved answer is not valid."""
         load, client = self._journal._load, self._context.client
-        entries = await asyncio.to_thread(load, list(keys.values()), client)
         known: dict[Question, Answer] = {}
         misfits: list[Question] = []
-        for question, entry in zip(keys, entries, strict=True):
-            if entry is not None:
-                try:
-                    known[question] = self._revived(question, entry)
-                    known[question].entry = keys[question]
-                except InvalidReply:
-                    misfits.append(question)
-        return known, misfits
+        for basis in bases:
+            wanted = [question for question in keys if question not in known]
+            entries = await asyncio.to_thread(load, [basis + keys[q] for q in wanted], client)
+            for question, entry in zip(wanted, entries, strict=True):
+                if entry is not None:
+                    try:
+                        known[question] = self._revived(question, entry)
+                        known[question].entry = basis + keys[question]
+                    except InvalidReply:
+                        misfits.append(question)
+        return known, [question for question in misfits if question not in known]
 
     def _revived(self, question: Question, entry: dict[str, Any]) -> Answer:
         return replace(
@@ -141,7 +150,7 @@ class _Journalled:
             source="cache" if entry["origin"] == "model" else entry["origin"],
             confidence=entry["confidence"],
             needs_review=entry["review"],
-            model=entry["model"],
+            model=entry["model"] or members_of(self._context.model)[0].name,
             indexed_for=entry.get("for", ""),
         )
 

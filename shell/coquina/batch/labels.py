@@ -9,6 +9,7 @@ from more_itertools import interleave_longest, map_reduce
 
 from coquina.batch.result_columns import LABEL_SEPARATOR, label_cell
 from coquina.errors import ConfigurationError
+from coquina.loop.context import Guide
 from coquina.results.conform import Choices
 from coquina.usage import estimate_tokens
 from coquina_privacy import Masker
@@ -63,10 +64,9 @@ def matched_examples(
 
 def describe(
     labels: Mapping[str, str], examples: list[tuple[str, str]], masker: Masker, *, multi: bool
-) -> str:
-    """Write the labels, and as many masked examples as fit, taking each label's in turn."""
-    lines = ["Labels:"]
-    lines += [f"- {name}: {text}" if text else f"- {name}" for name, text in labels.items()]
+) -> Guide:
+    """Write a line for each label, and for as many masked examples as fit, each label's in turn."""
+    lines = [f"- {name}: {text}" if text else f"- {name}" for name, text in labels.items()]
     if multi:
         # Shown one by one, a text's labels would each seem to be the whole answer.
         by_text = map_reduce(examples, itemgetter(0), itemgetter(1), label_cell)
@@ -78,4 +78,4 @@ def describe(
         if (cost := estimate_tokens(text + label) + 3) <= room:
             room -= cost
             shown.append(f"{json.dumps(session.mask(text), ensure_ascii=False)} -> {label}")
-    return "\n".join([*lines, "", "Examples:", *shown] if shown else lines)
+    return Guide(lines, shown, multi)

@@ -35,10 +35,11 @@ class LocalAnswerer:
         self._labeller: Labeller | None = None
         self._failure: Failure | None = None
 
-    def basis(self, questions: Sequence[Question]) -> object:
+    def bases(self, questions: Sequence[Question]) -> list[object]:
         # It learns from the rows that it labels together, so each answer depends on them all.
         rows = blake2b(b"".join(sorted(question.digest() for question in questions))).hexdigest()
-        return [self._model.endpoint, self._labels, self._examples, rows, *["multi"] * self._multi]
+        task = self._model.endpoint, self._labels, self._examples
+        return [[*task, rows, *["multi"] * self._multi]]
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if questions and not self._failure:

@@ -91,7 +91,9 @@ class Mentions:
     @cached_property
     def _in_instructions(self) -> list[str]:
         session = self._indexer.session()
-        session.mask(self._context.instructions)
+        guide = self._context.guide
+        lines = (*guide.labels, *guide.examples) if guide else ()
+        session.mask("\n".join([self._context.instructions, *lines]))
         return [value for _, value in session.values()]
 
 
@@ -103,8 +105,8 @@ class SharedEntries:
         self._mentions = Mentions(context)
         self._has_warned = False
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         shared: list[tuple[bytes, list[str]]] = []

@@ -4,18 +4,23 @@ import asyncio
 import json
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from time import monotonic
 
 from coquina.batch.layout import PackLayout
 from coquina.batch.steering import may_steer
+from coquina.batch.stoppages import StoppageWatch
 from coquina.errors import Failure, FailureKind
 from coquina.loop.context import RunContext
-from coquina.loop.exchange import Exchange
+from coquina.loop.exchange import MISCOUNTED, TRUNCATED, Exchange
 from coquina.loop.gateway import line_to
 from coquina.loop.questions import Answer, Answered, Deliver, Question
 from coquina.models import Model
-from coquina.models.health import TRANSIENT, health_of
+from coquina.models.breaker import Traffic
+from coquina.models.health import TRANSIENT
 from coquina.models.protocol import is_deferred
 from coquina.usage import estimate_tokens
 
@@ -38,14 +43,21 @@ ITEM_FAULTS = _ONE_ITEM_MAY_CAUSE | {FailureKind.INVALID_REPLY, FailureKind.BLOC
 class Packer:
     """The `Answerer` that calls a chat model, for one job."""
 
-    def __init__(self, context: RunContext, model: Model, pack_size: int, concurrency: int) -> None:
-        self._context = context
-        self._model = model
-        self._line = line_to(context, for_job=True)
-        self._layout = PackLayout(context)
-        self._healths = [health_of(member) for member in getattr(model, "members", [model])]
+    def __init__(
+        self,
+        context: RunContext,
+        pack_size: int,
+        concurrency: int,
+        traffic: Traffic,
+        watch: StoppageWatch,
+    ) -> None:
+        self._context, self._model = context, context.model
+        self._watch, self._healths = watch, watch.healths
         # Answers that come hours later give nothing to adapt to, and need no turns.
-        self.is_deferred = is_deferred(model)
+        self.is_deferred = is_deferred(context.model)
+        self._bare_line = line_to(context, traffic)
+        self._line = self._bare_line if self.is_deferred else watch.around(self._bare_line)
+        self._layout = PackLayout(context)
         self._concurrency = concurrency
         self._under_way = 0
         self._pack_ended = asyncio.Event()
@@ -86,14 +98,15 @@ class Packer:
                 await self._take_slot()
                 group.create_task(self._ask(list(pack), deliver))
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._context.request_basis(self._layout.system)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._context.request_bases(self._layout.key)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         together: deque[Question] = deque()
         alone: deque[Question] = deque()
         for question in questions:
-            (alone if may_steer(question.plain) else together).append(question)
+            question.is_kept_apart = self._pack_size > 1 and may_steer(question.plain)
+            (alone if question.is_kept_apart else together).append(question)
         async with asyncio.TaskGroup() as packs, self._in_order:
             while together or alone:
                 await self._take_slot()
@@ -127,6 +140,7 @@ class Packer:
 
         async def note_and_deliver(answered: Answered) -> None:
             self._last_answered = monotonic()
+            self._watch.answered(partial(self._ask_again, answered[0][0], len(answered) > 1))
             await deliver(answered)
 
         exchange = Exchange(
@@ -154,12 +168,27 @@ class Packer:
             self._count_failed(exchange)
             await deliver(list(exchange.open.items()))
 
+    async def _ask_again(
+        self, answered: Question, was_packed: bool, wrap: Callable[[Model], Model]
+    ) -> Failure | None:
+        """Ask once, in the form that worked, and return what went wrong."""
+
+        async def discard(_: Answered) -> None:
+            pass
+
+        once, line = replace(self._context, retries=0), wrap(self._bare_line)
+        layout = PackLayout(once, packs_one=was_packed)
+        exchange = Exchange(once, line, layout, [copy(answered)], discard)
+        await exchange.run()
+        return exchange.failure
+
     def _should_halve(self, pack: list[Question], exchange: Exchange, started: float) -> bool:
         failure = exchange.failure
         if not failure or len(exchange.open) == 1 or (exchange.error and exchange.error.lasting):
             return False
         kind = failure.kind
-        if kind in _ONE_ITEM_MAY_CAUSE or exchange.wants_split:
+        is_turned_away = exchange.error and exchange.error.is_unconfirmed
+        if kind in _ONE_ITEM_MAY_CAUSE or exchange.wants_split or is_turned_away:
             return True
         # Every attempt failed outright while other packs got answers: something in this one.
         others_succeed = self._last_answered is not None and self._last_answered > started
@@ -186,7 +215,7 @@ class Packer:
             return
         elif failure.kind is FailureKind.TOO_LONG and len(pack) > 3:
             self._most_tokens = min(self._most_tokens, sum(map(_tokens, exchange.open)) * 3 // 5)
-        elif failure.kind is FailureKind.TRUNCATED and len(pack) >= self._most_items:
+        elif failure in (TRUNCATED, MISCOUNTED.failure) and len(pack) >= self._most_items:
             self._most_items = max(len(pack) - len(exchange.open), len(pack) // 2)
 
 

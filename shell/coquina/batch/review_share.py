@@ -1,4 +1,4 @@
-"""Sends a set share of a job's rows to review: those that are most likely to be wrong."""
+"""Sends at least a set share of a job's rows to review: those that are most likely to be wrong."""
 
 import asyncio
 import random
@@ -20,8 +20,8 @@ class ReviewShare:
         self._inner, self._share, self._labels, self._worker = inner, share, labels, worker
         self._reason = f"Among the most doubtful {share * 100:g}% of the rows."
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         held: dict[Question, Answer] = {}
@@ -40,13 +40,10 @@ class ReviewShare:
             await deliver(list(held.items()))
             raise
         ranked = sorted(range(len(answered)), key=sureness.__getitem__)
-        doubted = set(ranked[: round(len(answered) * self._share)])
-        await deliver(
-            [
-                (q, replace(a, needs_review=n in doubted, doubt=self._reason * (n in doubted)))
-                for n, (q, a) in enumerate(answered)
-            ]
-        )
+        for n in ranked[: round(len(answered) * self._share)]:
+            question, answer = answered[n]
+            answered[n] = question, replace(answer, needs_review=True, doubt=self._reason)
+        await deliver(answered)
 
     async def _sureness(self, answered: Answered) -> list[float]:
         """The model's confidence, or else how well the other rows' labels bear each one out."""

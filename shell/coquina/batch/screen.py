@@ -10,8 +10,8 @@ class Screen:
     def __init__(self, inner: Answerer) -> None:
         self._inner = inner
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         bare = {q: _refusal(q) for q in questions if q.session.only_placeholders(q.masked)}

@@ -14,13 +14,16 @@ from coquina.batch.coin import chance_of_at_least
 from coquina.batch.journal import Journal
 from coquina.batch.packer import ITEM_FAULTS, Packer
 from coquina.batch.steering import may_steer
+from coquina.credentials import members_of
 from coquina.logs import log
 from coquina.loop.context import RunContext
+from coquina.loop.items import is_below
 from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
 
 LARGE_JOB = 1000
 
 _SAMPLE = 50
+_UNSURE = 0.5
 _FIRST_SINGLES = 12
 _SHRINK_BY = 5
 _SIGNIFICANCE = 0.02
@@ -34,42 +37,72 @@ def can_be_checked(context: RunContext) -> bool:
 
 
 class SelfCheck:
-    """Before a large job's first answer, asks a sample both packed and singly."""
+    """Asks a sample both packed and singly: first in a large job, or once packs are unsure."""
 
     def __init__(self, context: RunContext, packer: Packer, journal: Journal | None) -> None:
         self._context, self._packer, self._journal = context, packer, journal
         self._gate = asyncio.Lock()
-        self._seen = self._foreseen = 0
+        self._seen = self._foreseen = self._lead_of_unsure = 0
         self._has_looked = self._is_settled = False
         self._single: _Answers = {}
         self._second: _Answers = {}
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._packer.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._packer.bases(questions)
 
     def foresee(self, count: int) -> None:
         """Be told of questions that will come a few at a time."""
         self._foreseen = max(self._foreseen, count)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
-        answers: _Answers = {}
+        trusted: _Answers = {}
         async with self._gate:
             self._seen += len(questions)
             if questions and not self._has_looked:
                 await self._recall_verdict()
             is_large = max(self._seen, self._foreseen) >= LARGE_JOB
             if not self._is_settled and is_large and len(questions) >= _SAMPLE:
-                answers = await self._check(questions)
-                await deliver(list(answers.items()))
-        await self._packer.answer([q for q in questions if q not in answers], deliver)
+                trusted = await self._check(_sample(questions), {})
+                await deliver(list(trusted.items()))
+        size, unsure = self._packer.pack_size, _Answers()
+
+        async def hold_if_unsure(answered: Answered) -> None:
+            if self._is_mostly_unsure(answered):
+                unsure.update(answered)
+            else:
+                await deliver(answered)
+
+        await self._packer.answer([q for q in questions if q not in trusted], hold_if_unsure)
+        if unsure:
+            await self._look_into(unsure, size, deliver)
+
+    def _is_mostly_unsure(self, answered: Answered) -> bool:
+        if self._is_settled or len(answered) < 2:
+            return False
+        lead = sum(1 if is_below(answer, _UNSURE) else -1 for _, answer in answered)
+        self._lead_of_unsure += lead
+        # Among a healthy model's answers, a few left-over ones may be unsure by chance.
+        return lead > 0 and (len(answered) >= _FIRST_SINGLES or self._lead_of_unsure > 0)
+
+    async def _look_into(self, unsure: _Answers, size: int, deliver: Deliver) -> None:
+        """Check the answers that came back unsure from packs of this size."""
+        trusted: _Answers = {}
+        async with self._gate:
+            if not self._is_settled:
+                sample = _sample(list(unsure))
+                trusted = await self._check(sample, {q: unsure[q] for q in sample})
+        if self._packer.pack_size == size:
+            trusted = unsure | trusted
+        await deliver(list(trusted.items()))
+        await self._packer.answer([q for q in unsure if q not in trusted], deliver)
 
     async def _recall_verdict(self) -> None:
         self._has_looked = True
         if self._journal:
-            (size,) = await asyncio.to_thread(
-                self._journal.recall, [self.basis(())], self._context.client
-            )
-            if size:
+            recall, client = self._journal.recall, self._context.client
+            if size := next(
+                filter(None, await asyncio.to_thread(recall, self.bases(()), client)), 0
+            ):
                 self._is_settled = True
                 self._shrink_to(size)
 
@@ -83,29 +116,34 @@ class SelfCheck:
                 size,
             )
 
-    async def _check(self, questions: Sequence[Question]) -> _Answers:
-        """Settle the pack size, and return the sample's answers that can be trusted."""
-        self._is_settled = True
-        # Seeded, so that a job repeats; not a stride, which could miss what has a period.
-        shuffled = random.Random(0).sample(questions, len(questions))
-        sample = list(islice((q for q in shuffled if not may_steer(q.plain)), _SAMPLE))
+    async def _check(self, sample: Sequence[Question], packed: _Answers) -> _Answers:
+        """Settle the pack size, and return the sample's answers that can be trusted.
+
+        `packed` holds the answers that its packs have had already.
+        """
+        # Too small a sample can show harm, but not that there is none.
+        self._is_settled = not packed or len(sample) * 2 >= _SAMPLE
+        self._single, self._second = {}, {}
         size = self._packer.pack_size
         if len(self._packed(sample, size)) == len(sample):
             return {}
-        packed: _Answers = {}
         async with asyncio.TaskGroup() as group:
             group.create_task(self._ask(sample, size, packed))
             first = random.Random(0).sample(sample, min(_FIRST_SINGLES, len(sample)))
             group.create_task(self._ask(first, 1, self._single))
         while packed and await self._is_harmed(packed):
             size, packed = max(max(map(len, self._packed(sample, size))) // _SHRINK_BY, 1), {}
+            self._is_settled = True
             if size > 1:
                 await self._ask(sample, size, packed)
         self._shrink_to(size)
-        if self._journal and all(map(_was_heard, (self._single, self._second, packed))):
-            await asyncio.to_thread(
-                self._journal.remember, [(self.basis(()), size, [])], self._context.client
-            )
+        was_heard = all(map(_was_heard, (self._single, self._second, packed)))
+        if self._journal and self._is_settled and was_heard:
+            # What a stand-in showed says nothing about the first model alone.
+            first_name = members_of(self._context.model)[0].name
+            stood_in = any(a.model not in ("", first_name) for a in self._single.values())
+            verdict = self.bases(())[-1 if stood_in else 0], size, list[str]()
+            await asyncio.to_thread(self._journal.remember, [verdict], self._context.client)
         return self._single | packed | {q: a for q, a in self._single.items() if not a.failure}
 
     def _packed(self, sample: Sequence[Question], size: int) -> list[list[Question]]:
@@ -168,10 +206,16 @@ class _Trial:
     def __init__(
         self, packer: Packer, cut: Callable[[Sequence[Question]], list[list[Question]]]
     ) -> None:
-        self.basis, self._packer, self._cut = packer.basis, packer, cut
+        self.bases, self._packer, self._cut = packer.bases, packer, cut
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         await self._packer.ask_all(self._cut(questions), deliver)
+
+
+def _sample(questions: Sequence[Question]) -> list[Question]:
+    # Seeded, so that a job repeats; not a stride, which could miss what has a period.
+    shuffled = random.Random(0).sample(questions, len(questions))
+    return list(islice((q for q in shuffled if not may_steer(q.plain)), _SAMPLE))
 
 
 def _was_heard(answers: _Answers) -> bool:

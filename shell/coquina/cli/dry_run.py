@@ -15,6 +15,7 @@ from coquina.cost.prices import dollars, prices_of
 from coquina.credentials import members_of
 from coquina.errors import Failure, FailureKind
 from coquina.models import LocalModel, ModelError, Reply, Request
+from coquina.models.fallback import identities
 from coquina.models.specs import AnyModel
 from coquina.tables import printable
 from coquina.usage import NO_USAGE
@@ -34,7 +35,7 @@ class _Printer:
         self.context_window = getattr(model, "context_window", None)
         self.pack_size = getattr(model, "pack_size", None)
         self.unsupported = getattr(model, "unsupported", ())
-        self.endpoint = getattr(model, "endpoint", type(model).__qualname__)
+        self.identities = identities(model)
         self.requests, self.usage, self.cost = 0, NO_USAGE, 0.0
         self.output_error: OSError | None = None
         # A chain asks its first member, unless that fails.

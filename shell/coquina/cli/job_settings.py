@@ -44,6 +44,10 @@ class JobSettings:
     review_share: Annotated[
         float | None, Option(metavar="SHARE", help="Send the most doubtful 0.05, say, to review.")
     ] = None
+    review_below: Annotated[
+        float | None,
+        Option(metavar="CONFIDENCE", help="Review a chat model's rows under this. Default: 0.5."),
+    ] = None
     keep: options.Keep = None
     allow: options.Allow = None
     ner: options.Ner = False
@@ -56,6 +60,10 @@ class JobSettings:
     requests_per_minute: options.Pace = None
     tokens_per_minute: options.Pace = None
     timeout: options.Timeout = None
+    max_outage: Annotated[
+        float | None,
+        Option(metavar="SECONDS", min=0, help="How long to wait out an outage. Default: 600."),
+    ] = None
     max_output_tokens: Annotated[
         int | None, Option(metavar="N", min=1, help="The longest reply. Default: the model's own.")
     ] = None

@@ -107,6 +107,8 @@ class JobSetup(JobInput):
             cascade=settings.cascade,
             on_cascade=self.cascades.append,
             review_share=settings.review_share,
+            review_below=settings.review_below,
+            max_outage=settings.max_outage,
             **dict[str, Any](multi=settings.multi),
         )
         self._classifier()

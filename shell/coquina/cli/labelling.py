@@ -15,6 +15,7 @@ from coquina.background import run_blocking
 from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
 from coquina.batch.mentions import RowText
+from coquina.batch.stoppages import Stoppages
 from coquina.cli.row_cells import client_in, distinct_clients, text_of
 from coquina.cli.terminal import progress_bar
 from coquina.cli.token_columns import TokenColumns
@@ -54,6 +55,7 @@ class Labelling:
     refused: dict[str | None, Failure] = field(default_factory=dict)
     fallbacks: dict[str | None, set[str]] = field(default_factory=dict)
     personal: list[int] = field(default_factory=list)
+    stoppages: Stoppages = field(default_factory=Stoppages)
 
     def clients(self) -> list[str | None]:
         if self.client_column is None:
@@ -142,7 +144,9 @@ class Labelling:
                 return [unasked] * len(groups[client])
             async with turns:
                 items = list(map(self._item, groups[client]))
-                own = JobOptions(progress=partial(note, client), part_of=totals[client])
+                own = JobOptions(
+                    progress=partial(note, client), part_of=totals[client], stoppages=self.stoppages
+                )
                 return await self.classifier.run(items, **self._options(client) | own)
 
         tasks = {client: asyncio.create_task(ask(client)) for client in groups}

@@ -31,7 +31,7 @@ class Summary:
         self.statuses: Counter[str] = Counter()
         self._cells: Counter[tuple[str, str]] = Counter()
         self._reasons: Counter[str] = Counter()
-        self._from_journal = self._from_people = 0
+        self._from_journal = self._from_people = self._sent_alone = 0
         self._kinds: set[FailureKind] = set()
         self._started = monotonic()
 
@@ -42,6 +42,7 @@ class Summary:
         for name in [client or "(no client)"] if self._by_client else labels or [None]:
             self._cells[name or "(no label)", status] += 1
         self._from_people += outcome.source == "human"
+        self._sent_alone += outcome.sent_alone
         self._from_journal += outcome.source == "cache"
         if outcome.ok and outcome.model in self._fallbacks.get(client, ()):
             self._stood_in[outcome.model] += 1
@@ -60,6 +61,9 @@ class Summary:
         say(f"{counted(self.statuses.total(), 'row')}: {statuses}.")
         for name, count in self._stood_in.items():
             say(f"Warning: the first model failed, so {name} answered {counted(count, 'row')}.")
+        if self._sent_alone:
+            rows = counted(self._sent_alone, "row")
+            say(f"{rows} sent alone, for seeming to give the model orders.")
         if self._from_journal:
             say(f"{counted(self._from_journal, 'answer')} came from the journal, at no cost.")
         if self._from_people:

@@ -1,7 +1,6 @@
 """A call's tokens, guessed before it is made."""
 
 import json
-from contextlib import suppress
 
 from coquina.models import Request
 from coquina.usage import Usage, estimate_tokens
@@ -16,15 +15,6 @@ def expected_usage(request: Request) -> Usage:
     sent = sum(estimate_tokens(text) + _TOKENS_PER_MESSAGE for text in request.texts())
     if request.schema:
         sent += estimate_tokens(json.dumps(request.schema.schema))
-    items = _items_in(request)
+    items = len(request.items)
     written = (items + 1) * _TOKENS_PER_PACKED_ANSWER if items else _TOKENS_PER_REPLY
     return Usage(sent, min(written, request.max_output_tokens or written))
-
-
-def _items_in(request: Request) -> int:
-    """Count the items of a pack. Any other request has none."""
-    text = next((each.text for each in request.messages if each.role == "user"), "")
-    with suppress(ValueError, RecursionError):
-        if isinstance(pack := json.loads(text), dict) and all(map(str.isdecimal, pack)):
-            return len(pack)
-    return 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from coquina import tracing
 from coquina.cost import Budget, Meter
@@ -10,10 +10,19 @@ from coquina.errors import Failure, FailureKind
 from coquina.listeners import Listener
 from coquina.loop.checks import Check
 from coquina.models import Message, Model, ReplySchema, Request
+from coquina.models.fallback import identities
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType
 from coquina_privacy import Masked, Masker, Session
 from coquina_prompts import Prompt
+
+
+class Guide(NamedTuple):
+    """A classifier's labels and its masked examples, a line for each."""
+
+    labels: Sequence[str]
+    examples: Sequence[str]
+    multi: bool
 
 
 @dataclass(frozen=True)
@@ -29,12 +38,14 @@ class RunContext:
     prompt: Prompt = field(default_factory=lambda: Prompt("", ""))
     prompt_version: str = ""
     instructions: Masked = field(default_factory=Masked, repr=False)
+    guide: Guide | None = field(default=None, repr=False)
     item_type: Any = None
     parse: Callable[[str], Any] | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None
     retries: int = 0
     wants_logprobs: bool = False
+    review_below: float = 0
     # A team has come back for another answer, so the saved one will not do.
     is_repeat: bool = False
     # The pseudonyms of the prompt's variables, which every item's session can restore.
@@ -86,11 +97,11 @@ class RunContext:
         }
         return tracing.operation("invoke_agent", self.agent, about)
 
-    def request_basis(self, system: str) -> object:
+    def request_bases(self, system: str) -> list[object]:
         """Return what bears on a chat model's answer. The output limit only bears on failures."""
-        endpoint = getattr(self.model, "endpoint", type(self.model).__qualname__)
         schema = self.result.schema, self.result.definitions
-        return [endpoint, self.model.name, system, schema, self.parse is None, self.temperature]
+        asked = system, schema, self.parse is None, self.temperature
+        return [[*model, *asked] for model in identities(self.model)]
 
 
 def masking_failure(error: Exception) -> Failure:

@@ -13,7 +13,7 @@ from coquina.loop.gateway import send
 from coquina.loop.items import to_answer
 from coquina.loop.questions import Answer, Deliver, Question
 from coquina.models import Model, ModelError, Reply, Request
-from coquina.models.health import LONGEST_WAIT, TRANSIENT
+from coquina.models.health import TRANSIENT
 from coquina.results.replies import InvalidReply, is_apology
 from coquina.usage import NO_USAGE
 
@@ -24,6 +24,7 @@ _MOST_CUT_OFFS = 2  # Each is billed in full, and the next will probably be as l
 TRUNCATED = Failure(
     FailureKind.TRUNCATED, "The reply was cut off at the output limit. Raise `max_output_tokens`."
 )
+MISCOUNTED = InvalidReply("its ids are not the items' keys")
 
 
 @dataclass(repr=False)
@@ -75,6 +76,7 @@ class Exchange:
         self._failed_attempts = 0
         self._call_failures = 0
         self._cut_offs = 0
+        self._rejections = 0
 
     async def run(self) -> None:
         await self._attempt()
@@ -141,7 +143,7 @@ class Exchange:
             return False
         if self._request.stream and self._request.stream.has_shown_text:
             return False
-        if self.error and (self.error.lasting or (self.error.retry_after or 0) > LONGEST_WAIT):
+        if self.error and self.error.is_final:
             return False
         if failure.kind is FailureKind.RATE_LIMITED:
             # It uses up no retry: the breaker ends the wait if nothing gets through.
@@ -151,8 +153,12 @@ class Exchange:
         self._cut_offs += failure is TRUNCATED
         if self._failed_attempts > self._context.retries or self._cut_offs > _MOST_CUT_OFFS:
             return False
+        if self.error and self.error.is_unconfirmed:
+            self._rejections += 1
+            return self._rejections == 1
         if len(self.open) > 1 and self._split_after:
-            self.wants_split = failure is TRUNCATED or self._call_failures >= self._split_after()
+            is_too_large = failure is TRUNCATED or failure == MISCOUNTED.failure
+            self.wants_split = is_too_large or self._call_failures >= self._split_after()
         return not self.wants_split and (failure.kind in TRANSIENT or self.error is None)
 
     def _wait(self, state: RetryCallState) -> float:

@@ -7,17 +7,17 @@ from coquina.errors import FailureKind
 from coquina.logs import log
 from coquina.loop.context import RunContext
 from coquina.models import Model, ModelError, Reply, Request
-from coquina.models.breaker import Breaker
+from coquina.models.breaker import Breaker, Traffic
 from coquina_privacy import Masked
 
 _THROTTLED_SECONDS_PER_RETRY = 15.0
 
 
-def line_to(context: RunContext, *, for_job: bool = False) -> Model:
+def line_to(context: RunContext, job: Traffic | None = None) -> Model:
     """Return the run's model behind its pacing, its breaker and the run's own wrappers."""
     model = cast(Model, context.model)
-    patience = _THROTTLED_SECONDS_PER_RETRY * max(context.retries, for_job)
-    guard = partial(Breaker, patience=patience, for_job=for_job)
+    patience = _THROTTLED_SECONDS_PER_RETRY * max(context.retries, job is not None)
+    guard = partial(Breaker, patience=patience, job=job)
     line: Model = model.guarded(guard) if hasattr(model, "guarded") else guard(model)
     for wrap in context.wrappers:
         line = wrap(line)

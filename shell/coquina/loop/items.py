@@ -145,7 +145,8 @@ def to_outcome(
     reason = ""
     if not failed and answer.source != "human":
         reason = context.doubt or answer.doubt or (question.doubt if question else "")
-        reason = reason or (_UNSURE if answer.needs_review else "")
+        is_unlikely = answer.source != "local" and is_below(answer, context.review_below)
+        reason = reason or (_UNSURE if answer.needs_review or is_unlikely else "")
     return Outcome(
         value=context.on_failure(item) if failed else value,
         item=item,
@@ -158,4 +159,9 @@ def to_outcome(
         usage=question.usage if question else NO_USAGE,
         request_id=context.request_id,
         review_reason=reason,
+        sent_alone=question.is_kept_apart if question else False,
     )
+
+
+def is_below(answer: Answer, confidence: float) -> bool:
+    return answer.confidence is not None and answer.confidence < confidence

@@ -48,6 +48,8 @@ class Question:
     answer: Answer | None = None
     # Why any answer needs review: an agent that was asked on the way had its doubts.
     doubt: str = ""
+    # It seemed to give the model orders, so it was kept out of the packs.
+    is_kept_apart: bool = False
 
     def has_masked_numbers(self) -> bool:
         """Say whether a field for a number may have to hold a placeholder."""
@@ -64,8 +66,11 @@ Deliver = Callable[[Answered], Awaitable[None]]
 
 
 class Answerer(Protocol):
-    def basis(self, questions: Sequence[Question]) -> object:
-        """Return, as JSON data, all that an answer depends on beside its own question."""
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        """Return, as JSON data, all that an answer depends on beside its own question.
+
+        There is one basis for each model that may answer, in the order in which they are asked.
+        """
         ...
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:

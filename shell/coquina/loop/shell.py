@@ -17,7 +17,7 @@ from coquina.errors import ConfigurationError
 from coquina.listeners import Listener
 from coquina.loop.attributes import check_attributes
 from coquina.loop.checks import Check
-from coquina.loop.context import RunContext
+from coquina.loop.context import Guide, RunContext
 from coquina.loop.generics import item_annotation, result_annotation
 from coquina.loop.items import as_text
 from coquina.loop.options import (
@@ -194,9 +194,8 @@ class Shell(ABC, Generic[Item, Result]):
                     types[client] = self._result_type(prompt)
         return types
 
-    def _instructions(self, prompt: Prompt, text: str) -> str:
-        """Return the system message, given the prompt's text with its variables filled in."""
-        return text
+    def _guide(self, prompt: Prompt) -> Guide | None:
+        return None
 
     def _can_do_without_store(self) -> bool:
         return bool(self.fallback_prompt.strip())

@@ -48,8 +48,8 @@ class SingleAsker:
     def __init__(self, context: RunContext, turn: Turn | None = None) -> None:
         self._context, self._model, self._turn = context, line_to(context), turn or Turn()
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._context.request_basis(self._context.instructions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._context.request_bases(self._context.instructions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         for question in questions:
@@ -82,7 +82,9 @@ class SingleLayout:
         may_follow = context.masker.enabled and (turn.tools or turn.history)
         if may_follow or question.session.values():
             system = Masked(f"{system}\n\n{PLACEHOLDER_NOTE}")
-        schema = None if result.is_text else _schema(result, has_masked_numbers(result, questions))
+        schema = (
+            None if result.is_text else answer_schema(result, has_masked_numbers(result, questions))
+        )
         asked = Message("user", question.masked)
         messages = [Message("system", system), *turn.history, asked, *turn.steps]
         if correction:
@@ -98,20 +100,25 @@ class SingleLayout:
         return context.request(messages, schema, tools=tools, stream=turn.narrator)
 
     def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
-        if reply.finish == "length":
-            return [InvalidReply("it was cut off")]
-        if self._context.result.is_text:
+        if self._context.result.is_text and reply.finish != "length":
             return [prose(reply.text) or InvalidReply("it is empty")]
-        try:
-            return [choose_answer(reply.text, self._context.result)]
-        except InvalidReply as invalid:
-            return [invalid]
+        return [whole_answer(reply, self._context.result)]
 
     def confidences(self, reply: Reply, parts: Sequence[Any]) -> Sequence[float | None]:
         return [None]
 
 
+def whole_answer(reply: Reply, result: ResultType) -> Any:
+    """Return the one JSON answer that a reply holds, or an `InvalidReply` in its place."""
+    if reply.finish == "length":
+        return InvalidReply("it was cut off")
+    try:
+        return choose_answer(reply.text, result)
+    except InvalidReply as invalid:
+        return invalid
+
+
 @lru_cache(maxsize=512)
-def _schema(result: ResultType, masked_numbers: bool) -> ReplySchema:
+def answer_schema(result: ResultType, masked_numbers: bool) -> ReplySchema:
     root = result.schema if result.is_object else closed_object({result.field: result.schema})
     return reply_schema("answer", root, result.definitions, masked_numbers)

@@ -132,10 +132,10 @@ def _instructed(agent: Shell[Any, Any], context: RunContext, options: RunOptions
             text = session.mask(system)
         elif session:
             text = filled_text(text, options.get("variables") or {}, session)
-        return Masked(agent._instructions(prompt, text))
+        return Masked(text)
 
     try:
-        instructions = instruct()
+        instructions, guide = instruct(), agent._guide(prompt)
     except ConfigurationError:
         raise
     except Exception as error:
@@ -143,6 +143,7 @@ def _instructed(agent: Shell[Any, Any], context: RunContext, options: RunOptions
     return replace(
         context,
         instructions=instructions,
+        guide=guide,
         instruct=instruct if has_values else None,
         variables=session if session and session.values() else None,
         prompt_version=context.prompt_version if system is None else "override",

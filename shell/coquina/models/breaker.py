@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from time import monotonic
 
 from coquina import tracing
@@ -20,16 +21,43 @@ _TRACED_PROVIDERS = {"azure": "azure.ai.openai", "google": "gcp.gemini"}
 _OVER_THE_BURST = "The request is larger than the provider's rate limit admits at once."
 
 
+class Traffic:
+    """The calls that one job has in the air."""
+
+    def __init__(self) -> None:
+        self.is_closed = False
+        self._in_the_air = 0
+        self._landed = asyncio.Event()
+
+    @contextmanager
+    def flying(self) -> Iterator[None]:
+        self._in_the_air += 1
+        try:
+            yield
+        finally:
+            self._in_the_air -= 1
+            self._landed.set()
+
+    async def land(self, seconds: float) -> None:
+        """Let no more calls go, and give those that are paid for some time to come back."""
+        self.is_closed = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._in_the_air:
+                    self._landed.clear()
+                    await self._landed.wait()
+
+
 class Breaker:
     """One run's access to a model, governed by the health that all its users share."""
 
-    def __init__(self, model: Model, *, patience: float, for_job: bool) -> None:
+    def __init__(self, model: Model, *, patience: float, job: Traffic | None) -> None:
         """It waits out a rate limit until nothing has got through for `patience` seconds."""
         self.name = model.name
         self.health = health_of(model)
-        if for_job:
+        if job:
             self.health.give_another_chance()
-        self._model, self._patience = model, patience
+        self._model, self._patience, self._job = model, patience, job
         self._whole_since = math.inf
         self._started = monotonic()
 
@@ -48,11 +76,15 @@ class Breaker:
                 await warm_up()
         async with lane.queue:
             probe = await self._wait_for_turn(lane, tokens)
+        if self._job and self._job.is_closed:
+            health.probing &= not probe
+            await asyncio.Future()  # The job cancels it once the others have landed.
         lane.in_flight += 1
         ticket, company, sent_at = health.pacer.take(tokens), health.in_flight, monotonic()
         try:
             try:
-                reply = await self._traced_call(request)
+                with self._job.flying() if self._job else nullcontext():
+                    reply = await self._traced_call(request)
             finally:
                 lane.in_flight -= 1
                 lane.freed.set()
@@ -60,6 +92,8 @@ class Breaker:
         except ModelError as error:
             throttled = error.kind is FailureKind.RATE_LIMITED
             health.pacer.settle(ticket, used=None, limits=error.limits, throttled=throttled)
+            if health.doubts(error):
+                raise error.as_unconfirmed() from None
             health.record_error(error, sent_at, probe)
             if throttled:
                 self._end_hopeless_wait(error, tokens, sent_at)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from coquina.errors import ConfigurationError, FailureKind
 from coquina.logs import log
-from coquina.models.health import LONGEST_WAIT, TRANSIENT
+from coquina.models.health import TRANSIENT
 from coquina.models.protocol import Model, ModelError, Reply, Request
 
 
@@ -87,7 +87,8 @@ class FallbackModel:
                 reply = await member.complete(request)
             except ModelError as error:
                 is_half_told = request.stream and request.stream.has_shown_text
-                if is_half_told or not (_is_stopped(error) or error.kind in TRANSIENT):
+                may_pass = error.kind in TRANSIENT or error.is_unconfirmed
+                if is_half_told or not (_is_stopped(error) or may_pass):
                     raise
                 errors.append(error)
             else:
@@ -103,6 +104,17 @@ class FallbackModel:
         return [value for member in self.members if (value := getattr(member, attribute, None))]
 
 
+def identities(model: Any) -> list[tuple[str, str]]:
+    """Return the endpoint and name of a model; or of a chain's first, its first two, and so on.
+
+    A member's answers are saved under the chain up to it, so a longer chain finds them too.
+    """
+    if stated := getattr(model, "identities", None):
+        return list(stated)
+    first, *later = members = getattr(model, "members", [model])
+    chains = [first, *(FallbackModel(*members[: n + 2]) for n in range(len(later)))]
+    return [(getattr(each, "endpoint", type(each).__qualname__), each.name) for each in chains]
+
+
 def _is_stopped(error: ModelError) -> bool:
-    too_long_a_wait = (error.retry_after or 0) > LONGEST_WAIT
-    return error.lasting or too_long_a_wait or error.kind is FailureKind.UNAVAILABLE
+    return error.is_final or error.kind is FailureKind.UNAVAILABLE

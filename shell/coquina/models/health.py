@@ -13,7 +13,6 @@ from coquina.models.pacing import Pacer
 from coquina.models.protocol import Model, ModelError
 
 TRANSIENT = frozenset({FailureKind.PROVIDER_ERROR, FailureKind.TIMEOUT})
-LONGEST_WAIT = 120.0
 
 _OVERLOADED_AFTER = 3
 _SUSPECT_AFTER = 8  # failures in a row; from then on, one call at a time tests the provider
@@ -42,7 +41,7 @@ class Health:
         self.probing = False
         self.stopped: Failure | None = None
         self.stopped_at = 0.0
-        self._streak = 0
+        self._streak = self._rejections = 0
         self._failing_since = 0.0
         self._lanes: dict[asyncio.AbstractEventLoop, Lane] = {}
 
@@ -71,14 +70,26 @@ class Health:
             self.stopped, self.throttled_since = None, None
             self._streak, self._failing_since = _SUSPECT_AFTER, monotonic() - _PATIENCE + 1
 
+    def reopen(self) -> None:
+        """Let the next call go at once, for a job that times its own tests of a stopped model."""
+        self.stopped, self.throttled_since, self.resume_at = None, None, 0.0
+        self._streak = 0
+        self.concurrency = Concurrency()
+
+    def doubts(self, error: ModelError) -> bool:
+        """Count a rejection, and say whether it is too early to believe, since others worked."""
+        self._rejections += error.is_rejection
+        return error.is_rejection and self.answered_at > 0 and self._rejections < _SUSPECT_AFTER
+
     def record_response(self, sent_at: float) -> None:
-        self._streak, self.throttled_since, self.answered_at = 0, None, monotonic()
+        self._streak = self._rejections = 0
+        self.throttled_since, self.answered_at = None, monotonic()
         # A call that was already under way says nothing about a key rejected since.
         if sent_at > self.stopped_at:
             self.stopped = None
 
     def record_error(self, error: ModelError, sent_at: float, probe: bool) -> None:
-        if error.lasting or (error.retry_after or 0) > LONGEST_WAIT:
+        if error.is_final:
             self.stop(error.failure)
             if self.account and error.kind in (FailureKind.AUTH, FailureKind.QUOTA):
                 for other in list(_health.values()):

@@ -1,12 +1,14 @@
 """What the shell asks of a model: messages in, parts or a typed error out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from coquina.errors import Failure, FailureKind
 from coquina.models.limits import RateLimits
 from coquina.usage import NO_USAGE, Usage
+
+LONGEST_WAIT = 120.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,7 @@ class Request:
     """One call. Settings that are None are left to the provider.
 
     `logprobs` and `stream` are wishes: a model that offers neither just returns its reply.
+    In a `BatchAgent`'s call, `items` repeats each masked item of the last message, as JSON.
     """
 
     messages: tuple[Message, ...]
@@ -102,6 +105,7 @@ class Request:
     logprobs: bool = False
     tools: tuple[ToolSpec, ...] = ()
     stream: Stream | None = field(default=None, repr=False, compare=False)
+    items: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def texts(self) -> list[str]:
         """All that takes up the model's window, but for the reply's schema."""
@@ -151,9 +155,27 @@ class ModelError(Exception):
         self.failure = Failure(self.kind, message)
         self.retry_after = retry_after
         self.lasting = lasting or kind in (FailureKind.AUTH, FailureKind.QUOTA)
+        self.is_unconfirmed = False
 
     def __str__(self) -> str:
         return str(self.failure)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is no use to retry soon."""
+        return self.lasting or (self.retry_after or 0) > LONGEST_WAIT
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether it says that the key, the model's name or the address is wrong."""
+        return self.lasting and self.kind in (FailureKind.AUTH, FailureKind.BAD_REQUEST)
+
+    def as_unconfirmed(self) -> "ModelError":
+        """Return a rejection as this call's alone, since a firewall or a proxy may have sent it."""
+        message = f"This call was turned away, though others got through: {self.failure.message}"
+        error = ModelError(self.kind, message, limits=self.limits)
+        error.lasting, error.is_unconfirmed = False, True
+        return error
 
 
 @runtime_checkable
@@ -187,3 +209,14 @@ class Model(Protocol):
 def is_deferred(model: object) -> bool:
     """Say whether its answers may come hours later, as a batch's do."""
     return getattr(model, "is_deferred", False)
+
+
+def is_miscounted(ids: Collection[int], count: int, *, is_finished: bool) -> bool:
+    """Say whether the answers to a pack of `count` items may have slipped onto their neighbours.
+
+    A model that skips or repeats an item and keeps counting ends too early or too late.
+    """
+    if not ids:
+        return False
+    ends_early = is_finished and max(ids) == len(ids) < count
+    return ends_early or min(ids) < 1 or max(ids) > count

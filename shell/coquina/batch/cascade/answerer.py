@@ -48,8 +48,8 @@ class Cascade:
         self._one_at_a_time = asyncio.Lock()
         self._carried: list[Lesson] = []
 
-    def basis(self, questions: Sequence[Question]) -> object:
-        return self._inner.basis(questions)
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
@@ -95,8 +95,8 @@ class _Block:
         if not can_save(self._rows, terms.agreement):
             return await self._ask_the_rest("There are too few rows to prove anything by.")
         terms.foresee(len(self._twins))
-        basis = [self._inner.basis(()), LocalModel().endpoint]
-        kept = terms.journal and Lessons(terms.journal, self._context, basis)
+        bases = [[basis, LocalModel().endpoint] for basis in self._inner.bases(())]
+        kept = terms.journal and Lessons(terms.journal, self._context, bases)
         earlier = await asyncio.to_thread(kept.before, self._job) if kept else carried
         try:
             plan, vectors = await self._worker.run(partial(self._plan, earlier, risk))
@@ -192,7 +192,7 @@ class _Silent:
     """Answers nothing, so that a journal in front of it gives only what it holds."""
 
     def __init__(self, like: Answerer) -> None:
-        self.basis = like.basis
+        self.bases = like.bases
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         pass

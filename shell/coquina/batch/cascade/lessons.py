@@ -2,6 +2,8 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 from coquina.batch.journal import Journal, basis_digest
@@ -25,9 +27,16 @@ class Lesson(NamedTuple):
 class Lessons:
     """A job learns only from those that came before it, so that it repeats when run again."""
 
-    def __init__(self, journal: Journal, context: RunContext, basis: object) -> None:
-        self._journal, self._context = journal, context
-        self._basis = basis_digest(["cascade", context.prompt_version, basis]).hex()
+    def __init__(self, journal: Journal, context: RunContext, bases: Sequence[object]) -> None:
+        self._journal, self._context, self._bases = journal, context, bases
+
+    @cached_property
+    def _basis(self) -> str:
+        """Lessons that were kept for the start of a chain of models serve the whole chain."""
+        version, client = self._context.prompt_version, self._context.client
+        names = [basis_digest(["cascade", version, basis]).hex() for basis in self._bases]
+        kept = self._journal.recall([[name, "jobs"] for name in names], client)
+        return next(compress(names, kept), names[0])
 
     def before(self, job: str) -> list[Lesson]:
         jobs = self._jobs()

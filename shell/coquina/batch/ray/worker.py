@@ -10,6 +10,7 @@ from coquina.batch.frames import frame_items, with_results
 from coquina.batch.ray.arrow_frame import ArrowFrame
 from coquina.batch.ray.turns import taking_turns
 from coquina.batch.ray.value_column import ValueColumn
+from coquina.batch.stoppages import Stoppages
 from coquina.errors import ConfigurationError
 from coquina.loop.options import RunOptions
 from coquina.loop.shell import Shell
@@ -27,14 +28,14 @@ class Worker:
         limiter: Any,
     ) -> None:
         self._agent = taking_turns(built(agent), limiter)
-        self._column, self._options = column, options
+        self._column, self._options, self._stoppages = column, options, Stoppages()
         self._values = ValueColumn(self._agent._annotation())
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         frame = ArrowFrame(batch, self._values)
         items = frame_items(frame, self._column, self._agent._item_type())
-        outcomes = self._values.storable(self._agent.run_sync(items, **self._options))
-        return with_results(frame, outcomes, self._agent._value_column)
+        outcomes = self._agent.run_sync(items, stoppages=self._stoppages, **self._options)
+        return with_results(frame, self._values.storable(outcomes), self._agent._value_column)
 
 
 def built(agent: object) -> AnyAgent:

@@ -8,9 +8,8 @@ from hashlib import blake2b
 from typing import Any
 
 from coquina.errors import FailureKind
-from coquina.models.protocol import Message, ModelError, Request
+from coquina.models.protocol import Message, ModelError, Request, is_miscounted
 
-_MEMBER = re.compile(r'\s*[{,]\s*"([0-9]+)"\s*:\s*')
 _ANSWERS = re.compile(r'[^{<]*\{\s*"answers"\s*:\s*(?=\[)')
 _ENTRY = re.compile(r"\s*[\[,]\s*")
 _ID = re.compile(r"[0-9]{1,6}")
@@ -37,7 +36,9 @@ class Pack:
         members = ",".join(f'"{n}":{self.items[at]}' for n, at in enumerate(places, 1))
         # A complaint names ids, which no longer hold.
         messages = Message("system", self.system), Message("user", f"{{{members}}}")
-        return replace(self.request, messages=messages)
+        return replace(
+            self.request, messages=messages, items=tuple(self.items[at] for at in places)
+        )
 
 
 class PackReader:
@@ -48,8 +49,8 @@ class PackReader:
         self._systems: set[str] = set()
 
     def read(self, request: Request) -> Pack:
-        items = _items(request.messages[1].text) if len(request.messages) == 2 else []
-        if not items or request.schema is None or request.schema.name != "answers":
+        items = list(request.items)
+        if not items or request.schema is None:
             message = "The Batch API takes packs only. Use a BatchAgent or a Classifier."
             raise ModelError(FailureKind.BAD_REQUEST, message, lasting=True)
         # A retry follows its first attempt, and appends to that one's system message.
@@ -63,18 +64,6 @@ class PackReader:
             for item in items
         ]
         return Pack(request, system, items, keys)
-
-
-def _items(text: str) -> list[str]:
-    items: list[str] = []
-    end = 0
-    while (member := _MEMBER.match(text, end)) and member[1] == str(len(items) + 1):
-        try:
-            end = _read(text, member.end())[1]
-        except ValueError:
-            return []
-        items.append(text[member.end() : end])
-    return items if text[end:].strip() == "}" else []
 
 
 def _outline(schema: Any) -> Iterator[Any]:
@@ -94,17 +83,15 @@ def _outline(schema: Any) -> Iterator[Any]:
                 yield from _outline(value)
 
 
-def divide(text: str, count: int) -> list[list[dict[str, Any]]]:
+def divide(text: str, count: int, *, is_finished: bool) -> list[list[dict[str, Any]]]:
     """Return each item's complete entries, without their ids. The loop judges them."""
     found: dict[int, list[dict[str, Any]]] = {}
     for entry in _entries(text):
         if isinstance(entry, dict) and _ID.fullmatch(number := str(entry.pop("id", ""))):
             found.setdefault(int(number), []).append(entry)
-    numbers = range(1, count + 1)
-    if found.keys() - numbers and not found.keys() >= set(numbers):
-        # The ids may be shifted, which would put every answer on a neighbour's row.
+    if is_miscounted(found, count, is_finished=is_finished):
         found = {}
-    return [found.get(number, []) for number in numbers]
+    return [found.get(number, []) for number in range(1, count + 1)]
 
 
 def _entries(text: str) -> Iterator[Any]:

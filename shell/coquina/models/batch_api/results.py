@@ -63,13 +63,15 @@ def _answer(items: Sequence[Item], completion: Any) -> None:
     reply = (responses if is_response else chat_completions).read_reply(completion)
     text = "" if reply.finish == "refusal" else reply.text
     shares = reply.usage.split(len(items))
-    for item, entries, share in zip(items, divide(text, len(items)), shares, strict=True):
+    divided = divide(text, len(items), is_finished=reply.finish == "stop")
+    for item, entries, share in zip(items, divided, shares, strict=True):
         item.charge(share)
         item.entries, item.kind, item.message = entries, "", ""
         if entries:
             item.state = "answered"
         elif reply.finish == "stop":
-            item.state = "unanswered"
+            # With no answer at all, the same pack may well fare the same again.
+            item.state = "unanswered" if any(divided) else "crashed"
         else:
             item.state = "rejected"
             item.kind = FailureKind.TRUNCATED if reply.finish == "length" else FailureKind.REFUSED
