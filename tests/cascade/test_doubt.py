@@ -221,3 +221,14 @@ def test_an_example_shows_all_of_its_labels_together(provider, examples):
     provider.answer = lambda text: {"labels": []}
     Classifier(LABELS, model_at(provider), multi=True, examples=examples).run_sync(["b"])
     assert '"a" -> billing; other\n' in provider.calls[0].system
+
+
+@pytest.mark.parametrize(
+    ("server", "options", "sent"),
+    [("fp_ollama", {}, [None, 0]), ("fp_ollama", {"temperature": 1}, [1, 1]), ("", {}, [None] * 2)],
+)
+def test_ollama_is_told_not_to_draw_labels_at_random(provider, server, options, sent):
+    provider.intercept = lambda _: completion({"label": "other"}) | {"system_fingerprint": server}
+    classifier = Classifier(LABELS, model_at(provider), **options)
+    assert all(classifier.run_sync(["a"]) + classifier.run_sync(["b"]))
+    assert [call.body.get("temperature") for call in provider.calls] == sent

@@ -125,11 +125,12 @@ def test_the_sample_is_labelled_with_no_key():
 def test_the_summary_owns_up_to_a_fallback_models_answers(classify, tickets, provider):
     provider.poison, provider.answer = "never said", lambda text: {"label": "other"}
     chain = tickets, "--model", "openai:big,openai:small"
-    assert "first model failed" not in classify(*chain).stderr
     gone = error(404, code="model_not_found")
     provider.intercept = lambda call: gone if call.body["model"] == "big" else None
-    for options in (["--fresh"], []):
-        assert "so small answered 3 rows" in classify(*chain, *options).stderr
+    for _ in ("asked", "from the journal"):
+        assert "so small answered 3 rows" in classify(*chain).stderr
+    provider.intercept = None
+    assert "first model failed" not in classify(*chain, "--fresh").stderr
 
 
 def test_it_says_when_a_stored_prompt_replaces_the_instructions(classify, tickets):

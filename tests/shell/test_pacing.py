@@ -76,14 +76,15 @@ def model_that(answer):
     """A scripted model whose answer depends on the item's true label and its pack's size."""
 
     def reply(request):
-        pack = json.loads(request.messages[-1].text)
-        return {key: answer(item.split()[0], int(key), len(pack)) for key, item in pack.items()}
+        labels, size = [json.loads(item).split()[0] for item in request.items], len(request.items)
+        answers = {key: answer(label, key, size) for key, label in enumerate(labels, 1)}
+        return answers if size > 1 else {"answer": answers[1]}
 
     return ScriptedModel(reply)
 
 
 def sizes(model):
-    return [len(json.loads(request.messages[-1].text)) for request in model.requests]
+    return [len(request.items) for request in model.requests]
 
 
 def confused_beyond(most):

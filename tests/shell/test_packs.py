@@ -167,7 +167,7 @@ def test_a_reply_at_the_length_limit_keeps_whole_answers_and_splits_the_rest(pro
     assert provider.items_asked.count(texts[0]) == 1
 
 
-def test_an_item_that_crashes_the_server_is_isolated(provider):
+def test_an_item_that_crashes_the_server_is_isolated(provider, clock):
     provider.intercept = lambda call: error(500) if "CRASH" in call.text else None
     texts = tickets(100)
     texts[1] += " CRASH"

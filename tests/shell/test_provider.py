@@ -172,7 +172,7 @@ def test_an_outage_stops_a_large_job_and_the_next_run_recovers(provider):
     assert Writer(model).run_sync("x")
 
 
-def test_a_short_outage_loses_nothing(provider):
+def test_a_short_outage_loses_nothing(provider, clock):
     provider.intercept = lambda call: (
         error(503) if time.monotonic() - provider.calls[0].at < 2 else None
     )

@@ -61,6 +61,9 @@ class CompatibleModel(HttpModel):
         return {"Authorization": f"Bearer {self._api_key or 'none'}"}
 
     def _body(self, request: Request, mode: SchemaMode) -> dict[str, Any]:
+        if request.logprobs and request.temperature is None and self._watch.is_ollama:
+            # Ollama samples by default, and a small model then often draws its second-best label.
+            request = replace(request, temperature=0)
         if request.logprobs and not self._offers_logprobs:
             request = replace(request, logprobs=False)
         if self.api == "responses":

@@ -37,7 +37,7 @@ class TruncationWatch:
         read = reply.usage.input_tokens
         if not read:
             return
-        is_ollama = self.is_ollama or _from_ollama(content)
+        self.is_ollama = is_ollama = self.is_ollama or _from_ollama(content)
         if is_ollama and (not self._asked or self._ollama_cut(request, read)):
             # The window is settled when the model loads, so it may have changed since we asked.
             with suppress(ModelError):

@@ -14,6 +14,9 @@ Progress = Callable[[int], None]
 _LESSONS_KEPT = 32
 _MOST_EXAMPLES_KEPT = 1000
 
+# Raise it when the labels or the vectors change, since saved ones then no longer apply.
+_REVISION = "0.1.0"
+
 
 class Guess(NamedTuple):
     """The best label for a text. `confidence` ranks rows, and is not a probability."""
@@ -56,9 +59,7 @@ class LocalModel:
     @property
     def endpoint(self) -> str:
         """What tells this model's saved answers from another's."""
-        from importlib.metadata import version
-
-        return f"{self.folder or ''} {version('coquina')}"
+        return f"{self.folder or ''} {_REVISION}"
 
     def learn(
         self,
