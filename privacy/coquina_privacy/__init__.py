@@ -2,14 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from coquina_privacy.detectors.custom import Detector
-from coquina_privacy.kinds import BUILT_IN_KINDS
-from coquina_privacy.marker import Private
-from coquina_privacy.masker import Masker
-from coquina_privacy.placeholders import PlaceholderError
-from coquina_privacy.restorer import Restorer
+from coquina_privacy.masker import Detector, Masker
+from coquina_privacy.private import Private
+from coquina_privacy.pseudonyms import PlaceholderError, Restorer
 from coquina_privacy.session import Masked, Session
-from coquina_privacy.spans import Span
+from coquina_privacy.spans import BUILT_IN_KINDS, Span
 from coquina_privacy.vault.errors import AmbiguousNumber, ClientError, VaultError, VaultKeyError
 
 if TYPE_CHECKING:

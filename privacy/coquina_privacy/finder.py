@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from coquina_privacy.decoding import Decoded, with_spaces_for_pluses
 from coquina_privacy.detectors import Detector
-from coquina_privacy.detectors.address_edges import parted_from_addresses
-from coquina_privacy.detectors.keys import cue_of
-from coquina_privacy.kinds import INDIVISIBLE_KINDS
+from coquina_privacy.detectors.addresses import parted_from_addresses
+from coquina_privacy.detectors.fields import cue_of
 from coquina_privacy.phrases import Phrases
-from coquina_privacy.spans import Span, outermost, unite
+from coquina_privacy.spans import INDIVISIBLE_KINDS, Span, outermost, unite
 
 
 @dataclass(frozen=True, slots=True, repr=False)

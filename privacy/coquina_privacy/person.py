@@ -14,11 +14,10 @@ from typing import NamedTuple
 
 from more_itertools import map_reduce
 
-from coquina_privacy.decoding import Decoded
+from coquina_privacy.decoding import Decoded, loose_spelling
 from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES_AND_PARTICLES
 from coquina_privacy.patterns import LazyPattern, word_set
 from coquina_privacy.phrases import Phrases
-from coquina_privacy.spelling import loose_spelling
 
 _SHORTEST_CODE = 5
 _SHORTEST_LONG_NUMBER = 7

@@ -1,19 +1,127 @@
-"""The map between one session's placeholders and its real values."""
+"""Placeholders: how they are written, what they stand for, and how they are restored."""
 
 from __future__ import annotations
 
+import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from string import digits
+from typing import Any, NamedTuple, NoReturn
 
-from coquina_privacy.kinds import ANY_KIND, LITERAL, PREFIXES
-from coquina_privacy.placeholders import (
-    Label,
-    Mention,
-    PlaceholderError,
-    may_hold_placeholder,
-    mentions,
+from coquina_privacy.patterns import LazyPattern
+from coquina_privacy.spans import ANY_KIND, LITERAL, PREFIXES
+
+
+class PlaceholderError(ValueError):
+    """An answer holds a placeholder that stands for no value of this session."""
+
+
+class Label(NamedTuple):
+    """What all spellings of one placeholder share. `number` is empty when it was dropped."""
+
+    name: str
+    number: str
+
+    def __str__(self) -> str:
+        return f"[{self.name}_{self.number}]" if self.number else f"[{self.name}]"
+
+
+# Brackets count only in pairs, so the text beside a placeholder is never taken for part of it.
+_BRACKETS = (
+    ("[", "]"),
+    ("\\[", "\\]"),
+    ("&#91;", "&#93;"),
+    ("%5B", "%5D"),
+    ("<", ">"),
+    ("\\<", "\\>"),
+    ("&lt;", "&gt;"),
+    ("{{", "}}"),
+    ("{", "}"),
+    ("【", "】"),
+    ("［", "］"),
 )
+_NAME_CHARACTER = r"(?:[A-Za-z0-9]|\\?_)"
+_WORD_START = r"(?<![A-Za-z0-9_])"
+_LABEL = rf"[A-Za-z]{_NAME_CHARACTER}{{0,55}}+(?:(?<![0-9])[ -][0-9]{{1,9}})?"
+_BARE = rf"{_WORD_START}([A-Za-z]{_NAME_CHARACTER}{{0,45}}_[0-9]{{1,9}})(?!{_NAME_CHARACTER})"
+_PLACEHOLDER = LazyPattern(
+    "|".join(rf"{re.escape(left)} ?({_LABEL}) ?{re.escape(right)}" for left, right in _BRACKETS)
+    + f"|{_BARE}"
+)
+_POSSIBLE_START = LazyPattern(rf"[\[\\&%<{{【［]|{_WORD_START}[A-Za-z]")
+_UNFINISHED_LABEL = LazyPattern(rf" ?(?:([A-Za-z]{_NAME_CHARACTER}*+)(?:[ -][0-9]*+)? ?)?")
+_LONGEST_PLACEHOLDER = 140
+
+
+class Mention(NamedTuple):
+    """Something in a text that is spelled like a placeholder."""
+
+    start: int
+    end: int
+    label: Label
+    spelling: str
+    bracket: str  # The opening one, or nothing.
+
+
+def mentions(text: str, start: int = 0) -> Iterator[Mention]:
+    """Everything from `start` on that could be a placeholder, in order."""
+    for match in _PLACEHOLDER.regex.finditer(text, start):
+        group = match.lastindex or 0
+        spelling = match[group]
+        stem = spelling.rstrip(digits)
+        number = spelling[len(stem) :]
+        label = Label(_name(stem), number and (number.lstrip("0") or "0"))
+        bracket = _BRACKETS[group - 1][0] if group <= len(_BRACKETS) else ""
+        yield Mention(match.start(), match.end(), label, spelling, bracket)
+
+
+def may_hold_placeholder(text: str) -> bool:
+    """A quick test that spares most texts the scan."""
+    return (
+        "[" in text or "_" in text or "<" in text or "{" in text or "&" in text
+        or "%5B" in text or "【" in text or "［" in text
+    )  # fmt: skip
+
+
+def unfinished_start(
+    text: str, start: int, issued: Collection[str], watched: Collection[str]
+) -> int:
+    """Where a placeholder begins that more text could complete, or else the end of `text`.
+
+    It has one of the `issued` names, or one that is `watched` because it would be an error.
+    """
+    start = max(start, len(text) - _LONGEST_PLACEHOLDER)
+    for candidate in _POSSIBLE_START.regex.finditer(text, start):
+        tail = text[candidate.start() :]
+        if tail[0].isalpha():
+            bare = tail.removesuffix("\\")
+            if " " not in bare and _may_become(bare, "", issued, watched if bare.isupper() else ()):
+                return candidate.start()
+        elif any(
+            left.startswith(tail)
+            or (tail.startswith(left) and _may_become(tail[len(left) :], right, issued, watched))
+            for left, right in _BRACKETS
+        ):
+            return candidate.start()
+    return len(text)
+
+
+def _may_become(text: str, closer: str, issued: Collection[str], watched: Collection[str]) -> bool:
+    match = _UNFINISHED_LABEL.regex.match(text)
+    assert match is not None  # The pattern matches the empty string.
+    rest = text[match.end() :]
+    if rest not in ("", "\\") and (rest == closer or not closer.startswith(rest)):
+        return False
+    spelling = match[1] or ""
+    begun, whole = _name(spelling), _name(spelling.rstrip(digits))
+    if ANY_KIND in watched or (watched and begun.partition("_")[0] in PREFIXES):
+        return True
+    return any(name == whole or name.startswith(begun) for name in (*issued, *watched))
+
+
+def _name(stem: str) -> str:
+    return stem.replace("\\", "").rstrip(" _-").upper()
+
 
 # Kinds that models make up by analogy. With a number and square brackets they are no ordinary text.
 _LOOKALIKE_KINDS = frozenset(
@@ -175,3 +283,54 @@ class Pseudonyms:
 def _split_prefix(name: str) -> tuple[str, str]:
     prefix, _, kind = name.partition("_")
     return (prefix, kind) if kind and prefix in PREFIXES else ("", name)
+
+
+class Restorer:
+    """Restores one stream; get it from `Session.restorer`.
+
+    However the text is cut, the pieces returned add up to what `Session.restore` gives.
+    """
+
+    __slots__ = ("_before", "_held", "_pseudonyms", "_strict")
+
+    def __init__(self, pseudonyms: Pseudonyms | None, *, strict: bool) -> None:
+        self._pseudonyms = pseudonyms
+        self._strict = strict
+        self._before = " "  # The last character released: it shows whether a word starts next.
+        self._held = ""
+
+    def feed(self, chunk: str) -> str:
+        """Return the restored text so far, less an ending that may become a placeholder."""
+        if self._pseudonyms is None:
+            return chunk
+        text = self._before + self._held + chunk
+        issued = self._pseudonyms.issued_names()
+        watched = self._pseudonyms.watched_names() if self._strict else ()
+        end = unfinished_start(text, 1, issued, watched) if issued or watched else len(text)
+        return self._release(self._pseudonyms, text, end)
+
+    def finish(self) -> str:
+        """Return what was held back. Call it when the stream ends."""
+        if self._pseudonyms is None:
+            return ""
+        text = self._before + self._held
+        restored = self._release(self._pseudonyms, text, len(text))
+        self._before = " "
+        return restored
+
+    def _release(self, pseudonyms: Pseudonyms, text: str, end: int) -> str:
+        pieces: list[str] = []
+        position = 1
+        for mention in mentions(text, position):
+            if mention.start >= end:
+                break
+            value = pseudonyms.resolve(mention, strict=self._strict)
+            if value is not None:
+                pieces += (text[position : mention.start], value)
+                position = mention.end
+            end = max(end, mention.end)
+        self._before, self._held = text[end - 1], text[end:]
+        return "".join(pieces) + text[position:end]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A Restorer holds real values, so it cannot be pickled or copied.")

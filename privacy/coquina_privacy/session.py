@@ -9,17 +9,20 @@ from hashlib import blake2b
 from typing import Any, NoReturn
 
 from coquina_privacy.decoding import Decoded
+from coquina_privacy.everyday import plain_texts
 from coquina_privacy.finder import Finder
 from coquina_privacy.json_values import Scalar, fields, map_scalars, scalars
-from coquina_privacy.kinds import INDIVISIBLE_KINDS, LITERAL, PREFIXES
 from coquina_privacy.memory import Memory
 from coquina_privacy.phrases import Phrases
-from coquina_privacy.placeholders import PlaceholderError, may_hold_placeholder, mentions
-from coquina_privacy.plain_fields import plain_texts
 from coquina_privacy.private import private_values
-from coquina_privacy.pseudonyms import Pseudonyms
-from coquina_privacy.restorer import Restorer
-from coquina_privacy.spans import Span, gaps
+from coquina_privacy.pseudonyms import (
+    PlaceholderError,
+    Pseudonyms,
+    Restorer,
+    may_hold_placeholder,
+    mentions,
+)
+from coquina_privacy.spans import INDIVISIBLE_KINDS, LITERAL, PREFIXES, Span, gaps
 
 
 class Masked(str):

@@ -3,9 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from coquina_prompts.clients import client_name
-from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Prompt, PromptSource
+from coquina_prompts.prompt import (
+    Prompt,
+    PromptError,
+    PromptSource,
+    PromptsUnavailable,
+    client_name,
+)
 
 if TYPE_CHECKING:
     from coquina_prompts.folder import FolderPrompts

@@ -9,8 +9,7 @@ from typing import Any, Self, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from coquina_prompts.errors import PromptError
-from coquina_prompts.prompt import described_labels
+from coquina_prompts.prompt import PromptError, described_labels
 
 Declared = TypeVar("Declared", bound=BaseModel)
 

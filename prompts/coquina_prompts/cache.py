@@ -10,9 +10,13 @@ from concurrent.futures import Future
 from time import monotonic
 from typing import NamedTuple, Protocol
 
-from coquina_prompts.clients import client_name, refuse_second_spelling
-from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Prompt
+from coquina_prompts.prompt import (
+    Prompt,
+    PromptError,
+    PromptsUnavailable,
+    client_name,
+    refuse_second_spelling,
+)
 
 log = logging.getLogger("coquina.prompts")
 

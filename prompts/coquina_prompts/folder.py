@@ -8,9 +8,7 @@ from pathlib import Path
 
 from coquina_prompts.agent_file import AgentFile, read_declared, read_file, suggestion
 from coquina_prompts.cache import CachedSource
-from coquina_prompts.clients import client_name
-from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Prompt, inherit
+from coquina_prompts.prompt import Prompt, PromptError, PromptsUnavailable, client_name, inherit
 
 PROMPT_FILE = "system-prompt.md"
 AGENT_FILE = "agent.yaml"

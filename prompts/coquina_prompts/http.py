@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from coquina_prompts.cache import CachedSource, Copies
-from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Prompt
+from coquina_prompts.prompt import Prompt, PromptError, PromptsUnavailable
 
 _TIMEOUT = 10.0
 

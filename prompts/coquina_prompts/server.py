@@ -13,9 +13,13 @@ except ImportError:
     raise ImportError("Serving needs an extra: pip install 'coquina[web]'") from None
 
 from coquina_prompts.cache import log
-from coquina_prompts.clients import client_name, stored_name
-from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import PromptSource
+from coquina_prompts.prompt import (
+    PromptError,
+    PromptSource,
+    PromptsUnavailable,
+    client_name,
+    stored_name,
+)
 
 _LONGEST_NAME = 500
 

@@ -12,9 +12,18 @@ from typing import Any
 import sqlalchemy as sa
 
 from coquina_prompts.cache import CachedSource, Copies, log, outdate_all
-from coquina_prompts.clients import client_name, refuse_second_spelling, spelling_of, stored_name
-from coquina_prompts.errors import PromptError, PromptsUnavailable
-from coquina_prompts.prompt import Labels, Prompt, described_labels, inherit
+from coquina_prompts.prompt import (
+    Labels,
+    Prompt,
+    PromptError,
+    PromptsUnavailable,
+    client_name,
+    described_labels,
+    inherit,
+    refuse_second_spelling,
+    spelling_of,
+    stored_name,
+)
 
 # Only a row that holds the spelling of a client's id has format 2.
 FIRST_FORMAT, FORMAT_VERSION = 1, 2

@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from coquina.credentials import Credentials
     from coquina.declared import load_agent, load_agents
     from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
-    from coquina.outcome import Interrupted, Outcome
-    from coquina.usage import Usage
+    from coquina.outcome import Interrupted, Outcome, Usage
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -31,8 +30,7 @@ else:
             "credentials": "Credentials",
             "declared": "load_agent load_agents",
             "errors": "ConfigurationError Failure FailureKind RunFailed",
-            "outcome": "Interrupted Outcome",
-            "usage": "Usage",
+            "outcome": "Interrupted Outcome Usage",
         },
     )
 

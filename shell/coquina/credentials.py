@@ -11,10 +11,9 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel
-from coquina.models.fallback import FallbackModel
-from coquina.models.specs import AnyModel
+from coquina.models.specs import AnyModel, FallbackModel
 from coquina_privacy.vault.record import Record
-from coquina_prompts.clients import client_name, stored_name
+from coquina_prompts.prompt import client_name, stored_name
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault

@@ -9,7 +9,7 @@ from coquina.agent import Agent, SingleOptions
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
 from coquina.loop.options import SAMPLING, AgentOptions
-from coquina.loop.prompting import as_configuration_error
+from coquina.loop.prompts import as_configuration_error
 from coquina.models.specs import AnyModel, refuse_settings, resolve_model
 from coquina.results.result_type import ResultType, result_type_for_schema
 from coquina.tools.pool import pool_of

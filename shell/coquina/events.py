@@ -1,9 +1,12 @@
-"""What `stream` yields. Text and arguments hold real values, so they are left out of each repr."""
+"""A run's events, and the streams that carry them. They hold real values, so no repr shows any."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from coquina.concurrency import Exit, carrying_exit, iterate_blocking
 from coquina.outcome import Outcome, ToolUse
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -47,3 +50,39 @@ class Finished(Generic[Result_co]):
 
 Progress = TextDelta | ThinkingDelta | ToolStarted | ToolEnded | Suggestions
 Emit = Callable[[Any], None]
+
+
+T = TypeVar("T")
+
+
+async def events_of(run: Callable[[Emit], Awaitable[Outcome[Any]]]) -> AsyncGenerator[Any, None]:
+    """Yield what `run` emits, and then `Finished`. Closing the stream cancels the run."""
+    queue: asyncio.Queue[object] = asyncio.Queue()
+    task = asyncio.ensure_future(carrying_exit(run(queue.put_nowait)))
+    task.add_done_callback(queue.put_nowait)
+    try:
+        while (event := await queue.get()) is not task:
+            yield event
+        yield Finished(task.result())
+    except Exit as carried:
+        raise carried.request from None
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+async def text_of(events: AsyncGenerator[Any, None]) -> AsyncGenerator[str, None]:
+    """Raises `RunFailed` at the end of a failed run, or half an answer would pass for whole."""
+    async with aclosing(events):
+        async for event in events:
+            if isinstance(event, TextDelta):
+                yield event.text
+            elif isinstance(event, Finished):
+                event.outcome.unwrap()
+
+
+def blocking(stream: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    def ignoring_inputs(_: AsyncIterator[None]) -> AsyncGenerator[T, None]:
+        return stream
+
+    return iterate_blocking(ignoring_inputs, iter(()))

@@ -5,11 +5,20 @@ from collections.abc import Iterable
 from typing import Literal
 
 from coquina.errors import ConfigurationError
-from coquina.keywords import keyword_pattern
-from coquina.loop.checks import AskAgain, Block, Check, Rewrite
+from coquina.loop.checks import AskAgain, Block, Check, Rewrite, shortened
 from coquina.loop.items import as_text, content_of
-from coquina.loop.shortening import shortened
 from coquina_privacy.json_values import scalars
+
+
+def keyword_pattern(keywords: Iterable[str], *, plurals: bool = False) -> re.Pattern[str] | None:
+    """Return None if all are blank, since an empty pattern would match any text."""
+    phrases = [r"\s+".join(map(re.escape, each.split())) for each in keywords if each.strip()]
+    if not phrases:
+        return None
+    longest_first = "|".join(sorted(phrases, key=len, reverse=True))
+    ending = "(?:s|es)?" if plurals else ""
+    return re.compile(rf"(?<!\w)(?:{longest_first}){ending}(?!\w)", re.IGNORECASE)
+
 
 __all__ = [
     "AskAgain",

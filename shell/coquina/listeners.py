@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any
 
+from coquina.concurrency import is_fault
 from coquina.errors import ConfigurationError
-from coquina.faults import is_fault
-from coquina.logs import log
 from coquina.outcome import Outcome, ToolUse
+from coquina.telemetry import log
 
 
 @dataclass(frozen=True)

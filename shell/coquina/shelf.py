@@ -11,7 +11,7 @@ from coquina_privacy.person import Person
 from coquina_privacy.vault.record import Record, text_of_record
 from coquina_privacy.vault.work import work_began
 from coquina_prompts import PromptError
-from coquina_prompts.clients import Spellings
+from coquina_prompts.prompt import Spellings
 
 # Only work that is under way needs them, and a server must not collect them for ever.
 _MOST_ERASURES = 1000

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from coquina.models import Reply, Request, Text, ToolCall, connections
-from coquina.models.connections import RealCallForbidden
-from coquina.usage import Usage, estimate_tokens
+from coquina.models import Reply, Request, Text, ToolCall, transport
+from coquina.models.transport import RealCallForbidden
+from coquina.outcome import Usage, estimate_tokens
 
 __all__ = ["RealCallForbidden", "ScriptedModel", "calling", "forbid_real_calls"]
 
@@ -73,8 +73,8 @@ def calling(*calls: tuple[str, Mapping[str, Any]]) -> Reply:
 @contextmanager
 def forbid_real_calls() -> Iterator[None]:
     """Make any call to a provider raise `RealCallForbidden`, in every thread."""
-    before, connections.real_calls_allowed = connections.real_calls_allowed, False
+    before, transport.real_calls_allowed = transport.real_calls_allowed, False
     try:
         yield
     finally:
-        connections.real_calls_allowed = before
+        transport.real_calls_allowed = before

@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from coquina.batch.cascade.bound import tolerated_disagreements
 from coquina.batch.cascade.plan import rounds
+from coquina.batch.statistics import tolerated_disagreements
 
 
 class Stubborn:

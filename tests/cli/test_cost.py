@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from coquina.cli.commands import app
-from coquina.models.http_model import HttpModel
+from coquina.models.http import HttpModel
 from simulator import Provider, completion
 from support import coquina, forked_command, tickets
 

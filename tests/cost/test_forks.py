@@ -11,8 +11,8 @@ import pytest
 from coquina import Budget, Meter
 from coquina.cost import read_charges
 from coquina.models import Reply, Text
+from coquina.outcome import Usage
 from coquina.testing import ScriptedModel
-from coquina.usage import Usage
 from coquina_privacy import Vault
 from coquina_prompts import HttpPrompts, Prompt, SqlPrompts
 from support import Writer

@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from coquina import FailureKind
-from coquina.models import ModelError, health, waiting
+from coquina.models import ModelError, breaker
 from coquina_privacy import Vault, VaultError
-from coquina_privacy.vault import patience
+from coquina_privacy.vault import database
 from simulator import completion
 from support import Writer, coquina, model_at
 
@@ -45,7 +45,7 @@ def other(vault, tmp_path):
 
 @pytest.mark.parametrize("lock", ["EXCLUSIVE", "IMMEDIATE", "DEFERRED"])
 def test_a_lock_is_announced_and_waited_out(lock, vault, other, on_notice, caplog, monkeypatch):
-    monkeypatch.setattr(patience, "_NOTICE_SECONDS", 0)
+    monkeypatch.setattr(database, "_NOTICE_SECONDS", 0)
     vault.tokenise(["first@example.com"], kind="EMAIL")
     other.execute(f"BEGIN {lock}")
     other.execute("SELECT * FROM sqlite_master").fetchall()
@@ -56,12 +56,12 @@ def test_a_lock_is_announced_and_waited_out(lock, vault, other, on_notice, caplo
 
 
 def test_a_lock_that_lasts_is_waited_for_once(vault, other, on_notice, monkeypatch):
-    monkeypatch.setattr(patience, "_NOTICE_SECONDS", 0)
-    monkeypatch.setattr(patience, "_SAME_LOCK_SECONDS", 600)
+    monkeypatch.setattr(database, "_NOTICE_SECONDS", 0)
+    monkeypatch.setattr(database, "_SAME_LOCK_SECONDS", 600)
     on_notice.append(lambda: pytest.fail("It waited again."))
     other.execute("BEGIN EXCLUSIVE")
     for seconds in (0, 600):
-        monkeypatch.setattr(patience, "LOCK_SECONDS", seconds)
+        monkeypatch.setattr(database, "LOCK_SECONDS", seconds)
         with pytest.raises(VaultError, match="locked"):
             vault.tokenise(["a@example.com"], kind="EMAIL")
 
@@ -74,15 +74,15 @@ def test_a_silent_provider_is_announced(provider, on_notice, caplog, monkeypatch
             await asyncio.sleep(0.01)
         return completion("Nothing was announced.")
 
-    monkeypatch.setattr(waiting, "_NOTICE_SECONDS", 0.05)
+    monkeypatch.setattr(breaker, "_NOTICE_SECONDS", 0.05)
     provider.intercept = reply_once_noticed
     assert Writer(model_at(provider), retries=0).run_sync("Hello").value == "Sorry."
 
 
 def test_a_provider_that_only_hangs_is_given_up_at_the_third_timeout(provider, monkeypatch):
-    state, stops = health.Health(model_at(provider)), []
+    state, stops = breaker.Health(model_at(provider)), []
     for now in (120, 240, 360):
-        monkeypatch.setattr(health, "monotonic", lambda now=now: now)
+        monkeypatch.setattr(breaker, "monotonic", lambda now=now: now)
         state.record_error(ModelError(FailureKind.TIMEOUT, "No reply."), now - 120, probe=False)
         stops.append(state.stopped and state.stopped.kind)
     assert stops == [None, None, "unavailable"]

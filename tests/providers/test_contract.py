@@ -8,7 +8,7 @@ import pytest
 
 from coquina import Classifier
 from coquina.models import ReplySchema
-from coquina.usage import Usage
+from coquina.outcome import Usage
 from providers.wire import KINDS, Raw, Say, ask, failure_of, fault, model_of, request
 from support import LABELS, Judge, Writer, tickets, true_labels, values
 

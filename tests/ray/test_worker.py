@@ -23,8 +23,7 @@ from support import LABELS, Writer, agent_for, model_at, tickets
 
 pa = pytest.importorskip("pyarrow")
 
-from coquina.batch.ray.value_column import ValueColumn  # noqa: E402
-from coquina.batch.ray.worker import Worker, settled_column  # noqa: E402
+from coquina.batch.ray.worker import ValueColumn, Worker, settled_column  # noqa: E402
 
 
 class LocalLimiter:

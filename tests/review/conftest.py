@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from coquina.batch.columns import RESULT_COLUMNS
 from coquina.batch.decisions import Decisions
-from coquina.batch.result_columns import RESULT_COLUMNS
 from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
 from coquina.cli.state import State
 from coquina.tables import read_table, write_table

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from coquina import ConfigurationError
 from coquina.cost import Budget
-from coquina.teams import END, Edge, Gate, Parallel, Runs, Sequential, Step, Team, keeper
+from coquina.teams import END, Edge, Gate, Parallel, Runs, Sequential, Step, Team
 from coquina_privacy import Private, Vault, VaultError
 from teams.members import DOWN, agent, path
 from teams.test_patterns import priced
@@ -150,7 +150,7 @@ def test_a_database_outage_never_repeats_a_step(runs, monkeypatch, patience, sta
         return change(*arguments)
 
     monkeypatch.setattr(runs, "change", flaky)
-    monkeypatch.setattr(keeper, "_PATIENCE_SECONDS", patience)
+    monkeypatch.setattr("coquina.teams.runs._PATIENCE_SECONDS", patience)
     team = Sequential(paid.append, str, runs=runs)
     outcome = team.run_sync("x")
     assert outcome.status == status

@@ -7,10 +7,9 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from coquina.errors import ConfigurationError
-from coquina.results.replies import InvalidReply
+from coquina.results.parsing import InvalidReply
 from coquina.tools.mcp import McpServer
-from coquina.tools.mcp.names import names_for_model
-from coquina.tools.mcp.tool import McpTool
+from coquina.tools.mcp.server import McpTool, names_for_model
 
 types = pytest.importorskip("mcp_types")
 
@@ -78,7 +77,7 @@ def test_names_become_valid_and_stay_distinct():
 
 
 def test_base64_is_kept_out_of_structured_content():
-    from coquina.tools.mcp.content import value_of
+    from coquina.tools.mcp.link import value_of
 
     image = types.ImageContent(data="cGl4ZWxz", mime_type="image/png")
     result = types.CallToolResult(content=[image], structured_content={"shots": [image.data]})

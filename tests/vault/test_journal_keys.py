@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from coquina import Classifier, Journal
-from coquina.batch import layout
+from coquina.batch import packs
 from coquina.models import FallbackModel, OpenAIModel
 from coquina_privacy import Vault
 from simulator import completion, error
@@ -60,8 +60,8 @@ def test_a_stand_ins_answers_serve_the_chain_but_not_the_first_model(provider, c
 
 def test_answers_outlast_a_change_of_the_built_in_wording(provider, chain, journal, monkeypatch):
     answered_by(chain("a"), journal)
-    reworded = replace(layout.PACKED, task="Sort these.", labels="Choices:")
-    monkeypatch.setattr(layout, "PACKED", reworded)
+    reworded = replace(packs.PACKED, task="Sort these.", labels="Choices:")
+    monkeypatch.setattr(packs, "PACKED", reworded)
     assert answered_by(chain("a"), journal) == {("a", "cache")}
     Classifier(LABELS, chain("a")).run_sync(TEXTS)
     assert "Sort these." in provider.calls[-1].system

@@ -6,12 +6,36 @@ To add one, write the function, list it here and name its kind in `kinds.py`. Es
 
 from collections.abc import Callable, Iterable
 
-from coquina_privacy.detectors.cued import find_by_cue
-from coquina_privacy.detectors.emails import find_emails
-from coquina_privacy.detectors.ibans import find_ibans
-from coquina_privacy.detectors.ips import find_ips
-from coquina_privacy.detectors.numbers import find_cards_and_phones
+from coquina_privacy.detectors.addresses import find_addresses, find_east_asian_addresses
+from coquina_privacy.detectors.cues import Reading
+from coquina_privacy.detectors.emails import find_emails, find_spelled_emails
+from coquina_privacy.detectors.fields import find_fields, find_in_columns
+from coquina_privacy.detectors.identifiers import find_ibans, find_ips
+from coquina_privacy.detectors.labelled import find_labelled
+from coquina_privacy.detectors.numbers import (
+    find_cards_and_phones,
+    find_national_ids,
+    find_partial_cards,
+)
+from coquina_privacy.detectors.secrets import find_secrets
 from coquina_privacy.spans import Span
+
+
+def find_by_cue(text: str) -> list[Span]:
+    reading = Reading(text)
+    spans = [*find_labelled(reading), *find_secrets(reading), *find_addresses(reading)]
+    if ":" in text or "=" in text or "</" in text:
+        spans += find_fields(text)
+    if "\n" in text:
+        spans += find_in_columns(text)
+    if reading.has_digit:
+        spans += find_national_ids(reading)
+        spans += find_partial_cards(reading)
+        if not text.isascii():
+            spans += find_east_asian_addresses(text)
+    spans += find_spelled_emails(reading)
+    return spans
+
 
 Detector = Callable[[str], Iterable[Span]]
 

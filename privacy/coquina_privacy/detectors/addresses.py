@@ -1,15 +1,68 @@
 """Postal addresses: a sure part, grown over the flat, town, region and postcode around it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
-from coquina_privacy.detectors.address_edges import before_trailing_words
-from coquina_privacy.detectors.postcodes import find_postcodes
-from coquina_privacy.detectors.reading import Reading
-from coquina_privacy.detectors.streets import find_streets, find_units
+from coquina_privacy.detectors.cues import Reading
+from coquina_privacy.detectors.streets import find_postcodes, find_streets, find_units
 from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS
 from coquina_privacy.patterns import LazyPattern, word_set
-from coquina_privacy.spans import Span
+from coquina_privacy.spans import Span, unite
+
+# A postcode that closes an address, or one with its town; then words on the same line.
+_AFTER_POSTCODE = LazyPattern(
+    r"""(?: \b[a-z]{1,2}\d[a-z\d]?\ \d[a-z]{2} | (?<=[a-z,]\ )(?!no|at|to)[a-z]{2}\ \d{5}(?:-\d{4})?
+          | \b\d{4,5}(?:\ ?[a-z]{2})?\ (?P<town>[^\W\d_]{4,30}) )
+    (?P<words>(?:,?\ [^\W\d_]{3,40}){1,6})\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SEPARATORS = " \t\r\n,;>"
+
+
+def before_trailing_words(text: str, start: int, end: int) -> int:
+    """Where an address ends, if only dictionary words follow its postcode and town."""
+    match = _AFTER_POSTCODE.regex.search(text, max(start, end - 120), end)
+    if match is None:
+        return end
+    # Imported late, since they load numpy.
+    from coquina_privacy.detectors.word_kinds import is_plain_english, is_plain_german
+    from coquina_privacy.tagger.features import key_of
+
+    # In English, a number and a word may as well start a street: "Unit 3, 1200 Harbor View".
+    is_plain = is_plain_german if match["town"] else is_plain_english
+    words = match["words"].replace(",", "").split()
+    return match.start("words") if all(is_plain(key_of(word)) for word in words) else end
+
+
+def parted_from_addresses(text: str, spans: list[Span]) -> list[Span]:
+    """Cut a birth date off the start of each address, and a line with a name off its end.
+
+    They are hidden either way, but so they keep their own kinds and placeholders.
+    """
+    if not any(span.kind == "ADDRESS" for span in spans):
+        return spans
+    dates = unite([span for span in spans if span.kind == "BIRTH_DATE"])
+    names = unite([span for span in spans if span.kind == "PERSON"])
+    parted = []
+    for start, end, kind in spans:
+        if kind == "ADDRESS":
+            if (date := _covering(dates, start)) and date.end < end:
+                start = end - len(text[date.end : end].lstrip(_SEPARATORS))
+            name = _covering(names, end - 1)
+            if name and name.start > start and " " in text[name.start : name.end]:
+                kept = text[start : name.start].rstrip(_SEPARATORS)
+                if "\n" in text[start + len(kept) : name.start]:
+                    end = start + len(kept)
+        if start < end:
+            parted.append(Span(start, end, kind))
+    return parted
+
+
+def _covering(spans: list[Span], position: int) -> Span | None:
+    index = bisect_left(spans, (position + 1,)) - 1
+    return spans[index] if index >= 0 and position < spans[index].end else None
+
 
 _WORD = r"[^\W\d_][\w'∆-]{0,30}+"
 _NUMBER = r"\d{1,6}+(?:[^\W\d_]{1,2}\d?|[-/]\d{1,4}[A-Za-z]?)?(?![\w%€$@]|[-.,:/]\d)"
@@ -242,3 +295,30 @@ def _announced(reading: Reading) -> Iterator[tuple[int, int]]:
                 yield corner.start(), second.end() if second else corner.end()
     if "street" in reading.words and " on " in text:
         yield from (match.span(1) for match in _ON_STREET.regex.finditer(text))
+
+
+# Without the words that lead up to an address, since no space divides them from it.
+_HAN = r"(?:(?![到至在是为為往址于於])[\u3400-\u9fff々ヶケノ])"
+_HANGUL = r"[\uac00-\ud7a3]"
+_HOUSE = r"\d{1,5}+(?:[巷弄]\d{1,4}){0,2}[号號]|\d{1,3}+(?:丁目|番地|[-ー]\d{1,3}+(?![\d./]))"
+_WITHIN = (
+    r"(?:[-ー, ]{0,2}\d{1,4}+(?:番地?|[号號]室?|[楼樓栋棟幢室层層階동호층]|单元)|[-ー]?\d{1,4})"
+)
+_CHINESE_OR_JAPANESE = LazyPattern(
+    rf"(?:〒?\d{{3}}-\d{{4}}\s?)?(?<!{_HAN})(?P<place>{_HAN}{{4,40}}+)(?:{_HOUSE}){_WITHIN}{{0,6}}"
+)
+_REGION_THEN_STREET = LazyPattern(r".[市区區县縣郡镇鎮].")
+_KOREAN_REGION = rf"{_HANGUL}{{2,8}}+(?<=[도시구군읍면]) "
+_KOREAN_STREET = rf"{_HANGUL}{{2,9}}+(?<=[로길]) ?\d{{1,4}}+(?:번?길 ?\d{{1,4}}+)?"
+_KOREAN = LazyPattern(
+    rf"(?<!{_HANGUL})(?:{_KOREAN_REGION}){{1,4}}{_KOREAN_STREET}"
+    rf"(?![.,]?\d|[원개번회시분일월년명%]){_WITHIN}{{0,6}}"
+)
+
+
+def find_east_asian_addresses(text: str) -> Iterator[Span]:
+    for match in _CHINESE_OR_JAPANESE.regex.finditer(text):
+        # "3号" is also the third of the month.
+        if _REGION_THEN_STREET.regex.search(match["place"]) and not match["place"].endswith("月"):
+            yield Span(*match.span(), "ADDRESS")
+    yield from (Span(*match.span(), "ADDRESS") for match in _KOREAN.regex.finditer(text))

@@ -7,16 +7,10 @@ from functools import cache
 from typing import NamedTuple
 
 from coquina_privacy.dates import DATE
-from coquina_privacy.detectors import labels
-from coquina_privacy.detectors.passwords import (
-    looks_secret,
-    peek,
-    read_key,
-    read_password,
-    token_at,
-)
-from coquina_privacy.detectors.postcodes import read_postcode
-from coquina_privacy.detectors.reading import Reading
+from coquina_privacy.detectors import cues
+from coquina_privacy.detectors.cues import Reading
+from coquina_privacy.detectors.secrets import looks_secret, peek, read_key, read_password, token_at
+from coquina_privacy.detectors.streets import read_postcode
 from coquina_privacy.patterns import LazyPattern, any_of
 from coquina_privacy.spans import Span
 
@@ -161,18 +155,18 @@ class _Label(NamedTuple):
 
 # Of two that find the same value, the earlier names its kind.
 _READERS: tuple[tuple[tuple[str, ...], str, Reader], ...] = (
-    (labels.PASSWORD, "SECRET", read_password),
-    ((*labels.KEY, "key"), "SECRET", read_key),
-    (labels.CODE, "SECRET", _read_code),
-    (labels.CODE_LIST, "SECRET", _read_code_list),
-    (labels.CODE_IF_LONG, "SECRET", _read_long_code),
-    (labels.BIRTH_DATE, "BIRTH_DATE", _read_birth_date),
-    (labels.POSTCODE, "ADDRESS", _read_postcode),
-    (labels.ACCOUNT, "ACCOUNT", _read_identifier),
-    (labels.NATIONAL_ID, "NATIONAL_ID", _read_identifier),
-    (labels.CARD, "CARD", _read_identifier),
-    (labels.ACCOUNT_IF_ADJACENT, "ACCOUNT", _read_adjacent),
-    (labels.NATIONAL_ID_IF_ADJACENT, "NATIONAL_ID", _read_adjacent_id),
+    (cues.PASSWORD, "SECRET", read_password),
+    ((*cues.KEY, "key"), "SECRET", read_key),
+    (cues.CODE, "SECRET", _read_code),
+    (cues.CODE_LIST, "SECRET", _read_code_list),
+    (cues.CODE_IF_LONG, "SECRET", _read_long_code),
+    (cues.BIRTH_DATE, "BIRTH_DATE", _read_birth_date),
+    (cues.POSTCODE, "ADDRESS", _read_postcode),
+    (cues.ACCOUNT, "ACCOUNT", _read_identifier),
+    (cues.NATIONAL_ID, "NATIONAL_ID", _read_identifier),
+    (cues.CARD, "CARD", _read_identifier),
+    (cues.ACCOUNT_IF_ADJACENT, "ACCOUNT", _read_adjacent),
+    (cues.NATIONAL_ID_IF_ADJACENT, "NATIONAL_ID", _read_adjacent_id),
 )
 _LABELS = [
     _Label(phrase, frozenset(phrase.split()), kind, read)

@@ -1,11 +1,51 @@
-"""Card and phone numbers, told by their shape from dates, amounts, versions and codes."""
+"""Numbers that their shape gives away: cards, phones and national ids."""
 
 import re
 from collections.abc import Iterator
+from importlib import import_module
 
-from coquina_privacy.detectors.national_ids import has_id_checksum
-from coquina_privacy.patterns import LazyPattern
+from coquina_privacy.detectors.cues import Reading
+from coquina_privacy.patterns import LazyPattern, word_set
 from coquina_privacy.spans import Span
+
+_HINT = LazyPattern(r"9(?:99999|99[-. ]99|9[ .]99[ .]99|9\.999\.9|[Aa]99[Aa]9|999[Aa])")
+_PADDED_DAY, _MONTH = r"(?:[0-2]\d|3[01])", r"(?:0[1-9]|1[0-2])"
+_SHAPES = LazyPattern(
+    rf"""(?<![A-Z0-9])(?<![A-Z0-9][-./])(?:
+      \d{{3}}-\d\d-\d{{4}} | (?<!\d\ )(?<!\+)[1-8]\d\d\ \d\d\ \d{{4}}(?!\ \d)   # United States
+    | (?:(?-i:[A-Z]{{2}})\ ?|[A-Z]{{2}})\d\d\ ?\d\d\ ?\d\d\ ?[A-D]            # United Kingdom
+    | {_PADDED_DAY}{_MONTH}\d\d(?:-\d{{4}}|[-+A]\d{{3}}[A-Y]|A\d{{4}})        # Denmark, Finland
+    | (?:19|20)?\d\d{_MONTH}[0-36-9]\d[-+]\d{{4}}                             # Sweden
+    | (?:\d{{8}}|\d\d\.\d{{3}}\.\d{{3}}|[XYZ]-?\d{{7}})-?[A-HJ-NP-TV-Z]       # Spain
+    | [A-Z]{{6}}\d\d[A-EHLMPRST]\d\d[A-Z]\d{{3}}[A-Z]                         # Italy
+    | [12]\ \d\d\ {_MONTH}\ \d[\dAB]\ \d{{3}}\ \d{{3}}(?:\ \d\d)?             # France
+    | \d\d\.\d\d\.\d\d-\d{{3}}\.\d\d | 756\.\d{{4}}\.\d{{4}}\.\d\d            # Belgium, Switzerland
+    | \d{{3}}\.\d{{3}}\.\d{{3}}-\d\d | [A-Z]{{4}}\d{{6}}[HM][A-Z]{{5}}[A-Z\d]\d  # Brazil, Mexico
+    | (?-i:[A-Z]{{3}}[PCHF][A-Z]\d{{4}}[A-Z] | [STFGM]\d{{7}}[A-Z])           # India, Singapore
+    | [1-8]\d{{5}}(?:19|20)\d\d{_MONTH}{_PADDED_DAY}\d{{3}}[\dX]                     # China
+    )(?![A-Z0-9]|[-./]\d)""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+_NOT_AN_ID_LABEL = LazyPattern(
+    r"\b(?:order|invoice|ticket|error|build|version|sku|part|serial|commit|case)"
+    r"(?: no\.?| number| id)?[ :#]{1,3}\Z",
+    re.IGNORECASE,
+)
+_ELEVEN_DIGIT_IDS = ("pl.pesel", "de.idnr", "no.fodselsnummer")
+
+
+def find_national_ids(reading: Reading) -> Iterator[Span]:
+    for match in reading.matches(_SHAPES, _HINT, 30):
+        if not _NOT_AN_ID_LABEL.precedes(reading.text, match.start(), within=20):
+            yield Span(*match.span(), "NATIONAL_ID")
+
+
+def has_id_checksum(digits: str) -> bool:
+    """Whether eleven digits, which are hidden anyway, are better named an id than a phone."""
+    if digits[0] in "01":  # A trunk prefix or a country code.
+        return False
+    return any(import_module(f"stdnum.{name}").is_valid(digits) for name in _ELEVEN_DIGIT_IDS)
+
 
 # Seven digits or more, close together. Only such stretches get the full pattern.
 _STRETCH = LazyPattern(r"[0-9](?:[\s().,:/+-]{0,3}+[0-9]){6,}+")
@@ -209,3 +249,71 @@ def _is_in_hash(text: str, start: int, end: int) -> bool:
 def _passes_luhn(digits: str) -> bool:
     doubled = sum(sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
     return (doubled + sum(map(int, digits[-1::-2]))) % 10 == 0
+
+
+_CARD_WORDS = word_set("""
+    card cards visa mastercard amex maestro debit karte kreditkarte carte tarjeta carta kaart
+    creditcard kort kortet cartão
+""")
+_ACCOUNT_WORDS = word_set("account acct iban checking savings konto compte cuenta conto rekening")
+_CUE_WORDS = _CARD_WORDS | word_set("""
+    end ends ending ended last endet endend endziffern endung letzten terminant termine terminada
+    termina terminante derniers últimos ultime eindigend eindigt laatste ender slutter slutar
+""")
+_DIGITS = LazyPattern(r"[0-9](?<![0-9].)[0-9]{3,5}(?![0-9]|[.,/-][0-9])")
+_HIDDEN_PART = LazyPattern(r"(?:[*•●]{3}|xxx|•{2})[ -]?\Z", re.IGNORECASE)
+_ENDING = LazyPattern(
+    r"""(?: \b(?:end(?:s|ing|ed|et|end)|starts|starting|begins|beginning|termin\w+|finissant|finisce
+               |acaba\w*|eindig\w+|ender|slutter|slutar|endziffern|endung)
+            (?:\ (?:in|with|on|auf|mit|par|en|em|con|per|op|på|the|digits)){0,3}
+          | (?P<digits>\b(?:last|first|letzten|derniers|últimos|ultime|laatste|sidste|sista)
+            \ (?:4|6|four|six|vier|quatre|cuatro|quattro|fire|fyra)\b
+            (?!\ (?:days|weeks|months|years|payments|orders))[^\d.\n]{0,40})
+          | (?P<brand>\b(?:visa|mastercard|amex|card)) )[ :\#(.*x…-]{1,6}\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_OTHER_NOUN = LazyPattern(r"order|invoice|ticket|code|plan|contract|trial|subscription")
+_UNIT_AFTER_LAST_DIGITS = LazyPattern(
+    r" ?(?:[$€£%]|(?:usd|eur|euros?|dollars|pounds|gbp|kr|times)\b)", re.IGNORECASE
+)
+
+
+def find_partial_cards(reading: Reading) -> Iterator[Span]:
+    text, lower = reading.text, reading.lower
+    if "9999" not in reading.shape:
+        return
+    if _CUE_WORDS.isdisjoint(reading.words) and not (
+        "***" in text or "xxx" in lower or "•" in text
+    ):
+        return
+    for digits in _DIGITS.regex.finditer(text):
+        start, end = digits.span()
+        is_year = "1990" <= digits[0] < "2050" and len(digits[0]) == 4
+        before = lower[max(0, start - 70) : start]
+        if _HIDDEN_PART.precedes(text, start, within=5):
+            if text.startswith("**", end):
+                continue  # Bold type.
+        elif ending := _ENDING.regex.search(before):
+            is_other = _OTHER_NOUN.regex.search(
+                before[max(0, ending.start() - 16) : ending.start()]
+            )
+            if is_other or _UNIT_AFTER_LAST_DIGITS.regex.match(text, end):
+                continue
+            if is_year and (ending["brand"] or not _names_a_card(before[: ending.end()])):
+                continue
+            if ending["brand"] and (len(digits[0]) > 4 or digits[0].endswith("00")):
+                continue
+        else:
+            continue
+        yield Span(start, end, _kind_of_last_digits(before))
+
+
+def _names_a_card(before: str) -> bool:
+    return any(word in before for word in _CARD_WORDS)
+
+
+def _kind_of_last_digits(before: str) -> str:
+    if "ssn" in before or "social" in before:
+        return "NATIONAL_ID"
+    is_account = not _names_a_card(before) and any(word in before for word in _ACCOUNT_WORDS)
+    return "ACCOUNT" if is_account else "CARD"

@@ -4,8 +4,8 @@ from functools import cache
 from itertools import takewhile
 
 from coquina_privacy.patterns import LazyPattern, word_set
+from coquina_privacy.tagger.features import key_of
 from coquina_privacy.tagger.lexicon import Entry, shipped_lexicon
-from coquina_privacy.tagger.tokens import key_of
 
 _HUMP = LazyPattern(r"[A-Z]?[a-z]+|[A-Z]{3,}(?![a-z])")
 _EXCLAMATION = LazyPattern(

@@ -13,9 +13,9 @@ from typing import Any
 import sqlalchemy as sa
 from more_itertools import chunked
 
+from coquina_privacy.decoding import loose_spelling
 from coquina_privacy.masker import Masker
 from coquina_privacy.person import Person, numbers_people, short_number
-from coquina_privacy.spelling import loose_spelling
 from coquina_privacy.vault.database import delete_in, select_in
 from coquina_privacy.vault.errors import Doubt, VaultKeyError
 from coquina_privacy.vault.keyring import Drawer, Keyring, Stored

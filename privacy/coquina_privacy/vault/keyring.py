@@ -14,10 +14,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 import sqlalchemy as sa
 
 from coquina_privacy.vault import schema
-from coquina_privacy.vault.bans import Ban, Bans
 from coquina_privacy.vault.database import Database
 from coquina_privacy.vault.errors import ClientError, VaultError, VaultKeyError
-from coquina_privacy.vault.notes import Notes
+from coquina_privacy.vault.notes import Ban, Bans, Notes
 from coquina_privacy.vault.schema import FIRST_FORMAT, FORMAT_VERSION, clients, header
 from coquina_privacy.vault.sealing import KEY_BYTES, Cipher, ClientKeys, KeyedHash, utf8
 from coquina_privacy.vault.work import work_began

@@ -15,11 +15,11 @@ from typing import Annotated, Any, NamedTuple, Self, TypeVar
 import sqlalchemy as sa
 
 from coquina_privacy.json_values import texts_in
-from coquina_privacy.kinds import kind_name
-from coquina_privacy.marker import Private
 from coquina_privacy.masker import Masker, checked_strings
 from coquina_privacy.person import Person
+from coquina_privacy.private import Private
 from coquina_privacy.session import Session
+from coquina_privacy.spans import kind_name
 from coquina_privacy.vault import tokens as token_rows
 from coquina_privacy.vault.database import Database
 from coquina_privacy.vault.erasure import Search, erase_rows
@@ -30,8 +30,7 @@ from coquina_privacy.vault.record import UNOWNED
 from coquina_privacy.vault.schema import clients, header, reveals
 from coquina_privacy.vault.sealing import KEY_BYTES
 from coquina_privacy.vault.store import Store
-from coquina_privacy.vault.structures import field_names, map_strings, with_secrets
-from coquina_privacy.vault.tokens import TOKEN
+from coquina_privacy.vault.tokens import TOKEN, field_names, map_strings, with_secrets
 
 T = TypeVar("T")
 

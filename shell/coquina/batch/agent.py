@@ -14,25 +14,24 @@ from contextlib import aclosing, closing
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack, cast
 
-from coquina.background import iterate_blocking, run_blocking
+from coquina.batch.columns import frame_items, with_results
 from coquina.batch.duplicates import Deduplicator
-from coquina.batch.frames import frame_items, with_results
 from coquina.batch.job import Feed, Job, Progress, handfuls
 from coquina.batch.journal import Journal
+from coquina.batch.pack_check import LARGE_JOB, SelfCheck, can_be_checked
 from coquina.batch.packer import Packer
-from coquina.batch.self_check import LARGE_JOB, SelfCheck, can_be_checked
 from coquina.batch.stoppages import Stoppages
+from coquina.concurrency import iterate_blocking, run_blocking
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure
 from coquina.events import Emit
+from coquina.loop.base import Item, Result, Shell
 from coquina.loop.context import RunContext
-from coquina.loop.items import to_question
+from coquina.loop.items import Answerer, Question, to_question
 from coquina.loop.options import AgentOptions, RunOptions, checked_number
-from coquina.loop.questions import Answerer, Question
-from coquina.loop.shell import Item, Result, Shell
 from coquina.models import Model
 from coquina.models.breaker import Traffic
-from coquina.models.concurrency import MOST_CALLS
+from coquina.models.pacing import MOST_CALLS
 from coquina.models.specs import AnyModel
 from coquina.outcome import Interrupted, Outcome
 from coquina.tables.frames import Frame

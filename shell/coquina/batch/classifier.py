@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
@@ -12,31 +12,49 @@ from typing import Annotated, Any, Literal, Self, Unpack, cast, overload
 from typing_extensions import TypeVar
 
 from coquina.batch.agent import BatchAgent, BatchOptions
-from coquina.batch.cascade.report import CascadeReport
-from coquina.batch.decided import Decided
-from coquina.batch.decisions import Decisions, text_digest
+from coquina.batch.cascade import CascadeReport
+from coquina.batch.columns import LABEL_SEPARATOR
+from coquina.batch.decisions import Decided, Decisions, text_digest
 from coquina.batch.job import Feed, Progress
 from coquina.batch.labels import Examples, describe, example_pairs, matched_examples
-from coquina.batch.local import LOCAL_FEED, LocalAnswerer
-from coquina.batch.result_columns import LABEL_SEPARATOR
+from coquina.batch.local import LOCAL_FEED, LocalAnswerer, Worker
+from coquina.batch.pack_check import SelfCheck
 from coquina.batch.review_share import ReviewShare
-from coquina.batch.screen import Screen
-from coquina.batch.self_check import SelfCheck
 from coquina.batch.stoppages import Stoppages
-from coquina.batch.worker import Worker
 from coquina.errors import ConfigurationError, Failure, FailureKind
-from coquina.logs import log
 from coquina.loop.context import Guide, RunContext
-from coquina.loop.items import as_text, is_missing, to_question
-from coquina.loop.prompting import as_configuration_error
-from coquina.loop.questions import Answerer, Question
+from coquina.loop.items import Answer, Answerer, Deliver, Question, as_text, is_missing, to_question
+from coquina.loop.prompts import as_configuration_error
 from coquina.models import LocalModel
 from coquina.models.breaker import Traffic
 from coquina.models.protocol import is_deferred
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType, result_type_for
+from coquina.telemetry import log
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
+
+
+class Screen:
+    def __init__(self, inner: Answerer) -> None:
+        self._inner = inner
+
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        bare = {q: _refusal(q) for q in questions if q.session.only_placeholders(q.masked)}
+        await deliver(list(bare.items()))
+        await self._inner.answer([q for q in questions if q not in bare], deliver)
+
+
+def _refusal(question: Question) -> Answer:
+    kinds = ", ".join(sorted({kind for kind, _ in question.session.values()}))
+    message = (
+        f"Masking left nothing to classify. To send such values, `allow` (--allow) them: {kinds}."
+    )
+    return Answer(failure=Failure(FailureKind.MASKING, message))
+
 
 Value = TypeVar("Value", default=str | None)
 

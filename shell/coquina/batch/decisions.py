@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from hashlib import blake2b
 from itertools import chain, repeat, starmap
 from typing import TYPE_CHECKING, Any
 
-from coquina.batch.mentions import LONGEST_CELL
+from coquina.batch.columns import label_cell
+from coquina.batch.journal import LONGEST_CELL
 from coquina.errors import ConfigurationError
-from coquina.loop.items import as_text, content_of
+from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, as_text, content_of
+from coquina.results.schema import Choices
 from coquina_privacy import Masker
 from coquina_privacy.json_values import fields
 from coquina_privacy.person import short_number
@@ -21,6 +25,7 @@ from coquina_privacy.vault.record import IN_TEXT, Record, number_in_column
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
+
 
 _UNNAMED = "about"
 
@@ -149,3 +154,47 @@ class Decisions:
 
 def _decision(data: dict[str, Any]) -> Decision:
     return Decision(data["text"], tuple(data["labels"]), datetime.fromisoformat(data["at"]))
+
+
+class Decided:
+    def __init__(
+        self, inner: Answerer, decisions: Decisions, labels: Iterable[str], *, multi: bool
+    ) -> None:
+        self._inner, self._decisions, self._multi = inner, decisions, multi
+        self._labels = Choices(list(labels))
+        self._in_order = asyncio.Lock()
+
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self._inner.bases(questions)
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        async with self._in_order:
+            found = await asyncio.to_thread(self._decisions.find, map(_whole_item, questions))
+        decided = {q: self._as_answer(d) for q, d in zip(questions, found, strict=True) if d}
+        await deliver([(q, answer) for q, answer in decided.items() if not answer.doubt])
+
+        def flagged(question: Question, answer: Answer) -> Answer:
+            if question not in decided:
+                return answer
+            return replace(answer, needs_review=True, doubt=decided[question].doubt)
+
+        async def flag_outdated(answered: Answered) -> None:
+            await deliver([(q, flagged(q, answer)) for q, answer in answered])
+
+        rest = [q for q in questions if q not in decided or decided[q].doubt]
+        await self._inner.answer(rest, flag_outdated if decided else deliver)
+
+    def _as_answer(self, decision: Decision) -> Answer:
+        labels = [self._labels.match(label) for label in decision.labels]
+        if None in labels or (len(labels) != 1 and not self._multi):
+            chosen = label_cell(decision.labels)
+            return Answer(doubt=f'A person chose "{chosen}", which is no longer a label.')
+        value = labels if self._multi else labels[0]
+        return Answer(value, value, source="human", model="human")
+
+
+def _whole_item(question: Question) -> str:
+    """Not only what the model is shown, which may be the same for two people's items."""
+    with suppress(ValueError):
+        return as_text(question.item)
+    return question.plain

@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from coquina.errors import FailureKind
 from coquina.loop.context import RunContext
-from coquina.loop.items import to_answer
-from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
-from coquina.models.health import TRANSIENT
-from coquina.results.replies import InvalidReply
+from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, to_answer
+from coquina.models.breaker import TRANSIENT
+from coquina.results.parsing import InvalidReply
 
 _PASSING = TRANSIENT | {FailureKind.RATE_LIMITED, FailureKind.UNAVAILABLE}
 

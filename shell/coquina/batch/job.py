@@ -11,8 +11,7 @@ from typing import Any
 from coquina.errors import Failure, FailureKind
 from coquina.listeners import notify
 from coquina.loop.context import RunContext
-from coquina.loop.items import to_outcome
-from coquina.loop.questions import Answer, Answered, Answerer, Question
+from coquina.loop.items import Answer, Answered, Answerer, Question, to_outcome
 from coquina.models.breaker import Traffic
 from coquina.outcome import Outcome
 from coquina_privacy.vault.work import work_began, working

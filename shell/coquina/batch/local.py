@@ -1,15 +1,43 @@
 """Answers questions with the embedded model."""
 
+import asyncio
 import math
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
+from typing import TypeVar
 
 from coquina.batch.job import Feed, Progress
-from coquina.batch.worker import Worker
 from coquina.errors import Failure, FailureKind
-from coquina.loop.questions import Answer, Deliver, Question
+from coquina.loop.items import Answer, Deliver, Question
 from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnavailable
+
+T = TypeVar("T")
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class Worker:
+    def __init__(self, report: Callable[[int], None] = lambda count: None) -> None:
+        self._report = report
+        self._cancelled = threading.Event()
+
+    def tick(self, count: int) -> None:
+        """For the work to call now and then, with the number of rows newly done."""
+        if self._cancelled.is_set():
+            raise _Cancelled
+        self._report(count)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        try:
+            return await asyncio.to_thread(work)
+        except asyncio.CancelledError:
+            self._cancelled.set()
+            raise
+
 
 # Labels depend on the rows of their block, so blocks must not depend on timing.
 LOCAL_FEED = Feed(block=20_000, ahead=lambda: 1, patience=math.inf, overlaps=False)

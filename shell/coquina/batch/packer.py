@@ -10,19 +10,17 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic
 
-from coquina.batch.layout import PackLayout
-from coquina.batch.steering import may_steer
+from coquina.batch.injection import may_steer
+from coquina.batch.packs import PackLayout
 from coquina.batch.stoppages import StoppageWatch
 from coquina.errors import Failure, FailureKind
 from coquina.loop.context import RunContext
-from coquina.loop.exchange import MISCOUNTED, TRUNCATED, Exchange
-from coquina.loop.gateway import line_to
-from coquina.loop.questions import Answer, Answered, Deliver, Question
+from coquina.loop.exchange import MISCOUNTED, TRUNCATED, Exchange, line_to
+from coquina.loop.items import Answer, Answered, Deliver, Question
 from coquina.models import Model
-from coquina.models.breaker import Traffic
-from coquina.models.health import TRANSIENT
+from coquina.models.breaker import TRANSIENT, Traffic
 from coquina.models.protocol import is_deferred
-from coquina.usage import estimate_tokens
+from coquina.outcome import estimate_tokens
 
 _MOST_PACK_TOKENS = 16_000
 _TOKENS_PER_ANSWER = 20

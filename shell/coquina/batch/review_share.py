@@ -5,10 +5,10 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from coquina.batch.worker import Worker
-from coquina.logs import log
-from coquina.loop.questions import Answer, Answered, Answerer, Deliver, Question
+from coquina.batch.local import Worker
+from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
+from coquina.telemetry import log
 
 
 class ReviewShare:
@@ -61,7 +61,7 @@ class ReviewShare:
         ]
 
     def _support(self, answered: Answered) -> list[float]:
-        from coquina.models.embedded.second_opinion import support
+        from coquina.models.embedded.student import support
 
         pairs = [
             (str(q.masked), [answer.value] if isinstance(answer.value, str) else answer.value)

@@ -11,9 +11,9 @@ from time import monotonic
 
 from coquina.credentials import members_of
 from coquina.errors import Failure, FailureKind
-from coquina.logs import log, waiting_log
 from coquina.models import Model, ModelError, Reply, Request
-from coquina.models.health import TRANSIENT, Health, health_of
+from coquina.models.breaker import TRANSIENT, Health, health_of
+from coquina.telemetry import log, waiting_log
 
 # Asks an item that has been answered once more, and returns what went wrong this time.
 Control = Callable[[Callable[[Model], Model]], Awaitable[Failure | None]]

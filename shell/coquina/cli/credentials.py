@@ -12,7 +12,7 @@ from coquina.cli.state import State
 from coquina.cli.terminal import say, show
 from coquina.credentials import PROVIDERS, Credential, Credentials, checked_provider
 from coquina.errors import ConfigurationError
-from coquina.loop.prompting import checked_client
+from coquina.loop.prompts import checked_client
 
 app = typer.Typer(help="Give a client its own key or endpoint for a provider.")
 

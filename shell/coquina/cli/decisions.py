@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+from coquina.batch.columns import label_cell
 from coquina.batch.decisions import Decisions
-from coquina.batch.result_columns import label_cell
 from coquina.cli import options
 from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.state import State

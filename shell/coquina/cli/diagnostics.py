@@ -7,7 +7,7 @@ import traceback
 from time import monotonic
 
 from coquina.cli.interrupts import leave_at_once
-from coquina.logs import waiting_log
+from coquina.telemetry import waiting_log
 
 _REPEAT_SECONDS = 25.0
 

@@ -10,15 +10,14 @@ from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling
 from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
-from coquina.cost.estimates import expected_usage
+from coquina.cost.budget import expected_usage
 from coquina.cost.prices import dollars, prices_of
 from coquina.credentials import members_of
 from coquina.errors import Failure, FailureKind
 from coquina.models import LocalModel, ModelError, Reply, Request
-from coquina.models.fallback import identities
-from coquina.models.specs import AnyModel
+from coquina.models.specs import AnyModel, identities
+from coquina.outcome import NO_USAGE
 from coquina.tables import printable
-from coquina.usage import NO_USAGE
 
 _DRY = Failure(FailureKind.NOT_SENT, "This is a dry run.")
 _STAYS_HERE = Failure(FailureKind.NOT_SENT, "The embedded model runs on this machine.")

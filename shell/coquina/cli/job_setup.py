@@ -8,11 +8,10 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from coquina.batch.cascade.report import CascadeReport
+from coquina.batch.cascade import CascadeReport
 from coquina.batch.classifier import Classifier
 from coquina.batch.decisions import Decisions
-from coquina.batch.journal import Journal
-from coquina.batch.mentions import personal_columns
+from coquina.batch.journal import Journal, personal_columns
 from coquina.cli import options
 from coquina.cli.batch_api import Batches
 from coquina.cli.dry_run import stand_in

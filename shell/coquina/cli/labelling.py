@@ -11,14 +11,14 @@ from typing import Any
 
 from more_itertools import chunked, map_reduce
 
-from coquina.background import run_blocking
 from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
-from coquina.batch.mentions import RowText
+from coquina.batch.journal import RowText
 from coquina.batch.stoppages import Stoppages
 from coquina.cli.row_cells import client_in, distinct_clients, text_of
 from coquina.cli.terminal import progress_bar
 from coquina.cli.token_columns import TokenColumns
+from coquina.concurrency import run_blocking
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.models.protocol import is_deferred

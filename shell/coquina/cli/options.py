@@ -7,11 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from coquina.errors import ConfigurationError
-from coquina.loop.prompting import checked_client
+from coquina.loop.prompts import checked_client
 from coquina.tables import read_text
 from coquina_privacy import Masker
-from coquina_privacy.kinds import kind_name
 from coquina_privacy.ner import TransformerNames
+from coquina_privacy.spans import kind_name
 
 
 def _checked_kind(kind: str | None) -> str | None:

@@ -14,9 +14,9 @@ from coquina.cli.live import ask_approval
 from coquina.cli.options import make_masker
 from coquina.credentials import Credentials
 from coquina.declared import DeclaredAgent, LoadOptions, load_agent
-from coquina.loop.shell import Shell
+from coquina.loop.base import Shell
 from coquina.teams import Runs, Team, load_team
-from coquina.teams.agent_tool import before_asking
+from coquina.teams.team import before_asking
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault

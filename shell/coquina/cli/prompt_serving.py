@@ -10,7 +10,7 @@ from coquina.cli.prompt_stores import open_store
 from coquina.cli.state import State
 from coquina.cli.terminal import say
 from coquina.errors import ConfigurationError
-from coquina.loop.prompting import checked_client
+from coquina.loop.prompts import checked_client
 
 
 def serve(

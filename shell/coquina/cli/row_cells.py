@@ -7,7 +7,7 @@ from coquina.cli.terminal import counted, say
 from coquina.tables import Table
 from coquina.tables.frames import joined_text
 from coquina.tables.workbooks import SheetName
-from coquina_prompts.clients import Spellings, client_name
+from coquina_prompts.prompt import Spellings, client_name
 
 
 def choose_columns(table: Table, names: Sequence[str]) -> list[int]:

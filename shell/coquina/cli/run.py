@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from coquina.batch.classifier import Classifier
-from coquina.batch.result_columns import status_of
+from coquina.batch.columns import status_of
 from coquina.cli import options
 from coquina.cli.origin import Origin, make_ready
 from coquina.cli.runs import AsJson, follow, readable

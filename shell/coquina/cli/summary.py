@@ -4,8 +4,8 @@ from collections import Counter
 from time import monotonic
 from typing import Any
 
-from coquina.batch.cascade.report import CascadeReport
-from coquina.batch.result_columns import STATUSES, status_of
+from coquina.batch.cascade import CascadeReport
+from coquina.batch.columns import STATUSES, status_of
 from coquina.cli.labelling import Labelling
 from coquina.cli.spending import cost_in_words
 from coquina.cli.terminal import counted, say, say_table

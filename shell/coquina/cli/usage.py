@@ -18,7 +18,7 @@ from coquina.cost import Charge, read_charges
 from coquina.cost.meter import total_cost
 from coquina.cost.prices import dollars
 from coquina.errors import ConfigurationError
-from coquina.usage import NO_USAGE
+from coquina.outcome import NO_USAGE
 
 _FIGURES = ("calls", "in", "cached", "out", "cost")
 

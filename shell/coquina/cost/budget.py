@@ -1,6 +1,7 @@
 """A ceiling on spending, kept by reserving each call's cost before it is sent."""
 
 import asyncio
+import json
 import math
 import os
 import sys
@@ -13,12 +14,28 @@ from types import SimpleNamespace
 from typing import Any
 from weakref import WeakSet
 
-from coquina.cost.estimates import expected_usage
+from coquina.cost.meter import Meter
 from coquina.cost.prices import Price, answerer_of, dollars, prices_of
 from coquina.errors import ConfigurationError, FailureKind
-from coquina.models import Model, ModelError, Reply, Request
+from coquina.models import LocalModel, Model, ModelError, Reply, Request
 from coquina.models.protocol import is_deferred
-from coquina.usage import Usage
+from coquina.models.specs import AnyModel
+from coquina.outcome import Usage, estimate_tokens
+
+_TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_PACKED_ANSWER = 12
+_TOKENS_PER_REPLY = 300
+
+
+def expected_usage(request: Request) -> Usage:
+    """Assume short answers, no reasoning and no help from the provider's cache."""
+    sent = sum(estimate_tokens(text) + _TOKENS_PER_MESSAGE for text in request.texts())
+    if request.schema:
+        sent += estimate_tokens(json.dumps(request.schema.schema))
+    items = len(request.items)
+    written = (items + 1) * _TOKENS_PER_PACKED_ANSWER if items else _TOKENS_PER_REPLY
+    return Usage(sent, min(written, request.max_output_tokens or written))
+
 
 _MARGIN = 1.2
 _POLL = 0.02
@@ -275,3 +292,17 @@ class _Prepaid(_Budgeted):
     def _charge(self, requests: Sequence[Request]) -> None:
         worst = (self._error.worst_case(expected_usage(r), r.max_output_tokens) for r in requests)
         self._budget._spend(sum(map(self._dearest, worst)))
+
+
+def as_budget(budget: Budget | float) -> Budget:
+    """A number is the ceiling of one run; only a `Budget` spans several."""
+    return budget if isinstance(budget, Budget) else Budget(budget)
+
+
+def spending_wrappers(
+    model: AnyModel, client: str | None, meter: Meter | None, budgets: tuple[Budget, ...]
+) -> tuple[Callable[[Model], Model], ...]:
+    if isinstance(model, LocalModel):
+        return ()
+    metered = () if meter is None else (meter.wrapper(model, client),)
+    return (*metered, *(budget.wrapper(model) for budget in budgets))

@@ -18,14 +18,14 @@ from weakref import WeakSet
 from more_itertools import map_reduce
 
 from coquina.cost.prices import Price, answerer_of, prices_of
-from coquina.logs import log
 from coquina.models import Model, Reply, Request
 from coquina.models.protocol import is_deferred
-from coquina.usage import NO_USAGE, Usage
+from coquina.outcome import NO_USAGE, Usage
+from coquina.telemetry import log
 from coquina_privacy import VaultError
 from coquina_privacy.vault.record import Record
 from coquina_privacy.vault.work import work_began, working
-from coquina_prompts.clients import stored_name
+from coquina_prompts.prompt import stored_name
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from coquina.credentials import members_of, provider_of
-from coquina.usage import Usage
+from coquina.outcome import Usage
 
 _SAMPLE = Usage(1000, 1000)
 

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from coquina import tracing
+from coquina import telemetry
 from coquina.cost import Budget, Meter
 from coquina.errors import Failure, FailureKind
 from coquina.listeners import Listener
 from coquina.loop.checks import Check
 from coquina.models import Message, Model, ReplySchema, Request
-from coquina.models.fallback import identities
-from coquina.models.specs import AnyModel
+from coquina.models.specs import AnyModel, identities
 from coquina.results.result_type import ResultType
 from coquina_privacy import Masked, Masker, Session
 from coquina_prompts import Prompt
@@ -84,18 +83,18 @@ class RunContext:
         sampling = self.temperature, self.max_output_tokens
         return Request(tuple(messages), schema, *sampling, self.wants_logprobs, **more)
 
-    def traced(self) -> tracing.Operation:
-        if not tracing.is_on():
-            return tracing.UNTRACED
+    def traced(self) -> telemetry.Operation:
+        if not telemetry.is_on():
+            return telemetry.UNTRACED
         about = {
             "gen_ai.agent.name": self.agent,
             "gen_ai.request.model": self.model.name,
             "coquina.client": self.client,
             "coquina.prompt_version": self.prompt_version,
             "coquina.request.id": self.request_id,
-            "user.hash": tracing.fingerprint(self.user, self.client),
+            "user.hash": telemetry.fingerprint(self.user, self.client),
         }
-        return tracing.operation("invoke_agent", self.agent, about)
+        return telemetry.operation("invoke_agent", self.agent, about)
 
     def request_bases(self, system: str) -> list[object]:
         """Return what bears on a chat model's answer. The output limit only bears on failures."""

@@ -3,19 +3,45 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, Protocol, cast
 
 from tenacity import AsyncRetrying, RetryCallState
 
 from coquina.errors import Failure, FailureKind
 from coquina.loop.context import RunContext
-from coquina.loop.gateway import send
-from coquina.loop.items import to_answer
-from coquina.loop.questions import Answer, Deliver, Question
+from coquina.loop.items import Answer, Deliver, Question, to_answer
 from coquina.models import Model, ModelError, Reply, Request
-from coquina.models.health import TRANSIENT
-from coquina.results.replies import InvalidReply, is_apology
-from coquina.usage import NO_USAGE
+from coquina.models.breaker import TRANSIENT, Breaker, Traffic
+from coquina.outcome import NO_USAGE
+from coquina.results.parsing import InvalidReply, is_apology
+from coquina.telemetry import log
+from coquina_privacy import Masked
+
+_THROTTLED_SECONDS_PER_RETRY = 15.0
+
+
+def line_to(context: RunContext, job: Traffic | None = None) -> Model:
+    """Return the run's model behind its pacing, its breaker and the run's own wrappers."""
+    model = cast(Model, context.model)
+    patience = _THROTTLED_SECONDS_PER_RETRY * max(context.retries, job is not None)
+    guard = partial(Breaker, patience=patience, job=job)
+    line: Model = model.guarded(guard) if hasattr(model, "guarded") else guard(model)
+    for wrap in context.wrappers:
+        line = wrap(line)
+    return line
+
+
+async def send(model: Model, request: Request) -> Reply:
+    """Make one call with masked messages. Whatever goes wrong is a `ModelError`."""
+    if not all(isinstance(message.text, Masked) for message in request.messages):
+        raise ModelError(FailureKind.MASKING, "A message was not masked; nothing was sent.")
+    try:
+        return await model.complete(request)
+    except ModelError as error:
+        log.debug("A call to %s failed: %s", model.name, error)
+        raise
+
 
 _FIRST_WAIT = 0.25
 _LONGEST_BACKOFF = 4.0

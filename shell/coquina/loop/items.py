@@ -1,19 +1,97 @@
-"""The two ends of the loop: an item becomes a masked question, and an answer an outcome."""
+"""The two ends of the loop: an item becomes a masked question, and its answer an outcome."""
 
 import json
 import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from hashlib import blake2b
+from math import isfinite
+from typing import Any, Protocol, Self
 
-from coquina.background import sharing_the_loop
+from coquina.concurrency import sharing_the_loop
 from coquina.errors import Failure, FailureKind
-from coquina.loop.checks import AskAgain, Unseen, checked
+from coquina.loop.checks import AskAgain, Checked, Unseen, checked
 from coquina.loop.context import RunContext
-from coquina.loop.questions import Answer, Question
-from coquina.outcome import Outcome
-from coquina.results.replies import InvalidReply, json_values
-from coquina.usage import NO_USAGE
+from coquina.outcome import NO_USAGE, Outcome, Source, Usage
+from coquina.results.parsing import InvalidReply, json_values
 from coquina_privacy import Masked, PlaceholderError, Session
+
+
+@dataclass(slots=True, repr=False)
+class Answer:
+    """`data` is what the model wrote, still masked. `value` is that, restored and validated.
+
+    `doubt` says why it needs review, where there is more to say than that it is unsure.
+    """
+
+    data: Any = None
+    value: Any = None
+    failure: Failure | None = None
+    source: Source = "model"
+    confidence: float | None = None
+    needs_review: bool = False
+    model: str = ""
+    doubt: str = ""
+    # What the guardrails made of `value`, once they have seen it.
+    checked: Checked | None = None
+    # Its key in the journal, and the mark of a row whose person it is indexed under.
+    entry: bytes = b""
+    indexed_for: str = ""
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Question:
+    """One item, ready to ask. `plain` is unmasked and never leaves this process."""
+
+    item: Any
+    plain: str
+    masked: Masked
+    is_json: bool
+    session: Session
+    usage: Usage = NO_USAGE
+    answer: Answer | None = None
+    # Why any answer needs review: an agent that was asked on the way had its doubts.
+    doubt: str = ""
+    # It seemed to give the model orders, so it was kept out of the packs.
+    is_kept_apart: bool = False
+
+    def has_masked_numbers(self) -> bool:
+        """Say whether a field for a number may have to hold a placeholder."""
+        return any(not any(map(str.isalpha, value)) for _, value in self.session.values())
+
+    def digest(self) -> bytes:
+        """Equal for questions that a model cannot tell apart."""
+        text = self.masked.encode(errors="surrogatepass")
+        return blake2b(text, digest_size=16, person=bytes([self.is_json])).digest()
+
+
+Answered = Sequence[tuple[Question, Answer]]
+Deliver = Callable[[Answered], Awaitable[None]]
+
+
+class Answerer(Protocol):
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        """Return, as JSON data, all that an answer depends on beside its own question.
+
+        There is one basis for each model that may answer, in the order in which they are asked.
+        """
+        ...
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        """Deliver one answer to each question, as soon as it is known. Calls may overlap."""
+        ...
+
+
+class Layer(Protocol):
+    """Something that can stand in front of an answerer, as the journal does."""
+
+    def around(self, context: RunContext, inner: Answerer) -> Answerer: ...
+
+    def check_spelling(self, client: str | None) -> None:
+        """Raise `ClientError` if it holds this client's id in another letter case."""
+        ...
+
 
 MAX_ITEM_CHARACTERS = 10_000_000
 
@@ -165,3 +243,60 @@ def to_outcome(
 
 def is_below(answer: Answer, confidence: float) -> bool:
     return answer.confidence is not None and answer.confidence < confidence
+
+
+_scalar = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class _Spelt(float):
+    """A number that Python would write otherwise, such as 1.10."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+class _AsSpelt(_Spelt):
+    def __str__(self) -> str:
+        return self.text
+
+
+def json_data(text: str) -> dict[str, Any] | list[Any] | None:
+    """Return the object or array that the text is, if it is one."""
+    try:
+        data = json.loads(text, parse_float=_number)
+    except (ValueError, RecursionError):
+        return None
+    return data if isinstance(data, dict | list) else None
+
+
+def is_json(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and is_json(each) for key, each in value.items())
+    if type(value) is list:
+        return all(map(is_json, value))
+    is_number = type(value) is float and isfinite(value)
+    return is_number or value is None or type(value) in (str, int, bool, _Spelt)
+
+
+def masked_json(data: Any, session: Session) -> Masked:
+    return Masked(_text(session.mask_data(data), session))
+
+
+def _number(text: str) -> float:
+    return number if repr(number := float(text)) == text else _Spelt(text)
+
+
+def _text(value: Any, session: Session) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_text(key, session)}:{_text(each, session)}" for key, each in value.items())
+        return f"{{{','.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{','.join(_text(each, session) for each in value)}]"
+    if isinstance(value, _Spelt):
+        # Masking has seen its value, but it may be private by its spelling.
+        value = session.mask_data(_AsSpelt(value.text))
+    return value.text if isinstance(value, _Spelt) else _scalar(value)

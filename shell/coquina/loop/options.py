@@ -5,12 +5,12 @@ from inspect import iscoroutinefunction
 from typing import Any, TypedDict
 
 from coquina.cost import Budget, Meter
+from coquina.cost.budget import as_budget
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
 from coquina.listeners import Listener
 from coquina.loop.checks import Check
-from coquina.loop.questions import Layer
-from coquina.loop.spending import as_budget
+from coquina.loop.items import Layer
 from coquina.models.specs import AnyModel
 from coquina_privacy import Masker
 from coquina_prompts import PromptSource

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from coquina.background import sharing_the_loop
+from coquina.concurrency import sharing_the_loop
 from coquina.cost import Budget
+from coquina.cost.budget import as_budget, spending_wrappers
 from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext, masking_failure
 from coquina.loop.options import SAMPLING, RunOptions, check_run_options
-from coquina.loop.prompting import (
+from coquina.loop.prompts import (
     STORE_DOWN,
     STORE_NEEDED,
     NoModel,
@@ -22,7 +23,6 @@ from coquina.loop.prompting import (
     filled_text,
     look_up,
 )
-from coquina.loop.spending import as_budget, spending_wrappers
 from coquina.models.protocol import is_deferred
 from coquina.models.specs import AnyModel, refuse_settings
 from coquina.results.result_type import result_type_for
@@ -30,7 +30,7 @@ from coquina_privacy import Masked, Session
 from coquina_prompts import Prompt, PromptsUnavailable
 
 if TYPE_CHECKING:
-    from coquina.loop.shell import Shell
+    from coquina.loop.base import Shell
 
 
 async def start(

@@ -1,12 +1,11 @@
 """Models: the protocol, the providers and the embedded classifier."""
 
-from coquina.models.anthropic_model import AnthropicModel
-from coquina.models.azure_model import AzureModel
+from coquina.models.anthropic import AnthropicModel
+from coquina.models.azure import AzureModel
 from coquina.models.embedded import LocalModel
-from coquina.models.fallback import FallbackModel
-from coquina.models.google_model import GoogleModel
-from coquina.models.ollama_model import OllamaModel
-from coquina.models.openai_model import OpenAIModel
+from coquina.models.google import GoogleModel
+from coquina.models.ollama import OllamaModel
+from coquina.models.openai import OpenAIModel
 from coquina.models.protocol import (
     Message,
     Model,
@@ -19,6 +18,7 @@ from coquina.models.protocol import (
     Thinking,
     ToolCall,
 )
+from coquina.models.specs import FallbackModel
 
 __all__ = [
     "AnthropicModel",

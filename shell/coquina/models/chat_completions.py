@@ -15,15 +15,17 @@ from coquina.models.protocol import (
     ToolCall,
     ToolSpec,
 )
-from coquina.models.reading import (
+from coquina.models.wire import (
+    SchemaMode,
     arguments_of,
     broken_off,
     counts,
     expecting_a_completion,
+    messages_of,
+    result_text,
     scored_tokens,
 )
-from coquina.models.schema_modes import SchemaMode, messages_of, result_text
-from coquina.usage import Usage
+from coquina.outcome import Usage
 
 # Compatible servers and gateways pass on their vendors' own words for an early end.
 _REFUSED = (

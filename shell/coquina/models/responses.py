@@ -5,9 +5,16 @@ from typing import Any
 
 from coquina.models.chat_completions import described
 from coquina.models.protocol import Message, Native, Part, Reply, Request, Text, Thinking, ToolCall
-from coquina.models.reading import broken_off, counts, expecting_a_completion, scored_tokens
-from coquina.models.schema_modes import SchemaMode, messages_of, result_text
-from coquina.usage import Usage
+from coquina.models.wire import (
+    SchemaMode,
+    broken_off,
+    counts,
+    expecting_a_completion,
+    messages_of,
+    result_text,
+    scored_tokens,
+)
+from coquina.outcome import Usage
 
 
 def request_body(name: str, request: Request, mode: SchemaMode) -> dict[str, Any]:

@@ -1,21 +1,86 @@
 """One timed call through a provider's package, with its faults as typed errors."""
 
+from __future__ import annotations
+
 import asyncio
+import atexit
 import json
 import os
 import ssl
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Hashable,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from coquina.errors import FailureKind
-from coquina.maybe_json import json_or_none
-from coquina.models.http_errors import ErrorResponse
+from coquina.models.errors import ErrorResponse
 from coquina.models.protocol import ModelError, Stream
-from coquina.models.receiving import read_stream
-from coquina.models.streams import Assembly
+from coquina.models.wire import Assembly, broken_off, expecting_a_completion, json_or_none
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+_LARGEST_EVENT = 2**25
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
+_SECONDS_TO_END = 0.5
+
+
+async def read_stream(
+    response: httpx2.Response,
+    assembly: Assembly,
+    stream: Stream,
+    deadline: asyncio.Timeout,
+    patience: float,
+) -> Any:
+    """Return the whole response, or the error that ended it. Each event puts the deadline off."""
+    from httpx2 import EventSource, HTTPError, StreamError
+
+    try:
+        # Some servers answer in one piece whatever they are asked.
+        if "event-stream" not in response.headers.get("content-type", ""):
+            return json_or_none(await response.aread())
+        stream.begin()
+        events = aiter(EventSource(response, _LARGEST_EVENT))
+        async for sent in events:
+            if sent.data.strip() == "[DONE]":
+                break
+            if not sent.data.strip():
+                continue
+            with expecting_a_completion():
+                event = json.loads(sent.data)
+                if event.get("error") or event.get("type") == "error":
+                    return {"error": event.get("error") or event}
+                if event.get("type") != "ping":
+                    deadline.reschedule(asyncio.get_running_loop().time() + patience)
+                for part in assembly.add(event):
+                    stream.send(part)
+                if event.get("type") in _LAST_EVENTS:
+                    break
+        # Read to its end, the connection serves again. If that fails, the reply is still whole.
+        deadline.reschedule(None)
+        with suppress(TimeoutError, HTTPError, StreamError):
+            async with asyncio.timeout(_SECONDS_TO_END):
+                async for _ in events:
+                    pass
+    finally:
+        await response.aclose()
+    with expecting_a_completion():
+        whole = assembly.whole()
+    if whole is None:
+        raise broken_off()
+    return whole
+
 
 Streamed = tuple[Stream, Assembly]
 Received = tuple[Any, Mapping[str, str]]
@@ -109,3 +174,91 @@ class _Unlogged(bytes):
 
     def __repr__(self) -> str:
         return f"<{len(self)} bytes>"
+
+
+# A server may meet any number of keys, and each client holds sockets.
+_MOST_IDLE = 32
+
+
+class Closeable(Protocol):
+    async def close(self) -> None: ...
+
+
+Client = TypeVar("Client", bound=Closeable)
+
+
+@dataclass
+class _Kept:
+    client: Any
+    keeper: AsyncGenerator[None, None]
+    users: int = 0
+
+
+# For each loop, its clients by endpoint, the least recently used first.
+_open: dict[asyncio.AbstractEventLoop, dict[Hashable, _Kept]] = {}
+
+# Tests switch this off through `coquina.testing.forbid_real_calls`.
+real_calls_allowed = True
+
+
+class RealCallForbidden(AssertionError):
+    """A test that forbids real model calls tried to make one."""
+
+
+@asynccontextmanager
+async def client_for(endpoint: Hashable, connect: Callable[[], Client]) -> AsyncIterator[Client]:
+    """Lend this loop's client for an endpoint, making it if there is none."""
+    if not real_calls_allowed:
+        raise RealCallForbidden("Real model calls are forbidden here. Pass a ScriptedModel.")
+    loop = asyncio.get_running_loop()
+    known = _open.get(loop, {}).pop(endpoint, None)
+    if (kept := known) is None:
+        client = connect()
+        kept = _Kept(client, _keep_open(loop, endpoint, client))
+    _open.setdefault(loop, {})[endpoint] = kept
+    kept.users += 1
+    try:
+        if known is None:
+            await anext(kept.keeper)
+            await _close_abandoned()
+            await _close_spare(_open[loop])
+        yield kept.client
+    finally:
+        kept.users -= 1
+
+
+async def _keep_open(
+    loop: asyncio.AbstractEventLoop, endpoint: Hashable, client: Closeable
+) -> AsyncGenerator[None, None]:
+    # A loop has no shutdown hook, but `asyncio.run` closes its suspended async generators.
+    try:
+        yield
+    finally:
+        clients = _open.get(loop, {})
+        clients.pop(endpoint, None)
+        if not clients:
+            _open.pop(loop, None)
+        await client.close()
+
+
+async def _close_spare(clients: dict[Hashable, _Kept]) -> None:
+    # Counted anew each time, since one may be taken up while another closes.
+    while len(idle := [kept for kept in clients.values() if not kept.users]) > _MOST_IDLE:
+        await idle[0].keeper.aclose()
+
+
+def _abandoned() -> list[asyncio.AbstractEventLoop]:
+    return [loop for loop in list(_open) if loop.is_closed()]
+
+
+async def _close_abandoned() -> None:
+    """Release the clients of loops that were closed by hand."""
+    for loop in _abandoned():
+        for kept in _open.pop(loop, {}).values():
+            await kept.keeper.aclose()
+
+
+@atexit.register
+def _close_abandoned_at_exit() -> None:
+    if _abandoned():
+        asyncio.run(_close_abandoned())

@@ -8,7 +8,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 
 from coquina.tables.errors import TableError
-from coquina.tables.records import MAX_ROW_CHARACTERS
+
+MAX_ROW_CHARACTERS = 10_000_000
 
 # NaN and Infinity are not JSON, but Python writes them, and what came in goes out.
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|NaN|-?Infinity")

@@ -1,10 +1,14 @@
-"""Column names: matching them, showing them, and telling which column holds the text."""
+"""Columns: finding the header, matching and showing names, and telling which holds the text."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import count
 from statistics import fmean
+
+from coquina.tables.errors import TableError
 
 TEXT_NAMES = frozenset(
     {"text", "body", "message", "description", "comment", "comments", "content", "feedback"}
@@ -96,3 +100,170 @@ def added_names(header: Sequence[str], names: Sequence[str]) -> list[str]:
         taken.add(fold(name))
         result.append(name)
     return result
+
+
+SAMPLE_ROWS = 200
+_SEARCHED_ROWS = 30
+_MOST_FULL_WIDTH_DETAILS = 8
+_LONGEST_NAME = 1000
+_DIGITS = re.compile(r"\d+")
+_CUSTOMARY_NAMES = TEXT_NAMES | {"id", "ticketid", "label", "category", "date", "created", "status"}
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where the header is. It is `recognised` if it holds an expected name or a text column's."""
+
+    index: int
+    recognised: bool
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    return not any(map(str.strip, row))
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Header | None:
+    """Look past titles, export details and group names. `None` if the rows start with data."""
+    if all(map(is_blank, rows)):
+        return None
+    top = _Top(rows)
+    wanted = {fold(name) for name in expected}
+    index = top.by_expected_names(wanted)
+    if index is None:
+        index = top.by_evidence()
+    if index is None:
+        index = top.by_position()
+    recognised = top.count(index, wanted | TEXT_NAMES) > 0
+    return Header(index, recognised) if recognised or not _is_data(top.filled[index]) else None
+
+
+def no_header(name: str) -> TableError:
+    return TableError(
+        f"{name} seems to have no header: its first row looks like data. Add a "
+        "row of column names, or, if it has one, name a column with --column."
+    )
+
+
+class _Top:
+    """The first rows of a table.
+
+    The header is one of the `leading` rows, which end with the first full one at the latest, or
+    else the row `after_gap`. Anything further down is data, even if a cell says "message".
+    """
+
+    def __init__(self, rows: Sequence[Sequence[str]]) -> None:
+        self.rows = rows
+        self.filled = [[cell for cell in row if cell.strip()] for row in rows]
+        self.used = [index for index, cells in enumerate(self.filled) if cells][:_SEARCHED_ROWS]
+        widths = Counter(len(cells) for cells in self.filled if cells)
+        self.width = max(widths, key=lambda width: (widths[width], width))
+
+        first_full = next((index for index in self.used if self._is_full(index)), self.used[0])
+        self._until_full = [index for index in self.used if index <= first_full]
+        self.leading = self._until_full[: self._end_of_names(self._until_full)]
+        below = [index for index in self.used if index > first_full][:_MOST_FULL_WIDTH_DETAILS]
+        # Export details can be as wide as a narrow table. Then only a gap tells them apart.
+        self.after_gap = [index for index in below if not self.filled[index - 1]][:1]
+        if self.width > 2 or self.count(first_full, {"text"}):
+            self.after_gap = []
+
+    def count(self, index: int, names: Collection[str]) -> int:
+        return sum(fold(cell[:_LONGEST_NAME]) in names for cell in self.filled[index])
+
+    def by_expected_names(self, wanted: Collection[str]) -> int | None:
+        places = self.used if self.width == 1 else self.leading + self.after_gap
+        matches = [index for index in places if self.count(index, wanted)]
+        # Naming a column is the way out when a header was taken for data.
+        matches = matches or [index for index in self._until_full if self.count(index, wanted)]
+        return max(matches, key=lambda i: (self.count(i, wanted), self._weight(i)), default=None)
+
+    def by_evidence(self) -> int | None:
+        """The best row that consists of customary names, or sets a name above numbers or dates."""
+        matches = [
+            index
+            for index in self.leading + self.after_gap
+            if not self._is_title(index)
+            and not _is_data(self.filled[index])
+            and (self._is_customary(index) or self._names_values(index))
+        ]
+        return max(matches, key=self._weight, default=None)
+
+    def by_position(self) -> int:
+        """The first row that is neither a title, nor set apart above the table, nor mostly gaps."""
+        last = self.leading[-1]
+        for index in self.leading:
+            cells = self.filled[index]
+            set_apart = not all(self.filled[index:last]) and not _is_data(self.filled[last])
+            if self._is_title(index) or set_apart or _is_caption(cells):
+                continue
+            if self.count(index, TEXT_NAMES) or (
+                len(cells) > self.width / 2 and not _is_data(cells)
+            ):
+                return index
+        return last
+
+    def _end_of_names(self, indexes: Sequence[int]) -> int | None:
+        """Where a header that leaves a column unnamed gives way to data, which is fuller."""
+        for place, index in enumerate(indexes[:-1], 1):
+            below = range(index + 1, indexes[-1] + 1)
+            if self._may_name_columns(index) and all(map(self._is_like_data, below)):
+                return place
+        return None
+
+    def _may_name_columns(self, index: int) -> bool:
+        row, cells = self.rows[index], self.filled[index]
+        if _is_caption(cells) or any(map(is_value, cells)):
+            return False
+        # pandas leaves the columns of an index unnamed, however many they are.
+        return 2 * len(cells) > self.width or (
+            len(row) == self.width and bool(row[-1]) and not row[0]
+        )
+
+    def _is_like_data(self, index: int) -> bool:
+        """Whether a row has a value, a statement, or a cell that recurs below, digits apart."""
+        row = self.rows[index]
+        return any(is_value(cell) or is_sentence(cell) for cell in row) or any(
+            _DIGITS.sub("0", cell) == _DIGITS.sub("0", again)
+            for below in self.rows[index + 1 :]
+            if below != row
+            for cell, again in zip(row, below, strict=False)
+            if cell.strip()
+        )
+
+    def _weight(self, index: int) -> tuple[int, bool]:
+        return self.count(index, _CUSTOMARY_NAMES), len(self.filled[index]) == self.width
+
+    def _is_full(self, index: int) -> bool:
+        return len(self.filled[index]) >= self.width and not _is_caption(self.filled[index])
+
+    def _is_title(self, index: int) -> bool:
+        """A lone cell above a wider table. Not `,text`, which is how pandas heads an index."""
+        row = self.rows[index]
+        return self.width > 1 and len(self.filled[index]) == 1 and (self.width > 2 or bool(row[0]))
+
+    def _is_customary(self, index: int) -> bool:
+        if self.width == 1 and index in self.after_gap and len(self.rows[index]) == 1:
+            # In a single column, a text such as "feedback" is likelier than a late header.
+            return self.count(index, {"text"}) == 1
+        return self.count(index, _CUSTOMARY_NAMES) >= min(2, len(self.filled[index]))
+
+    def _names_values(self, index: int) -> bool:
+        for column, name in enumerate(self.rows[index]):
+            below = [row[column] for row in self.rows[index + 1 :] if column < len(row)]
+            below = [cell for cell in below if cell.strip()]
+            if name.strip() and not is_value(name) and len(below) > 1 and all(map(is_value, below)):
+                return 2 * len(self.filled[index]) > self.width
+        return False
+
+
+def _is_caption(cells: Sequence[str]) -> bool:
+    """Whether a row is an export detail such as "Report:, Tickets"."""
+    return len(cells) == 2 and cells[0].endswith(":") and not cells[1].endswith(":")
+
+
+def _is_data(cells: Sequence[str]) -> bool:
+    """Whether a row holds values or statements. A few year columns in a wide header do not."""
+    if fold(cells[0][:_LONGEST_NAME]) in ("id", "timestamp") and not any(map(is_value, cells)):
+        return False  # a survey, whose columns are named by whole sentences
+    values = sum(is_value(cell) or is_sentence(cell) for cell in cells)
+    return is_value(cells[0]) or 3 * values >= len(cells)

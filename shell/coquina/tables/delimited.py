@@ -1,17 +1,152 @@
-"""Reading delimited text: which separator it has, and where its table starts."""
+"""CSV and TSV, read and written."""
 
+import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
-from coquina.tables.errors import TableError
-from coquina.tables.header import SAMPLE_ROWS, Header, find_header, is_blank, no_header
-from coquina.tables.records import ONE_COLUMN, Dialect, read_lines, read_records
+from coquina.tables.cells import MAX_ROW_CHARACTERS
+from coquina.tables.columns import SAMPLE_ROWS, Header, find_header, is_blank, no_header
+from coquina.tables.errors import TableError, printable
 from coquina.tables.source import Source, Text
-from coquina.tables.table import Contents
+from coquina.tables.table import Contents, Table
+from coquina.tables.target import Sink
+
+# Decoded text never holds a lone surrogate, so this "separator" keeps each line whole.
+ONE_COLUMN = "\udfff"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`spaced` says that a space follows each separator and is no part of the cell."""
+
+    separator: str
+    spaced: bool = False
+
+
+def read_records(
+    stream: TextIO, dialect: Dialect, name: str, width: int = 0
+) -> Iterator[list[str]]:
+    """Every row from the start of `stream`, blank ones too.
+
+    Given the table's `width`, it ends in an error if stray quotes seem to have joined rows.
+    """
+    # The limit is shared by the whole process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    row_lines: list[str] = []
+    first_line = 1
+    # A program that quotes cells leaves no stray quotes, so a sign of one ends the suspicion.
+    may_be_unquoted, joined_at = width > 1, 0
+
+    def lines() -> Iterator[str]:
+        size = 0
+        for line in iter(partial(stream.readline, MAX_ROW_CHARACTERS + 1), ""):
+            size = size + len(line) if row_lines else len(line)
+            if size > MAX_ROW_CHARACTERS:
+                raise TableError(
+                    f"{name}, line {first_line}: the row is over the limit of "
+                    f"{MAX_ROW_CHARACTERS:,} characters. Shorten it, or close its open quote."
+                )
+            if first_line == 1:
+                line = line.lstrip("\ufeff")
+            row_lines.append(line)
+            yield line
+
+    stream.seek(0)
+    reader = csv.reader(
+        lines(), delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True
+    )
+    while True:
+        try:
+            row = next(reader, None)
+        except csv.Error:
+            row = _split_loosely_quoted("".join(row_lines).rstrip("\r\n"), dialect)
+            if row is None:
+                raise TableError(
+                    f"{name}, line {first_line}: a quote in this row is not closed where its cell "
+                    'ends, and could swallow later rows. Close it, and write "" for a quote '
+                    "inside a quoted cell."
+                ) from None
+        if row is None:
+            break
+        if may_be_unquoted and '"' in row_lines[0]:
+            if _are_whole_rows(row_lines, row, dialect, width):
+                joined_at = joined_at or first_line
+            elif _needed_quotes(row_lines, row, dialect):
+                may_be_unquoted = False
+        first_line += len(row_lines)
+        row_lines.clear()
+        yield row
+    if may_be_unquoted and joined_at:
+        raise TableError(
+            f"{name}, line {joined_at}: a quote opens a cell and takes in what look like further "
+            "cells or rows, up to a later quote. If the quote belongs to the text, put a space "
+            "before it. If this is one cell, save the file as .xlsx."
+        )
+
+
+def _are_whole_rows(lines: list[str], row: list[str], dialect: Dialect, width: int) -> bool:
+    """Whether a row that one pair of quotes holds together fits the table as well without them."""
+    if (len(lines) == 1 and len(row) >= width) or sum(line.count('"') for line in lines) > 3:
+        return False
+    # In a sentence, a space follows the mark.
+    in_prose = dialect.separator + " "
+    has_spaces = dialect.spaced or dialect.separator == "\t"
+    fits = [
+        line.count(dialect.separator) - (0 if has_spaces else line.count(in_prose)) == width - 1
+        for line in lines
+        if line.strip()
+    ]
+    return fits[0] and fits[-1] and 2 * sum(fits) > len(fits)
+
+
+def _needed_quotes(lines: list[str], row: list[str], dialect: Dialect) -> bool:
+    has_escape = '""' in lines[0] and any('"' in cell and cell not in lines[0] for cell in row)
+    return len(lines) > 1 or has_escape or any(dialect.separator in cell for cell in row)
+
+
+def read_lines(stream: TextIO, name: str) -> Iterator[list[str]]:
+    """Each line as a row of one cell. Quotes and separators mean nothing."""
+    stream.seek(0)
+    empty = True
+    for number, line in enumerate(iter(partial(stream.readline, MAX_ROW_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise TableError(
+                f"{name}, line {number} is over the limit of {MAX_ROW_CHARACTERS:,} characters."
+            )
+        line = line.lstrip("\ufeff").rstrip("\r\n")
+        empty = empty and not line.strip()
+        yield [line]
+    if empty:
+        raise TableError(f"{name} is empty. It needs a table, or one item a line.")
+
+
+def _split_loosely_quoted(text: str, dialect: Dialect) -> list[str] | None:
+    """Split a row with a cell such as `"Express" was slow`, whose quotes are part of its text.
+
+    The csv module either refuses such a row or drops the quotes. `None` if quotes do not pair up.
+    """
+    separator = re.escape(dialect.separator)
+    plain = rf'[^"\r\n{separator}]*+'
+    cell = re.compile(
+        (" *+" if dialect.spaced else "")
+        + rf'(?:"(?P<quoted>(?:[^"]++|"")*+)" *|(?P<bare>{plain}(?:"{plain}"{plain})*+))'
+        + rf"(?P<end>{separator}|\Z)"
+    )
+    row: list[str] = []
+    position = 0
+    while match := cell.match(text, position):
+        quoted = match["quoted"]
+        row.append(match["bare"] if quoted is None else quoted.replace('""', '"'))
+        if not match["end"]:
+            return row
+        position = match.end()
+    return None
+
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 _SEPARATOR_NAMES = {**_SEPARATORS, "\\t": "\t", "none": ONE_COLUMN}
@@ -180,3 +315,42 @@ def _is_table(reading: _Reading, lines: _Reading) -> bool:
     if lines.recognised or reading.dialect.spaced:
         return reading.recognised and reading.fit > 0.5
     return reading.recognised or reading.fit > 0.8
+
+
+# A plain negative number is no formula, and is a common label.
+_FORMULA_START = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:[\t\r\n]|[\s\x00]*[-=+@－＝＋＠])")
+# Narrower, since it alters the user's own cells: "+44 20 7946" and "- a point" can do nothing.
+_ACTIVE_FORMULA = re.compile(r"[\s\x00]*+(?:[=＝]|[-+@－＋＠].*?(?:[A-Za-z]\s*+\(|\|))", re.DOTALL)
+
+
+def without_formulas(cells: Sequence[str]) -> list[str]:
+    return ["'" + cell if _FORMULA_START.match(cell) else cell for cell in cells]
+
+
+class _Utf8Stream:
+    """Unlike `io.TextIOWrapper`, this never closes the stream, which may be standard output."""
+
+    def __init__(self, stream: BinaryIO, *, bom: bool) -> None:
+        self._stream = stream
+        self._prefix = "\ufeff" if bom else ""
+
+    def write(self, text: str) -> None:
+        self._stream.write((self._prefix + text).encode(errors="backslashreplace"))
+        self._prefix = ""
+
+
+class DelimitedSink(Sink):
+    def __init__(self, stream: BinaryIO, header: Sequence[str], like: Table, suffix: str) -> None:
+        separator = "\t" if suffix == ".tsv" else ";" if like.separator == ";" else ","
+        # Without the mark, Excel reads UTF-8 as the local code page.
+        bom = like.encoding not in ("utf-8", "ascii", None)
+        self._to_terminal = stream.isatty()
+        # In any other format such a cell was text, and here a spreadsheet would run it.
+        self._was_text = not like.is_delimited
+        self._csv = csv.writer(_Utf8Stream(stream, bom=bom), delimiter=separator)
+        self.write(list(header))
+
+    def write(self, row: list[str]) -> None:
+        if self._was_text:
+            row = ["'" + cell if _ACTIVE_FORMULA.match(cell) else cell for cell in row]
+        self._csv.writerow(map(printable, row) if self._to_terminal else row)

@@ -9,11 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from coquina.tables.columns import fold
+from coquina.tables.columns import fold, is_blank
 from coquina.tables.delimited import read_grid
 from coquina.tables.errors import TableError
 from coquina.tables.formats import FORMAT_OF_SUFFIX, JSON_LINES_SUFFIXES, Format, binary_format
-from coquina.tables.header import is_blank
 from coquina.tables.reading import read_table
 from coquina.tables.source import Source, Text, open_source, open_text
 from coquina.tables.workbooks import open_sheet

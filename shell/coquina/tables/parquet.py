@@ -10,10 +10,9 @@ from more_itertools import constrained_batches
 from coquina.tables.cells import TypedCell, cell_of, is_nothing, typed, within_row_limit
 from coquina.tables.columns import distinct_names
 from coquina.tables.errors import TableError
-from coquina.tables.sink import Sink
-from coquina.tables.source import Source
-from coquina.tables.spool import RowSpool
+from coquina.tables.source import RowSpool, Source
 from coquina.tables.table import Contents
+from coquina.tables.target import Sink
 
 MAX_UNPACKED_BYTES = 10_000_000_000
 MAX_CELLS = 1_000_000_000

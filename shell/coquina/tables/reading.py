@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from coquina.tables.delimited import read_delimited
 from coquina.tables.errors import TableError
 from coquina.tables.formats import FORMAT_OF_SUFFIX, Format, binary_format, misnamed
-from coquina.tables.json_reading import read_json, starts_as_json
+from coquina.tables.json_rows import read_json, starts_as_json
 from coquina.tables.parquet import read_parquet
 from coquina.tables.source import Source, open_source, open_text
 from coquina.tables.table import Contents, Table

@@ -6,11 +6,15 @@ from itertools import islice
 from typing import Self
 
 from coquina.tables.cells import ABSENT
-from coquina.tables.columns import added_names, list_columns, matching_columns, text_candidates
+from coquina.tables.columns import (
+    added_names,
+    is_blank,
+    list_columns,
+    matching_columns,
+    text_candidates,
+)
 from coquina.tables.errors import TableError
-from coquina.tables.header import is_blank
-from coquina.tables.source import Source
-from coquina.tables.spool import RowSpool
+from coquina.tables.source import RowSpool, Source
 
 MAX_COLUMNS = 20_000
 _PROFILED_CELLS = 10_000

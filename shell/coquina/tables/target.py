@@ -6,6 +6,7 @@ import shutil
 import stat
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
@@ -107,3 +108,15 @@ def _replacement(path: Path, mode: int) -> Iterator[BinaryIO]:
         with suppress(OSError):
             draft.close()
         temporary.unlink(missing_ok=True)
+
+
+class Sink(ABC):
+    @abstractmethod
+    def write(self, row: list[str]) -> None:
+        """Take a data row that is as wide as the header."""
+
+    def finish(self) -> None:  # noqa: B027 - optional
+        """Complete the file. Not called after a failure."""
+
+    def close(self) -> None:  # noqa: B027 - optional
+        """Free what is held. Always called."""

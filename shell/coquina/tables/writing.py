@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from coquina.tables.delimited_writing import DelimitedSink, without_formulas
+from coquina.tables.delimited import DelimitedSink, without_formulas
 from coquina.tables.errors import TableError
 from coquina.tables.formats import (
     FOREIGN_SUFFIXES,
@@ -14,12 +14,11 @@ from coquina.tables.formats import (
     JSON_LINES_SUFFIXES,
     WRITTEN_SUFFIXES,
 )
-from coquina.tables.json_writing import JsonLinesSink, JsonSink
+from coquina.tables.json_rows import JsonLinesSink, JsonSink
 from coquina.tables.parquet import ParquetSink
-from coquina.tables.sink import Sink
 from coquina.tables.table import Table
-from coquina.tables.target import open_target, reporting, write_error
-from coquina.tables.xlsx_writing import XlsxSink
+from coquina.tables.target import Sink, open_target, reporting, write_error
+from coquina.tables.xlsx import XlsxSink
 
 _UNWRITTEN_SUFFIXES = {*FORMAT_OF_SUFFIX, *FOREIGN_SUFFIXES, ".pdf", ".docx", ".eml", ".mbox"} - {
     *WRITTEN_SUFFIXES

@@ -1,6 +1,5 @@
 """Teams of agents. Each pattern is a short use of one graph runner."""
 
-from coquina.teams.agent_tool import agent_tool
 from coquina.teams.goals import Goal, Judgement
 from coquina.teams.loading import load_team
 from coquina.teams.patterns import GroupChat, Handoff, HubAndSpoke, Parallel, Sequential
@@ -8,7 +7,7 @@ from coquina.teams.results import StepEnded, StepResult, StepStarted, TeamOutcom
 from coquina.teams.routing import Router
 from coquina.teams.runs import Runs
 from coquina.teams.steps import END, Edge, Gate, State, Step
-from coquina.teams.team import Team
+from coquina.teams.team import Team, agent_tool
 
 __all__ = [
     "END",

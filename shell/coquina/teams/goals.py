@@ -7,19 +7,19 @@ from functools import partial
 from time import monotonic
 from typing import Any, Unpack
 
-from coquina.background import call_plain_or_async, run_blocking
 from coquina.batch.agent import checked_items
+from coquina.concurrency import call_plain_or_async, run_blocking
+from coquina.cost.budget import as_budget
 from coquina.loop.items import as_text
 from coquina.loop.options import checked_number
-from coquina.loop.spending import as_budget
 from coquina.outcome import Outcome
+from coquina.teams.expressions import field_of
 from coquina.teams.graph import Graph
 from coquina.teams.members import is_agent, item_type, output_type, result_types
 from coquina.teams.patterns import agent_steps
 from coquina.teams.results import StepResult, TeamOutcome
 from coquina.teams.steps import END, Edge, State, Step
 from coquina.teams.team import Team, TeamRunOptions
-from coquina.teams.templates import field_of
 from coquina.teams.terms import TeamOptions
 from coquina_privacy import Masker, Session
 

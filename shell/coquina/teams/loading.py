@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from coquina.declared import TEAM_FILE, LoadOptions, load_agent
 from coquina.errors import ConfigurationError
-from coquina.loop.prompting import as_configuration_error
+from coquina.loop.prompts import as_configuration_error
 from coquina.models.specs import AnyModel
 from coquina.teams.goals import Goal
 from coquina.teams.patterns import GroupChat, Handoff, HubAndSpoke, Parallel, Sequential

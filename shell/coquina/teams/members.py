@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
+from coquina.loop.base import Shell
 from coquina.loop.items import as_text
-from coquina.loop.shell import Shell
 from coquina.results.result_type import ResultType
-from coquina_prompts.variables import variable_names
+from coquina_prompts.prompt import variable_names
 
 
 def is_agent(work: object) -> bool:

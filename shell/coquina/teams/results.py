@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from coquina.errors import Failure
-from coquina.outcome import Outcome, Result_co, ToolUse
-from coquina.usage import NO_USAGE, Usage
+from coquina.outcome import NO_USAGE, Outcome, Result_co, ToolUse, Usage
 
 Status = Literal[
     "done",

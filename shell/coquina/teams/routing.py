@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import Emit
-from coquina.keywords import keyword_pattern
+from coquina.guardrails import keyword_pattern
 from coquina.loop.items import as_text
 from coquina.models import LocalModel
 from coquina.models.specs import AnyModel, resolve_model

@@ -1,31 +1,168 @@
 """A team: a graph of steps with the face of an agent."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+import os
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence,
+)
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, ClassVar, TypedDict, Unpack
 
-from coquina.background import run_blocking, run_detached
+from coquina import telemetry
+from coquina.agent import cancelled_work
 from coquina.batch.agent import checked_items
+from coquina.concurrency import run_blocking, run_detached
 from coquina.cost import Budget, Meter
-from coquina.errors import ConfigurationError
-from coquina.events import Emit
-from coquina.logs import log
-from coquina.loop.streaming import blocking, events_of, text_of
+from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.events import Emit, TextDelta, blocking, events_of, text_of
+from coquina.listeners import notify
+from coquina.loop.items import as_text
+from coquina.loop.options import check_run_options, checked_number
+from coquina.loop.prompts import checked_client
 from coquina.models.specs import AnyModel
-from coquina.teams.conducting import PASSED_ON, conduct, kept_run, new_run
-from coquina.teams.graph import Graph
-from coquina.teams.keeper import Keeper
-from coquina.teams.mermaid import mermaid
-from coquina.teams.plan import Plan, Scope
-from coquina.teams.results import TeamOutcome
-from coquina.teams.run import Run
-from coquina.teams.runs import Runs
-from coquina.teams.steps import Source
+from coquina.outcome import Outcome
+from coquina.teams.graph import Graph, mermaid
+from coquina.teams.members import described, is_agent, item_type
+from coquina.teams.plan import Plan, Run, Scope
+from coquina.teams.results import Halt, TeamOutcome, totals, visit_name
+from coquina.teams.runner import Walk
+from coquina.teams.runs import CANCELLED, Data, Keeper, Runs
+from coquina.teams.steps import Source, name_of
 from coquina.teams.terms import TeamOptions, Terms
-from coquina.teams.values import unpacked
-from coquina_privacy import Masker, Session
+from coquina.teams.values import as_data, revived, unpacked
+from coquina.telemetry import log
+from coquina.tools import Tool, ToolContext, ToolError, tool
+from coquina_privacy import Masker, Session, VaultError
+from coquina_privacy.vault.work import as_work
+
+# The options of a run that go to each agent as they are.
+PASSED_ON = ("model", "meter", "services")
+_DATABASE_DOWN = Failure(
+    FailureKind.UNAVAILABLE, "The run could not be saved. Resume it once its database is back."
+)
+
+
+def new_run(plan: Plan, item: Any, joining: Session | None, options: Mapping[str, Any]) -> Run:
+    check_run_options({name: options.get(name) for name in ("user", "request_id", "variables")})
+    variables, client = options.get("variables") or {}, checked_client(options.get("client"))
+    plan.check_variables(variables, client)
+    session, run_id = plan.masker.session(joining=joining), os.urandom(8).hex()
+    session.declare(item)
+    if variables:
+        session.declare(variables)
+    passed = _passed(options) | {
+        "client": client,
+        "user": options.get("user"),
+        "request_id": options.get("request_id") or run_id,
+    }
+    return Run(run_id, item, session, passed, variables)
+
+
+def kept_run(plan: Plan, data: Data, options: Mapping[str, Any]) -> Run:
+    passed = _passed(options) | {n: data[n] for n in ("client", "user", "request_id")}
+    steps = {key: revived(step) for key, step in data["steps"].items()}
+    return Run(
+        data["id"],
+        unpacked(data["item"]),
+        plan.masker.session(resuming=data["session"]),
+        passed,
+        unpacked(data["variables"]),
+        steps=steps,
+        loose_ends=set(takewhile(lambda key: steps[key].failure, reversed(steps))),
+        shown=unpacked(data["shown"]),
+        choices=dict(data["choices"]),
+        spent_before=dict(data["spent"]),
+        tool_rounds=dict(data.get("tool_rounds", {})),
+    )
+
+
+@as_work
+async def conduct(
+    plan: Plan,
+    terms: Terms,
+    run: Run,
+    keeper: Keeper | None,
+    outer: Scope,
+    turn: asyncio.Semaphore | None = None,
+) -> TeamOutcome[Any]:
+    """`terms` are the plan's, with this run's overrides."""
+    scope, seconds = outer.entering(terms, run, turn), terms.timeout
+    if keeper:
+        run.checkpoint = partial(keeper.checkpoint, run)
+        seconds = seconds and max(seconds - keeper.data["seconds"], 0.001)
+    about = {"coquina.client": run.passed["client"], "coquina.request.id": run.passed["request_id"]}
+    with telemetry.operation("invoke_workflow", terms.name or "team", about) as traced:
+        walking = Walk(plan, run, scope, run.item, run.variables).output(seconds)
+        try:
+            outcome = (
+                await _kept(run, walking, keeper) if keeper else (await _walked(run, walking))[0]
+            )
+        except asyncio.CancelledError:
+            done = ((step.usage, step.tool_calls) for step in run.steps.values())
+            cancelled_work.get([]).extend(done)
+            raise
+        if outcome.failure and outcome.status != "waiting":
+            traced.failed(outcome.failure.kind)
+    if outcome.failure and terms.on_failure:
+        outcome = replace(outcome, value=terms.on_failure(run.item))
+    if run.emit and run.streams_text and outcome.ok and not run.has_streamed:
+        run.emit(TextDelta(as_text(as_data(outcome.value))))
+    await notify(terms.listeners, [outcome])
+    return outcome
+
+
+async def _walked(run: Run, walking: Awaitable[Any]) -> tuple[TeamOutcome[Any], str]:
+    """Return the outcome, and the key of the gate at which it waits."""
+    try:
+        return _outcome(run, await walking, None), ""
+    except Halt as halt:
+        return _outcome(run, None, halt), halt.key
+
+
+async def _kept(run: Run, walking: Awaitable[Any], keeper: Keeper) -> TeamOutcome[Any]:
+    try:
+        outcome, gate = await _walked(run, keeper.hold(run, walking))
+        if await keeper.finish(run, outcome, gate):
+            return outcome
+        halt = Halt("cancelled", CANCELLED)
+    except BaseException as error:
+        await keeper.release(run)
+        if not isinstance(error, VaultError):
+            raise
+        halt = Halt("interrupted", _DATABASE_DOWN)
+    return _outcome(run, None, halt)
+
+
+def _passed(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in PASSED_ON if options.get(name) is not None}
+
+
+def _outcome(run: Run, value: Any, halt: Halt | None) -> TeamOutcome[Any]:
+    steps = tuple(run.steps.values())
+    doubts = [f"Step {s.name}: {why}" for s in steps if (why := s.failure or s.review_reason)]
+    return TeamOutcome(
+        value,
+        run.item,
+        halt.failure if halt else None,
+        needs_review=bool(halt or doubts),
+        # A person at a gate must know that what they see may be doubtful.
+        review_reason="" if halt and halt.status != "waiting" else " ".join(doubts),
+        request_id=run.passed["request_id"],
+        run_id=run.id,
+        status=halt.status if halt else "done",
+        gate=visit_name(halt.key) if halt else "",
+        pending=halt.pending if halt else None,
+        **totals(steps),
+    )
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -258,3 +395,69 @@ def _heard_by(on_event: Emit | None) -> Emit | None:
             log.warning("`on_event` raised %s.", type(error).__name__)
 
     return emit
+
+
+_depth: ContextVar[int] = ContextVar("coquina_agent_depth", default=0)
+# Is given each agent before it is asked. A tool's agent may not exist until then.
+before_asking: ContextVar[Callable[[Any], None]] = ContextVar("coquina_before_asking")
+
+
+def agent_tool(
+    agent: Any,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    max_depth: int = 3,
+    approval: bool = False,
+) -> Tool:
+    """It shares the caller's client, pseudonyms, budget and bill.
+
+    For agents that call each other, pass a function that returns the agent, and a `name`. A call
+    more than `max_depth` agents deep is an error for the model, so cycles end.
+    """
+    is_lazy = not is_agent(agent)
+    if is_lazy and (isinstance(agent, type) or not (callable(agent) and name)):
+        raise ConfigurationError(
+            "Pass an agent object, or a function that returns one and a `name`."
+        )
+    if getattr(getattr(agent, "plan", None), "can_wait", False):
+        raise ConfigurationError("A tool cannot wait at a gate. Make that team a step instead.")
+    checked_number("max_depth", max_depth, least=1)
+    name = name or name_of(agent)
+
+    async def ask(request: Any, context: ToolContext) -> Any:
+        if (depth := _depth.get()) >= max_depth or context._run is None:
+            raise ToolError("Too many agents have been asked in a row. Answer with what you have.")
+        caller, question = context._run
+        asked = agent() if is_lazy else agent
+        if prepare := before_asking.get(None):
+            prepare(asked)
+        token = _depth.set(depth + 1)
+        try:
+            outcome: Outcome[Any] = await asked._run_one(
+                request,
+                question.session,
+                None,
+                client=context.client,
+                user=context.user,
+                request_id=context.request_id,
+                services=context.services,
+                meter=caller.meter,
+                within=caller.budgets,
+                maskers=caller.maskers,
+            )
+        finally:
+            _depth.reset(token)
+        question.usage += outcome.usage
+        # Its answer may hold a value that only its own tools showed to be personal.
+        question.session = caller.masker.session(shared=caller.session, joining=question.session)
+        if outcome.failure:
+            # A guardrail's reason is masked, and a tool's error is about to be.
+            raise ToolError(question.session.restore(str(outcome.failure)))
+        if outcome.needs_review:
+            question.doubt = question.doubt or f"{name}: {outcome.review_reason}"
+        return outcome.value
+
+    ask.__annotations__["request"] = item_type(agent) or str
+    about = description or ("" if is_lazy else described(agent)) or "Ask this colleague."
+    return tool(ask, name=name, description=about, timeout=None, approval=approval)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from coquina.cost import Budget, Meter
+from coquina.cost.budget import as_budget
 from coquina.errors import ConfigurationError
 from coquina.listeners import Listener
 from coquina.loop.options import checked_number
-from coquina.loop.spending import as_budget
 from coquina_privacy import Masker
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ value that a person has approved.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import asdict, is_dataclass
 from enum import Enum
 from functools import reduce
 from importlib import import_module
@@ -15,8 +15,10 @@ from math import isfinite
 from typing import Any
 from weakref import WeakValueDictionary
 
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.outcome import ToolUse, Usage
 from coquina.teams.members import adapter
+from coquina.teams.results import StepResult
 
 _CLASS = "$class"
 _COLLECTIONS = (list, tuple, set, frozenset)
@@ -168,3 +170,32 @@ def _descendants(root: type) -> Iterator[type]:
     for cls in children:
         yield cls
         yield from _descendants(cls)
+
+
+def failure_data(failure: Failure | None) -> list[str] | None:
+    return [failure.kind, failure.message] if failure else None
+
+
+def failure_from(data: list[str] | None) -> Failure | None:
+    return Failure(FailureKind(data[0]), data[1]) if data else None
+
+
+def stored(step: StepResult) -> dict[str, Any]:
+    return vars(step) | {
+        "output": packed(step.output),
+        "failure": failure_data(step.failure),
+        "tool_calls": [as_data(vars(call)) for call in step.tool_calls],
+        "usage": asdict(step.usage),
+    }
+
+
+def revived(data: Mapping[str, Any]) -> StepResult:
+    return StepResult(
+        **{
+            **data,
+            "output": unpacked(data["output"]),
+            "failure": failure_from(data["failure"]),
+            "tool_calls": tuple(ToolUse(**call) for call in data["tool_calls"]),
+            "usage": Usage(**data["usage"]),
+        }
+    )

@@ -25,8 +25,7 @@ def main() -> None:
         parser.error(f"Cannot write {options.output}. Name a file in a folder that exists.")
     try:
         labelled = [example for file in read_folder(options.folder).values() for example in file]
-        from coquina_privacy.tagger.train.dataset import encode
-        from coquina_privacy.tagger.train.fitting import fit
+        from coquina_privacy.tagger.train.fitting import encode, fit
 
         data = encode(_examples(labelled, options.copies, options.generated, Random(options.seed)))
     except ModuleNotFoundError as error:
@@ -42,9 +41,9 @@ def main() -> None:
 def _examples(
     labelled: list[Example], copies: int, generated: int, random: Random
 ) -> Iterator[Example]:
+    from coquina_privacy.tagger.train.examples import carelessly_typed, with_other_names
     from coquina_privacy.tagger.train.generator import Generator
     from coquina_privacy.tagger.train.people import People
-    from coquina_privacy.tagger.train.variation import carelessly_typed, with_other_names
 
     if not labelled:
         raise ValueError("The training files hold no texts.")

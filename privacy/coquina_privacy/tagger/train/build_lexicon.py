@@ -19,10 +19,10 @@ import numpy as np
 import wordfreq
 from numpy.typing import NDArray
 
+from coquina_privacy.tagger.features import key_of, tokenise
 from coquina_privacy.tagger.lexicon import DATA, Entry, Lexicon
 from coquina_privacy.tagger.network import Floats
-from coquina_privacy.tagger.tokens import key_of, tokenise
-from coquina_privacy.tagger.train.name_lists import Part, census_names, names_by_language
+from coquina_privacy.tagger.train.people import Part, census_names, names_by_language
 
 Column = dict[str, int]
 

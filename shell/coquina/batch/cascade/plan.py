@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coquina.batch.cascade.bound import tolerated_disagreements
+from coquina.batch.statistics import tolerated_disagreements
+from coquina.models.embedded.encoder import Floats, Indices, lead
 from coquina.models.embedded.student import Student
-from coquina.models.embedded.vectors import Floats, Indices, lead
 
 FAILED = -1
 

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from coquina.batch.evaluation import Comparison, Evaluation, html_report
-from coquina.batch.evaluation.wording import comparison_line
+from coquina.batch.evaluation.report import comparison_line
 from coquina.cli import options
 from coquina.cli.dry_run import show_requests
 from coquina.cli.evaluate.against import Against

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from coquina.batch.evaluation.label_cells import is_blank, names_in
+from coquina.batch.labels import is_blank, names_in
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.job_setup import JobInput
 from coquina.cli.row_cells import choose_columns, text_of
 from coquina.cli.terminal import say
 from coquina.errors import ConfigurationError
-from coquina.results.conform import fold
+from coquina.results.schema import fold
 from coquina.tables import Table
 from coquina.tables.columns import is_sentence, matching_columns
 from coquina_privacy import Masker

@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from coquina.batch.evaluation import Comparison, Evaluation, wording
+from coquina.batch.evaluation import Comparison, Evaluation, report
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.outputs.guard import refuse_inputs
 from coquina.cli.terminal import counted, say, say_table
@@ -29,28 +29,28 @@ def open_report(stack: ExitStack, path: str, settings: JobSettings, table: Table
 
 
 def say_details(result: Evaluation) -> None:
-    _say_grid(wording.label_grid(result))
-    _say_grid(wording.confusion_grid(result, _MOST_CONFUSIONS))
-    say(wording.review_line(result))
-    _say_grid(wording.review_grid(result))
+    _say_grid(report.label_grid(result))
+    _say_grid(report.confusion_grid(result, _MOST_CONFUSIONS))
+    say(report.review_line(result))
+    _say_grid(report.review_grid(result))
 
 
 def say_changes(comparison: Comparison) -> None:
-    _say_grid(wording.change_grid(comparison, _MOST_CHANGES))
+    _say_grid(report.change_grid(comparison, _MOST_CHANGES))
     if (more := len(comparison.changes) - _MOST_CHANGES) > 0:
         say(f"{counted(more, 'more row')} changed; --json and --report list them all.")
 
 
 def say_summary(result: Evaluation, title: str = "") -> None:
-    say(title + wording.accuracy_line(result))
+    say(title + report.accuracy_line(result))
     if result.failed:
-        say(wording.failure_line(result))
+        say(report.failure_line(result))
     reasons = Counter(str(row.failure) for row in result.rows if row.failure)
     for reason, count in reasons.most_common(_MOST_REASONS):
         say(f"{counted(count, 'row')} failed with {reason}")
-    for line in wording.notes(result):
+    for line in report.notes(result):
         say(line)
 
 
-def _say_grid(grid: wording.Grid) -> None:
+def _say_grid(grid: report.Grid) -> None:
     say_table(grid.header, grid.rows, names=grid.names)

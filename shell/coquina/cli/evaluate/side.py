@@ -5,10 +5,8 @@ from contextlib import closing, suppress
 from typing import Any
 
 from coquina.batch.evaluation import Evaluation
-from coquina.batch.evaluation.blinding import blinded
-from coquina.batch.evaluation.rows import KnownRow, scored_rows
-from coquina.batch.evaluation.running import models_of
-from coquina.batch.evaluation.truth import TruthReader
+from coquina.batch.evaluation.scores import KnownRow, scored_rows
+from coquina.batch.evaluation.trial import TruthReader, blinded, models_of
 from coquina.cli.evaluate.known_table import KnownTable
 from coquina.cli.job_setup import JobSetup
 from coquina.cli.outputs.guard import LabelsAtStake

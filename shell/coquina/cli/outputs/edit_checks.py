@@ -1,6 +1,6 @@
 """What makes a person's edit unfit to be a decision."""
 
-from coquina.batch.evaluation.label_cells import number_in
+from coquina.batch.labels import number_in
 from coquina.cli.outputs.labelled_file import Edit, LabelledFile
 from coquina.errors import ConfigurationError
 from coquina_privacy import Masker

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from coquina.batch.evaluation.label_cells import LabelReader
-from coquina.batch.result_columns import label_cell
+from coquina.batch.columns import label_cell
+from coquina.batch.labels import LabelReader
 from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
 from coquina.cli.row_cells import client_in, text_of
 from coquina.tables import Table, TableError

@@ -17,10 +17,10 @@ from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
 
 from coquina.batch.decisions import task_name, text_digest
-from coquina.logs import log
+from coquina.telemetry import log
 from coquina_privacy import VaultError
 from coquina_privacy.vault.record import Record
-from coquina_prompts.clients import stored_name
+from coquina_prompts.prompt import stored_name
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Any
 
-from coquina.batch.result_columns import RESULT_COLUMNS, result_cells
+from coquina.batch.columns import RESULT_COLUMNS, result_cells
 from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling, Row
 from coquina.cli.outputs.guard import refuse_edited, refuse_losing_labels

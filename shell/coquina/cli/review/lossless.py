@@ -8,7 +8,7 @@ from zipfile import BadZipFile, ZipFile
 from coquina.errors import ConfigurationError
 from coquina.tables import Table
 from coquina.tables.formats import FORMAT_OF_SUFFIX, WRITTEN_SUFFIXES
-from coquina.tables.survey import check_unpacked_size
+from coquina.tables.workbooks import check_unpacked_size
 
 _EXTRA_PARTS = re.compile(r"xl/(\w*[cC]omments|drawings|media|charts|tables|pivot|vba)")
 # By what is at stake: the parts of a workbook to search, and the sign of it there.

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from coquina.batch.result_columns import label_cell
+from coquina.batch.columns import label_cell
 from coquina.cli.outputs.finding import identify, under_key
 from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import Ledger, stamp_of

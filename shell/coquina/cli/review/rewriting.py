@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from coquina.batch.result_columns import label_cell
+from coquina.batch.columns import label_cell
 from coquina.cli.outputs.labelled_file import LabelledFile, Row
 from coquina.cli.outputs.ledger import Ledger, Mark, stamp_of
 from coquina.cli.review.items import Labels
 from coquina.tables import TableError, write_table
-from coquina.tables.delimited_writing import without_formulas
+from coquina.tables.delimited import without_formulas
 
 
 class Rewriter:

@@ -14,12 +14,12 @@ from typing import Any
 
 from more_itertools import constrained_batches
 
-from coquina.logs import log
 from coquina.models.batch_api import remote
 from coquina.models.batch_api.records import Batch, Item, Records
 from coquina.models.batch_api.remote import Remote, Url, persist
 from coquina.models.batch_api.results import ENDED, lines_by_id, settle
 from coquina.models.protocol import ModelError
+from coquina.telemetry import log
 
 
 @dataclass(repr=False, eq=False)

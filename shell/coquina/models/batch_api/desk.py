@@ -9,7 +9,6 @@ from time import monotonic
 from typing import Any
 
 from coquina.errors import FailureKind
-from coquina.logs import log
 from coquina.models.batch_api.approval import approvers
 from coquina.models.batch_api.courier import Courier, Line, within_limits
 from coquina.models.batch_api.packs import Pack
@@ -17,6 +16,7 @@ from coquina.models.batch_api.plan import plan, renewed, response
 from coquina.models.batch_api.records import Batch, Item, Records
 from coquina.models.batch_api.remote import PASSING
 from coquina.models.protocol import ModelError, Reply, Request
+from coquina.telemetry import log
 
 _WAITING = "The item is waiting in a batch at the provider. Run the same job again later."
 # Until then, a batch with no id may be one that another process is still submitting.

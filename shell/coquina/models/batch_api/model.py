@@ -13,7 +13,7 @@ from coquina.models.batch_api.desk import Desk, Terms
 from coquina.models.batch_api.packs import PackReader
 from coquina.models.batch_api.records import Records
 from coquina.models.batch_api.remote import Remote
-from coquina.models.openai_model import OpenAIModel
+from coquina.models.openai import OpenAIModel
 from coquina.models.protocol import Model, Reply, Request
 
 if TYPE_CHECKING:

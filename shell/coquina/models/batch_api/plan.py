@@ -10,7 +10,7 @@ from coquina.errors import FailureKind
 from coquina.models.batch_api.packs import join
 from coquina.models.batch_api.records import Item
 from coquina.models.protocol import ModelError, Reply, Text
-from coquina.usage import NO_USAGE
+from coquina.outcome import NO_USAGE
 
 # The loop counts retries within a run. Runs that do not wait would otherwise ask for ever.
 MOST_TRIES = 5

@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from coquina.usage import Usage
+from coquina.outcome import Usage
 from coquina_privacy import Masker, VaultError
 from coquina_privacy.vault.record import Record
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
 from coquina.errors import FailureKind
-from coquina.models.connections import client_for
-from coquina.models.http_errors import ErrorResponse
+from coquina.models.errors import ErrorResponse
 from coquina.models.protocol import ModelError
+from coquina.models.transport import client_for
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
     from openai.types import Batch as Status
 
-    from coquina.models.openai_model import OpenAIModel
+    from coquina.models.openai import OpenAIModel
 
 T = TypeVar("T")
 Url = Literal["/v1/chat/completions", "/v1/responses"]

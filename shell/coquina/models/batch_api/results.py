@@ -11,7 +11,7 @@ from coquina.models import chat_completions, responses
 from coquina.models.batch_api.packs import divide
 from coquina.models.batch_api.records import Item, State
 from coquina.models.batch_api.remote import PASSING
-from coquina.models.http_errors import ErrorResponse
+from coquina.models.errors import ErrorResponse
 from coquina.models.protocol import ModelError
 
 if TYPE_CHECKING:

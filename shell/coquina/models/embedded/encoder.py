@@ -1,13 +1,16 @@
-"""Turning passages into unit vectors, with ONNX Runtime."""
+"""Texts of any length as unit vectors, passage by passage, with ONNX Runtime."""
 
 import os
 import re
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain, tee
 
 import numpy as np
 from more_itertools import chunked
+from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from coquina.models.embedded.files import (
@@ -17,7 +20,43 @@ from coquina.models.embedded.files import (
     default_files,
     describe,
 )
-from coquina.models.embedded.vectors import Floats, unit
+from coquina.models.embedded.model import Progress
+
+# Double precision keeps the rounding that varies with the core count far below any decision.
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+_BLOCK_ROWS = 512
+
+
+def blocks(rows: int) -> Iterator[slice]:
+    """Cut rows into runs, so that comparing them with many others takes bounded memory."""
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS))
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale each vector to length one. A zero vector stays zero."""
+    lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.maximum(lengths, 1e-12)
+
+
+def softmax(scores: Floats) -> Floats:
+    weights: Floats = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    totals: Floats = weights.sum(axis=-1, keepdims=True)
+    return weights / totals
+
+
+def lead(scores: Floats, chosen: Indices) -> Floats:
+    """How far each row's chosen score is ahead of its best rival; negative if behind."""
+    rows = np.arange(len(scores))
+    if scores.shape[1] == 1:
+        return scores[rows, chosen]
+    rivals = scores.copy()
+    rivals[rows, chosen] = -np.inf
+    best_rival: Floats = rivals.max(axis=1)
+    return scores[rows, chosen] - best_rival
+
 
 _MAX_TOKENS = 256
 _MAX_THREADS = 8
@@ -95,3 +134,75 @@ def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+# Words are capped in length, so that a script without spaces is cut too.
+_WORD = re.compile(r"\S{1,30}")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
+
+_SHORT_TEXT_WORDS = 40
+_SHORT_PARAGRAPH_WORDS = 30
+_FEWEST_WORDS = 5
+_MOST_WORDS = 48
+
+
+def passages(text: str) -> list[str]:
+    """A short text whole, and a longer one by paragraphs or sentences. Never empty."""
+    if len(_WORD.findall(text)) <= _SHORT_TEXT_WORDS:
+        return [text]
+    # A repeated sentence, as in a quoted reply, says nothing new.
+    return list(dict.fromkeys(" ".join(words) for words in _units(text)))
+
+
+def _units(text: str) -> Iterator[list[str]]:
+    for paragraph in _PARAGRAPH_END.split(text):
+        words = _WORD.findall(paragraph)
+        if len(words) > _SHORT_PARAGRAPH_WORDS:
+            yield from _sentences(paragraph)
+        elif words:
+            yield words
+
+
+def _sentences(paragraph: str) -> Iterator[list[str]]:
+    words: list[str] = []
+    for sentence in _SENTENCE_END.split(paragraph):
+        words += _WORD.findall(sentence)
+        # An exclamation or an abbreviation joins what follows it.
+        if len(words) >= _FEWEST_WORDS:
+            yield from _windows(words)
+            words = []
+    if words:
+        yield words
+
+
+def _windows(words: list[str]) -> Iterator[list[str]]:
+    if len(words) <= _MOST_WORDS:
+        yield words
+        return
+    # Halves overlap, so that no phrase is only ever seen cut in two.
+    step = _MOST_WORDS // 4
+    for start in range(0, len(words) - step, step):
+        yield words[start : start + 2 * step]
+
+
+_PASSAGES_PER_REPORT = 64
+
+
+def read(encoder: Encoder, texts: Sequence[str], progress: Progress) -> Iterator[Floats]:
+    """Yield each text's passages as rows of vectors."""
+    ahead, behind = tee(map(passages, texts))
+    with closing(encoder.encode_all(chain.from_iterable(ahead))) as vectors:
+        for parts in behind:
+            rows = np.empty((len(parts), encoder.width))
+            for index in range(len(parts)):
+                rows[index] = next(vectors)
+                if (index + 1) % _PASSAGES_PER_REPORT == 0:
+                    progress(0)  # Lets the caller cancel inside one very long text.
+            progress(1)
+            yield rows
+
+
+def gist(rows: Floats) -> Floats:
+    """What a text is about as a whole."""
+    return unit(rows.mean(axis=0))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from coquina.logs import waiting_log
+from coquina.telemetry import waiting_log
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that an upstream change cannot alter anyone's labels.

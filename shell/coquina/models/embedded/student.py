@@ -1,4 +1,4 @@
-"""A quick learner of a job's labels, taught by the answers to some of the job's own rows."""
+"""Quick learners of a job's labels, taught by the answers to some of its rows."""
 
 import math
 import re
@@ -10,12 +10,10 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from coquina.models.embedded.encoder import Encoder
-from coquina.models.embedded.kernel import KernelRidge
+from coquina.models.embedded.encoder import Encoder, Floats, Indices, blocks, gist, read, unit
 from coquina.models.embedded.model import Progress, ignore_progress
-from coquina.models.embedded.reading import gist, read
+from coquina.models.embedded.scorer import KernelRidge
 from coquina.models.embedded.study import anchor
-from coquina.models.embedded.vectors import Floats, Indices, blocks, unit
 
 Halves = NDArray[np.float16]
 
@@ -94,3 +92,36 @@ def _word_vectors(texts: Sequence[str], progress: Progress) -> Halves:
         vectors[block] = unit(sums)
         progress(0)
     return vectors
+
+
+_FOLDS = 4
+_MOST_TAUGHT = 3900
+# Turns a lead into something like a chance, so that it can be ranked beside confidences.
+_SLOPE, _HEIGHT = 6.0, 2.0
+
+
+def support(
+    encoder: Encoder,
+    labels: Mapping[str, str],
+    labelled: Sequence[tuple[str, Sequence[str]]],
+    progress: Progress,
+) -> list[float]:
+    """Return 0 to 1 for each (text, its labels), from a student that was not shown that text."""
+    given = dict(sorted(labelled))
+    texts = list(given)
+    chosen = np.array([[name in own for name in labels] for own in given.values()])
+    student = Student(anchors(encoder, labels), texts, meanings(encoder, texts, progress), progress)
+    shuffled = np.random.default_rng(0).permutation(len(texts))
+    leads = np.empty(len(texts))
+    for fold in range(_FOLDS):
+        is_held_out = np.arange(len(texts)) % _FOLDS == fold
+        others = shuffled[~is_held_out & chosen[shuffled].any(axis=1)][:_MOST_TAUGHT]
+        student.learn(dict(zip(others, chosen[others].argmax(axis=1), strict=True)))
+        rows = shuffled[is_held_out]
+        scores = student.scores(rows)
+        own, rival = (
+            np.where(side, scores, 0).max(axis=1) for side in (chosen[rows], ~chosen[rows])
+        )
+        leads[rows] = own - rival
+    by_text = dict(zip(texts, (1 / (1 + np.exp(-_SLOPE * leads - _HEIGHT))).tolist(), strict=True))
+    return [by_text[text] for text, _ in labelled]

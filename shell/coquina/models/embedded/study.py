@@ -1,17 +1,130 @@
 """Turning labels and examples into vectors to learn from."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from coquina.models.embedded.doubt import held_out_misses
-from coquina.models.embedded.encoder import Encoder
-from coquina.models.embedded.focus import Focus
+from coquina.models.embedded.encoder import Encoder, Floats, gist, passages, read, softmax, unit
 from coquina.models.embedded.model import Progress
-from coquina.models.embedded.names import is_catch_all, phrasings
-from coquina.models.embedded.reading import gist, read
-from coquina.models.embedded.scorer import Centres, Lesson
-from coquina.models.embedded.vectors import Floats, unit
+from coquina.models.embedded.scorer import Centres, Lesson, held_out_misses
+
+_COURTESIES = (
+    "Hello, dear support team,",
+    "I hope you are well.",
+    "I have been a customer for years.",
+    "Sorry to bother you with this message.",
+    "I have a question.",
+    "Thank you for your help.",
+    "I look forward to your reply.",
+    "Kind regards, and best wishes",
+)
+_COURTESY_FROM = 0.25
+_COURTESY_PENALTY = 0.7
+_BOILERPLATE_TEXTS = 3
+_BOILERPLATE_PENALTY = 0.3
+_EDGE_BONUS = 0.06
+
+_BLENDED_PASSAGES = 4
+_TEMPERATURE = 0.03
+_REST_WEIGHT = 2.0
+_CLEAR_LEAD = 0.2
+
+
+class Focus:
+    """Blends each text's passages, favouring the few that speak to one of the topics."""
+
+    def __init__(self, encoder: Encoder, topics: Floats) -> None:
+        self._topics = topics
+        self._courtesies = np.array([encoder.encode(phrase) for phrase in _COURTESIES])
+
+    def on(self, texts: Sequence[str], readings: Iterable[Floats]) -> tuple[Floats, Floats]:
+        """One vector per text, and from 0 to 1, how clearly its point stood out."""
+        boilerplate = _boilerplate(texts)
+        rows = np.empty((len(texts), self._topics.shape[1]))
+        clarity = np.ones(len(texts))
+        for index, (text, vectors) in enumerate(zip(texts, readings, strict=True)):
+            if len(vectors) == 1:
+                rows[index] = vectors[0]
+            else:
+                shares = np.array([boilerplate.get(part, 0.0) for part in passages(text)])
+                rows[index], clarity[index] = self._point(vectors, shares)
+        return rows, clarity
+
+    def _point(self, vectors: Floats, boilerplate: Floats) -> tuple[Floats, float]:
+        likeness = vectors @ self._topics.T
+        courtesy = np.maximum((vectors @ self._courtesies.T).max(axis=1) - _COURTESY_FROM, 0)
+        relevance = likeness.max(axis=1)
+        relevance -= _COURTESY_PENALTY * courtesy + _BOILERPLATE_PENALTY * boilerplate
+        # People state their business first or last, give or take a greeting or a signature.
+        relevance[[0, 1, -2, -1]] += _EDGE_BONUS
+
+        best = np.argsort(-relevance, kind="stable")[:_BLENDED_PASSAGES]
+        point = unit(softmax(relevance[best] / _TEMPERATURE) @ vectors[best])
+        # The rest fills the point out in a text of a few passages, and fades in a longer one.
+        context = _REST_WEIGHT * vectors.mean(axis=0) / len(vectors)
+
+        # Among many passages, one will resemble some topic by chance.
+        topic = likeness.argmax(axis=1)
+        rival = relevance[topic != topic[best[0]]].max(initial=0)
+        clarity = np.clip((relevance[best[0]] - rival) / _CLEAR_LEAD, 0.1, 1) ** 2
+        return unit(point + context), float(clarity)
+
+
+def _boilerplate(texts: Sequence[str]) -> dict[str, float]:
+    """Passages that recur, such as disclaimers, with the share of long texts that hold each."""
+    counts: Counter[str] = Counter()
+    long_texts = 0
+    for parts in map(passages, texts):
+        if len(parts) > 1:
+            counts.update(parts)
+            long_texts += 1
+    return {part: n / long_texts for part, n in counts.items() if n >= _BOILERPLATE_TEXTS}
+
+
+_WORD_BOUNDARY = re.compile(
+    r"[\W_]+(?<!')|(?<=[a-z])(?=[A-Z][a-z]|[A-Z]{2})|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})"
+)
+_CATCH_ALL = re.compile(
+    r"(all |any )?others?( (issue|question|topic|request|problem)s?)?|misc(ellaneous)?"
+    r"|general( (question|[ei]nquiry|[ei]nquiries)s?)?|none( of (the above|these))?|n a"
+    r"|unknown|unrelated|irrelevant|uncategori[sz]ed|unclassified|fallback"
+    r"|(any|every|some)thing else|off topic|out of scope"
+)
+_JUDGEMENT = re.compile(
+    r"((very|not|non|no|is|likely) )*(positive|negative|neutral|mixed|pos|neg|good|bad"
+    r"|(un)?happy|angry|sad|(dis|un)?satisfied|spam|ham|legit(imate)?|toxic|abus(e|ive)|offensive"
+    r"|hate(ful)?|rude|polite|(un)?safe|clean|sarcastic|ironic|fake|true|false|yes|no"
+    r"|urgent|critical|high|medium|low|normal|routine|[1-5] stars?)"
+    r"( (sentiment|review|feedback|tone|speech|language|priority|urgency|message|email))?"
+)
+
+
+def as_words(name: str) -> str:
+    """Turn `card_arrival`, `CardArrival` or `CARD-ARRIVAL` into `card arrival`."""
+    return " ".join(_WORD_BOUNDARY.sub(" ", name).lower().split()) or name
+
+
+def is_catch_all(name: str) -> bool:
+    """Whether the name means "none of the rest", and so says nothing about its texts."""
+    return _CATCH_ALL.fullmatch(as_words(name)) is not None
+
+
+def is_judgement(name: str) -> bool:
+    """Whether the name is a verdict on a text, such as its tone, rather than its topic."""
+    return _JUDGEMENT.fullmatch(as_words(name)) is not None
+
+
+def phrasings(name: str, description: str) -> list[str]:
+    """Texts whose average meaning stands for the label."""
+    words = as_words(name)
+    # The encoder was trained on sentences, and places a bare word less well.
+    named = [words, f"I have a question about {words}."]
+    if not description.strip():
+        return named
+    return [*named, description, f"{words}: {description}"]
+
 
 _FEWEST_LONG_SHARE = 0.1
 

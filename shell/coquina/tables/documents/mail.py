@@ -10,14 +10,14 @@ from email.message import EmailMessage
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from coquina.tables.documents.errors import (
+from coquina.tables.documents.document import (
     MAX_FILE_BYTES,
     MAX_NESTING,
     Unreadable,
     check_limit,
+    decode,
     parsing,
 )
-from coquina.tables.documents.plain import decode
 
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 # A mailbox escapes body lines that would look like the start of the next message.

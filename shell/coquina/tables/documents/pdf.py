@@ -8,10 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coquina.tables.documents.document import Box, Ocr, Page, Word
-from coquina.tables.documents.errors import MAX_PAGES, Unreadable, check_limit
+from coquina.tables.documents.document import (
+    MAX_PAGES,
+    Box,
+    Ocr,
+    Page,
+    Unreadable,
+    Word,
+    check_limit,
+)
 from coquina.tables.documents.layout import lay_out
-from coquina.tables.documents.scans import LONGEST_SIDE, check_pixels, read_scan
+from coquina.tables.documents.ocr import LONGEST_SIDE, check_pixels, read_scan
 
 if TYPE_CHECKING:
     from pdfplumber.page import Page as PdfPage

@@ -14,7 +14,7 @@ from pdfminer.pdftypes import PDFStream
 from pdfminer.psparser import PSKeyword
 from pdfplumber.pdf import PDF
 
-from coquina.tables.documents.errors import MAX_UNPACKED_BYTES, check_limit
+from coquina.tables.documents.document import MAX_UNPACKED_BYTES, check_limit
 
 _LONGEST_RUN = 64  # bytes out for each byte in
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from coquina.tables.documents.document import Grid, Page, Paragraph
-from coquina.tables.documents.errors import MAX_UNPACKED_BYTES, check_limit
+from coquina.tables.documents.document import MAX_UNPACKED_BYTES, Grid, Page, Paragraph, check_limit
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"

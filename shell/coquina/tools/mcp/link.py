@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import anyio
@@ -12,11 +12,114 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from coquina.tools.mcp.catalogue import Catalogue
-from coquina.tools.mcp.content import value_of
 from coquina.tools.mcp.endpoints import Endpoint
-from coquina.tools.mcp.silence import silence_libraries
+from coquina.tools.mcp.thread import silence_libraries
 from coquina.tools.protocol import ToolError
+
+_MOST_PAGES = 500
+_SUBSCRIBE_SECONDS = 2.0
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self._tools: dict[str, types.Tool] = {}
+        self._changes, self._listed_at = 0, -1
+        self._one_listing = asyncio.Lock()
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def tools(self, client: Client) -> dict[str, types.Tool]:
+        async with self._one_listing:
+            if self._listed_at != self._changes:
+                await self._start_watching(client)
+                changes = self._changes
+                self._tools, self._listed_at = await _all_pages(client), changes
+            return self._tools
+
+    async def on_message(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changes += 1
+
+    async def stop_watching(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+
+    async def _start_watching(self, client: Client) -> None:
+        """Servers on the newer protocol announce changes only to those who subscribe."""
+        offered = client.server_capabilities.tools
+        is_needed = client.protocol_version in MODERN_PROTOCOL_VERSIONS
+        is_watching = self._watcher and not self._watcher.done()
+        if is_needed and offered and offered.list_changed and not is_watching:
+            settled = asyncio.Event()
+            self._watcher = asyncio.create_task(self._watch(client, settled))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(settled.wait(), _SUBSCRIBE_SECONDS)
+
+    async def _watch(self, client: Client, settled: asyncio.Event) -> None:
+        with suppress(Exception):
+            async with client.listen(tools_list_changed=True) as notices:
+                settled.set()
+                async for _ in notices:
+                    self._changes += 1
+        # A change would now go unheard, so the next use lists and subscribes again.
+        self._changes += 1
+        settled.set()
+
+
+async def _all_pages(client: Client) -> dict[str, types.Tool]:
+    tools: dict[str, types.Tool] = {}
+    cursors: list[str | None] = [None]
+    while len(cursors) <= _MOST_PAGES:
+        page = await client.list_tools(cursor=cursors[-1])
+        tools |= {each.name: each for each in page.tools}
+        if not page.next_cursor:
+            return tools
+        if page.next_cursor in cursors:
+            break
+        cursors.append(page.next_cursor)
+    raise ToolError("its list never ends")
+
+
+def value_of(result: types.CallToolResult) -> object:
+    """Raises `ToolError` with the server's words if the tool failed."""
+    parts = [_read(block) for block in result.content]
+    text = "\n".join(words for words, _ in parts)
+    if result.is_error:
+        raise ToolError(text or "The tool failed, and gave no reason.")
+    data = result.structured_content
+    if data is None:
+        return text
+    # Servers wrap whatever is not an object.
+    if isinstance(data, dict) and data.keys() == {"result"}:
+        data = data["result"]
+    notes = {encoded: words for words, encoded in parts if encoded}
+    return {"result": _noted(data, notes), "notes": list(notes.values())} if notes else data
+
+
+def _read(block: types.ContentBlock) -> tuple[str, str]:
+    """Return the words for a block, and the base64 that they stand for, if any."""
+    if isinstance(block, types.TextContent):
+        return block.text, ""
+    if isinstance(block, types.ResourceLink):
+        return f"{block.name}: {block.uri}", ""
+    if not isinstance(block, types.EmbeddedResource):
+        return _note(block.mime_type), block.data
+    if isinstance(block.resource, types.TextResourceContents):
+        return block.resource.text, ""
+    return _note(block.resource.mime_type), block.resource.blob
+
+
+def _note(media_type: str | None) -> str:
+    return f"(Content of type {(media_type or 'binary')[:60]} was left out.)"
+
+
+def _noted(data: object, notes: Mapping[str, str]) -> object:
+    if isinstance(data, dict):
+        return {key: _noted(value, notes) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_noted(each, notes) for each in data]
+    return notes.get(data, data) if isinstance(data, str) else data
+
 
 Listing = Mapping[str, types.Tool]
 

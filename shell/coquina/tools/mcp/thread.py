@@ -1,15 +1,21 @@
 """The event loop that owns every MCP connection.
 
 It outlives the callers' loops and runs no user code, so no hook can block it.
+
+They quote whole messages, URLs with their keys, and servers' errors.
 """
 
 import asyncio
 import contextvars
+import logging
 import os
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from importlib import import_module
 from typing import Any, TypeVar
+
+from opentelemetry.trace import NoOpTracer
 
 T = TypeVar("T")
 
@@ -45,3 +51,31 @@ def _forget_parent_thread() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent_thread)
+
+
+# The SDK's session logs as plain "client".
+_LIBRARIES = ("mcp", "client", "httpx2", "httpcore2", "h2", "hpack", "anyio", "asyncio")
+
+
+def silence_libraries() -> None:
+    # Loaded now, since a filter must sit on the very logger that makes the record.
+    import_module("httpcore2")
+    tracing: Any = import_module("mcp.shared._otel")
+    for name in list(logging.root.manager.loggerDict):
+        if name.partition(".")[0] in _LIBRARIES:
+            logging.getLogger(name).addFilter(_is_from_elsewhere)
+    # The SDK has no switch for its spans. Should this name go, connecting fails and nothing leaks.
+    if not isinstance(tracing._tracer, _TracerForOthers):
+        tracing._tracer = _TracerForOthers(tracing._tracer)
+
+
+def _is_from_elsewhere(record: logging.LogRecord) -> bool:
+    return not is_current()
+
+
+class _TracerForOthers:
+    def __init__(self, tracer: object) -> None:
+        self._tracer = tracer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(NoOpTracer() if is_current() else self._tracer, name)

@@ -2,11 +2,16 @@
 
 from coquina.tools.ready.database import sql
 from coquina.tools.ready.document_search import search_documents
-from coquina.tools.ready.documents import read_document, read_table
-from coquina.tools.ready.files import list_files, read_file, search_files
+from coquina.tools.ready.files import (
+    list_files,
+    read_document,
+    read_file,
+    read_table,
+    search_files,
+    write_file,
+)
 from coquina.tools.ready.programs import command
 from coquina.tools.ready.web import http
-from coquina.tools.ready.writing import write_file
 
 __all__ = [
     "command",

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
-from coquina.tools.ready.limits import MOST_SKIPPED, check_positive
-from coquina.tools.ready.root import Folder, Root, folder_finder
-from coquina.tools.ready.rows import first
+from coquina.tools.ready.files import Folder, Root, folder_finder
+from coquina.tools.ready.limits import MOST_SKIPPED, check_positive, first
 
 if TYPE_CHECKING:
     from coquina.models.embedded import LocalModel

@@ -9,14 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from coquina.models.embedded.encoder import Encoder
+from coquina.models.embedded.encoder import Encoder, read
 from coquina.models.embedded.model import ignore_progress
-from coquina.models.embedded.reading import read
 from coquina.tables.errors import printable
 from coquina.tools.protocol import ToolError
-from coquina.tools.ready.contents import document_text
-from coquina.tools.ready.cutting import LINE, PAGE_CHARACTERS, PARAGRAPH, SENTENCE, pieces, split
-from coquina.tools.ready.root import Folder
+from coquina.tools.ready.files import Folder, document_text
+from coquina.tools.ready.limits import LINE, PAGE_CHARACTERS, PARAGRAPH, SENTENCE, pieces, split
 
 _PASSAGE_CHARACTERS = 1_000
 _HEADING_CHARACTERS = 80

@@ -7,9 +7,8 @@ from typing import Any
 import psycopg
 
 from coquina.tools.protocol import ToolError
-from coquina.tools.ready.cutting import MOST_CHARACTERS
 from coquina.tools.ready.database import NOT_ONE_QUERY, Limits, Rows, Value
-from coquina.tools.ready.rows import BINARY, first, keyed, too_wide
+from coquina.tools.ready.limits import BINARY, MOST_CHARACTERS, first, keyed, too_wide
 
 _BYTES = {psycopg.postgres.types["bytea"].oid, psycopg.postgres.types["bytea"].array_oid}
 _DATA_EXCEPTION = "22"

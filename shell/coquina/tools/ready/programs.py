@@ -13,9 +13,8 @@ from typing import cast
 from coquina.errors import ConfigurationError
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
-from coquina.tools.ready.cutting import LINE, split
-from coquina.tools.ready.limits import check_positive
-from coquina.tools.ready.root import Root, folder_finder
+from coquina.tools.ready.files import Root, folder_finder
+from coquina.tools.ready.limits import LINE, check_positive, split
 
 _STDOUT, _STDERR = 1, 2
 

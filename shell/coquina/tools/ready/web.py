@@ -9,16 +9,13 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote_to_bytes
 
 from coquina.errors import ConfigurationError
-from coquina.loop.exact_json import json_data
+from coquina.loop.items import json_data
 from coquina.tools.functions import FunctionTool
 from coquina.tools.protocol import Tool, ToolError
-from coquina.tools.ready.cutting import page_of
-from coquina.tools.ready.limits import check_positive
-from coquina.tools.ready.rows import BINARY
+from coquina.tools.ready.limits import BINARY, check_positive, page_of
 
 if TYPE_CHECKING:
-    from coquina.tools.ready.fetching import Fetched
-    from coquina.tools.ready.hosts import Hosts
+    from coquina.tools.ready.http_client import Fetched, Hosts
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript")
@@ -41,8 +38,7 @@ def http(
 
     `headers` maps an origin, such as "https://api.example.com", to the headers that it gets.
     """
-    from coquina.tools.ready.fetching import fetch
-    from coquina.tools.ready.hosts import Hosts
+    from coquina.tools.ready.http_client import Hosts, fetch
 
     check_positive(max_bytes=max_bytes)
     hosts, allowed = Hosts(allowed_hosts, headers or {}), [each.upper() for each in methods]
@@ -101,9 +97,8 @@ class _HttpTool(FunctionTool):
 
 
 def _content(fetched: Fetched, hosts: Hosts, page: int) -> object:
-    from coquina.tables.documents.errors import Unreadable
+    from coquina.tables.documents.document import Unreadable, decode
     from coquina.tables.documents.mail import html_text
-    from coquina.tables.documents.plain import decode
     from coquina.tables.source import is_damaged_utf8
 
     kind = fetched.media_type

@@ -1,0 +1,181 @@
+"""Anthropic, and any server that speaks its Messages API."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import groupby
+from types import ModuleType
+from typing import Any
+
+from coquina.errors import ConfigurationError
+from coquina.models.http import HttpModel
+from coquina.models.protocol import Message, Native, Part, Reply, Request, Text, Thinking, ToolCall
+from coquina.models.wire import (
+    Assembly,
+    MessagesAssembly,
+    SchemaMode,
+    arguments_of,
+    broken_off,
+    counts,
+    expecting_a_completion,
+    messages_of,
+)
+from coquina.outcome import Usage
+
+
+def request_body(
+    name: str, request: Request, schema: Any, *, spell_schema: bool, max_tokens: int
+) -> dict[str, Any]:
+    """`schema` is the one that the server is to enforce, or None."""
+    messages = messages_of(request, spell_schema=spell_schema)
+    body: dict[str, Any] = {"model": name, "max_tokens": max_tokens}
+    system: list[dict[str, Any]] = [
+        {"type": "text", "text": message.text}
+        for message in messages
+        if message.role == "system" and message.text.strip()
+    ]
+    if system:
+        # Only this text repeats; caching the items too would pay for writes that nobody reads.
+        system[0]["cache_control"] = {"type": "ephemeral"}
+        body["system"] = system
+    body["messages"] = []
+    turns = (message for message in messages if message.role != "system")
+    for are_results, run in groupby(turns, lambda message: message.role == "tool"):
+        if are_results:
+            # The results of one reply's calls go back in one message.
+            body["messages"].append({"role": "user", "content": list(map(_result, run))})
+        else:
+            body["messages"] += [{"role": m.role, "content": _content(m, name)} for m in run]
+    if request.tools:
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+    if request.stream:
+        body["stream"] = True
+    if schema is not None:
+        body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+    return body
+
+
+def _filled(text: str) -> str:
+    # The API rejects a blank turn, which is what a correction quotes after a blank reply.
+    return text if text.strip() else "(empty)"
+
+
+def _content(message: Message, name: str) -> Any:
+    if not message.calls:
+        return _filled(message.text)
+    said = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    calls = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}
+        for call in message.calls
+    ]
+    return message.as_sent_by(f"messages {name}") or [*said, *calls]
+
+
+def _result(message: Message) -> dict[str, Any]:
+    return {
+        "type": "tool_result",
+        "tool_use_id": message.call_id,
+        "content": _filled(message.text),
+        "is_error": message.is_error,
+    }
+
+
+def read_reply(body: Any, name: str = "") -> Reply:
+    with expecting_a_completion():
+        parts, usage = tuple(_parts(body["content"])), _usage(body.get("usage"))
+        reason = body.get("stop_reason")
+    if reason == "refusal":
+        return Reply(parts, "refusal", usage)
+    if reason in ("max_tokens", "model_context_window_exceeded"):
+        return Reply(parts, "length", usage)
+    if reason == "schema_enforcement_failed":
+        # Billed, but not to be used.
+        return Reply((), "stop", usage)
+    if reason not in ("end_turn", "stop_sequence", "tool_use", None):
+        raise broken_off()
+    blocks = [b for b in body["content"] if b["type"] != "text" or str(b.get("text") or "").strip()]
+    return Reply(parts, "stop", usage, native=Native(f"messages {name}", blocks))
+
+
+def _parts(content: list[dict[str, Any]]) -> Iterator[Part]:
+    for block in content:
+        if block["type"] == "text":
+            yield Text(str(block.get("text") or ""))
+        elif block["type"] == "thinking":
+            yield Thinking(str(block.get("thinking") or ""))
+        elif block["type"] == "tool_use":
+            yield ToolCall(block["id"], block["name"], json.dumps(block["input"]))
+
+
+def _usage(usage: dict[str, Any] | None) -> Usage:
+    fresh, output = counts(usage, "input_tokens", "output_tokens")
+    read, written = counts(usage, "cache_read_input_tokens", "cache_creation_input_tokens")
+    return Usage(fresh + read + written, output, read, written)
+
+
+_MAX_TOKENS = 8192  # The API requires a limit, and thinking counts towards it.
+
+
+class AnthropicModel(HttpModel):
+    """`base_url` and `api_key` default to ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY."""
+
+    provider = "anthropic"
+    unsupported = ("temperature",)
+
+    _prefix = "anthropic"
+    _home = "https://api.anthropic.com"
+    _url_variable = "ANTHROPIC_BASE_URL"
+    _key_variables = ("ANTHROPIC_API_KEY",)
+    _key_header = "x-api-key"
+    _headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
+    _schema_modes = (SchemaMode.STRICT, SchemaMode.PROMPT)
+
+    def check(self) -> None:
+        self._package()
+        super().check()
+
+    def _package(self) -> ModuleType:
+        try:
+            import anthropic
+        except ImportError:
+            raise ConfigurationError(
+                f"{self.name} needs an extra. Install it with: pip install 'coquina[anthropic]'"
+            ) from None
+        return anthropic
+
+    def _connect(self) -> Any:
+        options = self._client_options({"Authorization": f"Bearer {self._api_key or 'none'}"})
+        # Compatible servers and older gateways look for the key in this header alone.
+        options["default_headers"].setdefault("X-Api-Key", options["api_key"])
+        return self._package().AsyncAnthropic(**options, open_telemetry=False)
+
+    def _full_url(self, url: str) -> str:
+        return url.removesuffix("/v1")
+
+    def _path(self, body: Mapping[str, Any]) -> str:
+        return "/v1/messages"
+
+    def _body(self, request: Request, mode: SchemaMode) -> dict[str, Any]:
+        schema = None
+        if request.schema and mode is SchemaMode.STRICT:
+            # A schema that the API has no form for goes in the prompt.
+            with suppress(ValueError):
+                schema = self._package().transform_schema(dict(request.schema.schema))
+        room = self._stated_window // 4 if self._stated_window else _MAX_TOKENS
+        return request_body(
+            self.name,
+            request,
+            schema,
+            # Other servers may accept a schema and ignore it, as Ollama does.
+            spell_schema=schema is None or not self._at_home,
+            max_tokens=request.max_output_tokens or min(room, _MAX_TOKENS),
+        )
+
+    def _read(self, body: Mapping[str, Any], content: Any) -> Reply:
+        return read_reply(content, self.name)
+
+    def _assembly(self, body: Mapping[str, Any]) -> Assembly:
+        return MessagesAssembly()

@@ -1,0 +1,216 @@
+"""Files as documents, and documents as the rows of a table."""
+
+import logging
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from coquina.tables.documents.document import (
+    MAX_FILE_BYTES,
+    MAX_NESTING,
+    Document,
+    Grid,
+    Ocr,
+    OcrError,
+    Unreadable,
+    check_limit,
+    choose_table,
+    decode,
+    naming,
+    parsing,
+    text_page,
+)
+from coquina.tables.documents.mail import Mail, parse_mail, split_mailbox
+from coquina.tables.documents.ocr import IMAGE_SUFFIXES, AzureOcr, LocalOcr, read_image
+from coquina.tables.documents.pdf import read_pdf
+from coquina.tables.documents.word import read_word
+from coquina.tables.errors import TableError, printable
+from coquina.tables.table import Contents, UnsureRow
+
+_KINDS = {
+    ".txt": "text",
+    ".md": "text",
+    ".eml": "a mail message",
+    ".docx": "a Word file",
+    ".pdf": "a PDF",
+} | dict.fromkeys(IMAGE_SUFFIXES, "an image")
+
+
+def read_document(path: str | Path, *, ocr: Ocr | str | None = None) -> Document:
+    """Read a text file, mail message, Word file, PDF or image. Bad input raises `TableError`.
+
+    `ocr` reads images, and PDF pages without a text layer: "local" (the default), "azure", or an
+    engine. A remote engine sees those pages unmasked.
+    """
+    with naming(path):
+        return load(Path(path), choose_engine(ocr))
+
+
+def choose_engine(ocr: Ocr | str | None) -> Ocr:
+    if ocr is None or ocr == "local":
+        return LocalOcr()
+    if ocr == "azure":
+        return AzureOcr()
+    if isinstance(ocr, str):
+        raise OcrError(f'There is no OCR engine "{ocr}". Give --ocr local or azure.')
+    return ocr
+
+
+def check_file(path: Path) -> None:
+    with parsing("a file"):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise Unreadable("it is not a regular file.")
+        path.open("rb").close()
+    check_limit(status.st_size, MAX_FILE_BYTES, "bytes", "Split it.")
+
+
+def load(path: Path, engine: Ocr) -> Document:
+    suffix = path.suffix.lower()
+    if suffix not in _KINDS:
+        raise Unreadable("it is not a .txt, .md, .eml, .docx, PDF or image file.")
+    check_file(path)
+    with parsing(_KINDS[suffix]):
+        if suffix == ".pdf":
+            return Document(list(read_pdf(path, engine)))
+        if suffix in IMAGE_SUFFIXES:
+            return Document(list(read_image(path, engine)))
+        if suffix == ".docx":
+            return Document([read_word(path)])
+        data = path.read_bytes()
+        return Document([text_page(parse_mail(data).text if suffix == ".eml" else decode(data))])
+
+
+_log = logging.getLogger(__name__)
+
+_SUFFIXES = IMAGE_SUFFIXES | {".mbox", ".eml", ".docx", ".pdf"}
+_HIDDEN_PREFIXES = (".", "~$")
+_HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
+_FILE_COLUMNS = ("file", "text", "problem")
+# Most scans have an unsure word or two, which do not change what they are about.
+_GARBLED_SHARE = 0.1
+
+
+def is_documents(path: Path) -> bool:
+    """Whether `path` is a folder, a mailbox, a mail message, a Word file, a PDF or an image."""
+    # Unlike Path.is_dir, this never raises.
+    return os.path.isdir(path) or path.suffix.lower() in _SUFFIXES  # noqa: PTH112
+
+
+@contextmanager
+def read_documents(
+    path: Path, *, ocr: Ocr | str | None, columns: Sequence[str], sheet: str | None
+) -> Iterator[Contents]:
+    """The items in `path`. Read the rows inside the block: bad input raises `TableError` there."""
+    engine = choose_engine(ocr)
+    suffix = path.suffix.lower()
+    with naming(path):
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        if sheet is not None and (is_folder or suffix in (".mbox", ".eml")):
+            raise Unreadable("--sheet chooses a table in a single PDF, Word file or scan. Omit it.")
+        if is_folder:
+            yield Contents(list(_FILE_COLUMNS), _counted(path, _file_rows(path, engine), "files"))
+        elif suffix == ".mbox":
+            rows = _counted(path, _message_rows(path), "messages")
+            yield Contents(["number", *Mail._fields, "problem"], rows)
+        elif suffix == ".eml":
+            check_file(path)
+            yield Contents(["file", *Mail._fields], [[path.name, *parse_mail(path.read_bytes())]])
+        else:
+            yield _single(path, load(path, engine), columns, sheet)
+
+
+def _single(path: Path, document: Document, columns: Sequence[str], sheet: str | None) -> Contents:
+    doubts = _doubts(document)
+    if doubts and not document.text:
+        raise Unreadable(doubts)
+    if doubts:
+        _warn(doubts)
+    table = choose_table(document, columns, sheet)
+    if table is None:
+        return Contents(list(_FILE_COLUMNS), [_file_row(printable(path.name), document)])
+    if outside := _words_outside(table, document):
+        _warn(f"read as a table; {outside:,} words outside it are left out.")
+    # A table keeps no positions, so its unsure words are known by their spelling.
+    unsure = {word.text for page in document.pages for word in page.low_confidence}
+    rows = []
+    for row in table[1:]:
+        words = " ".join(row).split()
+        rows.append(_marked(row, sum(word in unsure for word in words), len(words)))
+    return Contents(table[0], rows)
+
+
+def _file_row(name: str, document: Document) -> list[str]:
+    text, unsure = document.text, sum(len(page.low_confidence) for page in document.pages)
+    return _marked([name, text, _doubts(document)], unsure, len(text.split()))
+
+
+def _marked(row: list[str], unsure: int, words: int) -> list[str]:
+    return UnsureRow(row) if unsure and unsure / max(words, 1) >= _GARBLED_SHARE else row
+
+
+def _words_outside(table: list[list[str]], document: Document) -> int:
+    def count(rows: list[list[str]]) -> int:
+        return sum(len(cell.split()) for row in rows for cell in row if row != table[0])
+
+    blocks = (block for page in document.pages for block in page.blocks)
+    whole = sum(count(b.rows if isinstance(b, Grid) else [[b.text]]) for b in blocks)
+    return whole - count(table)
+
+
+def _doubts(document: Document) -> str:
+    doubts = []
+    if unread := [str(number) for number, page in enumerate(document.pages, 1) if page.unread]:
+        doubts.append(f"no text was read from the picture on page {', '.join(unread)}")
+    if count := sum(len(page.low_confidence) for page in document.pages):
+        doubts.append(f"OCR is unsure of {count:,} of the words")
+    return f"{'; '.join(doubts)}. Check the original." if doubts else ""
+
+
+def _counted(path: Path, rows: Iterable[list[str]], unit: str) -> Iterator[list[str]]:
+    """Pass the rows on, and say how many have something in their last column, `problem`."""
+    total = troubled = 0
+    with naming(path):
+        for row in rows:
+            total += 1
+            troubled += bool(row[-1])
+            yield row
+    if not total:
+        raise TableError(f"{path} is empty: it holds no {unit}.")
+    if troubled:
+        _warn(f'{troubled:,} of {total:,} {unit} were not read in full. See "problem".')
+
+
+def _warn(message: str) -> None:
+    # Without the path, since documents are often named after people.
+    _log.warning("Reading the input: %s", message)
+
+
+def _message_rows(path: Path) -> Iterator[list[str]]:
+    for number, data in enumerate(split_mailbox(path), 1):
+        try:
+            yield [str(number), *parse_mail(data), ""]
+        except Unreadable as error:
+            yield [str(number), *Mail(), f"Not read: {error}"]
+
+
+def _file_rows(root: Path, engine: Ocr, below: Path = Path()) -> Iterator[list[str]]:
+    check_limit(len(below.parts), MAX_NESTING, "nested folders", "Move its files up.")
+    with parsing("a folder"):
+        names = sorted(entry.name for entry in (root / below).iterdir())
+    for name in names:
+        if name.startswith(_HIDDEN_PREFIXES) or name.lower() in _HIDDEN_NAMES:
+            continue
+        path, shown = root / below / name, printable((below / name).as_posix())
+        try:
+            # A link could bring in a file that the folder's owner never meant to send.
+            if not Path(os.path.realpath(path)).is_relative_to(root.resolve()):
+                raise Unreadable("it is a link that leads out of the folder. Copy the file in.")
+            if os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
+                yield from _file_rows(root, engine, below / name)
+            else:
+                yield _file_row(shown, load(path, engine))
+        except Unreadable as error:
+            yield [shown, "", f"Not read: {error}"]
