@@ -78,7 +78,8 @@ def test_a_stopped_job_pays_again_only_for_calls_in_flight(job, provider, home, 
 
 
 @pytest.mark.slow
-def test_a_full_disk_stops_the_job_and_it_resumes(job, provider):
+def test_a_full_disk_stops_the_job_and_it_resumes(job, provider, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # The limit could cut it short.
     arguments = [*job(6000), "-o", "-"]
     full = coquina(
         *arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900_000,) * 2)

@@ -125,8 +125,11 @@ def test_a_full_standard_output():
 
 
 @pytest.mark.parametrize("piped", [False, True])
-def test_a_full_temporary_folder_is_not_blamed_on_the_input(job, piped):
+def test_a_full_temporary_folder_is_not_blamed_on_the_input(job, piped, monkeypatch):
     import resource
+
+    # Python would keep the bytecode that the limit cut short, and fail at every later import.
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
