@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     page
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     if EXAMPLE.search(page.read_text())
 ]
 
