@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -17,6 +18,39 @@ from coquina.tables.errors import TableError
 from coquina.tables.source import regular_file_status
 
 _OWNER_ONLY = 0o600
+
+
+def write_atomically(
+    path: Path, content: bytes | BinaryIO, *, overwrite: bool = True, mode: int | None = None
+) -> None:
+    """Put a file on disk whole or not at all. Its folder must exist. Raises `OSError`.
+
+    Without `overwrite`, a name that is taken raises `FileExistsError`, even in a race. Without
+    `mode`, a replaced file keeps its permissions, and a new one is for its owner alone.
+    """
+    draft = path.with_name(f".{path.name[:40]}.{secrets.token_hex(6)}.tmp")
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=mode or _OWNER_ONLY)) as stream:
+            shutil.copyfileobj(BytesIO(content) if isinstance(content, bytes) else content, stream)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if overwrite:
+            if mode is None:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(path, draft)
+            draft.replace(path)
+        else:
+            # Unlike a rename, this fails if another writer came first.
+            path.hardlink_to(draft)
+    finally:
+        draft.unlink(missing_ok=True)
+    # The new name must outlast a power cut too. Not every system can flush a folder.
+    with suppress(OSError):
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def write_error(name: str | Path, error: OSError) -> Exception:
@@ -91,23 +125,17 @@ def _device(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def _replacement(path: Path, mode: int) -> Iterator[BinaryIO]:
     target = path.resolve()
-    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
     with reporting(path):
-        # Nameless until it is whole, so that a killed job leaves no copy of people's data.
-        draft = tempfile.TemporaryFile(dir=target.parent)  # noqa: SIM115 - closed below
+        # Nameless until it is whole, so that a killed process leaves no copy of people's data.
+        draft = cast(BinaryIO, tempfile.TemporaryFile(dir=target.parent))  # noqa: SIM115
     try:
-        yield cast(BinaryIO, draft)
+        yield draft
         with reporting(path):
             draft.seek(0)
-            with open(temporary, "xb", opener=partial(os.open, mode=mode)) as stream:
-                shutil.copyfileobj(draft, stream)
-                stream.flush()
-                os.fsync(stream.fileno())
-            temporary.replace(target)
+            write_atomically(target, draft, mode=mode)
     finally:
         with suppress(OSError):
             draft.close()
-        temporary.unlink(missing_ok=True)
 
 
 class Sink(ABC):
