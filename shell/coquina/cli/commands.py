@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from coquina.cli.flags import use_flags
+
 # By name: where each command is, and its line in --help. Only the one that runs is imported.
 _COMMANDS = {
     "classify": ("classify.classify", "Give each row of a table a label."),
@@ -30,6 +32,7 @@ _COMMANDS = {
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        use_flags(self.params)
         # Of an option that is given twice, typer would keep the last value in silence.
         given = self.make_parser(ctx).parse_args(args=list(args))[2]
         for option in given:

@@ -6,6 +6,7 @@ import threading
 import traceback
 from time import monotonic
 
+from coquina.cli.flags import with_flags
 from coquina.cli.interrupts import leave_at_once
 from coquina.telemetry import waiting_log
 
@@ -47,7 +48,7 @@ class _WithoutMessages(logging.Formatter):
         if record.exc_info and (error := record.exc_info[1]):
             # The record's own text often repeats the exception, as asyncio's does.
             return f"{record.name} reports a fault.\n{bare_traceback(error)}"
-        return record.getMessage()
+        return with_flags(record.getMessage())
 
 
 class _Notices(logging.Handler):
@@ -60,4 +61,4 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if monotonic() >= self._quiet_until.get(record.msg, 0):
             self._quiet_until[record.msg] = monotonic() + _REPEAT_SECONDS
-            print(record.getMessage(), file=sys.stderr)
+            print(with_flags(record.getMessage()), file=sys.stderr)

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from coquina.batch.classifier import Classifier
 from coquina.batch.columns import status_of
 from coquina.cli import options
+from coquina.cli.flags import with_flags
 from coquina.cli.origin import Origin, make_ready
 from coquina.cli.runs import AsJson, follow, readable
 from coquina.cli.state import State
@@ -71,7 +72,7 @@ def run(
             "run_id": meter.run_id,
             "status": status_of(outcome),
             "output": outcome.value,
-            "note": str(outcome.failure or outcome.review_reason),
+            "note": with_flags(str(outcome.failure or outcome.review_reason)),
             "source": outcome.source,
             "prompt_version": outcome.prompt_version,
             "model": outcome.model,

@@ -14,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from coquina.cli import options
+from coquina.cli.flags import with_flags
 from coquina.cli.live import drop_typed_ahead
 from coquina.cli.origin import Origin, make_ready
 from coquina.cli.spending import cost_in_words
@@ -225,7 +226,7 @@ def _as_json(outcome: TeamOutcome[Any]) -> dict[str, Any]:
         "run_id": outcome.run_id,
         "status": outcome.status,
         "output": as_data(outcome.value),
-        "note": str(outcome.failure or outcome.review_reason),
+        "note": with_flags(str(outcome.failure or outcome.review_reason)),
         "gate": outcome.gate,
         "pending": as_data(outcome.pending),
         "steps": steps,

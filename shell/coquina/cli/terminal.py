@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from coquina.cli.flags import with_flags
 from coquina.errors import ConfigurationError
 from coquina.tables import TableError, printable
 from coquina_privacy import VaultError
@@ -22,7 +23,7 @@ def harmless(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(harmless(message), file=sys.stderr)
+    print(harmless(with_flags(message)), file=sys.stderr)
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, names: int = 1) -> None:
