@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from coquina.declared import load_agent, load_agents
     from coquina.errors import ConfigurationError, Failure, FailureKind, RunFailed
     from coquina.outcome import Interrupted, Outcome, Usage
+    from coquina.workspace import Workspace
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -31,6 +32,7 @@ else:
             "declared": "load_agent load_agents",
             "errors": "ConfigurationError Failure FailureKind RunFailed",
             "outcome": "Interrupted Outcome Usage",
+            "workspace": "Workspace",
         },
     )
 
@@ -51,6 +53,7 @@ __all__ = [
     "Outcome",
     "RunFailed",
     "Usage",
+    "Workspace",
     "load_agent",
     "load_agents",
 ]

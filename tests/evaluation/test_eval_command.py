@@ -3,8 +3,8 @@ import json
 import pytest
 
 from coquina.batch.decisions import Decisions
-from coquina.cli.state import State
 from coquina.tables import read_table
+from coquina.workspace import Workspace
 from coquina_prompts import SqlPrompts
 from simulator import completion, error
 from support import LABELS, coquina
@@ -144,7 +144,7 @@ def test_two_models_with_several_labels(run, provider, known):
 
 def test_a_decision_on_a_scored_row_is_neither_answer_nor_example(run, provider):
     decided = [("billing page will not load", "technical"), ("an unscored ticket", "other")]
-    Decisions(State().vault(), labels=LABELS).record(decided)
+    Decisions(Workspace().vault, labels=LABELS).record(decided)
     figures = json.loads(run(*GIVEN, "--decided-examples", "--json").stdout)
     assert (figures["accuracy"], figures["examples_left_out"]) == (0.75, 1)
     assert "an unscored ticket" in provider.calls[0].system
@@ -162,7 +162,7 @@ def test_a_slip_in_the_label_column_does_not_become_a_label(run, known):
 def test_a_dry_run_shows_both_sides_and_leaves_no_state(run, provider):
     ran = run("--dry-run", "--against-model", "openai:old", "--cascade", "0.98")
     assert [json.loads(line)["model"] for line in ran.stdout.splitlines()] == ["sim", "old"]
-    assert (ran.returncode, provider.calls, State().has_vault()) == (0, [], False)
+    assert (ran.returncode, provider.calls, Workspace().has_vault()) == (0, [], False)
 
 
 @pytest.mark.parametrize("name", ["scored.csv", "scored.xlsx"])

@@ -11,9 +11,9 @@ import pytest
 from coquina.batch.columns import RESULT_COLUMNS
 from coquina.batch.decisions import Decisions
 from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
-from coquina.cli.state import State
 from coquina.tables import read_table, write_table
 from coquina.tables.reading import table_of
+from coquina.workspace import Workspace
 from support import LABELS, forked_command
 
 # Text, label, status, confidence.
@@ -31,7 +31,7 @@ class Labelled:
     """An output with chosen confidences, recorded as `classify` records it."""
 
     def __init__(self, path, rows, labels, multi):
-        self.path, self.vault = path, State().vault()
+        self.path, self.vault = path, Workspace().vault
         self.labels = labels if isinstance(labels, dict) else {None: labels}
         header, marks = ["client", "text", *RESULT_COLUMNS], {c: Marks() for c in self.labels}
         with table_of(header, []) as like, write_table(path, header, like=like) as writer:

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from coquina import Decisions
-from coquina.cli.state import State
 from coquina.tables import TableError
 from coquina.tables.documents import AzureOcr, OcrError, read_document
+from coquina.workspace import Workspace
 from paper import HEADER, TICKETS, items, pdf, ticket_page
 from support import coquina
 
@@ -137,7 +137,7 @@ def test_a_row_that_ocr_is_unsure_of_goes_to_review_until_a_person_decides(servi
     rows = labelled(provider, page)
     assert [row["status"] for row in rows] == ["ok", "ok", "ok", "review"]
     assert (rows[3]["label"], rows[3]["note"][:13]) == ("billing", "OCR is unsure")
-    decisions = Decisions(State().vault(), labels=["billing", "technical", "other"])
+    decisions = Decisions(Workspace().vault, labels=["billing", "technical", "other"])
     decisions.record([(rows[3]["text"], "other")])
     assert labelled(provider, page)[3]["status"] == "ok"
 

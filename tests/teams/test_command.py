@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from coquina import ConfigurationError
-from coquina.cli.state import State
 from coquina.teams import Runs, load_team
 from coquina.testing import ScriptedModel
+from coquina.workspace import Workspace
 from forking import warm_python
 from providers.turns import Turn, in_order
 from providers.wire import Server
@@ -23,10 +23,10 @@ TICKET = "Dana Whitlock was charged twice."
 HANDOFF = Turn(calls=[("transfer_to_billing", {})])
 UNTIL_KILLED = """
 import sys, time
-from coquina.cli.state import State
+from coquina.workspace import Workspace
 from coquina.teams import Runs, load_team
 
-outcome = load_team(sys.argv[1], runs=Runs(State().vault())).run_sync(sys.argv[2])
+outcome = load_team(sys.argv[1], runs=Runs(Workspace().vault)).run_sync(sys.argv[2])
 print(outcome.run_id, outcome.status, flush=True)
 time.sleep(60)
 """
@@ -63,7 +63,7 @@ def test_the_sample_survives_a_kill_at_its_gate_without_repeating_a_call(server)
         run_id, status = process.stdout.readline().split()
         process.kill()
     assert (status, len(server.calls)) == ("waiting", 2)
-    outcome = load_team(DESK / "refund", runs=Runs(State().vault())).decide_sync(run_id, True)
+    outcome = load_team(DESK / "refund", runs=Runs(Workspace().vault)).decide_sync(run_id, True)
     assert (outcome.value, len(server.calls)) == ("Dear Dana Whitlock.", 3)
     assert server.calls[2].last_turn == (
         "Request: [PERSON_1] was charged twice.\n\nNotes: Refund [PERSON_1]."

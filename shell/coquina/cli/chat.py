@@ -13,7 +13,6 @@ from coquina.cli import options
 from coquina.cli.live import LiveText, ask_approval
 from coquina.cli.origin import make_ready
 from coquina.cli.spending import cost_in_words
-from coquina.cli.state import State
 from coquina.cli.terminal import complain, say
 from coquina.conversations import Conversations
 from coquina.cost import Budget, Meter
@@ -21,6 +20,7 @@ from coquina.credentials import Credentials
 from coquina.declared import load_agent
 from coquina.errors import ConfigurationError
 from coquina.teams.loading import is_team
+from coquina.workspace import Workspace
 from coquina_privacy import VaultError
 
 _LEAVING = ("/exit", "/quit")
@@ -45,7 +45,7 @@ def chat(
     """Talk to an agent that is declared in files. Each line is a turn; /exit or Ctrl-D ends it."""
     if is_team(folder):
         raise ConfigurationError(f"{folder} is a team, so it cannot talk. Use `coquina run`.")
-    masker, vault = options.make_masker(keep, allow, ner), State().vault()
+    masker, vault = options.make_masker(keep, allow, ner), Workspace().vault
     agent = load_agent(
         folder,
         model,

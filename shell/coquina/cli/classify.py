@@ -52,10 +52,10 @@ def classify(
     refuse_inputs(output, settings.labels, settings.examples)
     with working(), setup.read() as table, ExitStack() as stack:
         columns = choose_columns(table, settings.column or ())
-        vault = setup.state.vault() if batch_api else setup.vault()
+        vault = setup.workspace.vault if batch_api else setup.vault()
         meter, name, batches = Meter(vault), _job_name(settings), None
         if not settings.dry_run:
-            stack.enter_context(turn_at(name, setup.state.folder))
+            stack.enter_context(turn_at(name, setup.workspace.folder))
         if vault and batch_api:
             batches = Batches(vault, name, wait=wait, fresh=settings.fresh)
         elif vault and not settings.dry_run:

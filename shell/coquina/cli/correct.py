@@ -15,9 +15,9 @@ from coquina.cli.outputs.edit_checks import MOST_NAMED, check_edits
 from coquina.cli.outputs.finding import identify, under_key
 from coquina.cli.outputs.labelled_file import Edit, LabelledFile, Line
 from coquina.cli.outputs.ledger import Ledger
-from coquina.cli.state import State
 from coquina.cli.terminal import announcing, counted, say
 from coquina.tables import read_labels, read_table
+from coquina.workspace import Workspace
 
 
 def correct(
@@ -33,7 +33,7 @@ def correct(
 ) -> None:
     """Keep the labels that a person changed, or approved by setting `review` to `ok`."""
     given = read_labels(labels) if labels else {}
-    vault = State().existing_vault()
+    vault = Workspace().existing_vault()
     ledger, expected = Ledger(vault), ["label", "status", *(column or ())]
     reading = partial(
         read_table, file, columns=expected, encoding=encoding, separator=separator, sheet=sheet

@@ -8,11 +8,11 @@ import typer
 from typer import Argument, Option
 
 from coquina.cli import options
-from coquina.cli.state import State
 from coquina.cli.terminal import say, show
 from coquina.credentials import PROVIDERS, Credential, Credentials, checked_provider
 from coquina.errors import ConfigurationError
 from coquina.loop.prompts import checked_client
+from coquina.workspace import Workspace
 
 app = typer.Typer(help="Give a client its own key or endpoint for a provider.")
 
@@ -33,7 +33,7 @@ def set_(
     if context.args:
         raise ConfigurationError("Type the key at the prompt, or pipe it in. Nothing was stored.")
     key = None if no_key else _read_key()
-    saved = Credentials(State().vault()).set(
+    saved = Credentials(Workspace().vault).set(
         provider, client=client, api_key=key, base_url=base_url
     )
     say(f"Stored: {_line(saved)}")
@@ -42,8 +42,8 @@ def set_(
 @app.command("list")
 def list_(client: options.Client = None) -> None:
     """List the client, provider, masked key and host of each."""
-    state = State()
-    found = Credentials(state.vault()).list(client=client) if state.has_vault() else ()
+    workspace = Workspace()
+    found = Credentials(workspace.vault).list(client=client) if workspace.has_vault() else ()
     for credential in found:
         show(_line(credential))
     if not found:
@@ -53,7 +53,7 @@ def list_(client: options.Client = None) -> None:
 @app.command()
 def remove(provider: Provider, client: Owner) -> None:
     """Put a client back on the shared key and endpoint."""
-    if not Credentials(State().existing_vault()).remove(provider, client=client):
+    if not Credentials(Workspace().existing_vault()).remove(provider, client=client):
         raise ConfigurationError(f"{client} has no credentials for {provider}.")
     say(f"Removed. {client} now uses the shared key and endpoint for {provider}.")
 

@@ -8,11 +8,11 @@ from coquina.batch.columns import label_cell
 from coquina.batch.decisions import Decisions
 from coquina.cli import options
 from coquina.cli.outputs.ledger import Ledger
-from coquina.cli.state import State
 from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
 from coquina.tables import read_labels, write_table
 from coquina.tables.reading import table_of
+from coquina.workspace import Workspace
 
 
 def decisions(
@@ -25,7 +25,7 @@ def decisions(
     if not labels and not key:
         raise ConfigurationError("Name the task: --key, or else the job's --labels.")
     named = read_labels(labels) if labels else None
-    vault = State().existing_vault()
+    vault = Workspace().existing_vault()
     found = Decisions(vault, labels=named, key=key, client=client).export()
     rows = [[d.text, label_cell(d.labels), d.decided_at.isoformat(" ", "seconds")] for d in found]
     with (

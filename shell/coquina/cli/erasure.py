@@ -11,10 +11,10 @@ from typer import Option
 from coquina.cli import options
 from coquina.cli.outputs.ledger import EXPORTS, Ledger
 from coquina.cli.spending import cost_in_words
-from coquina.cli.state import State
 from coquina.cli.terminal import agrees, confirm, counted, say, show
 from coquina.cost import read_charges
 from coquina.errors import ConfigurationError
+from coquina.workspace import Workspace
 from coquina_privacy import AmbiguousNumber, ClientError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def forget(
     """Erase one person's values from every store. Give each of them: name, email, phone."""
     if client and all_clients:
         raise ConfigurationError("Give --client or --all-clients, not both.")
-    vault = State().existing_vault()
+    vault = Workspace().existing_vault()
     listed = [value for value in options.given_or_piped(values) if value.strip()]
     if not listed:
         raise ConfigurationError("No value was given, so nothing was erased.")
@@ -87,9 +87,9 @@ def erase(
     """Destroy a client's key, and everything stored under it."""
     if bool(client) == no_client:
         raise ConfigurationError("Say whose data to erase: --client NAME, or --no-client.")
-    state = State()
-    vault = state.existing_vault()
-    has_prompts = client and _has_prompts(state, client)
+    workspace = Workspace()
+    vault = workspace.existing_vault()
+    has_prompts = client and _has_prompts(workspace, client)
     if client and not has_prompts:
         vault.check_client(client)
     if charges := [each for each in read_charges(vault, client=client) if each.client == client]:
@@ -117,7 +117,5 @@ def _name_files(paths: Collection[str]) -> None:
         say("\n".join(f"  {path}" for path in paths))
 
 
-def _has_prompts(state: State, client: str) -> bool:
-    from coquina_prompts import SqlPrompts
-
-    return any(prompt.client == client for prompt in SqlPrompts(state.database_url()).current())
+def _has_prompts(workspace: Workspace, client: str) -> bool:
+    return any(prompt.client == client for prompt in workspace.prompts.current())

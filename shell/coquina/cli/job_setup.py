@@ -17,16 +17,15 @@ from coquina.cli.batch_api import Batches
 from coquina.cli.dry_run import stand_in
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.labelling import Labelling
-from coquina.cli.preflight import StandIn, preflight
-from coquina.cli.prompt_stores import Pinned, open_store
+from coquina.cli.preflight import Pinned, StandIn, preflight
 from coquina.cli.saved_ocr import SavedOcr
-from coquina.cli.state import State
 from coquina.cli.terminal import announcing, say
 from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
 from coquina.tables import Table, read_examples, read_labels, read_table
+from coquina.workspace import Workspace
 from coquina_prompts import PromptSource
 
 if TYPE_CHECKING:
@@ -53,14 +52,14 @@ class JobInput:
             raise ConfigurationError(
                 "--ocr azure uploads pages, and --dry-run sends nothing. Drop one."
             )
-        self.settings, self.state = settings, State()
+        self.settings, self.workspace = settings, Workspace()
         self.masker = options.make_masker(settings.keep, settings.allow, settings.ner)
 
     def read(self, also_expected: Sequence[str] = ()) -> Table:
         given = self.settings
         engine: Ocr | str | None = given.ocr
         if given.ocr == "azure":
-            vault, is_owned = self.state.vault(), not given.client_column
+            vault, is_owned = self.workspace.vault, not given.client_column
             engine = SavedOcr(
                 vault, given.client, self.masker, is_owned=is_owned, fresh=given.fresh
             )
@@ -89,7 +88,7 @@ class JobSetup(JobInput):
         self.cascades: list[CascadeReport] = []
         self._store = None
         if settings.key:
-            self._store = Pinned(prompts or open_store(settings.prompts, self.state))
+            self._store = Pinned(prompts or self.workspace.open_prompts(settings.prompts))
         self._examples = read_examples(settings.examples) if settings.examples else []
         self._classifier: partial[Classifier[Any]] = partial(
             Classifier,
@@ -117,8 +116,8 @@ class JobSetup(JobInput):
 
     def vault(self) -> Vault | None:
         """A dry run reads a vault that is there, and makes none."""
-        is_spared = self.settings.dry_run and not self.state.has_vault()
-        return None if is_spared else self.state.vault()
+        is_spared = self.settings.dry_run and not self.workspace.has_vault()
+        return None if is_spared else self.workspace.vault
 
     def job(
         self,

@@ -11,9 +11,9 @@ import typer
 from coquina.cli import options
 from coquina.cli.row_cells import choose_columns, text_of
 from coquina.cli.saved_ocr import SavedOcr
-from coquina.cli.state import State
 from coquina.cli.terminal import counted, harmless, say
 from coquina.tables import is_plain_text, read_table, read_text
+from coquina.workspace import Workspace
 from coquina_privacy import Span
 
 _COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
@@ -39,7 +39,7 @@ def mask(
     """Show what would be hidden from a model."""
     masker = options.make_masker(keep, allow, ner)
     kinds: Counter[str] = Counter()
-    engine = SavedOcr(State().vault(), None, masker, is_owned=False) if ocr == "azure" else ocr
+    engine = SavedOcr(Workspace().vault, None, masker, is_owned=False) if ocr == "azure" else ocr
     for text in _texts(source, column or [], encoding, separator, sheet, engine):
         spans = masker.find(text)
         kinds.update(span.kind for span in spans)

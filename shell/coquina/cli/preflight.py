@@ -6,18 +6,37 @@ from contextlib import suppress
 from coquina.batch.classifier import Classifier
 from coquina.cli.labelling import Labelling
 from coquina.cli.limits import set_limits
-from coquina.cli.prompt_stores import Pinned
 from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
 from coquina.credentials import members_of
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel, Model
 from coquina.models.specs import AnyModel
-from coquina_prompts import Prompt, PromptsUnavailable
+from coquina_prompts import Prompt, PromptSource, PromptsUnavailable
+from coquina_prompts.cache import Found
 
 _MOST_NAMED = 20
 
 StandIn = Callable[[AnyModel, str | None], AnyModel]
+
+
+class Pinned:
+    """Gives the same answer for as long as it lives, so that one job uses one version."""
+
+    def __init__(self, source: PromptSource) -> None:
+        self._source = source
+        self._answers: dict[tuple[str, str | None], Found | PromptsUnavailable] = {}
+
+    def get(self, key: str, *, client: str | None = None) -> Prompt | None:
+        if (key, client) not in self._answers:
+            try:
+                self._answers[key, client] = Found(self._source.get(key, client=client))
+            except PromptsUnavailable as outage:
+                self._answers[key, client] = outage
+        answer = self._answers[key, client]
+        if isinstance(answer, PromptsUnavailable):
+            raise answer
+        return answer.prompt
 
 
 def preflight(

@@ -6,11 +6,10 @@ from typing import Annotated
 from typer import Option
 
 from coquina.cli import options
-from coquina.cli.prompt_stores import open_store
-from coquina.cli.state import State
 from coquina.cli.terminal import say
 from coquina.errors import ConfigurationError
 from coquina.loop.prompts import checked_client
+from coquina.workspace import Workspace
 
 
 def serve(
@@ -39,7 +38,7 @@ def serve(
         raise ConfigurationError(
             "Set COQUINA_PROMPTS_TOKEN or --client-token, each to its own secret."
         )
-    application = prompt_app(open_store(prompts, State(), cache_seconds=1), grants)
+    application = prompt_app(Workspace().open_prompts(prompts, cache_seconds=1), grants)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)

@@ -12,12 +12,11 @@ from typer import Argument, Option
 import coquina_prompts
 from coquina.cli import options
 from coquina.cli.prompt_serving import serve
-from coquina.cli.prompt_stores import open_store
-from coquina.cli.state import State
 from coquina.cli.terminal import confirm, say, show
 from coquina.errors import ConfigurationError
 from coquina.models.specs import resolve_model
 from coquina.tables import read_labels, read_text
+from coquina.workspace import Workspace
 from coquina_prompts import Prompt
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ _FIELDS = ("text", "labels", "model")
 
 
 def _database(place: str | None) -> SqlPrompts:
-    store = open_store(place, State())
+    store = Workspace().open_prompts(place)
     if not isinstance(store, coquina_prompts.SqlPrompts):
         raise ConfigurationError(f"Only a database keeps versions. Change {place} at its source.")
     return store
@@ -63,7 +62,7 @@ def _version_before(history: list[Prompt]) -> int:
 @app.command("list")
 def list_prompts(client: options.Client = None, prompts: options.Prompts = None) -> None:
     """List the current version for each key and client."""
-    current = getattr(open_store(prompts, State()), "current", None)
+    current = getattr(Workspace().open_prompts(prompts), "current", None)
     if current is None:
         raise ConfigurationError("A prompt server gives prompts by key; it lists none.")
     listed = [prompt for prompt in current() if not client or prompt.client in (None, client)]
@@ -82,7 +81,7 @@ def show_prompt(
 ) -> None:
     """Print the text that a client gets; its version, model and labels go to standard error."""
     if version is None:
-        prompt = open_store(prompts, State()).get(key, client=client)
+        prompt = Workspace().open_prompts(prompts).get(key, client=client)
     else:
         prompt = _database(prompts).version(key, version, client=client)
     if prompt is None:

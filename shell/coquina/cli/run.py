@@ -13,13 +13,13 @@ from coquina.cli import options
 from coquina.cli.flags import with_flags
 from coquina.cli.origin import Origin, make_ready
 from coquina.cli.runs import AsJson, follow, readable
-from coquina.cli.state import State
 from coquina.cli.terminal import complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
 from coquina.loop.options import RunOptions
 from coquina.tables import read_text
 from coquina.teams.loading import is_team
+from coquina.workspace import Workspace
 
 
 def run(
@@ -51,7 +51,7 @@ def run(
         return
     if text is None:
         raise ConfigurationError("Give the input after the folder, or - for standard input.")
-    item, vault = read_text("-") if text == "-" else text, State().vault()
+    item, vault = read_text("-") if text == "-" else text, Workspace().vault
     variables = options.assignments(var, "--var")
     if is_team(folder):
         make_ready(team := origin.team(vault), client, timeout)

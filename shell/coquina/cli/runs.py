@@ -18,7 +18,6 @@ from coquina.cli.flags import with_flags
 from coquina.cli.live import drop_typed_ahead
 from coquina.cli.origin import Origin, make_ready
 from coquina.cli.spending import cost_in_words
-from coquina.cli.state import State
 from coquina.cli.terminal import agrees, complain, say, show
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError, FailureKind
@@ -26,6 +25,7 @@ from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOu
 from coquina.teams.results import visit_name
 from coquina.teams.runs import Data
 from coquina.teams.values import as_data, unpacked
+from coquina.workspace import Workspace
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -46,7 +46,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show how a team's run stands."""
-    runs = Runs(State().existing_vault())
+    runs = Runs(Workspace().existing_vault())
     if run_id is not None:
         outcome = runs.status(run_id, client=_owner(runs, run_id, client))
         for step in () if as_json else outcome.steps:
@@ -100,7 +100,7 @@ def resume(
 
 def cancel(run_id: RunId, client: options.Client = None, as_json: AsJson = False) -> None:
     """Stop a run for good, in whichever process it is."""
-    runs = Runs(State().existing_vault())
+    runs = Runs(Workspace().existing_vault())
     was_open = runs.cancel(run_id, client=(client := _owner(runs, run_id, client)))
     if as_json:
         show(json.dumps(_as_json(runs.status(run_id, client=client))))
@@ -162,7 +162,7 @@ def _owner(runs: Runs, run_id: str, client: str | None) -> str | None:
 def _reopened(
     run_id: str, client: str | None, model: str | None, timeout: float | None
 ) -> tuple[Team, Vault, Data]:
-    runs = Runs(vault := State().existing_vault())
+    runs = Runs(vault := Workspace().existing_vault())
     client = _owner(runs, run_id, client)
     data = runs.load(run_id, client)
     if not isinstance(kept := data["origin"], dict) or "folder" not in kept:

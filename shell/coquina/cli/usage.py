@@ -12,13 +12,13 @@ from typer import Option
 
 from coquina.cli import options
 from coquina.cli.spending import cost_in_words
-from coquina.cli.state import State
 from coquina.cli.terminal import counted, say, show
 from coquina.cost import Charge, read_charges
 from coquina.cost.meter import total_cost
 from coquina.cost.prices import dollars
 from coquina.errors import ConfigurationError
 from coquina.outcome import NO_USAGE
+from coquina.workspace import Workspace
 
 _FIGURES = ("calls", "in", "cached", "out", "cost")
 
@@ -35,8 +35,10 @@ def usage(
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Report tokens and cost by run, model and client."""
-    start, state = None if since is None else _moment(since), State()
-    charges = read_charges(state.vault(), client=client, since=start) if state.has_vault() else []
+    start, workspace = None if since is None else _moment(since), Workspace()
+    charges = (
+        read_charges(workspace.vault, client=client, since=start) if workspace.has_vault() else []
+    )
     if month is not None:
         if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month):
             raise ConfigurationError("--month takes a year and a month, such as 2030-01.")

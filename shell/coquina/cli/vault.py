@@ -11,10 +11,10 @@ from coquina.batch.journal import Journal
 from coquina.cli import erasure, options
 from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.saved_ocr import SavedOcr
-from coquina.cli.state import State, decode_key
 from coquina.cli.terminal import confirm, counted, say, show
 from coquina.errors import ConfigurationError
 from coquina.tables import read_table, write_table
+from coquina.workspace import Workspace, decode_key
 from coquina_privacy import Masker
 
 app = typer.Typer(help="Swap personal data for tokens, erase it, change the key.")
@@ -27,7 +27,7 @@ def tokenise(
     values: options.Values = None, kind: options.Kind = None, client: options.Client = None
 ) -> None:
     """Print a token for each value. Without --kind, tokenise what is detected in each text."""
-    lines, vault = options.given_or_piped(values), State().vault()
+    lines, vault = options.given_or_piped(values), Workspace().vault
     if kind is None:
         results = vault.tokenise_texts(lines, client=client)
     else:
@@ -48,7 +48,7 @@ def reveal(
     ocr: options.Ocr = None,
 ) -> None:
     """Print tokens, or texts that hold them, with the real values. Each reveal is recorded."""
-    vault = State().existing_vault()
+    vault = Workspace().existing_vault()
     unknown = 0
     if table is None:
         revealed = vault.reveal_data(options.given_or_piped(tokens), client=client)
@@ -87,17 +87,17 @@ def rotate(
     yes: options.Yes = False,
 ) -> None:
     """Change the master key. Every token stays the same."""
-    state = State()
-    if state.key_is_in_environment != (new_key is not None):
+    workspace = Workspace()
+    if workspace.key_is_in_environment != (new_key is not None):
         raise ConfigurationError(
             "A key in COQUINA_KEY is rotated to the one in COQUINA_NEW_KEY (make one with "
             "`openssl rand -hex 32`). Set both, or neither to rotate the key file."
         )
-    vault = state.existing_vault()
+    vault = workspace.existing_vault()
     confirm("Change the key? The old one will then open only older backups.", yes)
     if new_key is None:
-        state.rotate_key_file(vault)
-        say(f"The new key is in {state.key_file}. Back it up.")
+        workspace.rotate_key_file()
+        say(f"The new key is in {workspace.key_file}. Back it up.")
         say("The old one is beside it, as key.retired-*. Delete that when nothing else needs it.")
     else:
         vault.rotate(decode_key(new_key, "COQUINA_NEW_KEY"))
@@ -111,7 +111,7 @@ def expire(
     yes: options.Yes = False,
 ) -> None:
     """Delete old journal entries, of one client or of all."""
-    journal = Journal(State().existing_vault())
+    journal = Journal(Workspace().existing_vault())
     if client:
         journal.vault.check_client(client)
     confirm(f"Delete the journal's answers older than {days:g} days?", yes)
@@ -121,5 +121,5 @@ def expire(
 @app.command()
 def log(client: options.Client = None) -> None:
     """List the reveals: when, for which client, how many values."""
-    for at, name, count in State().existing_vault().reveal_log(client=client):
+    for at, name, count in Workspace().existing_vault().reveal_log(client=client):
         show(f"{at.isoformat()}\t{name or '-'}\t{count}")

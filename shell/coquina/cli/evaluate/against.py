@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import coquina_prompts
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.job_setup import JobSetup
-from coquina.cli.prompt_stores import open_store
-from coquina.cli.state import State
 from coquina.errors import ConfigurationError
+from coquina.workspace import Workspace
 from coquina_prompts import Prompt, client_name
 from coquina_prompts.prompt import inherit
 
@@ -51,7 +50,7 @@ class _WithVersion:
         owner, _, number = version.rpartition("@")
         if not number.isdecimal():
             raise ConfigurationError("--against-version takes a version such as 3 or shared@3.")
-        store, key = open_store(settings.prompts, State()), settings.key or ""
+        store, key = Workspace().open_prompts(settings.prompts), settings.key or ""
         if not isinstance(store, coquina_prompts.SqlPrompts):
             raise ConfigurationError(
                 "Only a database keeps earlier versions. For a folder or a server, name the "

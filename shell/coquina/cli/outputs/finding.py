@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from coquina.cli.outputs.labelled_file import LabelledFile
 from coquina.cli.outputs.ledger import Ledger, Output, full_path
-from coquina.cli.prompt_stores import open_store
-from coquina.cli.state import State
 from coquina.errors import ConfigurationError
 from coquina.tables import Table, TableError
+from coquina.workspace import Workspace
 
 Parts = Mapping[str | None, Output]
 
@@ -84,7 +83,7 @@ def under_key(parts: Parts, key: str | None, prompts: str | None) -> dict[str | 
         if prompts:
             raise ConfigurationError("--prompts needs --key, since this file's job had none.")
         return dict(parts)
-    store, keyed = open_store(prompts, State()), {}
+    store, keyed = Workspace().open_prompts(prompts), {}
     for client, part in parts.items():
         prompt = store.get(key, client=client)
         stored = prompt.labels if prompt else None

@@ -7,9 +7,9 @@ import typer
 from typer import Argument, Option
 
 from coquina.cli import options
-from coquina.cli.state import State
 from coquina.cli.terminal import announcing, complain, counted, say
 from coquina.errors import ConfigurationError
+from coquina.workspace import Workspace
 
 
 def review(
@@ -28,7 +28,7 @@ def review(
         raise ConfigurationError("Reviewing needs an extra: pip install 'coquina[web]'") from None
     from coquina.cli.review.opening import open_review
 
-    vault = State().existing_vault()
+    vault = Workspace().existing_vault()
     with listen(port) as listener, ExitStack() as opened:
         with announcing(f"Reading {file}"):
             session = opened.enter_context(

@@ -1,0 +1,260 @@
+"""A folder with its database and master key, and all that is kept there."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from coquina.telemetry import log
+from coquina_privacy import VaultError, VaultKeyError
+from coquina_privacy.vault.record import Record
+from coquina_prompts import Prompt
+from coquina_prompts.cache import CachedSource, Found
+
+if TYPE_CHECKING:
+    from coquina.batch.journal import Journal
+    from coquina.cost import Meter
+    from coquina.credentials import Credentials
+    from coquina_privacy import Vault
+    from coquina_privacy.vault.store import Store
+    from coquina_prompts import SqlPrompts
+
+_KEY_BYTES = 32
+
+
+class Workspace:
+    """Where answers, decisions, prompts, credentials and usage are kept.
+
+    `Workspace()` is the command line's own, which COQUINA_HOME, COQUINA_DATABASE_URL and
+    COQUINA_KEY can change. `Workspace(folder)` keeps its database and its master key in that
+    folder, and uses COQUINA_KEY only if the folder holds no key.
+
+    Nothing is stored until it is used. The first use creates the master key, `key_file`. Back
+    that up: nothing stored opens without it.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        from platformdirs import user_config_path, user_data_path
+
+        from coquina.settings import Settings
+
+        settings, self._is_default = Settings(), folder is None
+        home = settings.coquina_home if folder is None else Path(folder).expanduser().absolute()
+        home = home and home.expanduser()
+        self.folder = home or user_data_path("coquina", appauthor=False)
+        self.key_file = (home or user_config_path("coquina", appauthor=False)) / "key"
+        self._next_key_file = self.key_file.with_name("key.next")
+        self._url = settings.coquina_database_url if self._is_default else None
+        has_own_key = not self._is_default and os.path.exists(self.key_file)  # noqa: PTH110
+        self._master_key = None if has_own_key else settings.coquina_key
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.folder)!r})"
+
+    @cached_property
+    def vault(self) -> Vault:
+        """The vault, created on first use. Raises `VaultError` if its master key is lost."""
+        from coquina_privacy import Vault
+
+        url = self._database_url()
+        if self._master_key:
+            return Vault(url, key=decode_key(self._master_key.get_secret_value(), "COQUINA_KEY"))
+        with self._file_errors():
+            # In this order: another first run creates the key before the database.
+            if not self.has_vault():
+                self._create_key(Vault.new_key())
+            if not self.key_file.exists():
+                raise VaultError(
+                    f"The vault exists, but its key {self.key_file} does not. Restore the key from "
+                    "your backup, or set COQUINA_KEY. A new key could read nothing that is stored."
+                )
+            # The next key fits if a rotation was killed between the database and the key file;
+            # a retired one, if the key file served another database when it was rotated.
+            # The key file comes twice, since a rotation under way may replace it in between.
+            retired = self.key_file.parent.glob("key.retired-*")
+            for file in (self.key_file, self._next_key_file, self.key_file, *retired):
+                with suppress(VaultKeyError, FileNotFoundError):
+                    vault = Vault(url, key=_read_key(file))
+                    if file == self._next_key_file:
+                        self._adopt_next_key()
+                    return vault
+            raise VaultKeyError
+
+    @cached_property
+    def prompts(self) -> SqlPrompts:
+        """The prompts in the workspace's database, which `coquina prompts` shows and changes."""
+        return cast("SqlPrompts", self.open_prompts())
+
+    @cached_property
+    def journal(self) -> Journal:
+        """The answers already paid for. People's decisions are kept beside them."""
+        from coquina.batch.journal import Journal
+
+        return Journal(self.vault)
+
+    @cached_property
+    def credentials(self) -> Credentials:
+        """Clients' own API keys and endpoints."""
+        from coquina.credentials import Credentials
+
+        return Credentials(self.vault)
+
+    @cached_property
+    def meter(self) -> Meter:
+        """Counts the calls of the agents that were given this workspace.
+
+        The counts are saved as replies arrive, and `coquina usage` lists them as one run.
+        """
+        from coquina.cost import Meter
+
+        return Meter(self.vault)
+
+    def has_vault(self) -> bool:
+        """Say whether the vault exists, without creating it."""
+        from coquina_privacy import Vault
+
+        return Vault.exists(self._database_url(create=False))
+
+    def existing_vault(self) -> Vault:
+        """Return the vault, or raise `VaultError`: a wrong place must not pass as empty."""
+        if not self.has_vault():
+            place = "COQUINA_DATABASE_URL" if self._url else self.folder
+            doubt = "COQUINA_HOME" if self._is_default else "the folder"
+            raise VaultError(f"There is no vault in {place} yet. Is {doubt} right?")
+        return self.vault
+
+    def open_prompts(self, place: str | None = None, *, cache_seconds: float = 10) -> CachedSource:
+        """Open the prompts in a folder or at a URL, or by default the workspace's own.
+
+        The last good copies of remote prompts are kept in the vault, and used in an outage.
+        """
+        import coquina_prompts
+        from coquina.settings import Settings
+
+        if place is None:
+            return coquina_prompts.SqlPrompts(self._database_url(), cache_seconds=cache_seconds)
+        if "://" not in place:
+            return coquina_prompts.FolderPrompts(place)
+        copies = _SealedCopies(self)
+        if not place.lower().startswith("http"):
+            return coquina_prompts.SqlPrompts(place, cache_seconds=cache_seconds, copies=copies)
+        secret = Settings().coquina_prompts_token
+        token = secret.get_secret_value() if secret else None
+        return coquina_prompts.HttpPrompts(
+            place, token=token, cache_seconds=cache_seconds, copies=copies
+        )
+
+    @property
+    def key_is_in_environment(self) -> bool:
+        """Whether the master key comes from COQUINA_KEY, and not from `key_file`."""
+        return self._master_key is not None
+
+    def rotate_key_file(self) -> None:
+        """Change the master key in `key_file`. The old one is left beside it as key.retired-*.
+
+        The key that opens the vault is on disk at every moment, so this is safe to interrupt.
+        """
+        if self.key_is_in_environment:
+            raise VaultError("The master key is in COQUINA_KEY, so there is no key file to rotate.")
+        vault = self.existing_vault()
+        with self._file_errors():
+            # A key left by a killed rotation is reused, never overwritten.
+            _publish(self._next_key_file, vault.new_key())
+            vault.rotate(_read_key(self._next_key_file))
+            self._adopt_next_key()
+
+    def _database_url(self, *, create: bool = True) -> str:
+        if self._url:
+            return self._url.get_secret_value()
+        from sqlalchemy import URL
+
+        file = self.folder / "coquina.db"
+        if create:
+            with self._file_errors():
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not file.exists():
+                    file.touch(mode=0o600)
+        return URL.create("sqlite", database=str(file)).render_as_string()
+
+    def _adopt_next_key(self) -> None:
+        # No key is ever destroyed here, since we cannot know what else it opens.
+        retired = _read_key(self.key_file)
+        _publish(self.key_file.with_name(f"key.retired-{sha256(retired).hexdigest()[:8]}"), retired)
+        with suppress(FileNotFoundError):
+            self._next_key_file.replace(self.key_file)
+
+    def _create_key(self, key: bytes) -> None:
+        if not self.key_file.exists() and _publish(self.key_file, key):
+            log.warning(
+                "Created the key %s. Back it up: nothing stored opens without it.", self.key_file
+            )
+
+    @contextmanager
+    def _file_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            advice = " COQUINA_HOME names another folder." if self._is_default else ""
+            raise VaultError(
+                f"Cannot use {error.filename or 'the state folder'}: {error.strerror}.{advice}"
+            ) from None
+
+
+class _SealedCopies:
+    """Keeps the last good prompts in the vault, where `erase` reaches a client's."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    @cached_property
+    def _store(self) -> Store:
+        return self._workspace.vault.store("prompt copies")
+
+    def load(self, source: str, key: str, client: str | None) -> Found | None:
+        (copy,) = self._store.get([json.dumps([source, key]).encode()], client=client)
+        return copy and Found(copy["prompt"] and Prompt.from_json(copy["prompt"]))
+
+    def save(self, source: str, key: str, client: str | None, found: Found) -> None:
+        copy = {"prompt": found.prompt and found.prompt.to_json()}
+        self._store.put([Record(json.dumps([source, key]).encode(), copy)], client=client)
+
+
+def decode_key(text: str, origin: str) -> bytes:
+    """Read a master key in hex or base64. `origin` names its place in the error."""
+    text = text.strip()
+    with suppress(ValueError):
+        is_hex = len(text) == _KEY_BYTES * 2
+        key = bytes.fromhex(text) if is_hex else base64.urlsafe_b64decode(text + "=")
+        if len(key) == _KEY_BYTES:
+            return key
+    raise VaultError(f"{origin} must hold a {_KEY_BYTES}-byte key, in hex or base64.")
+
+
+def _read_key(path: Path) -> bytes:
+    return decode_key(path.read_text(encoding="ascii", errors="replace"), str(path))
+
+
+def _publish(path: Path, key: bytes) -> bool:
+    """Write a key file whole and readable by its owner alone, unless it exists."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".key") as draft:
+        draft.write(key.hex() + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return False
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+    return True
