@@ -15,6 +15,7 @@ from collections.abc import (
     Callable,
     Coroutine,
     Generator,
+    Iterable,
     Iterator,
 )
 from contextlib import aclosing, suppress
@@ -193,10 +194,7 @@ def _close_connections() -> None:
 
 
 async def _wind_down() -> None:
-    unfinished = asyncio.all_tasks() - {asyncio.current_task()}
-    for task in unfinished:
-        task.cancel()
-    await asyncio.gather(*unfinished, return_exceptions=True)
+    await cancel_and_wait(*asyncio.all_tasks() - {asyncio.current_task()})
     await asyncio.get_running_loop().shutdown_asyncgens()
 
 
@@ -220,13 +218,6 @@ def is_fault(error: BaseException) -> bool:
     return isinstance(error, Exception | SystemExit)
 
 
-class Exit(BaseException):
-    """Carries a request to exit out of a task, where it would stop the whole event loop."""
-
-    def __init__(self, request: BaseException) -> None:
-        self.request = request
-
-
 async def to_its_end(work: Awaitable[T]) -> T:
     """Let work finish even if its caller is cancelled, as saving what was paid for must."""
     task = asyncio.ensure_future(work)
@@ -235,8 +226,36 @@ async def to_its_end(work: Awaitable[T]) -> T:
     return await asyncio.shield(task)
 
 
-async def carrying_exit(work: Awaitable[T]) -> T:
+async def gather(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run them together, and return their results in order.
+
+    When one raises, the others are cancelled and awaited, and its own exception is raised.
+    """
+    coroutines = list(works)
+    errors: list[BaseException] = []
+
+    # Caught here, since a group would wrap it, and an exit in a task would stop the whole loop.
+    async def run(work: Coroutine[Any, Any, T]) -> Any:
+        try:
+            return await work
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            errors.append(error)
+            for task in tasks if len(errors) == 1 else ():
+                task.cancel()
+
     try:
-        return await work
-    except (KeyboardInterrupt, SystemExit) as request:
-        raise Exit(request) from None
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(run(work)) for work in coroutines]
+    finally:
+        for work in coroutines:
+            work.close()  # One that was cancelled before it began would warn.
+    if errors:
+        raise errors[0]
+    return [task.result() for task in tasks]
+
+
+async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
+    """Stop tasks and let them clean up. What they raise is dropped."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from coquina.concurrency import Exit, carrying_exit, iterate_blocking
+from coquina.concurrency import cancel_and_wait, iterate_blocking
 from coquina.outcome import Outcome, ToolUse
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -58,17 +58,23 @@ T = TypeVar("T")
 async def events_of(run: Callable[[Emit], Awaitable[Outcome[Any]]]) -> AsyncGenerator[Any, None]:
     """Yield what `run` emits, and then `Finished`. Closing the stream cancels the run."""
     queue: asyncio.Queue[object] = asyncio.Queue()
-    task = asyncio.ensure_future(carrying_exit(run(queue.put_nowait)))
+
+    async def ending() -> object:
+        try:
+            return Finished(await run(queue.put_nowait))
+        except (KeyboardInterrupt, SystemExit) as request:
+            return request  # Raised in a task, it would stop the whole event loop.
+
+    task = asyncio.create_task(ending())
     task.add_done_callback(queue.put_nowait)
     try:
         while (event := await queue.get()) is not task:
             yield event
-        yield Finished(task.result())
-    except Exit as carried:
-        raise carried.request from None
+        if isinstance(last := task.result(), BaseException):
+            raise last
+        yield last
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await cancel_and_wait(task)
 
 
 async def text_of(events: AsyncGenerator[Any, None]) -> AsyncGenerator[str, None]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
+from coquina.concurrency import cancel_and_wait
 from coquina.errors import Failure, FailureKind
 from coquina.listeners import notify
 from coquina.loop.context import RunContext
@@ -127,9 +128,7 @@ class Job:
                 await self._traffic.land(_LANDING_SECONDS)
             raise
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await cancel_and_wait(*self._tasks)
         if source_error:
             raise source_error
 

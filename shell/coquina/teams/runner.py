@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
 
 from coquina.agent import Agent, cancelled_work
-from coquina.concurrency import call_plain_or_async, is_fault, sharing_the_loop
+from coquina.concurrency import call_plain_or_async, gather, is_fault, sharing_the_loop
 from coquina.errors import Failure, FailureKind
 from coquina.loop.base import Shell
 from coquina.loop.context import masking_failure
@@ -194,7 +194,7 @@ class Walk:
             wave = {name: pending.pop(name) for name in graph.ready(pending)}
             is_alone = len(wave) == 1 and not pending and not ends and graph.output is None
             visits = [self._visit(name, came, is_alone) for name, came in wave.items()]
-            finished = [await visits[0]] if len(visits) == 1 else await _all(visits)
+            finished = [await visits[0]] if len(visits) == 1 else await gather(visits)
             if self._halt:
                 raise self._halt
             passed = {name: done for name, done in zip(wave, finished, strict=True) if done}
@@ -378,17 +378,6 @@ class Walk:
                 raise
             failure = halt.failure
         return StepResult(visit.path, visit.number, output, failure, seconds=monotonic() - started)
-
-
-async def _all(visits: Sequence[Awaitable[_Done | None]]) -> list[_Done | None]:
-    tasks = [asyncio.ensure_future(visit) for visit in visits]
-    try:
-        return await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
 
 
 def _stopped_by(result: StepResult) -> Halt:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from coquina.concurrency import to_its_end
+from coquina.concurrency import cancel_and_wait, to_its_end
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.prompts import checked_client
 from coquina.shelf import Shelf
@@ -278,8 +278,7 @@ class Keeper:
                 raise Halt("cancelled", CANCELLED)
             return working.result()
         finally:
-            working.cancel()
-            await asyncio.gather(working, return_exceptions=True)
+            await cancel_and_wait(working)
 
     async def checkpoint(self, run: Run) -> None:
         await self._save(run, {})

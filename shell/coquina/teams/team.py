@@ -20,7 +20,7 @@ from typing import Any, ClassVar, TypedDict, Unpack
 from coquina import telemetry
 from coquina.agent import cancelled_work
 from coquina.batch.agent import checked_items
-from coquina.concurrency import run_blocking, run_detached
+from coquina.concurrency import gather, run_blocking, run_detached
 from coquina.cost import Budget, Meter
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import Emit, TextDelta, blocking, events_of, text_of
@@ -246,12 +246,7 @@ class Team:
             for number, item in waiting:
                 outcomes[number] = await self._run_one(item, None, None, turn=turn, **options)
 
-        workers = [asyncio.ensure_future(work()) for _ in range(width)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
+        await gather(work() for _ in range(width))
         return [outcomes[number] for number in range(len(outcomes))]
 
     def run_each_sync(

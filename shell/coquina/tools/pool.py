@@ -1,6 +1,5 @@
 """Tools by name: an agent's own, those registered for agent.yaml, and those of a module."""
 
-import asyncio
 import inspect
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +8,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
+from coquina.concurrency import gather
 from coquina.errors import ConfigurationError
 from coquina.tools.functions import FunctionTool
 from coquina.tools.protocol import AnyTool, Tool, ToolSource
@@ -37,7 +37,7 @@ def usable(tools: Iterable[AnyTool], owner: object = None) -> tuple[Usable, ...]
 async def listed(tools: Sequence[Usable], client: str | None) -> dict[str, Tool]:
     """Ask each source for its tools. Raises `ToolError` if one cannot say."""
     sources = [each for each in tools if not isinstance(each, Tool)]
-    offered = await asyncio.gather(*(each.tools(client) for each in sources)) if sources else []
+    offered = await gather(each.tools(client) for each in sources)
     own = [each for each in tools if isinstance(each, Tool)]
     return by_name([*own, *(each for some in offered for each in some)])
 

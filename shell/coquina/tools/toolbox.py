@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Any
 
 from coquina import telemetry
-from coquina.concurrency import Exit, carrying_exit, is_fault, sharing_the_loop
+from coquina.concurrency import gather, is_fault, sharing_the_loop
 from coquina.errors import Failure, FailureKind
 from coquina.events import Emit, ToolEnded, ToolStarted
 from coquina.listeners import notify
@@ -206,18 +206,7 @@ class Toolbox:
         states = [result or Message("tool", Masked(_NOT_RUN), is_error=True) for result in done]
         self._round = round_ = _Round(reply, states)
         self._rounds.append(round_)
-        tasks = [
-            asyncio.ensure_future(carrying_exit(self._use(round_, place)))
-            for place, result in enumerate(done)
-            if result is None
-        ]
-        try:
-            await asyncio.gather(*tasks)
-        except Exit as carried:
-            raise carried.request from None
-        finally:
-            for task in tasks:
-                task.cancel()
+        await gather(self._use(round_, place) for place, result in enumerate(done) if not result)
         try:
             results = await sharing_the_loop(round_.size(), partial(self._masked, round_))
         except Exception as error:
