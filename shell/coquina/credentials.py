@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel
+from coquina.models.protocol import Movable, info_of
 from coquina.models.specs import AnyModel, FallbackModel
 from coquina_privacy.vault.record import Record
 from coquina_prompts.prompt import client_name, stored_name
@@ -18,29 +19,9 @@ from coquina_prompts.prompt import client_name, stored_name
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
-_PROVIDER_OF_CLASS = {
-    "OpenAIModel": "openai",
-    "BatchApiModel": "openai",
-    "AzureModel": "azure",
-    "AnthropicModel": "anthropic",
-    "GoogleModel": "google",
-    "OllamaModel": "ollama",
-}
-PROVIDERS = tuple(dict.fromkeys(_PROVIDER_OF_CLASS.values()))
+PROVIDERS = ("openai", "azure", "anthropic", "google", "ollama")
 _SHORTEST_KEY_TO_HINT_AT = 16
 _MODELS_KEPT = 1000
-
-
-def provider_of(model: object) -> str | None:
-    """Return the word that names this kind of model in a spec."""
-    names = (_PROVIDER_OF_CLASS.get(cls.__name__) for cls in type(model).__mro__)
-    return next(filter(None, names), None)
-
-
-def members_of(model: Any) -> list[Any]:
-    """Return the models of a fallback chain, or else the model itself."""
-    members: Sequence[Any] = getattr(model, "members", ())
-    return [each for member in members for each in members_of(member)] or [model]
 
 
 @dataclass(frozen=True)
@@ -116,13 +97,14 @@ class Credentials:
         if isinstance(model, FallbackModel):
             members = tuple(self._copy(member, own) for member in model.members)
             return self._shared(model, members, lambda: FallbackModel(*members))
-        if not provider_of(model) and getattr(model, "provider", "") in ("", *own):
+        info = info_of(model)
+        if not (info.prefix and isinstance(model, Movable)) and info.provider in ("", *own):
             raise ConfigurationError(
                 f"This client's credentials cannot reach inside {type(model).__name__}, which "
                 "might use the shared ones. Wrap `credentials.apply(model, client)` and leave "
                 "`credentials=` out, or set its `provider = None` if it needs none of them."
             )
-        if (credential := own.get(provider_of(model) or "")) is None:
+        if (credential := own.get(info.prefix or "")) is None:
             return model
         # Always some key, or an endpoint on the shared host would inherit the shared one.
         key, url = credential.api_key or "none", credential.base_url

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, Self
 from more_itertools import take, unique_everseen
 
 from coquina.concurrency import to_its_end
-from coquina.credentials import members_of
 from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext
 from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, content_of, to_answer
+from coquina.models.protocol import info_of, members_of
 from coquina.results.parsing import InvalidReply
 from coquina.telemetry import log
 from coquina_privacy import Masker, VaultError
@@ -113,6 +113,7 @@ class SharedEntries:
     def __init__(self, context: RunContext, store: Store, inner: Answerer) -> None:
         self._client, self._store, self._inner = context.client, store, inner
         self._mentions = Mentions(context)
+        self._names = [member.name for member in members_of(context.model)]
         self._has_warned = False
 
     def bases(self, questions: Sequence[Question]) -> list[object]:
@@ -202,10 +203,11 @@ class _Journalled:
     def __init__(self, journal: Journal, context: RunContext, inner: Answerer) -> None:
         self._journal, self._context, self._inner = journal, context, inner
         self._mentions = Mentions(context)
+        self._names = [member.name for member in members_of(context.model)]
         self._loading, self._saving = asyncio.Lock(), asyncio.Lock()
         self._unsaved: list[tuple[bytes, Question, Answer]] = []
         # A dry run saves nothing, so it must not make its client known either.
-        self._is_writable = getattr(context.model, "is_dry_run", False)
+        self._is_writable = info_of(context.model).is_dry_run
 
     def bases(self, questions: Sequence[Question]) -> list[object]:
         return self._inner.bases(questions)
@@ -229,8 +231,7 @@ class _Journalled:
                 await asyncio.to_thread(self._journal._store.admit, self._context.client)
                 self._is_writable = True
         await deliver(list(known.items()))
-        names = (member.name for member in members_of(self._context.model))
-        basis_of = dict(zip(names, bases, strict=False))
+        basis_of = dict(zip(self._names, bases, strict=False))
 
         async def save_and_deliver(answered: Answered) -> None:
             self._unsaved += [
@@ -270,7 +271,7 @@ class _Journalled:
             source="cache" if entry["origin"] == "model" else entry["origin"],
             confidence=entry["confidence"],
             needs_review=entry["review"],
-            model=entry["model"] or members_of(self._context.model)[0].name,
+            model=entry["model"] or self._names[0],
             indexed_for=entry.get("for", ""),
         )
 

@@ -14,9 +14,9 @@ from coquina.batch.injection import may_steer
 from coquina.batch.journal import Journal
 from coquina.batch.packer import ITEM_FAULTS, Packer
 from coquina.batch.statistics import chance_of_at_least
-from coquina.credentials import members_of
 from coquina.loop.context import RunContext
 from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, is_below
+from coquina.models.protocol import members_of
 from coquina.telemetry import log
 
 LARGE_JOB = 1000

@@ -19,7 +19,7 @@ from coquina.loop.exchange import MISCOUNTED, TRUNCATED, Exchange, line_to
 from coquina.loop.items import Answer, Answered, Deliver, Question
 from coquina.models import Model
 from coquina.models.breaker import TRANSIENT, Traffic
-from coquina.models.protocol import is_deferred
+from coquina.models.protocol import info_of
 from coquina.outcome import estimate_tokens
 
 _MOST_PACK_TOKENS = 16_000
@@ -49,10 +49,11 @@ class Packer:
         traffic: Traffic,
         watch: StoppageWatch,
     ) -> None:
-        self._context, self._model = context, context.model
+        self._context = context
         self._watch, self._healths = watch, watch.healths
         # Answers that come hours later give nothing to adapt to, and need no turns.
-        self.is_deferred = is_deferred(context.model)
+        info = info_of(context.model)
+        self.is_deferred, self._window = info.is_deferred, info.window
         self._bare_line = line_to(context, traffic)
         self._line = self._bare_line if self.is_deferred else watch.around(self._bare_line)
         self._layout = PackLayout(context)
@@ -128,7 +129,7 @@ class Packer:
         needed = self._overhead + tokens + (self._context.max_output_tokens or 0)
         if self._overhead + tokens > self._healths[0].pacer.most_tokens:
             return False
-        window: int | None = getattr(self._model, "context_window", None)
+        window = self._window()
         # The margin covers the estimate's error.
         return window is None or needed <= window * 0.8
 

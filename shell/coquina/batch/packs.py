@@ -22,7 +22,7 @@ from coquina.loop.single import (
     whole_answer,
 )
 from coquina.models import Message, Reply, ReplySchema, Request
-from coquina.models.protocol import Token, is_deferred, is_miscounted
+from coquina.models.protocol import Token, info_of, is_miscounted
 from coquina.models.wire import json_or_none
 from coquina.results.parsing import InvalidReply, Unfinished, decoded, json_values, without_thinking
 from coquina.results.result_type import ResultType, agreed, unwrap
@@ -149,7 +149,7 @@ class PackLayout:
         self._flat = result.is_object and result.shape.fields.match("id") is None
         self.system, self.key = PACKED.system(context), SAVED.system(context)
         # A batch's replies were checked on arrival, and are put together anew for each request.
-        self._is_relayed = is_deferred(context.model)
+        self._is_relayed = info_of(context.model).is_deferred
         self._packs_one = packs_one or self._is_relayed
 
     def compose(self, questions: Sequence[Question], correction: Correction | None) -> Request:

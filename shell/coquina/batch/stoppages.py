@@ -9,10 +9,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
 
-from coquina.credentials import members_of
 from coquina.errors import Failure, FailureKind
 from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.breaker import TRANSIENT, Health, health_of
+from coquina.models.protocol import members_of
 from coquina.telemetry import log, waiting_log
 
 # Asks an item that has been answered once more, and returns what went wrong this time.

@@ -12,10 +12,10 @@ from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
 from coquina.cost.budget import expected_usage
 from coquina.cost.prices import dollars, prices_of
-from coquina.credentials import members_of
 from coquina.errors import Failure, FailureKind
 from coquina.models import LocalModel, ModelError, Reply, Request
-from coquina.models.specs import AnyModel, identities
+from coquina.models.protocol import ModelInfo, identities_of, info_of, members_of
+from coquina.models.specs import AnyModel
 from coquina.outcome import NO_USAGE
 from coquina.tables import printable
 
@@ -26,15 +26,18 @@ _STAYS_HERE = Failure(FailureKind.NOT_SENT, "The embedded model runs on this mac
 class _Printer:
     """Stands in for a provider's model, and prints each request's body instead of posting it."""
 
-    is_dry_run = True
-    provider = None
-
     def __init__(self, model: Any, price_factor: float) -> None:
         self.name: str = model.name
-        self.context_window = getattr(model, "context_window", None)
-        self.pack_size = getattr(model, "pack_size", None)
-        self.unsupported = getattr(model, "unsupported", ())
-        self.identities = identities(model)
+        real = info_of(model)
+        self.is_dry_run, self.pack_size = True, real.pack_size
+        self.info = ModelInfo(
+            window=real.window,
+            pack_size=real.pack_size,
+            unsupported=real.unsupported,
+            provider=None,
+            is_dry_run=True,
+            identities=identities_of(model),
+        )
         self.requests, self.usage, self.cost = 0, NO_USAGE, 0.0
         self.output_error: OSError | None = None
         # A chain asks its first member, unless that fails.

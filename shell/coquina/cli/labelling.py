@@ -21,7 +21,7 @@ from coquina.cli.token_columns import TokenColumns
 from coquina.concurrency import run_blocking
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
-from coquina.models.protocol import is_deferred
+from coquina.models.protocol import info_of
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
 from coquina.tables import Table
@@ -86,7 +86,7 @@ class Labelling:
     @property
     def _is_slow(self) -> bool:
         """A batch may take a day, so no row waits for another's."""
-        return any(map(is_deferred, self.stand_ins.values()))
+        return any(info_of(model).is_deferred for model in self.stand_ins.values())
 
     def _options(self, client: str | None) -> JobOptions:
         model = self.stand_ins.get(client)

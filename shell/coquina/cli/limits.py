@@ -1,7 +1,7 @@
 """The limits that options put on a model."""
 
-from coquina.credentials import members_of
 from coquina.models import LocalModel
+from coquina.models.protocol import members_of
 from coquina.models.specs import AnyModel
 
 

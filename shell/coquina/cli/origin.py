@@ -15,6 +15,7 @@ from coquina.cli.options import make_masker
 from coquina.credentials import Credentials
 from coquina.declared import DeclaredAgent, LoadOptions, load_agent
 from coquina.loop.base import Shell
+from coquina.models.protocol import check_model
 from coquina.teams import Runs, Team, load_team
 from coquina.teams.team import before_asking
 
@@ -73,5 +74,4 @@ def make_ready(work: object, client: str | None, timeout: float | None) -> None:
             make_ready(getattr(step, "work", None), client, timeout)
     elif isinstance(work, Shell):
         set_limits(model := work.model_for(client), timeout=timeout)
-        if check := getattr(model, "check", None):
-            check()
+        check_model(model)

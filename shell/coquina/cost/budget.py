@@ -18,7 +18,7 @@ from coquina.cost.meter import Meter
 from coquina.cost.prices import Price, answerer_of, dollars, prices_of
 from coquina.errors import ConfigurationError, FailureKind
 from coquina.models import LocalModel, Model, ModelError, Reply, Request
-from coquina.models.protocol import is_deferred
+from coquina.models.protocol import info_of
 from coquina.models.specs import AnyModel
 from coquina.outcome import Usage, estimate_tokens
 
@@ -89,7 +89,9 @@ class Budget:
         """Return what puts a run's calls to `model` under this budget."""
         self.check(model)
         error = self._errors.setdefault(model.name, _Underestimate())
-        return partial(_Prepaid if is_deferred(model) else _Budgeted, self, prices_of(model), error)
+        return partial(
+            _Prepaid if info_of(model).is_deferred else _Budgeted, self, prices_of(model), error
+        )
 
     def _reserve(self, amount: float, *, alone: bool) -> bool:
         """Say whether the call may go now. Raise if it never will."""

@@ -19,7 +19,7 @@ from more_itertools import map_reduce
 
 from coquina.cost.prices import Price, answerer_of, prices_of
 from coquina.models import Model, Reply, Request
-from coquina.models.protocol import is_deferred
+from coquina.models.protocol import info_of
 from coquina.outcome import NO_USAGE, Usage
 from coquina.telemetry import log
 from coquina_privacy import VaultError
@@ -104,7 +104,7 @@ class Meter:
 
     def wrapper(self, model: Model, client: str | None) -> Callable[[Model], Model]:
         """Return what counts a run's calls to `model`."""
-        return partial(_Metered, self, client, prices_of(model), is_deferred(model))
+        return partial(_Metered, self, client, prices_of(model), info_of(model).is_deferred)
 
     async def _add(self, client: str | None, model: str, usage: Usage, cost: float | None) -> None:
         key = client, model

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from coquina.credentials import members_of, provider_of
+from coquina.models.protocol import info_of, members_of
 from coquina.outcome import Usage
 
 _SAMPLE = Usage(1000, 1000)
@@ -34,11 +34,12 @@ class Price:
 
 def prices_of(model: object) -> dict[str, Price | None]:
     """Return the price of each model that may answer for this one, by name, the first first."""
-    factor = getattr(model, "price_factor", 1.0)
+    factor = info_of(model).price_factor
     prices: dict[str, Price | None] = {}
     for member in members_of(model):
+        info = info_of(member)
         # A gateway in front of a provider keeps its model names, and bills about the same.
-        provider = getattr(member, "provider", None) or provider_of(member)
+        provider = info.provider or info.prefix
         prices.setdefault(member.name, _look_up(member.name, provider, factor))
     return prices
 

@@ -10,7 +10,8 @@ from coquina.errors import Failure, FailureKind
 from coquina.listeners import Listener
 from coquina.loop.checks import Check
 from coquina.models import Message, Model, ReplySchema, Request
-from coquina.models.specs import AnyModel, identities
+from coquina.models.protocol import identities_of
+from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType
 from coquina_privacy import Masked, Masker, Session
 from coquina_prompts import Prompt
@@ -100,7 +101,7 @@ class RunContext:
         """Return what bears on a chat model's answer. The output limit only bears on failures."""
         schema = self.result.schema, self.result.definitions
         asked = system, schema, self.parse is None, self.temperature
-        return [[*model, *asked] for model in identities(self.model)]
+        return [[*model, *asked] for model in identities_of(self.model)]
 
 
 def masking_failure(error: Exception) -> Failure:

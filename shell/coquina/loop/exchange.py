@@ -13,6 +13,7 @@ from coquina.loop.context import RunContext
 from coquina.loop.items import Answer, Deliver, Question, to_answer
 from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.breaker import TRANSIENT, Breaker, Traffic
+from coquina.models.protocol import guarded
 from coquina.outcome import NO_USAGE
 from coquina.results.parsing import InvalidReply, is_apology
 from coquina.telemetry import log
@@ -26,7 +27,7 @@ def line_to(context: RunContext, job: Traffic | None = None) -> Model:
     model = cast(Model, context.model)
     patience = _THROTTLED_SECONDS_PER_RETRY * max(context.retries, job is not None)
     guard = partial(Breaker, patience=patience, job=job)
-    line: Model = model.guarded(guard) if hasattr(model, "guarded") else guard(model)
+    line = guarded(model, guard)
     for wrap in context.wrappers:
         line = wrap(line)
     return line

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import cast
 
 from coquina import telemetry
 from coquina.errors import Failure, FailureKind
 from coquina.models.pacing import Concurrency, Pacer, request_tokens
-from coquina.models.protocol import Model, ModelError, Reply, Request
+from coquina.models.protocol import Model, ModelError, Reply, Request, Warmable, info_of
 from coquina.models.transport import RealCallForbidden
 from coquina.telemetry import waiting_log
 
@@ -37,9 +38,11 @@ class Lane:
 
 class Health:
     def __init__(self, model: Model) -> None:
-        self.account = getattr(model, "account", None)
-        by_hand = (getattr(model, f"{unit}_per_minute", None) for unit in ("requests", "tokens"))
-        self.pacer, self.concurrency = Pacer(*by_hand), Concurrency()
+        info = info_of(model)
+        self.account, self.warms_up = info.account, isinstance(model, Warmable)
+        self.traced_provider = _TRACED_PROVIDERS.get(info.provider or "", info.provider or "other")
+        self.pacer = Pacer(info.requests_per_minute, info.tokens_per_minute)
+        self.concurrency = Concurrency()
         self.throttled_since: float | None = None
         self.resume_at = self.answered_at = 0.0
         self.probing = False
@@ -230,9 +233,9 @@ class Breaker:
     async def _call_in_turn(self, request: Request) -> Reply:
         health, lane, tokens = self.health, self.health.lane(), request_tokens(request)
         # Loading a package and a client would pass for a slow server, and hide its queue.
-        if warm_up := getattr(self._model, "warm_up", None):
+        if health.warms_up:
             with suppress(Exception):
-                await warm_up()
+                await cast(Warmable, self._model).warm_up()
         async with lane.queue:
             probe = await self._wait_for_turn(lane, tokens)
         if self._job and self._job.is_closed:
@@ -279,9 +282,8 @@ class Breaker:
             self.health.stop(error.failure)
 
     async def _traced_call(self, request: Request) -> Reply:
-        provider = getattr(self._model, "provider", None) or "other"
         about = {
-            "gen_ai.provider.name": _TRACED_PROVIDERS.get(provider, provider),
+            "gen_ai.provider.name": self.health.traced_provider,
             "gen_ai.request.model": self.name,
         }
         with telemetry.operation("chat", self.name, about) as traced:

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from coquina.errors import ConfigurationError, FailureKind
 from coquina.models.errors import ErrorResponse
-from coquina.models.protocol import ModelError, Reply, Request, read_limits
+from coquina.models.protocol import ModelError, ModelInfo, Reply, Request, read_limits
 from coquina.models.transport import Received, Streamed, Transport, client_for, client_options
 from coquina.models.wire import Assembly, SchemaLadder, SchemaMode
 from coquina.outcome import estimate_tokens
@@ -129,6 +129,10 @@ class HttpModel(ABC):
 
     provider: ClassVar[str | None]
     """Whose list prices apply, as genai-prices names them."""
+    pack_size: int | None = None
+    """The most items that it is given in a call, unless the user says."""
+    unsupported: tuple[str, ...] = ()
+    """The settings of a run that it cannot apply."""
 
     _prefix: ClassVar[str]
     _home: ClassVar[str] = ""
@@ -190,6 +194,21 @@ class HttpModel(ABC):
     @property
     def context_window(self) -> int | None:
         return self._stated_window or self._watch.window or self._listed_window()
+
+    @property
+    def info(self) -> ModelInfo:
+        """What the shell asks about this model."""
+        return ModelInfo(
+            endpoint=self.endpoint,
+            window=lambda: self.context_window,
+            pack_size=self.pack_size,
+            requests_per_minute=self.requests_per_minute,
+            tokens_per_minute=self.tokens_per_minute,
+            account=self.account,
+            unsupported=self.unsupported,
+            provider=self.provider,
+            prefix=self._prefix,
+        )
 
     def check(self) -> None:
         if self._at_home and self._key_variables and not self._api_key:

@@ -3,9 +3,11 @@
 import math
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from coquina.errors import Failure, FailureKind
@@ -236,35 +238,186 @@ class ModelError(Exception):
 
 @runtime_checkable
 class Model(Protocol):
-    """A chat model.
+    """A chat model. It needs only `name` and `complete`.
 
-    These members are optional:
+    It may say more about itself through `info` (see `Described`), and do more by fitting
+    `Checkable`, `Guardable`, `Warmable`, `Movable` or `Previewable`.
 
-    - `context_window`, in tokens, sizes packs.
-    - `pack_size` is the most items that it should be given in a call, unless the user says.
-    - `requests_per_minute` and `tokens_per_minute` set its pace by hand.
-    - `guarded(guard)` returns what a run calls in its place. By default that is `guard(self)`,
-      which paces it and stops it in an outage; a model made of `members` guards each.
-    - `endpoint` tells the journal two models of one name apart.
-    - `account` is equal for models that a rejected key stops together.
-    - `unsupported` names the settings of `Request` that it cannot apply.
-    - `provider` says whose list prices apply, as genai-prices names them.
-    - `with_credentials(api_key=, base_url=)` returns the same model under another account.
-    - `await warm_up()` loads what a call needs, so that the time is not put down to the server.
-    - `check()` raises `ConfigurationError` before a run if the model cannot work.
+    A model without `info` may have any of these plain attributes, which mean what the fields of
+    `ModelInfo` do: `endpoint`, `context_window` (a number), `pack_size`, `requests_per_minute`,
+    `tokens_per_minute`, `account`, `unsupported`, `provider` and `members`.
     """
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What logs, bills and journal keys call it."""
+        ...
 
     async def complete(self, request: Request) -> Reply:
         """Make one call, without retrying. Raise `ModelError` if it gives no reply."""
         ...
 
 
+Guard = Callable[[Model], Model]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelInfo:
+    """All that the shell asks about a model. Read it with `info_of`."""
+
+    endpoint: str = field(default="", repr=False)
+    """Tells two models of one name apart. Answers saved under another endpoint are not found."""
+    window: Callable[[], int | None] = field(default=lambda: None, repr=False, compare=False)
+    """Returns the context window in tokens. It is a function because a call may reveal it."""
+    pack_size: int | None = None
+    """The most items that it should be given in a call, unless the user says."""
+    requests_per_minute: float | None = None
+    """A pace set by hand. Without it, the provider's headers and refusals set the pace."""
+    tokens_per_minute: float | None = None
+    """The same for tokens."""
+    account: Hashable = field(default=None, repr=False)
+    """Equal for models that a rejected key stops together. It may hold the API key."""
+    unsupported: Sequence[str] = ()
+    """The settings of `Request` that it cannot apply. A run that sets one is refused."""
+    provider: str | None = ""
+    """Whose list prices apply, as genai-prices names them. None says that it calls no provider."""
+    prefix: str | None = None
+    """The word that names its kind in a spec, under which a client's credentials are kept."""
+    price_factor: float = 1.0
+    """The share of the list price that is billed."""
+    is_deferred: bool = False
+    """Whether its answers may come hours later, as the Batch API's do."""
+    client: str | None = None
+    """The one client whose records a deferred model keeps."""
+    is_dry_run: bool = False
+    """Whether it only shows requests, so that a job must store nothing."""
+    members: Sequence[Model] = ()
+    """The models that answer for it, in order of preference."""
+    identities: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    """For a stand-in, `identities_of` the model whose saved answers it is to find."""
+
+
+@runtime_checkable
+class Described(Protocol):
+    """A model that declares its `ModelInfo`. Its plain attributes are then not read."""
+
+    @property
+    def info(self) -> ModelInfo:
+        """Read several times in each run, so it must be quick."""
+        ...
+
+
+@runtime_checkable
+class Checkable(Protocol):
+    """A model that can tell before a run that it will not work."""
+
+    def check(self) -> None:
+        """Raise `ConfigurationError` if it cannot work. Send nothing."""
+        ...
+
+
+@runtime_checkable
+class Guardable(Protocol):
+    """A model that decides what is paced, and stopped in an outage."""
+
+    def guarded(self, guard: Guard) -> Model:
+        """Return what a run calls in its place. One made of `members` guards each of them."""
+        ...
+
+
+@runtime_checkable
+class Warmable(Protocol):
+    """A model whose first call would be slow for reasons of its own."""
+
+    async def warm_up(self) -> None:
+        """Load what a call needs, so that the time is not put down to the server."""
+        ...
+
+
+@runtime_checkable
+class Movable(Protocol):
+    """A model that can be called under a client's own account."""
+
+    def with_credentials(self, *, api_key: str | None = None, base_url: str | None = None) -> Model:
+        """Return the same model under another account, and leave this one as it is."""
+        ...
+
+
+@runtime_checkable
+class Previewable(Protocol):
+    """A model that a dry run can show the requests of."""
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """Return the JSON that `complete` would post."""
+        ...
+
+
+def info_of(model: object) -> ModelInfo:
+    """Return what a model declares, or else what its plain attributes say.
+
+    Read it once for a run or a job, and not for each item.
+    """
+    if isinstance(model, Described) and isinstance(info := model.info, ModelInfo):
+        return info
+
+    def stated(attribute: str, default: Any = None) -> Any:
+        try:
+            return attrgetter(attribute)(model)
+        except AttributeError:
+            return default
+
+    return ModelInfo(
+        endpoint=stated("endpoint", type(model).__qualname__),
+        window=partial(stated, "context_window"),
+        pack_size=stated("pack_size"),
+        requests_per_minute=stated("requests_per_minute"),
+        tokens_per_minute=stated("tokens_per_minute"),
+        account=stated("account"),
+        unsupported=stated("unsupported") or (),
+        provider=stated("provider", ""),
+        members=stated("members", ()),
+    )
+
+
+def check_model(model: object) -> None:
+    """Raise `ConfigurationError` if the model can tell that it will not work."""
+    if isinstance(model, Checkable):
+        model.check()
+
+
+def guarded(model: Model, guard: Guard) -> Model:
+    """Return what a run calls in the model's place: `guard(model)`, unless the model decides."""
+    return model.guarded(guard) if isinstance(model, Guardable) else guard(model)
+
+
+def members_of(model: Any) -> list[Any]:
+    """Return the models of a fallback chain, or else the model itself."""
+    return [each for member in info_of(model).members for each in members_of(member)] or [model]
+
+
+def identities_of(model: Any) -> list[tuple[str, str]]:
+    """Return the endpoint and name of a model; or of a chain's first, its first two, and so on.
+
+    A member's answers are saved under the chain up to it, so a longer chain finds them too.
+    """
+    info = info_of(model)
+    if info.identities or not info.members:
+        return list(info.identities) or [(info.endpoint, model.name)]
+    first, *later = info.members
+    chains = [[first, *later[: count + 1]] for count in range(len(later))]
+    named = [(chain_endpoint(chain), ",".join(each.name for each in chain)) for chain in chains]
+    return [(info_of(first).endpoint, first.name), *named]
+
+
+def chain_endpoint(members: Sequence[Model]) -> str:
+    """Join the members' endpoints. A class name that stands in for one is left out."""
+    endpoints = ((info_of(member).endpoint, type(member).__qualname__) for member in members)
+    return ",".join(endpoint for endpoint, default in endpoints if endpoint and endpoint != default)
+
+
 def is_deferred(model: object) -> bool:
     """Say whether its answers may come hours later, as a batch's do."""
-    return getattr(model, "is_deferred", False)
+    return info_of(model).is_deferred
 
 
 def is_miscounted(ids: Collection[int], count: int, *, is_finished: bool) -> bool:

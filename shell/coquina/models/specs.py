@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from coquina.errors import ConfigurationError, FailureKind
 from coquina.models.anthropic import AnthropicModel
@@ -12,7 +12,20 @@ from coquina.models.embedded import LocalModel
 from coquina.models.google import GoogleModel
 from coquina.models.ollama import OllamaModel
 from coquina.models.openai import OpenAIModel
-from coquina.models.protocol import Model, ModelError, Reply, Request
+from coquina.models.protocol import (
+    Guard,
+    Model,
+    ModelError,
+    ModelInfo,
+    Movable,
+    Previewable,
+    Reply,
+    Request,
+    chain_endpoint,
+    check_model,
+    guarded,
+    info_of,
+)
 from coquina.telemetry import log
 
 
@@ -43,45 +56,66 @@ class FallbackModel:
 
     @property
     def endpoint(self) -> str:
-        return ",".join(self._stated("endpoint"))
+        """The members' endpoints, joined."""
+        return chain_endpoint(self.members)
 
     # Any member may get any request, so the strictest decides.
     @property
     def context_window(self) -> int | None:
-        return min(self._stated("context_window"), default=None)
+        """The smallest of the members' windows, in tokens."""
+        return min(filter(None, (info_of(each).window() for each in self.members)), default=None)
 
     @property
     def pack_size(self) -> int | None:
-        return min(self._stated("pack_size"), default=None)
+        """The smallest of the members' pack sizes."""
+        return min(filter(None, (info_of(each).pack_size for each in self.members)), default=None)
 
     @property
     def unsupported(self) -> tuple[str, ...]:
-        return tuple({name: None for names in self._stated("unsupported") for name in names})
+        """The settings that some member cannot apply."""
+        return tuple(
+            {name: None for info in map(info_of, self.members) for name in info.unsupported}
+        )
+
+    @property
+    def info(self) -> ModelInfo:
+        """What the shell asks about this chain."""
+        return ModelInfo(
+            endpoint=self.endpoint,
+            window=lambda: self.context_window,
+            pack_size=self.pack_size,
+            unsupported=self.unsupported,
+            provider=self.provider,
+            members=self.members,
+        )
 
     def check(self) -> None:
-        for check in self._stated("check"):
-            check()
+        """Raise `ConfigurationError` if any member cannot work, even one that is seldom asked."""
+        for member in self.members:
+            check_model(member)
 
     def body(self, request: Request) -> dict[str, Any]:
         """Return what the first member would post."""
-        first: Any = self.members[0]
-        return dict(first.body(request))
+        return dict(cast(Previewable, self.members[0]).body(request))
 
     def with_credentials(self, *, api_key: str | None = None, base_url: str | None = None) -> Self:
-        """Only a chain within one account can move, or a key would reach another provider."""
-        movers = self._stated("with_credentials")
-        places = {(type(member), getattr(member, "endpoint", None)) for member in self.members}
-        if len(places) > 1 or not movers:
+        """Return the chain under another account.
+
+        Only a chain within one account can move, or a key would reach another provider.
+        """
+        movable = [member for member in self.members if isinstance(member, Movable)]
+        places = {(type(member), info_of(member).endpoint) for member in self.members}
+        if len(places) > 1 or not movable:
             raise ConfigurationError(
                 f"One key or endpoint cannot serve {self.name}: its models are at different "
                 "providers. Choose one model for these credentials."
             )
-        return type(self)(*(move(api_key=api_key, base_url=base_url) for move in movers))
+        moved = (each.with_credentials(api_key=api_key, base_url=base_url) for each in movable)
+        return type(self)(*moved)
 
-    def guarded(self, guard: Callable[[Model], Model]) -> Model:
-        chain = FallbackModel(
-            *(m.guarded(guard) if hasattr(m, "guarded") else guard(m) for m in self.members)
-        )
+    def guarded(self, guard: Guard) -> Model:
+        """Return the chain with each member paced, and stopped in an outage, on its own."""
+        chain = FallbackModel(*(guarded(member, guard) for member in self.members))
         chain._stand_ins = self._stand_ins
         return chain
 
@@ -104,21 +138,6 @@ class FallbackModel:
                 return replace(reply, model=reply.model or member.name)
         # While any member may recover, the call is worth another attempt.
         raise min(errors, key=_is_stopped)
-
-    def _stated(self, attribute: str) -> list[Any]:
-        return [value for member in self.members if (value := getattr(member, attribute, None))]
-
-
-def identities(model: Any) -> list[tuple[str, str]]:
-    """Return the endpoint and name of a model; or of a chain's first, its first two, and so on.
-
-    A member's answers are saved under the chain up to it, so a longer chain finds them too.
-    """
-    if stated := getattr(model, "identities", None):
-        return list(stated)
-    first, *later = members = getattr(model, "members", [model])
-    chains = [first, *(FallbackModel(*members[: n + 2]) for n in range(len(later)))]
-    return [(getattr(each, "endpoint", type(each).__qualname__), each.name) for each in chains]
 
 
 def _is_stopped(error: ModelError) -> bool:
@@ -166,7 +185,7 @@ def resolve_model(model: AnyModel | str) -> AnyModel:
 def refuse_settings(model: AnyModel, settings: Iterable[str]) -> None:
     """A setting that cannot be applied is an error, so that it is never dropped in silence."""
     for name in settings:
-        if name in getattr(model, "unsupported", ()):
+        if name in info_of(model).unsupported:
             raise ConfigurationError(f"{model.name} cannot apply `{name}`. Leave it out.")
 
 

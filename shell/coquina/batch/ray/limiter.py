@@ -15,7 +15,7 @@ from coquina.loop.context import RunContext
 from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.breaker import Breaker
 from coquina.models.pacing import Pacer, Ticket, request_tokens
-from coquina.models.protocol import RateLimits
+from coquina.models.protocol import Guardable, RateLimits, info_of
 
 _POLL = 0.05
 _CALLS_BEFORE_NEWS = 8
@@ -106,7 +106,7 @@ def taking_turns(agent: BatchAgent[Any, Any], limiter: Any) -> BatchAgent[Any, A
         if isinstance(line, Breaker):
             return _InTurn(line, limiter)
         # Each member of a chain has a limit of its own.
-        return line.guarded(in_turn) if hasattr(line, "guarded") else line
+        return line.guarded(in_turn) if isinstance(line, Guardable) else line
 
     async def start(*shared: Any, **options: Any) -> RunContext:
         context = await agent._start(*shared, **options)
@@ -140,11 +140,12 @@ class _InTurn:
 
 
 def _quota_of(model: Model) -> Quota:
-    names = [model.name, getattr(model, "endpoint", ""), getattr(model, "account", None)]
+    info = info_of(model)
+    names = [model.name, info.endpoint, info.account]
     # Hashed, because an account holds its key. By type, because a repr differs between workers.
     spelt = json.dumps(names, default=lambda other: type(other).__qualname__)
     return Quota(
         blake2b(spelt.encode(), digest_size=16).hexdigest(),
-        getattr(model, "requests_per_minute", None),
-        getattr(model, "tokens_per_minute", None),
+        info.requests_per_minute,
+        info.tokens_per_minute,
     )

@@ -14,7 +14,7 @@ from coquina.models.batch_api.packs import PackReader
 from coquina.models.batch_api.records import Records
 from coquina.models.batch_api.remote import Remote
 from coquina.models.openai import OpenAIModel
-from coquina.models.protocol import Model, Reply, Request
+from coquina.models.protocol import Model, ModelInfo, Reply, Request
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -31,7 +31,6 @@ class BatchApiModel:
     """
 
     provider = OpenAIModel.provider
-    is_deferred = True
     price_factor = 0.5
 
     def __init__(
@@ -65,6 +64,19 @@ class BatchApiModel:
     @property
     def context_window(self) -> int | None:
         return self._model.context_window
+
+    @property
+    def info(self) -> ModelInfo:
+        """What the shell asks about this model."""
+        return ModelInfo(
+            endpoint=self.endpoint,
+            window=lambda: self.context_window,
+            provider=self.provider,
+            prefix="openai",
+            price_factor=self.price_factor,
+            is_deferred=True,
+            client=self.client,
+        )
 
     @property
     def pending(self) -> int:

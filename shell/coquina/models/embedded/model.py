@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from coquina.models.embedded.files import files_in
+from coquina.models.protocol import ModelInfo
 
 if TYPE_CHECKING:
     from coquina.models.embedded.encoder import Encoder
@@ -60,6 +61,11 @@ class LocalModel:
     def endpoint(self) -> str:
         """What tells this model's saved answers from another's."""
         return f"{self.folder or ''} {_REVISION}"
+
+    @property
+    def info(self) -> ModelInfo:
+        """What the shell asks about this model."""
+        return ModelInfo(endpoint=self.endpoint, unsupported=self.unsupported)
 
     def learn(
         self,
