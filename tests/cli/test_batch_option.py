@@ -7,7 +7,9 @@ from genai_prices import Usage, calc_price
 
 from support import coquina, tickets
 
-BatchProvider = runpy.run_path(Path(__file__).parents[1] / "batch_api/conftest.py")["BatchProvider"]
+BatchProvider = runpy.run_path(Path(__file__).parents[1] / "batch/deferred/conftest.py")[
+    "BatchProvider"
+]
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from providers.wire import Server
+from models.wire import Server
 
 
 @pytest.fixture

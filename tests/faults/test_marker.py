@@ -12,7 +12,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, field_validator
 
-from batch_api.conftest import BatchProvider
+from batch.deferred.conftest import BatchProvider
 from coquina import BatchAgent, Classifier, Conversations, Decisions, Journal, Meter
 from coquina.batch.evaluation import evaluate_sync, html_report
 from coquina.guardrails import AskAgain, Block
@@ -23,8 +23,8 @@ from coquina.teams import Gate, Goal, Parallel, Router, Runs, Sequential, Step
 from coquina.tools import tool
 from coquina_privacy import Masker, Private, Vault
 from faults.traces import EMAIL, NAME, TEXT, Traces, holds_marker
-from providers.turns import Turn, in_order
-from providers.wire import KINDS, Raw, Say, fault, model_of
+from models.turns import Turn, in_order
+from models.wire import KINDS, Raw, Say, fault, model_of
 from simulator import completion, error
 from support import LABELS, Judge, Writer, agent_for, coquina, kinds, model_at, tickets, values
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from batch_api.conftest import BatchProvider
+from batch.deferred.conftest import BatchProvider
 from coquina import Conversations, Credentials, Decisions
 from coquina.cost import read_charges
 from coquina.teams import Runs

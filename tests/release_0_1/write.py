@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 from PIL import Image
 
-from batch_api.conftest import BatchProvider
+from batch.deferred.conftest import BatchProvider
 from coquina import Decisions
 from coquina.models import ModelError
 from coquina.testing import ScriptedModel, calling

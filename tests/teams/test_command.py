@@ -14,8 +14,8 @@ from coquina.teams import Runs, load_team
 from coquina.testing import ScriptedModel
 from coquina.workspace import Workspace
 from forking import warm_python
-from providers.turns import Turn, in_order
-from providers.wire import Server
+from models.turns import Turn, in_order
+from models.wire import Server
 from support import coquina, forked_command
 
 DESK = Path(__file__).parents[2] / "samples/desk"

@@ -1,6 +1,6 @@
 import pytest
 
-from providers.wire import Server
+from models.wire import Server
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from coquina.models import ModelError
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
 from coquina_privacy import Masker, Private, Vault, VaultError
-from providers.turns import Turn, in_order
+from models.turns import Turn, in_order
 from support import Writer, agent_for, coquina, forked_command
 
 KEY = Vault.new_key()

@@ -11,7 +11,7 @@ from coquina.events import ToolEnded
 from coquina.models import Reply, ToolCall
 from coquina.testing import ScriptedModel, calling
 from coquina_privacy import Masker, Private
-from providers.wire import Raw, model_of
+from models.wire import Raw, model_of
 from support import Writer
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from coquina.models import OpenAIModel
-from providers.turns import Turn, in_order
-from providers.wire import model_of
+from models.turns import Turn, in_order
+from models.wire import model_of
 from support import Writer
 
 PAY = "from coquina.tools import tool\n@tool(approval=True)\ndef pay(): return 'paid'\n"

@@ -8,8 +8,8 @@ import pytest
 from coquina import Conversations, Meter
 from coquina.events import TextDelta
 from coquina_privacy import Vault
-from providers.turns import Turn, in_order
-from providers.wire import model_of
+from models.turns import Turn, in_order
+from models.wire import model_of
 
 SAMPLE = Path(__file__).parents[2] / "samples/support/support_agent.py"
 

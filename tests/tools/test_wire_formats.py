@@ -7,8 +7,8 @@ import pytest
 from coquina import FailureKind, RunFailed
 from coquina.events import Finished, TextDelta, ThinkingDelta, ToolEnded, ToolStarted
 from coquina.models import FallbackModel
-from providers.turns import Turn, in_order
-from providers.wire import Say, fault, model_of
+from models.turns import Turn, in_order
+from models.wire import Say, fault, model_of
 from support import Judge, Verdict, Writer
 
 pytestmark = pytest.mark.parametrize("kind", ["openai", "responses", "anthropic"])

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from providers.wire import Raw
+from models.wire import Raw
 
 
 def pieces(text):

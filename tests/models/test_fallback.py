@@ -7,7 +7,7 @@ import pytest
 from coquina.errors import ConfigurationError
 from coquina.models import FallbackModel
 from coquina.models.specs import resolve_model
-from providers.wire import Say, ask, failure_of, fault, model_of, request
+from models.wire import Say, ask, failure_of, fault, model_of, request
 from support import Writer
 
 

@@ -9,7 +9,7 @@ import pytest
 from coquina import Classifier
 from coquina.models import ReplySchema
 from coquina.outcome import Usage
-from providers.wire import KINDS, Raw, Say, ask, failure_of, fault, model_of, request
+from models.wire import KINDS, Raw, Say, ask, failure_of, fault, model_of, request
 from support import LABELS, Judge, Writer, tickets, true_labels, values
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)

@@ -13,8 +13,8 @@ from coquina.models import (
 )
 from coquina.models.protocol import ToolSpec
 from coquina_privacy import Masker
-from providers.turns import Turn
-from providers.wire import Say, model_of, request
+from models.turns import Turn
+from models.wire import Say, model_of, request
 from support import Judge, Writer
 
 ways_to_ollama = pytest.mark.parametrize("kind", ["ollama", "openai", "anthropic"])

@@ -10,7 +10,7 @@ import pytest
 from coquina.errors import ConfigurationError
 from coquina.models import AnthropicModel, AzureModel, OllamaModel, OpenAIModel
 from coquina.models.specs import resolve_model
-from providers.wire import Raw, Say, ask, failure_of, fault, model_of, request
+from models.wire import Raw, Say, ask, failure_of, fault, model_of, request
 from support import Judge, Writer, agent_for
 
 

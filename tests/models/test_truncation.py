@@ -3,7 +3,7 @@
 import pytest
 
 from coquina.models import Message, ModelError, Request
-from providers.wire import Say, ask, failure_of, model_of
+from models.wire import Say, ask, failure_of, model_of
 
 LONG = "word " * 6000
 ways_to_ollama = pytest.mark.parametrize("kind", ["ollama", "openai", "anthropic"])

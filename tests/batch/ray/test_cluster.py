@@ -17,7 +17,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
+ROOT = HERE.parents[2]
 JOB = SimpleNamespace(**runpy.run_path(str(HERE / "cluster_job.py")))
 # With its own process ids too, so that nothing started inside can outlive the test.
 ISOLATED = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "-ec"]
@@ -26,7 +26,7 @@ ip link set lo up
 source .ci/postgres.sh
 trap stop_postgres EXIT
 start_postgres
-"$0" tests/ray/cluster_job.py "$TEST_POSTGRES_URL" "$1"
+"$0" tests/batch/ray/cluster_job.py "$TEST_POSTGRES_URL" "$1"
 """
 
 
