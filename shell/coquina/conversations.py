@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, cast
 from coquina.errors import ConfigurationError
 from coquina.loop.items import json_data, masked_json
 from coquina.loop.prompts import as_configuration_error, checked_client
+from coquina.memory_store import MemoryStore
 from coquina.models import Message, ToolCall
 from coquina.outcome import estimate_tokens
-from coquina.shelf import Shelf
 from coquina_privacy import Masked, Masker, Session, VaultError
 from coquina_privacy.masker import checked_strings
 from coquina_privacy.person import Person
@@ -28,8 +28,191 @@ if TYPE_CHECKING:
     from coquina_privacy.vault.store import Store
 
 
+__all__ = ["Conversations"]
+
+_STORE = "conversations"
+_MOST_TURNS = 200
+# For a database that is away: enough for a restart, since a person is waiting too.
+_WAIT_SECONDS = 10
+
 # A user's message, and all that followed up to the next.
 Turn = list[Message]
+# By client and key: what saves each turn that the database could not take.
+Unsaved = dict[tuple[str | None, bytes], list[Callable[[], None]]]
+
+
+class Conversations:
+    """Conversations by client, user and id: in memory, or sealed in a vault.
+
+    Each keeps its last 200 turns. Without a vault they end with the process. The same id under
+    another `client` or `user` is another conversation.
+    """
+
+    def __init__(self, vault: Vault | None = None) -> None:
+        self._vault = vault
+        self._records = vault.store(_STORE, wait=_WAIT_SECONDS) if vault else MemoryStore()
+        self._unsaved: Unsaved = {}
+
+    def messages(
+        self, conversation: str, *, client: str | None = None, user: str | None = None
+    ) -> list[tuple[str, str]]:
+        """Return what the user and the assistant said, as (role, text) with real values."""
+        opened = self._open(conversation, client, user, Masker())
+        # What came before a tool call was no answer, and no guardrail has read it.
+        said = (message for turn in opened.turns for message in without_calls(turn))
+        return [(message.role, opened.session.restore(message.text)) for message in said]
+
+    def delete(
+        self, conversation: str, *, client: str | None = None, user: str | None = None
+    ) -> bool:
+        """Delete one conversation, and say whether there was one."""
+        key, client = _key(conversation, user), checked_client(client)
+        was_stored = self._records.delete([key], client=client)
+        return bool(self._unsaved.pop((client, key), None) or was_stored)
+
+    def forget(self, values: Iterable[str], *, client: str | None = None) -> int:
+        """Delete the conversations of these users, or that mention these values, and count them.
+
+        In a vault this is `Vault.forget`, which also reaches all else that it holds.
+        """
+        if self._vault:
+            return self._vault.forget(values, client=client).get(_STORE, 0)
+        person = Person(checked_strings(values, "values"))
+        return cast(MemoryStore, self._records).forget(person, client=checked_client(client))
+
+    def erase(self, *, client: str | None) -> int:
+        """Delete all of one client's conversations, and count them."""
+        return self._records.clear(client=checked_client(client))
+
+    def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
+        """Delete the stored conversations that have been idle this long, and count them.
+
+        Without `client` it covers every client. Raises `ConfigurationError` if there is no vault.
+        """
+        if isinstance(self._records, MemoryStore):
+            raise ConfigurationError(
+                "Only conversations in a vault expire. Use `delete` or `erase`."
+            )
+        return self._records.expire(older_than, client=client)
+
+    def begin_turn(
+        self, conversation: str, client: str | None, user: str | None, masker: Masker
+    ) -> Conversation:
+        """Open a conversation for the next turn. An agent calls this; it blocks."""
+        with as_configuration_error():
+            held = self._open(conversation, client, user, masker)
+            if not (held.turns or isinstance(self._records, MemoryStore)):
+                self._records.admit(checked_client(client))
+        return held
+
+    def _open(
+        self, conversation: str, client: str | None, user: str | None, masker: Masker
+    ) -> Conversation:
+        key, client = _key(conversation, user), checked_client(client)
+        # This turn must know what the earlier ones' tools did. One that fails again goes back.
+        saves = self._unsaved.pop((client, key), [])
+        while saves:
+            try:
+                saves.pop(0)()
+            except VaultError:
+                self._unsaved.setdefault((client, key), []).extend(saves)
+                raise
+        return Conversation(self._records, key, client, user, masker, self._unsaved)
+
+
+class Conversation:
+    """`turns` are masked, in the pseudonyms of `session`. Making one blocks, as does `add`."""
+
+    def __init__(
+        self,
+        records: Store | MemoryStore,
+        key: bytes,
+        client: str | None,
+        user: str | None,
+        masker: Masker,
+        unsaved: Unsaved,
+    ) -> None:
+        self._records, self._key, self._user, self._masker = records, key, user, masker
+        self._client, self._unsaved, self._began = client, unsaved, work_began()
+        (data,) = records.get([key], client=self._client)
+        self._opened = data
+        self.session, self.turns = self._read(data)
+        self._values_before = len(self.session.values())
+
+    def add(self, turn: Turn) -> None:
+        opened = self._opened
+
+        def change(data: Any) -> Record | None:
+            if opened and (data is None or data.get("life") != opened.get("life")):
+                return None  # It was erased meanwhile, and this turn may repeat what it held.
+            session, turns, new = self.session, self.turns, _with_own_ids(turn)
+            # Another run has added a turn meanwhile.
+            if data and not (opened and opened["version"] == data["version"]):
+                session, turns = self._read(data)
+                new = _translated(new, self.session, session)
+            elif data and data["rules"] == self._rules(session):
+                mentions = self._mentions(session, [new], self._values_before)
+                return self._record(data, session, [*data["turns"], to_data(new)], mentions)
+            turns = [*turns, new]
+            return self._record(
+                data, session, [*map(to_data, turns)], self._mentions(session, turns)
+            )
+
+        try:
+            with working(self._began):
+                self._records.update(self._key, change, client=self._client)
+        except VaultError:
+            self._unsaved.setdefault((self._client, self._key), []).append(partial(self.add, turn))
+            raise
+
+    def _read(self, data: Any) -> tuple[Session, list[Turn]]:
+        if data is None:
+            return self._masker.session(is_kept=True), []
+        turns = [from_data(turn) for turn in data["turns"]]
+        session = self._masker.session(resuming=data["session"], is_kept=True)
+        if data["rules"] == self._rules(session):
+            return session, turns
+        # It was masked under other rules, or not at all.
+        old = Masker().session(resuming=data["session"])
+        return session, [_translated(turn, old, session) for turn in turns]
+
+    def _rules(self, session: Session) -> str:
+        return f"{self._masker!r} {session.lists()}"
+
+    def _record(self, old: Any, session: Session, turns: list[Any], mentions: list[str]) -> Record:
+        state = session.state()
+        state["declared"] |= self.session.declared()
+        if old:
+            # With masking off a session resumes nothing, and a later agent's must still hide these.
+            state["declared"] = old["session"]["declared"] | state["declared"]
+        data = {
+            # Tells this conversation from one that took its id after it was deleted.
+            "life": old.get("life") if old else uuid.uuid4().hex,
+            "version": uuid.uuid4().hex,
+            "rules": self._rules(session),
+            "session": state,
+            "turns": turns[-_MOST_TURNS:],
+        }
+        # A private value is stored even if no text held it, so `forget` must know of it.
+        known = old["session"]["declared"] if old else ()
+        return Record(self._key, data, [*mentions, *(state["declared"].keys() - known)])
+
+    def _mentions(self, session: Session, turns: list[Turn], indexed: int = 0) -> list[str]:
+        """A record keeps its earlier mentions, so the first `indexed` values are left out."""
+        values = session.values()[indexed:]
+        if (indexer := self._masker.without_exceptions()) is not self._masker:
+            # What went unmasked is in the text, so `forget` must know of it too.
+            found = indexer.session()
+            for turn in turns:
+                _translated(turn, session, found)
+            values += found.values()
+        return [*filter(None, [self._user]), *(value for _, value in values)]
+
+
+def _key(conversation: str, user: str | None) -> bytes:
+    if not isinstance(conversation, str) or not conversation.strip():
+        raise ConfigurationError("`conversation` must be an id of your choosing, as text.")
+    return json.dumps([user, conversation]).encode()
 
 
 def to_data(turn: Turn) -> list[dict[str, Any]]:
@@ -58,7 +241,7 @@ def from_data(data: list[dict[str, Any]]) -> Turn:
     ]
 
 
-def translated(turn: Turn, old: Session, new: Session) -> Turn:
+def _translated(turn: Turn, old: Session, new: Session) -> Turn:
     """Return a turn in another session's pseudonyms, and under its rules."""
 
     def moved(text: str) -> Masked:
@@ -77,7 +260,7 @@ def translated(turn: Turn, old: Session, new: Session) -> Turn:
     ]
 
 
-def with_own_ids(turn: Turn) -> Turn:
+def _with_own_ids(turn: Turn) -> Turn:
     """Give its calls ids that any provider takes. Some repeat theirs, which others reject."""
     ids: dict[str, str] = {}
     renamed = []
@@ -109,183 +292,3 @@ def latest(turns: Sequence[Turn], tokens: float) -> list[Message]:
 
 def _tokens(turn: Turn) -> int:
     return sum(estimate_tokens(text) + 4 for message in turn for text in message.texts())
-
-
-_STORE = "conversations"
-_MOST_TURNS = 200
-# For a database that is away: enough for a restart, since a person is waiting too.
-_WAIT_SECONDS = 10
-
-# By client and key: what saves each turn that the database could not take.
-Unsaved = dict[tuple[str | None, bytes], list[Callable[[], None]]]
-
-
-class Conversations:
-    """Conversations by client, user and id: in memory, or sealed in a vault.
-
-    Each keeps its last 200 turns.
-    """
-
-    def __init__(self, vault: Vault | None = None) -> None:
-        self._vault = vault
-        self._records = vault.store(_STORE, wait=_WAIT_SECONDS) if vault else Shelf()
-        self._unsaved: Unsaved = {}
-
-    def messages(
-        self, conversation: str, *, client: str | None = None, user: str | None = None
-    ) -> list[tuple[str, str]]:
-        """Return what the user and the assistant said, as (role, text) with real values."""
-        opened = self._open(conversation, client, user, Masker())
-        # What came before a tool call was no answer, and no guardrail has read it.
-        said = (message for turn in opened.turns for message in without_calls(turn))
-        return [(message.role, opened.session.restore(message.text)) for message in said]
-
-    def delete(
-        self, conversation: str, *, client: str | None = None, user: str | None = None
-    ) -> bool:
-        key, client = _key(conversation, user), checked_client(client)
-        was_stored = self._records.delete([key], client=client)
-        return bool(self._unsaved.pop((client, key), None) or was_stored)
-
-    def forget(self, values: Iterable[str], *, client: str | None = None) -> int:
-        """Delete the conversations of these users, or that mention these values, and count them.
-
-        In a vault this is `Vault.forget`, which also reaches all else that it holds.
-        """
-        if self._vault:
-            return self._vault.forget(values, client=client).get(_STORE, 0)
-        person = Person(checked_strings(values, "values"))
-        return cast(Shelf, self._records).forget(person, client=checked_client(client))
-
-    def erase(self, *, client: str | None) -> int:
-        """Delete all of one client's conversations, and count them."""
-        return self._records.clear(client=checked_client(client))
-
-    def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
-        """Delete the stored conversations that have been idle this long, and count them."""
-        if isinstance(self._records, Shelf):
-            raise ConfigurationError(
-                "Only conversations in a vault expire. Use `delete` or `erase`."
-            )
-        return self._records.expire(older_than, client=client)
-
-    def begin_turn(
-        self, conversation: str, client: str | None, user: str | None, masker: Masker
-    ) -> Conversation:
-        with as_configuration_error():
-            held = self._open(conversation, client, user, masker)
-            if not (held.turns or isinstance(self._records, Shelf)):
-                self._records.admit(checked_client(client))
-        return held
-
-    def _open(
-        self, conversation: str, client: str | None, user: str | None, masker: Masker
-    ) -> Conversation:
-        key, client = _key(conversation, user), checked_client(client)
-        # This turn must know what the earlier ones' tools did. One that fails again goes back.
-        saves = self._unsaved.pop((client, key), [])
-        while saves:
-            try:
-                saves.pop(0)()
-            except VaultError:
-                self._unsaved.setdefault((client, key), []).extend(saves)
-                raise
-        return Conversation(self._records, key, client, user, masker, self._unsaved)
-
-
-class Conversation:
-    """`turns` are masked, in the pseudonyms of `session`. Making one blocks, as does `add`."""
-
-    def __init__(
-        self,
-        records: Store | Shelf,
-        key: bytes,
-        client: str | None,
-        user: str | None,
-        masker: Masker,
-        unsaved: Unsaved,
-    ) -> None:
-        self._records, self._key, self._user, self._masker = records, key, user, masker
-        self._client, self._unsaved, self._began = client, unsaved, work_began()
-        (data,) = records.get([key], client=self._client)
-        self._opened = data
-        self.session, self.turns = self._read(data)
-        self._values_before = len(self.session.values())
-
-    def add(self, turn: Turn) -> None:
-        opened = self._opened
-
-        def change(data: Any) -> Record | None:
-            if opened and (data is None or data.get("life") != opened.get("life")):
-                return None  # It was erased meanwhile, and this turn may repeat what it held.
-            session, turns, new = self.session, self.turns, with_own_ids(turn)
-            # Another run has added a turn meanwhile.
-            if data and not (opened and opened["version"] == data["version"]):
-                session, turns = self._read(data)
-                new = translated(new, self.session, session)
-            elif data and data["rules"] == self._rules(session):
-                mentions = self._mentions(session, [new], self._values_before)
-                return self._record(data, session, [*data["turns"], to_data(new)], mentions)
-            turns = [*turns, new]
-            return self._record(
-                data, session, [*map(to_data, turns)], self._mentions(session, turns)
-            )
-
-        try:
-            with working(self._began):
-                self._records.update(self._key, change, client=self._client)
-        except VaultError:
-            self._unsaved.setdefault((self._client, self._key), []).append(partial(self.add, turn))
-            raise
-
-    def _read(self, data: Any) -> tuple[Session, list[Turn]]:
-        if data is None:
-            return self._masker.session(is_kept=True), []
-        turns = [from_data(turn) for turn in data["turns"]]
-        session = self._masker.session(resuming=data["session"], is_kept=True)
-        if data["rules"] == self._rules(session):
-            return session, turns
-        # It was masked under other rules, or not at all.
-        old = Masker().session(resuming=data["session"])
-        return session, [translated(turn, old, session) for turn in turns]
-
-    def _rules(self, session: Session) -> str:
-        return f"{self._masker!r} {session.lists()}"
-
-    def _record(self, old: Any, session: Session, turns: list[Any], mentions: list[str]) -> Record:
-        state = session.state()
-        state["declared"] |= self.session.declared()
-        if old:
-            # With masking off a session resumes nothing, and a later agent's must still hide these.
-            state["declared"] = old["session"]["declared"] | state["declared"]
-        data = {
-            # Tells this conversation from one that took its id after it was deleted.
-            "life": old.get("life") if old else uuid.uuid4().hex,
-            "version": uuid.uuid4().hex,
-            "rules": self._rules(session),
-            "session": state,
-            "turns": turns[-_MOST_TURNS:],
-        }
-        # A private value is stored even if no text held it, so `forget` must know of it.
-        known = old["session"]["declared"] if old else ()
-        return Record(self._key, data, [*mentions, *(state["declared"].keys() - known)])
-
-    def _mentions(self, session: Session, turns: list[Turn], indexed: int = 0) -> list[str]:
-        """A record keeps its earlier mentions, so the first `indexed` values are left out."""
-        values = session.values()[indexed:]
-        if (indexer := self._masker.without_exceptions()) is not self._masker:
-            # What went unmasked is in the text, so `forget` must know of it too.
-            found = indexer.session()
-            for turn in turns:
-                translated(turn, session, found)
-            values += found.values()
-        return [*filter(None, [self._user]), *(value for _, value in values)]
-
-
-def _key(conversation: str, user: str | None) -> bytes:
-    if not isinstance(conversation, str) or not conversation.strip():
-        raise ConfigurationError("`conversation` must be an id of your choosing, as text.")
-    return json.dumps([user, conversation]).encode()
-
-
-__all__ = ["Conversations"]

@@ -9,17 +9,6 @@ from coquina.loop.checks import AskAgain, Block, Check, Rewrite, shortened
 from coquina.loop.items import as_text, content_of
 from coquina_privacy.json_values import scalars
 
-
-def keyword_pattern(keywords: Iterable[str], *, plurals: bool = False) -> re.Pattern[str] | None:
-    """Return None if all are blank, since an empty pattern would match any text."""
-    phrases = [r"\s+".join(map(re.escape, each.split())) for each in keywords if each.strip()]
-    if not phrases:
-        return None
-    longest_first = "|".join(sorted(phrases, key=len, reverse=True))
-    ending = "(?:s|es)?" if plurals else ""
-    return re.compile(rf"(?<!\w)(?:{longest_first}){ending}(?!\w)", re.IGNORECASE)
-
-
 __all__ = [
     "AskAgain",
     "Block",
@@ -36,7 +25,11 @@ _REMOVED = "[removed]"
 
 
 def max_length(characters: int, *, then: Action = "block") -> Check:
-    """Object to more characters than this. To rewrite is to cut the text after a whole word."""
+    """Return a check that objects to more characters than this.
+
+    `then` is "block", "ask_again" or "rewrite", which cuts the text after a whole word. Only plain
+    text can be rewritten; any other value is blocked.
+    """
     _check_action(then)
 
     def check(value: object) -> Block | Rewrite | AskAgain | None:
@@ -49,7 +42,11 @@ def max_length(characters: int, *, then: Action = "block") -> Check:
 
 
 def forbid_pattern(pattern: str | re.Pattern[str], *, then: Action = "block") -> Check:
-    """Object to a regular expression in any text of the value. To rewrite is to remove it."""
+    """Return a check that objects to a regular expression in any text of the value.
+
+    `then` is "block", "ask_again" or "rewrite", which puts [removed] in its place. Only plain text
+    can be rewritten; any other value is blocked.
+    """
     try:
         return _forbidding(re.compile(pattern), then, "not allowed to hold such text")
     except re.error as error:
@@ -57,10 +54,23 @@ def forbid_pattern(pattern: str | re.Pattern[str], *, then: Action = "block") ->
 
 
 def forbid_keywords(keywords: Iterable[str], *, then: Action = "block") -> Check:
-    """Object to whole words or phrases, in any letter case. To rewrite is to remove them."""
+    """Return a check that objects to whole words or phrases, in any letter case.
+
+    `then` is as for `forbid_pattern`. Other forms of a word, such as its plural, pass.
+    """
     if isinstance(keywords, str) or not (pattern := keyword_pattern(keywords)):
         raise ConfigurationError('Give the keywords as a list, such as ["refund", "free trial"].')
     return _forbidding(pattern, then, "not allowed to hold such words", quotes=then == "ask_again")
+
+
+def keyword_pattern(keywords: Iterable[str], *, plurals: bool = False) -> re.Pattern[str] | None:
+    """Return None if all are blank, since an empty pattern would match any text."""
+    phrases = [r"\s+".join(map(re.escape, each.split())) for each in keywords if each.strip()]
+    if not phrases:
+        return None
+    longest_first = "|".join(sorted(phrases, key=len, reverse=True))
+    ending = "(?:s|es)?" if plurals else ""
+    return re.compile(rf"(?<!\w)(?:{longest_first}){ending}(?!\w)", re.IGNORECASE)
 
 
 def _forbidding(pattern: re.Pattern[str], then: Action, rule: str, quotes: bool = False) -> Check:

@@ -30,7 +30,11 @@ def on_outcome(
     *,
     when: Callable[[Outcome[Any]], object] | None = None,
 ) -> Listener:
-    """Call a plain or async function with each outcome that passes `when`."""
+    """Call a plain or async function with each outcome that passes `when`. List it in `listeners`.
+
+    The run waits for it, and a plain function holds up the event loop. If it raises, the
+    exception's type is logged and the run goes on. It sees real values.
+    """
     return Listener(Outcome, function, when)
 
 
@@ -40,7 +44,10 @@ def on_tool(
     *,
     when: Callable[[ToolUse], object] | None = None,
 ) -> Listener:
-    """Call a plain or async function with each finished call of one tool, or of all."""
+    """Call a plain or async function with each finished call of the tool `name`, or of all.
+
+    Calls that failed or were refused count too. Otherwise it is as `on_outcome`.
+    """
     return Listener(ToolUse, function, when, name)
 
 

@@ -42,6 +42,7 @@ class ScriptedModel:
         return cls(reply)
 
     async def complete(self, request: Request) -> Reply:
+        """Note the request in `requests`, and give the next reply."""
         from pydantic_core import to_json
 
         reply = self._replies[min(len(self.requests), len(self._replies) - 1)]
@@ -72,7 +73,10 @@ def calling(*calls: tuple[str, Mapping[str, Any]]) -> Reply:
 
 @contextmanager
 def forbid_real_calls() -> Iterator[None]:
-    """Make any call to a provider raise `RealCallForbidden`, in every thread."""
+    """Make any call to a provider raise `RealCallForbidden`, in every thread.
+
+    It does not reach other processes, or the requests that tools make.
+    """
     before, transport.real_calls_allowed = transport.real_calls_allowed, False
     try:
         yield

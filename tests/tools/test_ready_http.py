@@ -19,8 +19,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from coquina.errors import ConfigurationError
 from coquina.tools import ToolError
-from coquina.tools.ready import http, http_client
-from coquina.tools.ready.http_client import Hosts
+from coquina.tools.ready import http, web
+from coquina.tools.ready.web import Hosts
 from tools.ready_support import call
 
 
@@ -91,10 +91,10 @@ def certified(file):
 @pytest.fixture
 def secure(tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(file := tmp_path / "trusted.pem"))
-    http_client._certificates.cache_clear()  # They are read once in a process.
+    web._certificates.cache_clear()  # They are read once in a process.
     with serving(certified(file)) as server:
         yield server
-    http_client._certificates.cache_clear()
+    web._certificates.cache_clear()
 
 
 def test_https_needs_a_trusted_certificate_for_that_very_host(secure, tmp_path):

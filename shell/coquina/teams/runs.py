@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from coquina.concurrency import cancel_and_wait, to_its_end
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.prompts import checked_client
-from coquina.shelf import Shelf
+from coquina.memory_store import MemoryStore
 from coquina.teams.plan import Run
 from coquina.teams.results import Halt, Status, StepResult, TeamOutcome, totals, visit_name
 from coquina.teams.values import failure_data, failure_from, packed, revived, stored, unpacked
@@ -46,7 +46,7 @@ class Runs:
     def __init__(self, vault: Vault | None = None) -> None:
         self.is_durable = vault is not None
         # No longer than a lease lasts safely, or a rival could take up a run that is still going.
-        self._records = vault.store("runs", wait=LEASE_SECONDS / 6) if vault else Shelf()
+        self._records = vault.store("runs", wait=LEASE_SECONDS / 6) if vault else MemoryStore()
         self._finished: deque[tuple[str, str | None]] = deque()
 
     def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
@@ -76,7 +76,7 @@ class Runs:
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the runs that have not changed for this long, waiting ones too, and count them."""
-        if isinstance(self._records, Shelf):
+        if isinstance(self._records, MemoryStore):
             raise ConfigurationError("Only runs in a vault expire.")
         return self._records.expire(older_than, client=client)
 

@@ -421,9 +421,9 @@ def agent_tool(
     name = name or name_of(agent)
 
     async def ask(request: Any, context: ToolContext) -> Any:
-        if (depth := _depth.get()) >= max_depth or context._run is None:
+        if (depth := _depth.get()) >= max_depth or context.caller is None:
             raise ToolError("Too many agents have been asked in a row. Answer with what you have.")
-        caller, question = context._run
+        caller, question = context.caller
         asked = agent() if is_lazy else agent
         if prepare := before_asking.get(None):
             prepare(asked)

@@ -1,7 +1,4 @@
-"""A plain typed function as a tool, described by its signature and docstring.
-
-A printed row or frame would lose the column names that masking goes by, and cut values in half.
-"""
+"""A plain typed function as a tool, described by its signature and docstring."""
 
 from __future__ import annotations
 
@@ -49,71 +46,6 @@ from coquina.tools.protocol import DEFAULT_TIMEOUT, Tool, ToolContext
 # No more could fit a result, and an iterator may be endless.
 _MOST_ITEMS = 100_000
 
-
-def drained(result: object) -> object:
-    return list(islice(result, _MOST_ITEMS)) if isinstance(result, Iterator) else result
-
-
-async def drained_async(result: AsyncIterator[object]) -> list[object]:
-    items = []
-    async for item in result:
-        items.append(item)
-        if len(items) == _MOST_ITEMS:
-            break
-    return items
-
-
-def plain(value: Any, meet: Callable[[object], None]) -> Any:
-    """`meet` is shown the items of each iterator, which nobody else will see as they were."""
-    if isinstance(value, bytes | bytearray | memoryview):
-        return _decoded(bytes(value))
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if value is None or isinstance(value, int | float):
-        return value
-    if isinstance(value, Mapping):
-        return {key: plain(child, meet) for key, child in value.items()}
-    if isinstance(value, Iterator | KeysView | ValuesView | ItemsView):
-        meet(value := drained(iter(value)))
-    for convert in (_as_row, _as_table):
-        if (converted := convert(value)) is not value:
-            return plain(converted, meet)
-    if isinstance(value, list | tuple | set | frozenset | deque):
-        return [plain(child, meet) for child in value]
-    return value
-
-
-def _decoded(content: bytes) -> str:
-    # Text in UTF-16 would pass for UTF-8, with its letters too far apart to be masked.
-    if b"\0" not in content:
-        with suppress(UnicodeDecodeError):
-            return content.decode()
-    return "(binary data)"
-
-
-def _as_row(value: Any) -> Any:
-    if hasattr(type(value), "_asdict"):
-        return value._asdict()
-    # pydantic's own dataclasses may leave fields out, so it writes those.
-    if is_dataclass(type(value)) and not hasattr(value, "__pydantic_serializer__"):
-        return {each.name: getattr(value, each.name) for each in fields(value)}
-    return dict(value) if type(value).__module__ == "sqlite3" and hasattr(value, "keys") else value
-
-
-def _as_table(value: Any) -> Any:
-    library = type(value).__module__.partition(".")[0]
-    if library in ("pandas", "polars") and hasattr(value, "to_frame"):
-        value = value.to_frame()
-    if library == "pandas" and hasattr(value, "columns"):
-        frame = value.reset_index(drop=type(value.index).__name__ == "RangeIndex")
-        return json.loads(frame.to_json(orient="records", date_format="iso", default_handler=str))
-    if library in ("numpy", "pandas", "polars", "pyarrow"):
-        for method in ("to_dicts", "to_pylist", "tolist"):
-            if hasattr(value, method):
-                return getattr(value, method)()
-    return value
-
-
 Function = Callable[..., Any]
 P = ParamSpec("P", default=...)
 Rest = ParamSpec("Rest")
@@ -136,7 +68,7 @@ class FunctionTool(Tool, Generic[P, R]):
         if unknown := options.keys() - ToolOptions.__optional_keys__:
             raise ConfigurationError(f"A tool has no option `{min(unknown)}`.")
         self.function: Function = function
-        self._options = options
+        self.options = options
         self._signature = signature = _read(getattr(function, "__func__", function))
         self.returns = signature.returns
         super().__init__(
@@ -159,7 +91,7 @@ class FunctionTool(Tool, Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None or not self.is_unbound:
             return self
-        return type(self)(self.function.__get__(instance), **self._options)
+        return type(self)(self.function.__get__(instance), **self.options)
 
     @property
     def is_unbound(self) -> bool:
@@ -178,8 +110,10 @@ class FunctionTool(Tool, Generic[P, R]):
         call: Callable[[], Any] = partial(self.function, **given)
         # A generator's work is the tool's work, and a cursor is read in the thread that made it.
         is_async = inspect.iscoroutinefunction(call)
-        result = await call_plain_or_async(call if is_async else lambda: drained(call()))
-        return await drained_async(result) if isinstance(result, AsyncIterator) else drained(result)
+        result = await call_plain_or_async(call if is_async else lambda: _drained(call()))
+        return (
+            await _drained_async(result) if isinstance(result, AsyncIterator) else _drained(result)
+        )
 
 
 class _Decorator(Protocol):
@@ -191,11 +125,17 @@ def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Functio
 @overload
 def tool(**options: Unpack[ToolOptions]) -> _Decorator: ...
 def tool(function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Give a function options as a tool, directly or as a decorator. Most need none."""
+    """Give a function options as a tool, directly or as a decorator. Most need none.
+
+    `name` and `description` replace the function's own name and docstring. With `approval`, each
+    call waits for the agent's `approve`. `timeout` is in seconds (60), or None; a plain function
+    that runs out of time goes on in its thread. With `trusted=False` it receives pseudonyms in
+    place of real values. The result can still be called as the function.
+    """
     if function is None:
         return partial(tool, **options)
     if isinstance(function, FunctionTool):
-        return FunctionTool(function.function, **(function._options | options))
+        return FunctionTool(function.function, **(function.options | options))
     return FunctionTool(function, **options)
 
 
@@ -273,3 +213,71 @@ def _enclosed(function: Function) -> dict[str, Any]:
 def _is_context(annotation: Any) -> bool:
     options = (annotation, *get_args(annotation))
     return any((get_origin(option) or option) is ToolContext for option in options)
+
+
+def _drained(result: object) -> object:
+    return list(islice(result, _MOST_ITEMS)) if isinstance(result, Iterator) else result
+
+
+async def _drained_async(result: AsyncIterator[object]) -> list[object]:
+    items = []
+    async for item in result:
+        items.append(item)
+        if len(items) == _MOST_ITEMS:
+            break
+    return items
+
+
+def plain(value: Any, meet: Callable[[object], None]) -> Any:
+    """Turn a result's rows, frames, bytes and iterators into lists, dicts and text.
+
+    A printed row or frame would lose the column names that masking goes by, and cut values in half.
+    `meet` is shown the items of each iterator, which nobody else will see as they were.
+    """
+    if isinstance(value, bytes | bytearray | memoryview):
+        return _decoded(bytes(value))
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {key: plain(child, meet) for key, child in value.items()}
+    if isinstance(value, Iterator | KeysView | ValuesView | ItemsView):
+        meet(value := _drained(iter(value)))
+    for convert in (_as_row, _as_table):
+        if (converted := convert(value)) is not value:
+            return plain(converted, meet)
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return [plain(child, meet) for child in value]
+    return value
+
+
+def _decoded(content: bytes) -> str:
+    # Text in UTF-16 would pass for UTF-8, with its letters too far apart to be masked.
+    if b"\0" not in content:
+        with suppress(UnicodeDecodeError):
+            return content.decode()
+    return "(binary data)"
+
+
+def _as_row(value: Any) -> Any:
+    if hasattr(type(value), "_asdict"):
+        return value._asdict()
+    # pydantic's own dataclasses may leave fields out, so it writes those.
+    if is_dataclass(type(value)) and not hasattr(value, "__pydantic_serializer__"):
+        return {each.name: getattr(value, each.name) for each in fields(value)}
+    return dict(value) if type(value).__module__ == "sqlite3" and hasattr(value, "keys") else value
+
+
+def _as_table(value: Any) -> Any:
+    library = type(value).__module__.partition(".")[0]
+    if library in ("pandas", "polars") and hasattr(value, "to_frame"):
+        value = value.to_frame()
+    if library == "pandas" and hasattr(value, "columns"):
+        frame = value.reset_index(drop=type(value.index).__name__ == "RangeIndex")
+        return json.loads(frame.to_json(orient="records", date_format="iso", default_handler=str))
+    if library in ("numpy", "pandas", "polars", "pyarrow"):
+        for method in ("to_dicts", "to_pylist", "tolist"):
+            if hasattr(value, method):
+                return getattr(value, method)()
+    return value

@@ -19,7 +19,11 @@ _registered: dict[str, AnyTool] = {}
 
 
 def register_tools(*tools: AnyTool, **named: AnyTool) -> None:
-    """Let agent.yaml list these by name. An MCP server is given its name by keyword."""
+    """Let agent.yaml list these by name. An MCP server is given its name by keyword.
+
+    The names hold for the whole process. One that another tool has taken raises
+    `ConfigurationError`.
+    """
     for name, each in ({_name(each): each for each in tools} | named).items():
         if _registered.setdefault(name, each) != each:
             raise ConfigurationError(f"Another tool is already registered as {name}.")
@@ -30,7 +34,7 @@ def usable(tools: Iterable[AnyTool], owner: object = None) -> tuple[Usable, ...]
     if callable(tools) or isinstance(tools, str | Tool | ToolSource):
         raise ConfigurationError("`tools` must be a list, as in tools=[look_up].")
     made = tuple(_usable(each, owner) for each in tools)
-    by_name(each for each in made if isinstance(each, Tool))
+    _by_name(each for each in made if isinstance(each, Tool))
     return made
 
 
@@ -39,10 +43,10 @@ async def listed(tools: Sequence[Usable], client: str | None) -> dict[str, Tool]
     sources = [each for each in tools if not isinstance(each, Tool)]
     offered = await gather(each.tools(client) for each in sources)
     own = [each for each in tools if isinstance(each, Tool)]
-    return by_name([*own, *(each for some in offered for each in some)])
+    return _by_name([*own, *(each for some in offered for each in some)])
 
 
-def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     named: dict[str, Tool] = {}
     for each in tools:
         if named.setdefault(each.name, each) is not each:
@@ -74,7 +78,7 @@ def chosen(names: Iterable[str], pool: Mapping[str, AnyTool]) -> tuple[Usable, .
 
     for name in names:
         if name not in pool:
-            advice = suggestion(name, pool) or " Register it, or name its module with --tools."
+            advice = suggestion(name, pool) or " Register it, or name its module with `tool_pool`."
             raise ConfigurationError(f"tools: there is no tool named {name}.{advice}")
     return usable([pool[name] for name in dict.fromkeys(names)])
 
@@ -90,7 +94,7 @@ def _usable(given: object, owner: object) -> Usable:
     method = getattr(owner, given.function.__name__, None)
     if method is None:
         raise ConfigurationError(f"The tool {given.name} needs its object: pass object.method.")
-    return FunctionTool(getattr(method, "function", method), **given._options)
+    return FunctionTool(getattr(method, "function", method), **given.options)
 
 
 def _name(given: AnyTool) -> str:

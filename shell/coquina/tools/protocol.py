@@ -29,25 +29,39 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class ToolError(Exception):
-    """Raise it in a tool to tell the model what went wrong. The message is masked on its way."""
+    """Raise it in a tool to tell the model what went wrong.
+
+    The message is masked on its way, and the run goes on. Any other exception is reported to the
+    model too, with its type.
+    """
 
 
 @dataclass(frozen=True)
 class ToolContext(Generic[Services]):
-    """A parameter of this type is filled in by the shell. The model neither sees nor sets it."""
+    """What a tool knows of the run that calls it: `client`, `user`, `request_id` and `services`.
+
+    Give a tool a parameter of this type, and it is filled in. The model neither sees nor sets it,
+    so take identities from here and never from the model's arguments. `caller` and `surroundings`
+    are for Coquina's own tools.
+    """
 
     client: str | None = None
     user: str | None = field(default=None, repr=False)
     request_id: str = ""
     services: Services = field(default=None, repr=False)  # type: ignore[assignment]
     # For a tool that is itself an agent, which shares the pseudonyms and adds to the bill.
-    _run: tuple[RunContext, Question] | None = field(default=None, repr=False)
+    caller: tuple[RunContext, Question] | None = field(default=None, repr=False)
     # Text that stood around a result. It is not sent, but shows which of its values are personal.
-    _surroundings: list[str] = field(default_factory=list, repr=False, compare=False)
+    surroundings: list[str] = field(default_factory=list, repr=False, compare=False)
 
 
 class Tool(ABC):
-    """A tool that is not `trusted` receives pseudonyms. `timeout` is in seconds, or None."""
+    """Something that a model can call. A plain function needs no subclass: see `tool`.
+
+    With `approval`, each call waits for the agent's `approve`. A tool that is not `trusted`
+    receives pseudonyms in place of real values. `timeout` is in seconds, or None; a call that runs
+    out of time may still take effect.
+    """
 
     # Its return type, whose `Private` fields are masked.
     returns: Any = None
@@ -78,14 +92,19 @@ class Tool(ABC):
 
     @abstractmethod
     def parameters(self, masked_numbers: bool) -> Mapping[str, Any]:
-        """Return its JSON Schema. With `masked_numbers`, numbers take placeholders."""
+        """Return its JSON Schema. With `masked_numbers`, numbers must admit placeholders too."""
 
     @abstractmethod
     def arguments(self, data: dict[str, Any], restore: Callable[[str], str]) -> dict[str, Any]:
-        """Restore and validate what the model wrote. Raise `InvalidReply`, quoting no value."""
+        """Pass each text that the model wrote through `restore`, and return valid arguments.
+
+        Raise `InvalidReply` if they are not valid. The model reads its message unmasked, so it must
+        quote no value.
+        """
 
     @abstractmethod
-    async def run(self, arguments: dict[str, Any], context: ToolContext) -> object: ...
+    async def run(self, arguments: dict[str, Any], context: ToolContext) -> object:
+        """Do the work, and return text or data. The result is masked before the model sees it."""
 
 
 @runtime_checkable
@@ -97,9 +116,11 @@ class ToolSource(Protocol):
     """
 
     @property
-    def approval(self) -> object: ...
+    def approval(self) -> object:
+        """True if any of its tools may need approval, so that the agent must have `approve`."""
 
-    async def tools(self, client: str | None = None) -> Sequence[Tool]: ...
+    async def tools(self, client: str | None = None) -> Sequence[Tool]:
+        """Return the tools that this client may use. It is asked at the start of each run."""
 
 
 AnyTool = Tool | ToolSource | Callable[..., Any]
@@ -107,7 +128,11 @@ AnyTool = Tool | ToolSource | Callable[..., Any]
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """`summary` is the whole call on one line, with no secret and nothing a terminal would obey."""
+    """A call that waits for a person, as the agent's `approve` receives it.
+
+    `arguments` hold what the tool would get, real values included. `summary` is the whole call on
+    one line, with no secret and nothing that a terminal would obey, so show that.
+    """
 
     name: str
     arguments: Mapping[str, Any] = field(repr=False)

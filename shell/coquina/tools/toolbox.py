@@ -36,7 +36,12 @@ from coquina.tools.protocol import (
 from coquina_privacy import Masked, PlaceholderError, Session
 from coquina_privacy.private import holds_marker
 
-MAX_RESULT_CHARACTERS = 100_000
+_MOST_CHARACTERS = 100_000
+_MOST_CALLS_IN_A_ROUND = 64
+_REFUSED = "A person refused this call. Do not try it again."
+_NOT_RUN = "The run ended before this call was made."
+_NO_RESULT = "The run ended without this call's result. It may have taken effect."
+_GO_ON = "You were interrupted here. Go on, and do not repeat a call that has been made."
 
 # Masked with the rest and then dropped, so that the cut leaves no half of a value.
 _OVERHANG = 5_000
@@ -47,7 +52,7 @@ _SHORTENED = re.compile(r", input_value=.*, input_type=|\[parameters: .*")
 
 
 @dataclass(frozen=True, repr=False)
-class Written:
+class _Written:
     """A result as text, or as JSON data, which is masked value by value with its keys as cues."""
 
     content: Any
@@ -57,12 +62,12 @@ class Written:
         if not self.is_text:
             return masked_json(self.content, session)
         masked = session.mask(self.content)
-        if len(self.content) <= MAX_RESULT_CHARACTERS + _OVERHANG:
+        if len(self.content) <= _MOST_CHARACTERS + _OVERHANG:
             return masked
         return Masked(_PART_OF_A_PLACEHOLDER.sub("", masked[:-_OVERHANG]) + _CUT)
 
 
-def written(result: object, annotation: Any, session: Session) -> Written:
+def _written(result: object, annotation: Any, session: Session) -> _Written:
     """Also declares its `Private` values. Raises `ToolError` if it cannot go to a model."""
     from pydantic_core import to_json
 
@@ -88,28 +93,21 @@ def written(result: object, annotation: Any, session: Session) -> Written:
         session.declare(result, annotation)
     if isinstance(result, str):
         # A text that is private as a whole would not be found once it was taken apart.
-        is_divisible = len(result) <= MAX_RESULT_CHARACTERS and not holds_marker(annotation)
+        is_divisible = len(result) <= _MOST_CHARACTERS and not holds_marker(annotation)
         if is_divisible and (data := json_data(result)):
-            return Written(data, is_text=False)
-        return Written(result[: MAX_RESULT_CHARACTERS + _OVERHANG + 1], is_text=True)
-    if len(text.decode()) > MAX_RESULT_CHARACTERS:
-        raise ToolError(f"The result is over {MAX_RESULT_CHARACTERS:,} characters. Ask for less.")
-    return Written(result if is_json(result) else json.loads(text), is_text=False)
+            return _Written(data, is_text=False)
+        return _Written(result[: _MOST_CHARACTERS + _OVERHANG + 1], is_text=True)
+    if len(text.decode()) > _MOST_CHARACTERS:
+        raise ToolError(f"The result is over {_MOST_CHARACTERS:,} characters. Ask for less.")
+    return _Written(result if is_json(result) else json.loads(text), is_text=False)
 
 
-def error_text(error: BaseException) -> str:
+def _error_text(error: BaseException) -> str:
     kind = "" if isinstance(error, ToolError) else f"{type(error).__name__}: "
     try:
         return kind + _SHORTENED.sub(" ", str(error))
     except Exception:
         return type(error).__name__
-
-
-_MOST_CALLS_IN_A_TURN = 64
-_REFUSED = "A person refused this call. Do not try it again."
-_NOT_RUN = "The run ended before this call was made."
-_NO_RESULT = "The run ended without this call's result. It may have taken effect."
-_GO_ON = "You were interrupted here. Go on, and do not repeat a call that has been made."
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,6 +141,8 @@ class _Round:
 
 
 class Toolbox:
+    """The tools of one run, with the rounds of calls that its model has made."""
+
     def __init__(
         self,
         context: RunContext,
@@ -192,12 +192,13 @@ class Toolbox:
         )
 
     async def call(self, reply: Reply, *, is_retry: bool) -> Sequence[Message] | Failure:
+        """Make a reply's calls together, and return their masked results or why the run ends."""
         self._steps += 1
-        if self._steps > self._max_steps or len(reply.calls) > _MOST_CALLS_IN_A_TURN:
+        if self._steps > self._max_steps or len(reply.calls) > _MOST_CALLS_IN_A_ROUND:
             return Failure(
                 FailureKind.STEP_LIMIT,
                 f"The model went past {self._max_steps} rounds of tool calls, or "
-                f"{_MOST_CALLS_IN_A_TURN} calls in one. `max_steps` sets the rounds.",
+                f"{_MOST_CALLS_IN_A_ROUND} calls in one. `max_steps` sets the rounds.",
             )
         if is_retry:
             # A model that is asked again may start over, and what it did before has been done.
@@ -301,7 +302,7 @@ class Toolbox:
                     problem = f"No result came in {tool.timeout:g} s. It may still take effect."
                     use = replace(use, status="timeout", error=problem)
                 else:
-                    use = replace(use, status="error", error=error_text(error))
+                    use = replace(use, status="error", error=_error_text(error))
                 traced.failed("timeout" if limit.expired() else type(error).__name__)
         return replace(use, seconds=monotonic() - started)
 
@@ -310,7 +311,7 @@ class Toolbox:
             return self._mask(round_)
 
     def _mask(self, round_: _Round) -> list[Message]:
-        pending: dict[int, Written] = {}
+        pending: dict[int, _Written] = {}
         for place, use in sorted(round_.ended.items()):
             problem = use.error
             if use.status in ("ok", "error"):
@@ -318,7 +319,7 @@ class Toolbox:
                     (use.result, self._tools[use.name].returns) if use.ok else (problem, None)
                 )
                 try:
-                    pending[place] = written(result, hint, self._session)
+                    pending[place] = _written(result, hint, self._session)
                     continue
                 except ToolError as error:
                     problem = str(error)
@@ -330,8 +331,8 @@ class Toolbox:
                 masker.session(joining=self._session).mask_data(contents)
             own, first = self._context.masker, self._context.session
             self._question.session = own.session(shared=first, joining=self._session)
-        while self._given._surroundings:
-            self._session.notice(self._given._surroundings.pop())
+        while self._given.surroundings:
+            self._session.notice(self._given.surroundings.pop())
         # They go out together, so what one shows to be personal is hidden in those before it too.
         for content in contents[1:]:
             self._session.notice(content)

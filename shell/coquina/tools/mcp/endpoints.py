@@ -14,8 +14,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from coquina.errors import ConfigurationError
 
-# Told why a request failed, and whether the connection is lost with it.
-OnFault = Callable[[str, bool], None]
+# Makes an HTTP client, given its headers and whether a failed request ends the connection.
+MakeClient = Callable[[Mapping[str, str], bool], Any]
 
 # Shorter values are settings such as "1" or "true", which occur in any text.
 _SHORTEST_SECRET = 6
@@ -37,7 +37,7 @@ class Endpoint(ABC):
         return text
 
     @abstractmethod
-    def open(self, on_fault: OnFault) -> AbstractAsyncContextManager[Any]: ...
+    def open(self, make_client: MakeClient) -> AbstractAsyncContextManager[Any]: ...
 
 
 class Program(Endpoint):
@@ -56,7 +56,7 @@ class Program(Endpoint):
         program = self._command if Path(self._command).is_file() else self._command.split(" ")[0]
         super().__init__(Path(program).name, self._env.values())
 
-    def open(self, on_fault: OnFault) -> AbstractAsyncContextManager[Any]:
+    def open(self, make_client: MakeClient) -> AbstractAsyncContextManager[Any]:
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
         parameters = StdioServerParameters(
@@ -88,13 +88,11 @@ class WebAddress(Endpoint):
         super().__init__(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", secrets)
 
     @asynccontextmanager
-    async def open(self, on_fault: OnFault) -> AsyncIterator[Any]:
+    async def open(self, make_client: MakeClient) -> AsyncIterator[Any]:
         from mcp.client.streamable_http import streamable_http_client
 
-        from coquina.tools.mcp.http_client import ReportingClient
-
         async with (
-            ReportingClient(self._headers, lambda reason: on_fault(reason, False)) as client,
+            make_client(self._headers, False) as client,
             streamable_http_client(
                 self._url,
                 http_client=client,
@@ -107,17 +105,14 @@ class WebAddress(Endpoint):
 
 class SseAddress(WebAddress):
     @asynccontextmanager
-    async def open(self, on_fault: OnFault) -> AsyncIterator[Any]:
+    async def open(self, make_client: MakeClient) -> AsyncIterator[Any]:
         from mcp.client.sse import sse_client
 
-        from coquina.tools.mcp.http_client import ReportingClient
-
-        def client(*_: object, **__: object) -> ReportingClient:
-            # After one failed request this transport sends no more, and tells no one.
-            return ReportingClient(self._headers, lambda reason: on_fault(reason, True))
-
         async with sse_client(
-            self._url, httpx_client_factory=client, max_sse_event_size=_LARGEST_EVENT
+            self._url,
+            # After one failed request this transport sends no more, and tells no one.
+            httpx_client_factory=lambda *_, **__: make_client(self._headers, True),
+            max_sse_event_size=_LARGEST_EVENT,
         ) as streams:
             yield streams
 

@@ -1,26 +1,172 @@
 """One session with a server, from connecting to its end. It lives on the MCP thread."""
 
 import asyncio
+import logging
 import math
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import anyio
+import httpx2
 import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from opentelemetry.trace import NoOpTracer
 
 from coquina.tools.mcp.endpoints import Endpoint
-from coquina.tools.mcp.thread import silence_libraries
 from coquina.tools.protocol import ToolError
+
+Listing = Mapping[str, types.Tool]
 
 _MOST_PAGES = 500
 _SUBSCRIBE_SECONDS = 2.0
+_CHECK_SECONDS = 10.0
+_GOODBYE_SECONDS = 2.0
+# The SDK words these itself, quoting addresses and replies.
+_TRANSPORT_CODES = (types.PARSE_ERROR, types.INVALID_REQUEST)
+# Reading has no limit here, since event streams idle and each call has its own.
+_HTTP_TIMEOUT = httpx2.Timeout(30, read=None)
+# The SDK's session logs as plain "client".
+_LIBRARIES = ("mcp", "client", "httpx2", "httpcore2", "h2", "hpack", "anyio", "asyncio")
+
+_thread = threading.local()
 
 
-class Catalogue:
+class Link:
+    _client: Client
+
+    def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
+        self.is_retired = False
+        self._endpoint, self._connect_timeout = endpoint, connect_timeout
+        self._subject = f"The MCP server {endpoint.label}"
+        self._catalogue = _Catalogue()
+        self._users, self._fault, self._is_connected = 0, "", False
+        self._settled, self._ending = asyncio.Event(), asyncio.Event()
+        # Unlike `Task.cancel`, a scope lets the SDK finish stopping a program.
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + connect_timeout)
+        self.task = asyncio.create_task(self._hold_open())
+
+    async def connected(self) -> None:
+        await self._settled.wait()
+        if not self._is_connected:
+            raise ToolError(f"{self._subject} cannot be reached: {self._fault or 'it was closed'}.")
+
+    async def is_alive(self) -> bool:
+        """Ask an idle server for a sign of life. A busy one might be too slow to give it."""
+        if self._is_connected and not self._users:
+            try:
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._ping()
+            except Exception as error:
+                if not (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND):
+                    self.retire()
+        return not self.is_retired
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            if self.is_retired:
+                self.retire()
+
+    async def listing(self) -> Listing:
+        try:
+            async with asyncio.timeout(self._connect_timeout):
+                return await self._catalogue.tools(self._client)
+        except Exception as error:
+            self.retire()
+            reason = _reason(error)
+        raise ToolError(f"{self._subject} did not list its tools: {reason}.")
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> object:
+        # The SDK takes from the listing which arguments also go in headers.
+        await self.listing()
+        try:
+            # On the session, since the client would repeat some calls.
+            result = await self._client.session.call_tool(name, arguments)
+            return value_of(result)
+        except (ConnectionClosedError, SessionNotFoundError):
+            self.retire()
+            problem = f"{self._subject} dropped the connection. The call may have taken effect."
+        except Exception as error:
+            is_answer = isinstance(error, MCPError) and error.code not in _TRANSPORT_CODES
+            if is_answer or isinstance(error, ToolError):
+                problem = self._endpoint.without_secrets(str(error))
+            else:
+                problem = f"{self._subject} gave no usable answer: {_reason(error)}."
+        raise ToolError(problem)
+
+    def retire(self) -> None:
+        """Take no more work, and end once the calls under way have."""
+        self.is_retired = True
+        if not self._users:
+            self.end()
+
+    def end(self) -> None:
+        self.is_retired = True
+        self._ending.set()
+        grace = _GOODBYE_SECONDS if self._is_connected else 0
+        self._scope.deadline = min(self._scope.deadline, anyio.current_time() + grace)
+
+    async def _hold_open(self) -> None:
+        try:
+            _silence_libraries()
+            # With no callbacks, the server is offered no sampling, roots or elicitation.
+            client = Client(
+                self._endpoint.open(self._http_client),
+                message_handler=self._catalogue.on_message,
+                validate_tool_results=False,
+                cache=None,
+            )
+            with self._scope:
+                async with client as self._client:
+                    self._is_connected, self._scope.deadline = True, math.inf
+                    self._settled.set()
+                    await self._ending.wait()
+            if not self._ending.is_set():
+                self._fault = f"no answer came in {self._connect_timeout:g} s"
+        except Exception as error:
+            self._fault = self._fault or _reason(error)
+        finally:
+            self.is_retired = True
+            self._settled.set()
+            await self._catalogue.stop_watching()
+
+    async def _ping(self) -> None:
+        session, version = self._client.session, self._client.protocol_version
+        is_modern = version in MODERN_PROTOCOL_VERSIONS
+        await (session.send_discover(version) if is_modern else session.send_ping())
+
+    def _http_client(self, headers: Mapping[str, str], is_fatal: bool) -> httpx2.AsyncClient:
+        return _ReportingClient(headers, lambda reason: self._on_fault(reason, is_fatal))
+
+    def _on_fault(self, reason: str, is_fatal: bool) -> None:
+        self._fault = reason
+        if is_fatal:
+            self.is_retired = True
+            self._scope.cancel()
+            self._ending.set()
+
+
+def _reason(error: BaseException) -> str:
+    """Describe an error without its message, which may quote anything."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ToolError):
+        return str(error)
+    if isinstance(error, ConnectionClosedError):
+        return "it closed the connection"
+    return f"error {error.code}" if isinstance(error, MCPError) else type(error).__name__
+
+
+class _Catalogue:
     def __init__(self) -> None:
         self._tools: dict[str, types.Tool] = {}
         self._changes, self._listed_at = 0, -1
@@ -121,136 +267,47 @@ def _noted(data: object, notes: Mapping[str, str]) -> object:
     return notes.get(data, data) if isinstance(data, str) else data
 
 
-Listing = Mapping[str, types.Tool]
+class _ReportingClient(httpx2.AsyncClient):
+    """Says why a request failed, in words that hold no secret."""
 
-_CHECK_SECONDS = 10.0
-_GOODBYE_SECONDS = 2.0
-# The SDK words these itself, quoting addresses and replies.
-_TRANSPORT_CODES = (types.PARSE_ERROR, types.INVALID_REQUEST)
+    def __init__(self, headers: Mapping[str, str], report: Callable[[str], None]) -> None:
+        super().__init__(headers=headers, timeout=_HTTP_TIMEOUT)
+        self._report = report
 
-
-class Link:
-    _client: Client
-
-    def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
-        self.is_retired = False
-        self._endpoint, self._connect_timeout = endpoint, connect_timeout
-        self._subject = f"The MCP server {endpoint.label}"
-        self._catalogue = Catalogue()
-        self._users, self._fault, self._is_connected = 0, "", False
-        self._settled, self._ending = asyncio.Event(), asyncio.Event()
-        # Unlike `Task.cancel`, a scope lets the SDK finish stopping a program.
-        self._scope = anyio.CancelScope(deadline=anyio.current_time() + connect_timeout)
-        self.task = asyncio.create_task(self._hold_open())
-
-    async def connected(self) -> None:
-        await self._settled.wait()
-        if not self._is_connected:
-            raise ToolError(f"{self._subject} cannot be reached: {self._fault or 'it was closed'}.")
-
-    async def is_alive(self) -> bool:
-        """Ask an idle server for a sign of life. A busy one might be too slow to give it."""
-        if self._is_connected and not self._users:
-            try:
-                async with asyncio.timeout(_CHECK_SECONDS):
-                    await self._ping()
-            except Exception as error:
-                if not (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND):
-                    self.retire()
-        return not self.is_retired
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        self._users += 1
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         try:
-            yield
-        finally:
-            self._users -= 1
-            if self.is_retired:
-                self.retire()
-
-    async def listing(self) -> Listing:
-        try:
-            async with asyncio.timeout(self._connect_timeout):
-                return await self._catalogue.tools(self._client)
-        except Exception as error:
-            self.retire()
-            reason = _reason(error)
-        raise ToolError(f"{self._subject} did not list its tools: {reason}.")
-
-    async def call(self, name: str, arguments: dict[str, Any]) -> object:
-        # The SDK takes from the listing which arguments also go in headers.
-        await self.listing()
-        try:
-            # On the session, since the client would repeat some calls.
-            result = await self._client.session.call_tool(name, arguments)
-            return value_of(result)
-        except (ConnectionClosedError, SessionNotFoundError):
-            self.retire()
-            problem = f"{self._subject} dropped the connection. The call may have taken effect."
-        except Exception as error:
-            is_answer = isinstance(error, MCPError) and error.code not in _TRANSPORT_CODES
-            if is_answer or isinstance(error, ToolError):
-                problem = self._endpoint.without_secrets(str(error))
-            else:
-                problem = f"{self._subject} gave no usable answer: {_reason(error)}."
-        raise ToolError(problem)
-
-    def retire(self) -> None:
-        """Take no more work, and end once the calls under way have."""
-        self.is_retired = True
-        if not self._users:
-            self.end()
-
-    def end(self) -> None:
-        self.is_retired = True
-        self._ending.set()
-        grace = _GOODBYE_SECONDS if self._is_connected else 0
-        self._scope.deadline = min(self._scope.deadline, anyio.current_time() + grace)
-
-    async def _hold_open(self) -> None:
-        try:
-            silence_libraries()
-            # With no callbacks, the server is offered no sampling, roots or elicitation.
-            client = Client(
-                self._endpoint.open(self._on_fault),
-                message_handler=self._catalogue.on_message,
-                validate_tool_results=False,
-                cache=None,
-            )
-            with self._scope:
-                async with client as self._client:
-                    self._is_connected, self._scope.deadline = True, math.inf
-                    self._settled.set()
-                    await self._ending.wait()
-            if not self._ending.is_set():
-                self._fault = f"no answer came in {self._connect_timeout:g} s"
-        except Exception as error:
-            self._fault = self._fault or _reason(error)
-        finally:
-            self.is_retired = True
-            self._settled.set()
-            await self._catalogue.stop_watching()
-
-    async def _ping(self) -> None:
-        session, version = self._client.session, self._client.protocol_version
-        is_modern = version in MODERN_PROTOCOL_VERSIONS
-        await (session.send_discover(version) if is_modern else session.send_ping())
-
-    def _on_fault(self, reason: str, is_fatal: bool) -> None:
-        self._fault = reason
-        if is_fatal:
-            self.is_retired = True
-            self._scope.cancel()
-            self._ending.set()
+            response = await super().send(request, **options)
+        except httpx2.HTTPError as error:
+            self._report(type(error).__name__)
+            raise
+        if response.is_error:
+            self._report(f"HTTP {response.status_code}")
+        elif response.next_request and response.next_request.url.netloc != request.url.netloc:
+            self._report("it redirects to another origin")
+        return response
 
 
-def _reason(error: BaseException) -> str:
-    """Describe an error without its message, which may quote anything."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, ToolError):
-        return str(error)
-    if isinstance(error, ConnectionClosedError):
-        return "it closed the connection"
-    return f"error {error.code}" if isinstance(error, MCPError) else type(error).__name__
+def _silence_libraries() -> None:
+    """Drop this thread's logs and spans, which quote messages, URLs with keys, and errors."""
+    _thread.is_silent = True
+    # Loaded now, since a filter must sit on the very logger that makes the record.
+    import_module("httpcore2")
+    tracing: Any = import_module("mcp.shared._otel")
+    for name in list(logging.root.manager.loggerDict):
+        if name.partition(".")[0] in _LIBRARIES:
+            logging.getLogger(name).addFilter(_is_from_elsewhere)
+    # The SDK has no switch for its spans. Should this name go, connecting fails and nothing leaks.
+    if not isinstance(tracing._tracer, _TracerForOthers):
+        tracing._tracer = _TracerForOthers(tracing._tracer)
+
+
+def _is_from_elsewhere(*_: object) -> bool:
+    return not hasattr(_thread, "is_silent")
+
+
+class _TracerForOthers:
+    def __init__(self, tracer: object) -> None:
+        self._tracer = tracer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tracer if _is_from_elsewhere() else NoOpTracer(), name)

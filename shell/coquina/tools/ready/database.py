@@ -6,7 +6,6 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -15,15 +14,23 @@ from coquina.concurrency import call_plain_or_async
 from coquina.errors import ConfigurationError
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
-from coquina.tools.ready.limits import check_positive, first, keyed
-
-Value = str | int | float | bool | None
-Rows = tuple[list[dict[str, object]], bool]
-
-# A database quotes the token at fault, which may be half of a restored value.
-NOT_ONE_QUERY = (
-    "That is not one valid SELECT statement. Check its syntax, and pass values as parameters."
+from coquina.tools.ready.limits import (
+    NOT_ONE_QUERY,
+    QueryLimits,
+    Rows,
+    Value,
+    check_positive,
+    first,
+    keyed,
 )
+
+T = TypeVar("T")
+
+_MOST_BYTES_IN_A_VALUE = 1_000_000
+_STEPS_BETWEEN_CHECKS = 100
+_UNSAFE_FUNCTIONS = ("load_extension", "fts3_tokenizer")
+_INTERNAL = ("sqlite_", "dbstat")
+_REFUSED = "Only reading is allowed, and only of the tables that are listed."
 _DESCRIPTION = (
     "Run one read-only SELECT on {dialect}. Call it with no query first, to learn the tables and "
     "columns. Never write a placeholder such as those in square brackets into the query: write "
@@ -32,15 +39,7 @@ _DESCRIPTION = (
 )
 
 
-@dataclass(frozen=True)
-class Limits:
-    tables: frozenset[str] | None
-    rows: int
-    seconds: float
-    allow_privileged: bool
-
-
-class Database(Protocol):
+class _Database(Protocol):
     dialect: str
 
     async def columns(self) -> list[tuple[str, str, str]]:
@@ -58,12 +57,17 @@ def sql(
     timeout: float = 10,
     allow_privileged: bool = False,
 ) -> Tool:
-    """Let the model query a SQLite or PostgreSQL database, and change nothing in it."""
+    """Let the model query a SQLite or PostgreSQL database, and change nothing in it.
+
+    It sees every row that it can select, so to keep clients apart give `url` as a function of the
+    `ToolContext`. `tables` limits what it reads; on PostgreSQL the role's grants must do the same,
+    or the call is refused. So is a role that can act on the server, unless `allow_privileged`.
+    """
     check_positive(max_rows=max_rows, timeout=timeout)
     if isinstance(tables, str):
         raise ConfigurationError('`tables` must be a list, as in tables=["orders"].')
     allowed = None if tables is None else frozenset(tables)
-    limits = Limits(allowed, max_rows, timeout, allow_privileged)
+    limits = QueryLimits(allowed, max_rows, timeout, allow_privileged)
     fixed = url if callable(url) else _database(url, limits)
 
     async def run(
@@ -80,11 +84,11 @@ def sql(
     return tool(run, name=name, description=description, timeout=timeout)
 
 
-def _database(url: str, limits: Limits) -> Database:
+def _database(url: str, limits: QueryLimits) -> _Database:
     scheme, _, rest = url.partition("://")
     backend = scheme.partition("+")[0]
     if backend == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
-        return Sqlite(rest[1:], limits)
+        return _Sqlite(rest[1:], limits)
     if backend in ("postgres", "postgresql"):
         try:
             from coquina.tools.ready.postgres import Postgres
@@ -104,19 +108,10 @@ def _described(dialect: str, columns: Iterable[tuple[str, str, str]]) -> str:
     return "\n".join([f"-- {dialect.lower()}", *lines])
 
 
-T = TypeVar("T")
-
-_MOST_BYTES_IN_A_VALUE = 1_000_000
-_STEPS_BETWEEN_CHECKS = 100
-_UNSAFE_FUNCTIONS = ("load_extension", "fts3_tokenizer")
-_INTERNAL = ("sqlite_", "dbstat")
-_REFUSED = "Only reading is allowed, and only of the tables that are listed."
-
-
-class Sqlite:
+class _Sqlite:
     dialect = "SQLite"
 
-    def __init__(self, file: str, limits: Limits) -> None:
+    def __init__(self, file: str, limits: QueryLimits) -> None:
         self._path, self._limits = Path(file).resolve(), limits
         self._tables = None if limits.tables is None else {each.lower() for each in limits.tables}
         if not self._path.is_file():

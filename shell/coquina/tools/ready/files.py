@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from coquina.errors import ConfigurationError
-from coquina.tables.errors import printable
+from coquina.tables.errors import TableError, printable
+from coquina.tables.target import write_atomically
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError
 from coquina.tools.ready.limits import (
@@ -28,6 +27,7 @@ from coquina.tools.ready.limits import (
 
 Root = str | Path | Callable[[ToolContext], str | Path]
 
+MAX_TEXT_BYTES = 20_000_000
 _CLIENT = "{client}"
 # Windows drops a trailing dot, which would give two clients one folder.
 _FOLDER_NAME = re.compile(r"(?!\.)[^/\\:\x00]+(?<!\.)")
@@ -113,12 +113,8 @@ def folder_finder(root: Root, hidden: bool) -> Callable[[ToolContext], Folder]:
     return find
 
 
-MAX_TEXT_BYTES = 20_000_000
-
-
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    from coquina.tables import TableError, printable
+def _reading(path: Path) -> Iterator[None]:
     from coquina.tables.documents.document import naming
 
     try:
@@ -130,10 +126,10 @@ def reading(path: Path) -> Iterator[None]:
         raise ToolError(f"Cannot read the file: {error.strerror}.") from None
 
 
-def plain_text(path: Path) -> str:
+def _plain_text(path: Path) -> str:
     from coquina.tables.documents.document import check_limit, decode, parsing
 
-    with reading(path), parsing("text"):
+    with _reading(path), parsing("text"):
         check_limit(path.stat().st_size, MAX_TEXT_BYTES, "bytes", "Split it.")
         data = path.read_bytes()
         if b"\0" not in data:
@@ -145,12 +141,17 @@ def plain_text(path: Path) -> str:
 def document_text(path: Path) -> str:
     from coquina.tables.documents import read_document
 
-    with reading(path):
+    with _reading(path):
         return read_document(path).text
 
 
 def read_file(root: Root, *, name: str = "read_file", hidden: bool = False) -> Tool:
-    """Let the model read text files under `root`, a page at a time."""
+    """Let the model read text files under `root`, a page at a time.
+
+    `root` is a folder, a path with `{client}` in it, or a function of the `ToolContext`. Nothing
+    outside it can be reached, not even through a link. Names that start with a dot are out of reach
+    unless `hidden`.
+    """
     folder_of = folder_finder(root, hidden)
 
     def read(context: ToolContext, path: str, page: int = 1) -> str:
@@ -159,17 +160,17 @@ def read_file(root: Root, *, name: str = "read_file", hidden: bool = False) -> T
         Args:
             path: Relative to the folder, as in notes/today.txt.
         """
-        content = plain_text(folder_of(context).file(path))
+        content = _plain_text(folder_of(context).file(path))
         shown = page_of(content, page)
         if page > 1:
-            context._surroundings.append(next(split(content, LINE))[:MOST_CHARACTERS] + shown)
+            context.surroundings.append(next(split(content, LINE))[:MOST_CHARACTERS] + shown)
         return shown
 
     return tool(read, name=name)
 
 
 def list_files(root: Root, *, name: str = "list_files", hidden: bool = False) -> Tool:
-    """Let the model list the files under `root`."""
+    """Let the model list the files under `root`. `root` and `hidden` are as for `read_file`."""
     folder_of = folder_finder(root, hidden)
 
     def list_all(context: ToolContext, folder: str = ".", page: int = 1) -> str:
@@ -183,7 +184,10 @@ def list_files(root: Root, *, name: str = "list_files", hidden: bool = False) ->
 def search_files(
     root: Root, *, name: str = "search_files", hidden: bool = False, max_matches: int = 50
 ) -> Tool:
-    """Let the model find the lines that hold a text, in the files under `root`."""
+    """Let the model find the lines that hold a text, in the files under `root`.
+
+    The text is taken literally, in any letter case. `root` and `hidden` are as for `read_file`.
+    """
     check_positive(max_matches=max_matches)
     folder_of = folder_finder(root, hidden)
 
@@ -209,7 +213,7 @@ def _matches(
 ) -> Iterator[dict[str, object]]:
     for name, path in files:
         try:
-            content = plain_text(path)
+            content = _plain_text(path)
         except ToolError:
             skipped.append(printable(name))
             continue
@@ -218,7 +222,7 @@ def _matches(
             if wanted in line.casefold():
                 # A name may be wrapped over two lines, and a cell is known by the file's header.
                 around = lines[:1] + lines[max(place - 1, 1) : place + 2]
-                context._surroundings.append("".join(map(whole_or_omitted, around)))
+                context.surroundings.append("".join(map(whole_or_omitted, around)))
                 text = whole_or_omitted(line).rstrip()
                 yield {"file": printable(name), "line": number, "text": text}
             number += line.count("\n")
@@ -233,7 +237,11 @@ def write_file(
     approval: bool = False,
     max_bytes: int = 1_000_000,
 ) -> Tool:
-    """Let the model create text files under `root`, and with `overwrite`, replace them."""
+    """Let the model create text files under `root`, and with `overwrite`, replace them.
+
+    A file appears whole or not at all, and never through a link. It holds real values, not
+    pseudonyms. `root` and `hidden` are as for `read_file`.
+    """
     check_positive(max_bytes=max_bytes)
     folder_of = folder_finder(root, hidden)
 
@@ -247,7 +255,9 @@ def write_file(
         if len(data := text.encode()) > max_bytes:
             raise ToolError(f"The text is over {max_bytes:,} bytes.")
         try:
-            _publish(folder_of(context).target(path), data, overwrite)
+            target = folder_of(context).target(path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(target, data, overwrite=overwrite)
         except FileExistsError:
             raise ToolError("That name is taken, and may not be replaced. Use another.") from None
         except OSError as error:
@@ -257,30 +267,13 @@ def write_file(
     return tool(write, name=name, approval=approval)
 
 
-def _publish(target: Path, data: bytes, overwrite: bool) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(prefix=".", suffix=".tmp", dir=target.parent)
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(descriptor)
-        if overwrite:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        else:
-            # Unlike a rename, this fails if another writer came first.
-            target.hardlink_to(draft)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def read_table(
     root: Root, *, name: str = "read_table", hidden: bool = False, max_rows: int = 100
 ) -> Tool:
-    """Let the model read the rows of CSV, spreadsheet, JSON and Parquet files under `root`."""
+    """Let the model read the rows of CSV, spreadsheet, JSON and Parquet files under `root`.
+
+    A call returns at most `max_rows`. `root` and `hidden` are as for `read_file`.
+    """
     check_positive(max_rows=max_rows)
     folder_of = folder_finder(root, hidden)
 
@@ -299,7 +292,7 @@ def read_table(
 
         if is_documents(file := folder_of(context).file(path)):
             raise ToolError("That is a document, not a table.")
-        with reading(file), tables.read_table(file, sheet=sheet) as table:
+        with _reading(file), tables.read_table(file, sheet=sheet) as table:
             rest = islice(table.rows(), max(skip, 0), None)
             cells = ((whole_or_omitted(str(cell)) for cell in row) for row in rest)
             rows, more = first((keyed(table.header, row) for row in cells), max_rows)
@@ -311,7 +304,11 @@ def read_table(
 def read_document(
     root: Root, *, name: str = "read_document", hidden: bool = False, timeout: float = 300
 ) -> Tool:
-    """Let the model read the PDFs, Word files, mail and scans under `root`."""
+    """Let the model read the PDFs, Word files, mail and scans under `root`.
+
+    Scans are read on this machine, and need the `ocr` extra. `root` and `hidden` are as for
+    `read_file`.
+    """
     folder_of = folder_finder(root, hidden)
 
     def read(context: ToolContext, path: str, page: int = 1) -> str:

@@ -3,24 +3,27 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from coquina.errors import ConfigurationError
 from coquina.tools.protocol import ToolError
 
+T = TypeVar("T")
+Value = str | int | float | bool | None
+Rows = tuple[list[dict[str, object]], bool]
+
 # How many unreadable files a search names.
 MOST_SKIPPED = 20
-
-
-def check_positive(**limits: float) -> None:
-    for name, limit in limits.items():
-        if not limit > 0:
-            raise ConfigurationError(f"A tool's `{name}` must be more than 0.")
-
-
 PAGE_CHARACTERS = 20_000
 # Well under the limit on a result, to leave room for JSON's escapes.
 MOST_CHARACTERS = 50_000
+_MOST_IN_A_RESULT = 80_000
+BINARY = "[binary data]"
+# A database quotes the token at fault, which may be half of a restored value.
+NOT_ONE_QUERY = (
+    "That is not one valid SELECT statement. Check its syntax, and pass values as parameters."
+)
 
 # A key or certificate is known only by its first line, so it is never cut.
 _ARMOURED = r"-----BEGIN [A-Z0-9 ]+-----(?s:.*?)(?:-----END [A-Z0-9 ]+-----|\Z)"
@@ -28,6 +31,22 @@ LINE = re.compile(rf"{_ARMOURED}|(?P<end>\n)")
 PARAGRAPH = re.compile(rf"{_ARMOURED}|(?P<end>\n[ \t\r]*\n)")
 # After a lower-case word of some length, which is neither an initial nor a title.
 SENTENCE = re.compile(rf"{_ARMOURED}|(?P<end> [a-z]{{4,}}[.!?]\s+(?=[A-Z]))")
+
+
+@dataclass(frozen=True)
+class QueryLimits:
+    """What `sql` allows, for whichever database enforces it."""
+
+    tables: frozenset[str] | None
+    rows: int
+    seconds: float
+    allow_privileged: bool
+
+
+def check_positive(**limits: float) -> None:
+    for name, limit in limits.items():
+        if not limit > 0:
+            raise ConfigurationError(f"A tool's `{name}` must be more than 0.")
 
 
 def split(text: str, boundary: re.Pattern[str]) -> Iterator[str]:
@@ -72,12 +91,6 @@ def _joined(parts: Iterable[str], size: int) -> Iterator[str]:
             joined = ""
         joined += part
     yield joined
-
-
-T = TypeVar("T")
-
-BINARY = "[binary data]"
-_MOST_IN_A_RESULT = 80_000
 
 
 def first(items: Iterable[T], most: int) -> tuple[list[T], bool]:

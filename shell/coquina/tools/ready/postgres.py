@@ -7,8 +7,17 @@ from typing import Any
 import psycopg
 
 from coquina.tools.protocol import ToolError
-from coquina.tools.ready.database import NOT_ONE_QUERY, Limits, Rows, Value
-from coquina.tools.ready.limits import BINARY, MOST_CHARACTERS, first, keyed, too_wide
+from coquina.tools.ready.limits import (
+    BINARY,
+    MOST_CHARACTERS,
+    NOT_ONE_QUERY,
+    QueryLimits,
+    Rows,
+    Value,
+    first,
+    keyed,
+    too_wide,
+)
 
 _BYTES = {psycopg.postgres.types["bytea"].oid, psycopg.postgres.types["bytea"].array_oid}
 _DATA_EXCEPTION = "22"
@@ -38,7 +47,7 @@ ORDER BY 1, a.attnum
 class Postgres:
     dialect = "PostgreSQL"
 
-    def __init__(self, url: str, limits: Limits) -> None:
+    def __init__(self, url: str, limits: QueryLimits) -> None:
         self._url, self._limits = url, limits
 
     async def columns(self) -> list[tuple[str, str, str]]:

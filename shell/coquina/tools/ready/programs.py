@@ -28,7 +28,12 @@ def command(
     max_bytes: int = 40_000,
     timeout: float = 60,
 ) -> Tool:
-    """Let the model run these programs in `folder`. Every call needs approval."""
+    """Let the model run these programs in `folder`. Every call needs approval.
+
+    There is no shell, and a program gets only `env`, a default PATH and LANG. It is not confined to
+    `folder`: it can do whatever its arguments and this process's user allow. It is stopped after
+    `timeout` seconds or `max_bytes` of output. Needs Linux or macOS.
+    """
     if os.name != "posix":
         raise ConfigurationError("The command tool needs Linux or macOS.")
     check_positive(max_bytes=max_bytes)

@@ -1,4 +1,4 @@
-"""Records in this process's memory, with the face of a vault's store."""
+"""Records in this process's memory, for whatever would otherwise use a vault's store."""
 
 import threading
 import time
@@ -17,7 +17,9 @@ from coquina_prompts.prompt import Spellings
 _MOST_ERASURES = 1000
 
 
-class Shelf:
+class MemoryStore:
+    """Has the methods of a vault's `Store` that conversations and runs use, and its rules."""
+
     def __init__(self) -> None:
         self._records: dict[tuple[str | None, bytes], Record] = {}
         self._lock, self._spellings = threading.Lock(), Spellings()
