@@ -12,7 +12,7 @@ from coquina.batch.columns import RESULT_COLUMNS
 from coquina.batch.decisions import Decisions
 from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
 from coquina.tables import read_table, write_table
-from coquina.tables.reading import table_of
+from coquina.tables.formats import table_of
 from coquina.workspace import Workspace
 from support import LABELS, forked_command
 

@@ -56,7 +56,7 @@ def test_the_obvious_text_column_is_chosen(table_of, text):
 def test_two_text_columns_are_listed(table_of):
     with (
         table_of(f"id,subject,body\n1,Late,{PROSE}\n") as table,
-        pytest.raises(TableError, match=r'--column from "subject", "body"\.'),
+        pytest.raises(TableError, match=r'`column` from "subject", "body"\.'),
     ):
         table.text_column()
 

@@ -176,7 +176,7 @@ def test_a_letter_with_a_small_table_is_one_item(saved):
 
 def test_several_tables_are_chosen_by_number(tmp_path):
     path = word_file(tmp_path / "t.docx", [HEADER, *TICKETS[:2]], [HEADER, *TICKETS[2:]])
-    with pytest.raises(TableError, match=r"--sheet: 1 \(2 rows\), 2 \(2 rows\)"):
+    with pytest.raises(TableError, match=r"`sheet`: 1 \(2 rows\), 2 \(2 rows\)"):
         items(path)
     with pytest.raises(TableError, match="from 1 to 2"):
         items(path, sheet="3")

@@ -62,7 +62,7 @@ def test_json_lines_come_back_as_written(tmp_path):
 def test_the_object_around_the_records_is_kept(tmp_path):
     export = {"page": 1, "tickets": [{"text": "a"}], "users": [{"id": 2}], "next": None}
     path = saved(tmp_path / "a.json", json.dumps(export))
-    with pytest.raises(TableError, match=r'--sheet.*"tickets", "users"'):
+    with pytest.raises(TableError, match=r'`sheet`.*"tickets", "users"'):
         load(path)
     assert load(path, sheet="users") == [["id"], ["2"]]
     del export["users"]

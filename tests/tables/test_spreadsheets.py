@@ -105,7 +105,7 @@ def test_titles_and_empty_rows_and_columns_are_skipped(tmp_path):
 def test_several_sheets_need_a_choice_unless_one_has_data(tmp_path):
     assert load(workbook(tmp_path / "one.xlsx", [], Readme=[["Made by us"]], Data=TABLE)) == TABLE
     path = workbook(tmp_path / "two.xlsx", [["text"], ["a"]], March=TABLE, Spare=[])
-    with pytest.raises(TableError, match=r'"Sheet", "March"\. .*--sheet'):
+    with pytest.raises(TableError, match=r'"Sheet", "March"\. .*`sheet`'):
         load(path)
     with pytest.raises(TableError, match=r'no sheet "May".*"March"'):
         load(path, sheet="May")

@@ -11,7 +11,7 @@ from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.terminal import counted, say
 from coquina.errors import ConfigurationError
 from coquina.tables import read_labels, write_table
-from coquina.tables.reading import table_of
+from coquina.tables.formats import table_of
 from coquina.workspace import Workspace
 
 

@@ -6,7 +6,6 @@ from functools import lru_cache
 from coquina.cli.terminal import counted, say
 from coquina.tables import Table
 from coquina.tables.frames import joined_text
-from coquina.tables.workbooks import SheetName
 from coquina_prompts.prompt import Spellings, client_name
 
 
@@ -15,8 +14,8 @@ def choose_columns(table: Table, names: Sequence[str]) -> list[int]:
     columns = [table.column(name) for name in names] or [table.text_column()]
     if not names:
         say(f'Text column: "{table.header[columns[0]]}" (change it with --column).')
-    if isinstance(table.layout, SheetName):
-        say(f'Sheet: "{table.layout.name}" (change it with --sheet).')
+    if table.sheet is not None:
+        say(f'Sheet: "{table.sheet}" (change it with --sheet).')
     if table.encoding and table.encoding.lower() not in ("utf-8", "utf-8-sig", "ascii"):
         say(f"Encoding: {table.encoding} (change it with --encoding).")
     if table.has_title:

@@ -7,23 +7,27 @@ from coquina.lazy import lazy_names
 if TYPE_CHECKING:
     from coquina.tables.columns import added_names
     from coquina.tables.errors import TableError, printable
-    from coquina.tables.formats import default_output, is_plain_text
+    from coquina.tables.formats import (
+        default_output,
+        is_plain_text,
+        read_table,
+        read_text,
+        write_table,
+    )
     from coquina.tables.labels import read_examples, read_labels
-    from coquina.tables.reading import read_table, read_text
     from coquina.tables.table import Table
+    from coquina.tables.target import TableWriter
     from coquina.tables.typed import Problem, Record, Records, read_records
-    from coquina.tables.writing import TableWriter, write_table
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "columns": "added_names",
             "errors": "TableError printable",
-            "formats": "default_output is_plain_text",
+            "formats": "default_output is_plain_text read_table read_text write_table",
             "labels": "read_examples read_labels",
-            "reading": "read_table read_text",
             "table": "Table",
-            "writing": "TableWriter write_table",
+            "target": "TableWriter",
             "typed": "Problem Record Records read_records",
         },
     )

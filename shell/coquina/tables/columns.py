@@ -23,6 +23,13 @@ _PROSE_WORDS = 4
 _PHRASE_WORDS = 2
 _MOST_LISTED = 40
 
+SAMPLE_ROWS = 200
+_SEARCHED_ROWS = 30
+_MOST_FULL_WIDTH_DETAILS = 8
+_LONGEST_NAME = 1000
+_DIGITS = re.compile(r"\d+")
+_CUSTOMARY_NAMES = TEXT_NAMES | {"id", "ticketid", "label", "category", "date", "created", "status"}
+
 
 def fold(name: str) -> str:
     """The form in which names are compared: no letter case, spaces or underscores."""
@@ -102,14 +109,6 @@ def added_names(header: Sequence[str], names: Sequence[str]) -> list[str]:
     return result
 
 
-SAMPLE_ROWS = 200
-_SEARCHED_ROWS = 30
-_MOST_FULL_WIDTH_DETAILS = 8
-_LONGEST_NAME = 1000
-_DIGITS = re.compile(r"\d+")
-_CUSTOMARY_NAMES = TEXT_NAMES | {"id", "ticketid", "label", "category", "date", "created", "status"}
-
-
 @dataclass(frozen=True)
 class Header:
     """Where the header is. It is `recognised` if it holds an expected name or a text column's."""
@@ -140,7 +139,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Heade
 def no_header(name: str) -> TableError:
     return TableError(
         f"{name} seems to have no header: its first row looks like data. Add a "
-        "row of column names, or, if it has one, name a column with --column."
+        "row of column names, or, if it has one, name a column with `columns`."
     )
 
 

@@ -7,29 +7,199 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from coquina.tables.cells import MAX_ROW_CHARACTERS
 from coquina.tables.columns import SAMPLE_ROWS, Header, find_header, is_blank, no_header
 from coquina.tables.errors import TableError, printable
-from coquina.tables.source import Source, Text
+from coquina.tables.source import ReadOptions, Source
 from coquina.tables.table import Contents, Table
 from coquina.tables.target import Sink
 
 # Decoded text never holds a lone surrogate, so this "separator" keeps each line whole.
-ONE_COLUMN = "\udfff"
+_ONE_COLUMN = "\udfff"
+
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
+_SEPARATOR_NAMES = {**_SEPARATORS, "\\t": "\t", "none": _ONE_COLUMN}
+_SEPARATOR_LINE = re.compile(r'\ufeff?"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+_SAMPLE_CHARACTERS = 1_000_000
+
+# A plain negative number is no formula, and is a common label.
+_FORMULA_START = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:[\t\r\n]|[\s\x00]*[-=+@－＝＋＠])")
+# Narrower, since it alters the user's own cells: "+44 20 7946" and "- a point" can do nothing.
+_ACTIVE_FORMULA = re.compile(r"[\s\x00]*+(?:[=＝]|[-+@－＋＠].*?(?:[A-Za-z]\s*+\(|\|))", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Dialect:
+class _Dialect:
     """`spaced` says that a space follows each separator and is no part of the cell."""
 
     separator: str
     spaced: bool = False
 
 
-def read_records(
-    stream: TextIO, dialect: Dialect, name: str, width: int = 0
+@dataclass(frozen=True)
+class _Reading:
+    """The first rows of a file as one dialect splits them."""
+
+    dialect: _Dialect
+    rows: list[list[str]]
+    header: Header | None
+
+    @property
+    def names(self) -> list[str]:
+        """The header, or else the first row with anything in it."""
+        if self.header:
+            return self.rows[self.header.index]
+        return next((row for row in self.rows if not is_blank(row)), [])
+
+    @property
+    def recognised(self) -> bool:
+        return self.header is not None and self.header.recognised
+
+    @property
+    def fit(self) -> float:
+        """The share of rows that are as wide as the header."""
+        below = self.rows[self.header.index + 1 :] if self.header else self.rows
+        fits = [len(row) == len(self.names) for row in below if not is_blank(row)]
+        return sum(fits) / len(fits) if fits else 0
+
+    @property
+    def rank(self) -> tuple[float, int]:
+        return self.fit + self.recognised, len(self.names)
+
+
+def read(source: Source, options: ReadOptions) -> Contents:
+    separator = options.separator
+    declared = _SEPARATOR_LINE.fullmatch(source.text.readline(100))
+    if separator is not None:
+        separator = _parse_separator(separator, source.name)
+    elif declared:
+        separator = declared[1]
+    skipped = 1 if declared else 0
+
+    def sample(separator: str) -> _Reading:
+        return _sample(source.text, _Dialect(separator), skipped, options.columns)
+
+    may_be_lines = source.suffix not in (".csv", ".tsv") and separator in (None, _ONE_COLUMN)
+    if separator:
+        reading = sample(separator)
+    else:
+        tables = [sample(separator) for separator in _SEPARATORS.values()]
+        if may_be_lines:
+            tables = [table for table in tables if _is_plainly_a_table(table)]
+        reading = _choose(sample(_ONE_COLUMN), tables, source)
+    one_column = reading.dialect.separator == _ONE_COLUMN
+    if may_be_lines and one_column and not reading.recognised:
+        return Contents(["text"], _one_item_a_line(source))
+
+    width = 0 if one_column else len(reading.names)
+    rows = islice(_split_rows(source.text, reading.dialect, source.name, width), skipped, None)
+    if reading.header is None:
+        if all(map(is_blank, rows)):
+            raise TableError(f"{source.name} is empty. It needs a header row and data rows.")
+        raise no_header(source.name)
+    return Contents(
+        header=next(islice(rows, reading.header.index, None)),
+        rows=rows,
+        separator=None if one_column else reading.dialect.separator,
+        keeps_empty_cell=one_column,
+        is_delimited=True,
+        has_title=not all(map(is_blank, reading.rows[: reading.header.index])),
+    )
+
+
+def read_grid(text: TextIO, name: str) -> list[list[str]]:
+    """All rows of a small file that may have no header, split by the separator that fits best."""
+    skipped = 1 if _SEPARATOR_LINE.fullmatch(text.readline(100)) else 0
+    readings = [_sample(text, _Dialect(mark), skipped, ()) for mark in _SEPARATORS.values()]
+    best = max(readings, key=lambda one: (one.recognised, sum(len(row) > 1 for row in one.rows)))
+    return list(islice(_split_rows(text, best.dialect, name, len(best.names)), skipped, None))
+
+
+def _is_plainly_a_table(reading: _Reading) -> bool:
+    """Where a file may be one item a line, commas in its sentences must not make it a table."""
+    if reading.header is None or reading.recognised:
+        return reading.recognised
+    spaced = reading.dialect.spaced or any(name.startswith(" ") for name in reading.names)
+    return not spaced and reading.fit > 0.5 and not _may_be_one_column(reading)
+
+
+def _parse_separator(value: str, name: str) -> str:
+    separator = _SEPARATOR_NAMES.get(value.lower(), value)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise TableError(
+            f"Cannot read {name}: `separator` takes one character, or one of "
+            f"{', '.join(_SEPARATORS)} and none."
+        )
+    return separator
+
+
+def _sample(stream: TextIO, dialect: _Dialect, skipped: int, expected: Sequence[str]) -> _Reading:
+    rows: list[list[str]] = []
+    size = 0
+    # A wrong separator can trip over quotes. The full pass reports faults under the right one.
+    with suppress(TableError):
+        for row in islice(_split_rows(stream, dialect, ""), skipped, SAMPLE_ROWS):
+            rows.append(row)
+            size += len(row) + sum(map(len, row))
+            if size > _SAMPLE_CHARACTERS:
+                break
+    reading = _Reading(dialect, rows, find_header(rows, expected))
+    later_names = [name for name in reading.names[1:] if name]
+    if later_names and all(name.startswith(" ") for name in later_names) and not dialect.spaced:
+        return _sample(stream, _Dialect(dialect.separator, spaced=True), skipped, expected)
+    return reading
+
+
+def _choose(lines: _Reading, readings: list[_Reading], source: Source) -> _Reading:
+    tables = [reading for reading in readings if _is_table(reading, lines)]
+    if not tables:
+        return lines
+    top_rank = max(table.rank for table in tables)
+    best = {table.dialect.separator: table for table in tables if table.rank == top_rank}
+    if source.suffix == ".tsv" and "\t" in best:
+        return best["\t"]
+    if len(best) > 1:
+        choices = " and by ".join(name for name, mark in _SEPARATORS.items() if mark in best)
+        raise TableError(
+            f"{source.name} splits equally well by {choices}. Choose one with `separator`."
+        )
+    (table,) = best.values()
+    if _may_be_one_column(table):
+        raise TableError(
+            f"{source.name} is either two columns under a title, or one column of texts. "
+            'Name the separator with `separator`, or pass `separator="none"`.'
+        )
+    return table
+
+
+def _may_be_one_column(table: _Reading) -> bool:
+    """Whether the "title" may be the header of texts that each happen to hold one separator."""
+    return (
+        table.header == Header(index=1, recognised=False)
+        and len(table.rows[0]) == 1
+        and not is_blank(table.rows[0])
+        and len(table.names) == 2
+    )
+
+
+def _is_table(reading: _Reading, lines: _Reading) -> bool:
+    """Tell a table, perhaps under a title, from one column of texts that contain the separator."""
+    if len(reading.names) < 2:
+        return False
+    if reading.header is None:
+        return lines.header is None or (reading.fit > 0.8 and not lines.recognised)
+    if all(map(is_blank, reading.rows[: reading.header.index])):
+        return reading.recognised or not lines.recognised
+    if lines.recognised or reading.dialect.spaced:
+        return reading.recognised and reading.fit > 0.5
+    return reading.recognised or reading.fit > 0.8
+
+
+def _split_rows(
+    stream: TextIO, dialect: _Dialect, name: str, width: int = 0
 ) -> Iterator[list[str]]:
     """Every row from the start of `stream`, blank ones too.
 
@@ -89,7 +259,7 @@ def read_records(
         )
 
 
-def _are_whole_rows(lines: list[str], row: list[str], dialect: Dialect, width: int) -> bool:
+def _are_whole_rows(lines: list[str], row: list[str], dialect: _Dialect, width: int) -> bool:
     """Whether a row that one pair of quotes holds together fits the table as well without them."""
     if (len(lines) == 1 and len(row) >= width) or sum(line.count('"') for line in lines) > 3:
         return False
@@ -104,28 +274,12 @@ def _are_whole_rows(lines: list[str], row: list[str], dialect: Dialect, width: i
     return fits[0] and fits[-1] and 2 * sum(fits) > len(fits)
 
 
-def _needed_quotes(lines: list[str], row: list[str], dialect: Dialect) -> bool:
+def _needed_quotes(lines: list[str], row: list[str], dialect: _Dialect) -> bool:
     has_escape = '""' in lines[0] and any('"' in cell and cell not in lines[0] for cell in row)
     return len(lines) > 1 or has_escape or any(dialect.separator in cell for cell in row)
 
 
-def read_lines(stream: TextIO, name: str) -> Iterator[list[str]]:
-    """Each line as a row of one cell. Quotes and separators mean nothing."""
-    stream.seek(0)
-    empty = True
-    for number, line in enumerate(iter(partial(stream.readline, MAX_ROW_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_ROW_CHARACTERS:
-            raise TableError(
-                f"{name}, line {number} is over the limit of {MAX_ROW_CHARACTERS:,} characters."
-            )
-        line = line.lstrip("\ufeff").rstrip("\r\n")
-        empty = empty and not line.strip()
-        yield [line]
-    if empty:
-        raise TableError(f"{name} is empty. It needs a table, or one item a line.")
-
-
-def _split_loosely_quoted(text: str, dialect: Dialect) -> list[str] | None:
+def _split_loosely_quoted(text: str, dialect: _Dialect) -> list[str] | None:
     """Split a row with a cell such as `"Express" was slow`, whose quotes are part of its text.
 
     The csv module either refuses such a row or drops the quotes. `None` if quotes do not pair up.
@@ -148,179 +302,15 @@ def _split_loosely_quoted(text: str, dialect: Dialect) -> list[str] | None:
     return None
 
 
-_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
-_SEPARATOR_NAMES = {**_SEPARATORS, "\\t": "\t", "none": ONE_COLUMN}
-_SEPARATOR_LINE = re.compile(r'\ufeff?"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
-_SAMPLE_CHARACTERS = 1_000_000
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """The first rows of a file as one dialect splits them."""
-
-    dialect: Dialect
-    rows: list[list[str]]
-    header: Header | None
-
-    @property
-    def names(self) -> list[str]:
-        """The header, or else the first row with anything in it."""
-        if self.header:
-            return self.rows[self.header.index]
-        return next((row for row in self.rows if not is_blank(row)), [])
-
-    @property
-    def recognised(self) -> bool:
-        return self.header is not None and self.header.recognised
-
-    @property
-    def fit(self) -> float:
-        """The share of rows that are as wide as the header."""
-        below = self.rows[self.header.index + 1 :] if self.header else self.rows
-        fits = [len(row) == len(self.names) for row in below if not is_blank(row)]
-        return sum(fits) / len(fits) if fits else 0
-
-    @property
-    def rank(self) -> tuple[float, int]:
-        return self.fit + self.recognised, len(self.names)
-
-
-def read_delimited(
-    source: Source, text: Text, expected: Sequence[str], separator: str | None
-) -> Contents:
-    declared = _SEPARATOR_LINE.fullmatch(text.stream.readline(100))
-    if separator is not None:
-        separator = _parse_separator(separator, source.name)
-    elif declared:
-        separator = declared[1]
-    skipped = 1 if declared else 0
-
-    def sample(separator: str) -> _Reading:
-        return _sample(text.stream, Dialect(separator), skipped, expected)
-
-    may_be_lines = source.suffix not in (".csv", ".tsv") and separator in (None, ONE_COLUMN)
-    if separator:
-        reading = sample(separator)
-    else:
-        tables = [sample(separator) for separator in _SEPARATORS.values()]
-        if may_be_lines:
-            tables = [table for table in tables if _is_plainly_a_table(table)]
-        reading = _choose(sample(ONE_COLUMN), tables, source)
-    one_column = reading.dialect.separator == ONE_COLUMN
-    if may_be_lines and one_column and not reading.recognised:
-        return Contents(["text"], read_lines(text.stream, source.name), text.encoding)
-
-    width = 0 if one_column else len(reading.names)
-    rows = islice(read_records(text.stream, reading.dialect, source.name, width), skipped, None)
-    if reading.header is None:
-        if all(map(is_blank, rows)):
-            raise TableError(f"{source.name} is empty. It needs a header row and data rows.")
-        raise no_header(source.name)
-    return Contents(
-        header=next(islice(rows, reading.header.index, None)),
-        rows=rows,
-        encoding=text.encoding,
-        separator=None if one_column else reading.dialect.separator,
-        keeps_empty_cell=one_column,
-        is_delimited=True,
-        has_title=not all(map(is_blank, reading.rows[: reading.header.index])),
-    )
-
-
-def read_grid(text: Text, name: str) -> list[list[str]]:
-    """All rows of a small file that may have no header, split by the separator that fits best."""
-    skipped = 1 if _SEPARATOR_LINE.fullmatch(text.stream.readline(100)) else 0
-    readings = [_sample(text.stream, Dialect(mark), skipped, ()) for mark in _SEPARATORS.values()]
-    best = max(readings, key=lambda one: (one.recognised, sum(len(row) > 1 for row in one.rows)))
-    return list(
-        islice(read_records(text.stream, best.dialect, name, len(best.names)), skipped, None)
-    )
-
-
-def _is_plainly_a_table(reading: _Reading) -> bool:
-    """Where a file may be one item a line, commas in its sentences must not make it a table."""
-    if reading.header is None or reading.recognised:
-        return reading.recognised
-    spaced = reading.dialect.spaced or any(name.startswith(" ") for name in reading.names)
-    return not spaced and reading.fit > 0.5 and not _may_be_one_column(reading)
-
-
-def _parse_separator(value: str, name: str) -> str:
-    separator = _SEPARATOR_NAMES.get(value.lower(), value)
-    if len(separator) != 1 or separator in '"\r\n':
-        raise TableError(
-            f"Cannot read {name}: --separator takes one character, or one of "
-            f"{', '.join(_SEPARATORS)} and none."
-        )
-    return separator
-
-
-def _sample(stream: TextIO, dialect: Dialect, skipped: int, expected: Sequence[str]) -> _Reading:
-    rows: list[list[str]] = []
-    size = 0
-    # A wrong separator can trip over quotes. The full pass reports faults under the right one.
-    with suppress(TableError):
-        for row in islice(read_records(stream, dialect, ""), skipped, SAMPLE_ROWS):
-            rows.append(row)
-            size += len(row) + sum(map(len, row))
-            if size > _SAMPLE_CHARACTERS:
-                break
-    reading = _Reading(dialect, rows, find_header(rows, expected))
-    later_names = [name for name in reading.names[1:] if name]
-    if later_names and all(name.startswith(" ") for name in later_names) and not dialect.spaced:
-        return _sample(stream, Dialect(dialect.separator, spaced=True), skipped, expected)
-    return reading
-
-
-def _choose(lines: _Reading, readings: list[_Reading], source: Source) -> _Reading:
-    tables = [reading for reading in readings if _is_table(reading, lines)]
-    if not tables:
-        return lines
-    top_rank = max(table.rank for table in tables)
-    best = {table.dialect.separator: table for table in tables if table.rank == top_rank}
-    if source.suffix == ".tsv" and "\t" in best:
-        return best["\t"]
-    if len(best) > 1:
-        choices = " and by ".join(name for name, mark in _SEPARATORS.items() if mark in best)
-        raise TableError(
-            f"{source.name} splits equally well by {choices}. Choose one with --separator."
-        )
-    (table,) = best.values()
-    if _may_be_one_column(table):
-        raise TableError(
-            f"{source.name} is either two columns under a title, or one column of texts. "
-            "Name the separator with --separator, or pass --separator none."
-        )
-    return table
-
-
-def _may_be_one_column(table: _Reading) -> bool:
-    """Whether the "title" may be the header of texts that each happen to hold one separator."""
-    return (
-        table.header == Header(index=1, recognised=False)
-        and len(table.rows[0]) == 1
-        and not is_blank(table.rows[0])
-        and len(table.names) == 2
-    )
-
-
-def _is_table(reading: _Reading, lines: _Reading) -> bool:
-    """Tell a table, perhaps under a title, from one column of texts that contain the separator."""
-    if len(reading.names) < 2:
-        return False
-    if reading.header is None:
-        return lines.header is None or (reading.fit > 0.8 and not lines.recognised)
-    if all(map(is_blank, reading.rows[: reading.header.index])):
-        return reading.recognised or not lines.recognised
-    if lines.recognised or reading.dialect.spaced:
-        return reading.recognised and reading.fit > 0.5
-    return reading.recognised or reading.fit > 0.8
-
-
-# A plain negative number is no formula, and is a common label.
-_FORMULA_START = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:[\t\r\n]|[\s\x00]*[-=+@－＝＋＠])")
-# Narrower, since it alters the user's own cells: "+44 20 7946" and "- a point" can do nothing.
-_ACTIVE_FORMULA = re.compile(r"[\s\x00]*+(?:[=＝]|[-+@－＋＠].*?(?:[A-Za-z]\s*+\(|\|))", re.DOTALL)
+def _one_item_a_line(source: Source) -> Iterator[list[str]]:
+    """Each line as a row of one cell. Quotes and separators mean nothing."""
+    empty = True
+    for _, line in source.lines():
+        line = line.lstrip("\ufeff").rstrip("\r\n")
+        empty = empty and not line.strip()
+        yield [line]
+    if empty:
+        raise TableError(f"{source.name} is empty. It needs a table, or one item a line.")
 
 
 def without_formulas(cells: Sequence[str]) -> list[str]:
@@ -339,8 +329,9 @@ class _Utf8Stream:
         self._prefix = ""
 
 
-class DelimitedSink(Sink):
-    def __init__(self, stream: BinaryIO, header: Sequence[str], like: Table, suffix: str) -> None:
+class Writer(Sink):
+    def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], like: Table) -> None:
+        suffix = Path(name).suffix.lower()
         separator = "\t" if suffix == ".tsv" else ";" if like.separator == ";" else ","
         # Without the mark, Excel reads UTF-8 as the local code page.
         bom = like.encoding not in ("utf-8", "ascii", None)
@@ -354,3 +345,6 @@ class DelimitedSink(Sink):
         if self._was_text:
             row = ["'" + cell if _ACTIVE_FORMULA.match(cell) else cell for cell in row]
         self._csv.writerow(map(printable, row) if self._to_terminal else row)
+
+    def as_text(self, cells: Sequence[str]) -> Sequence[str]:
+        return without_formulas(cells)

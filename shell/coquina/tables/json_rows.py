@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import BinaryIO
 
 from coquina.tables.cells import (
@@ -19,21 +20,20 @@ from coquina.tables.cells import (
 )
 from coquina.tables.columns import distinct_names, fold, list_columns, matching_columns
 from coquina.tables.errors import TableError
-from coquina.tables.formats import JSON_LINES_SUFFIXES
-from coquina.tables.source import Source, Text
-from coquina.tables.table import Contents
+from coquina.tables.source import ReadOptions, Source
+from coquina.tables.table import Contents, Table
 from coquina.tables.target import Sink
 
 MAX_DEPTH = 100
 MAX_DOCUMENT_CHARACTERS = 500_000_000
 
-_START = re.compile(r'[\s\ufeff]*(\{\s*("[^\n]*"\s*:|\})|\[\s*(\{\s*["}]|"[^\n]*"\s*[,\]]|\]\s*$))')
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _GAP = re.compile(r"[\s\ufeff]*")
 _SHAPE = 'Write a list of records, such as [{"text": "..."}], or one record a line.'
 
 
 @dataclass(frozen=True)
-class Envelope:
+class _Envelope:
     """The JSON text around a list of records."""
 
     before: str = ""
@@ -70,20 +70,18 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def starts_as_json(text: Text) -> bool:
-    start = text.stream.read(4096)
-    text.stream.seek(0)
-    return _START.match(start) is not None
-
-
-def read_json(source: Source, text: Text, expected: Sequence[str], sheet: str | None) -> Contents:
+def read(source: Source, options: ReadOptions) -> Contents:
     """JSON Lines are streamed. A single document has to fit in memory."""
     records: Iterable[object]
-    envelope = Envelope()
-    if _is_one_record_a_line(source, text):
-        records = _lines(text, source.name)
+    envelope = _Envelope()
+    if _is_one_record_a_line(source):
+        records = (
+            value
+            for number, line in source.lines()
+            for value in _values(line.rstrip("\r\n"), source.name, number)
+        )
     else:
-        document = text.stream.read(MAX_DOCUMENT_CHARACTERS + 1)
+        document = source.text.read(MAX_DOCUMENT_CHARACTERS + 1)
         if len(document) > MAX_DOCUMENT_CHARACTERS:
             raise TableError(
                 f"{source.name} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters for "
@@ -93,33 +91,22 @@ def read_json(source: Source, text: Text, expected: Sequence[str], sheet: str | 
         if not values:
             raise TableError(f"{source.name} is empty. {_SHAPE}")
         if len(values) == 1:
-            records, envelope = _unwrap(values[0], source.name, expected, sheet)
+            records, envelope = _unwrap(values[0], source.name, options.columns, options.sheet)
     header: list[str] = []
     rows = within_row_limit(_rows(records, header, source.name), source.name)
-    return Contents(header, rows, text.encoding, keyed=True, layout=envelope)
+    return Contents(header, rows, keyed=True, layout=envelope)
 
 
-def _is_one_record_a_line(source: Source, text: Text) -> bool:
-    lines = iter(partial(text.stream.readline, MAX_ROW_CHARACTERS + 1), "")
+def _is_one_record_a_line(source: Source) -> bool:
+    lines = iter(partial(source.text.readline, MAX_ROW_CHARACTERS + 1), "")
     first = list(islice((line for line in lines if not _GAP.fullmatch(line)), 2))
-    text.stream.seek(0)
-    if len(first) < (1 if source.suffix in JSON_LINES_SUFFIXES else 2):
+    source.text.seek(0)
+    if len(first) < (1 if source.suffix in _LINES_SUFFIXES else 2):
         return False
     try:
         return not isinstance(next(_values(first[0], "", 1)), list)
     except TableError:
         return False
-
-
-def _lines(text: Text, name: str) -> Iterator[object]:
-    for number, line in enumerate(
-        iter(partial(text.stream.readline, MAX_ROW_CHARACTERS + 1), ""), 1
-    ):
-        if len(line) > MAX_ROW_CHARACTERS:
-            raise TableError(
-                f"{name}, line {number} is over the limit of {MAX_ROW_CHARACTERS:,} characters."
-            )
-        yield from _values(line.rstrip("\r\n"), name, number)
 
 
 def _values(text: str, name: str, first_line: int) -> Iterator[object]:
@@ -161,10 +148,10 @@ def _check_depth(values: Iterable[object], name: str) -> None:
 
 def _unwrap(
     document: object, name: str, expected: Sequence[str], sheet: str | None
-) -> tuple[list[object], Envelope]:
+) -> tuple[list[object], _Envelope]:
     """The records of a list, of an export such as {"tickets": [...]}, or of a lone record."""
     if isinstance(document, list):
-        return document, Envelope()
+        return document, _Envelope()
     if not isinstance(document, dict):
         raise TableError(f"{name} holds no records. {_SHAPE}")
     lists = [key for key, value in document.items() if isinstance(value, list)]
@@ -173,7 +160,7 @@ def _unwrap(
     else:
         text_names = {"text", "body", *map(fold, expected)}
         if any(fold(key) in text_names and isinstance(v, str) for key, v in document.items()):
-            return [document], Envelope()
+            return [document], _Envelope()
         chosen = [key for key in lists if any(isinstance(item, dict) for item in document[key])]
         if not chosen and len(document) > len(lists) == 1 and not document[lists[0]]:
             chosen = lists  # an export that found nothing
@@ -182,20 +169,20 @@ def _unwrap(
         if not chosen and all(isinstance(value, dict | list) for value in document.values()):
             raise TableError(f"{name} holds no list of records. {_SHAPE}")
         if not chosen:
-            return [document], Envelope()
+            return [document], _Envelope()
     if len(chosen) != 1:
         names = list_columns(lists, range(len(lists))) or "none"
-        raise TableError(f"Choose the list of records in {name} with --sheet. It has: {names}.")
+        raise TableError(f"Choose the list of records in {name} with `sheet`. It has: {names}.")
     return document[chosen[0]], _envelope(document, chosen[0], name)
 
 
-def _envelope(document: dict[str, object], key: str, name: str) -> Envelope:
+def _envelope(document: dict[str, object], key: str, name: str) -> _Envelope:
     others = {other: value for other, value in document.items() if other != key}
     _check_depth(others.values(), name)
     pairs = [f"{as_json(other)}: {as_json(cell_of(value))}" for other, value in others.items()]
     place = list(document).index(key)
     before = ", ".join([*pairs[:place], f"{as_json(key)}: "])
-    return Envelope("{" + before, ", ".join(["", *pairs[place:]]) + "}")
+    return _Envelope("{" + before, ", ".join(["", *pairs[place:]]) + "}")
 
 
 def _rows(records: Iterable[object], header: list[str], name: str) -> Iterator[list[str]]:
@@ -215,39 +202,31 @@ def _rows(records: Iterable[object], header: list[str], name: str) -> Iterator[l
         header.append("text")
 
 
-class JsonLinesSink(Sink):
-    def __init__(self, stream: BinaryIO, header: Sequence[str]) -> None:
+class Writer(Sink):
+    """One record a line, or else a list inside whatever object held the input's list."""
+
+    def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], like: Table) -> None:
         self._stream = stream
-        self._keys = [f"{as_json(name)}: " for name in distinct_names(header)]
+        self._keys = [f"{as_json(column)}: " for column in distinct_names(header)]
+        self._is_list = Path(name).suffix.lower() not in _LINES_SUFFIXES
+        self._envelope = like.layout if isinstance(like.layout, _Envelope) else _Envelope()
+        self._comma = ""
+        if self._is_list:
+            self._put(self._envelope.before + "[")
 
     def write(self, row: list[str]) -> None:
-        self._put(self._record(row) + "\n")
-
-    def _record(self, row: list[str]) -> str:
-        pairs = [
+        pairs = ", ".join(
             key + as_json(cell)
             for key, cell in zip(self._keys, row, strict=True)
             if not (isinstance(cell, TypedCell) and cell.value is ...)
-        ]
-        return "{" + ", ".join(pairs) + "}"
+        )
+        self._put(f"{self._comma}\n  {{{pairs}}}" if self._is_list else f"{{{pairs}}}\n")
+        self._comma = ","
+
+    def finish(self) -> None:
+        if self._is_list:
+            self._put(f"\n]{self._envelope.after}\n")
 
     def _put(self, text: str) -> None:
         # For a lone surrogate, Python's escape is also JSON's.
         self._stream.write(text.encode(errors="backslashreplace"))
-
-
-class JsonSink(JsonLinesSink):
-    """A list of records, inside whatever object held the input's list."""
-
-    def __init__(self, stream: BinaryIO, header: Sequence[str], layout: object) -> None:
-        super().__init__(stream, header)
-        self._envelope = layout if isinstance(layout, Envelope) else Envelope()
-        self._comma = ""
-        self._put(self._envelope.before + "[")
-
-    def write(self, row: list[str]) -> None:
-        self._put(f"{self._comma}\n  {self._record(row)}")
-        self._comma = ","
-
-    def finish(self) -> None:
-        self._put(f"\n]{self._envelope.after}\n")

@@ -12,10 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from coquina.tables.columns import fold, is_blank
 from coquina.tables.delimited import read_grid
 from coquina.tables.errors import TableError
-from coquina.tables.formats import FORMAT_OF_SUFFIX, JSON_LINES_SUFFIXES, Format, binary_format
-from coquina.tables.reading import read_table
-from coquina.tables.source import Source, Text, open_source, open_text
-from coquina.tables.workbooks import open_sheet
+from coquina.tables.formats import FORMAT_OF_SUFFIX, format_of, read_table
+from coquina.tables.source import Source, open_source
 
 if TYPE_CHECKING:
     import yaml
@@ -24,6 +22,8 @@ MAX_LABELS_CHARACTERS = 1_000_000
 
 _YAML_SUFFIXES = (".yaml", ".yml", ".json")
 _FILE_SUFFIXES = (*_YAML_SUFFIXES, *FORMAT_OF_SUFFIX, ".txt", ".md")
+# A file of the other kinds may as well be a bare list of labels.
+_TABLE_SUFFIXES = FORMAT_OF_SUFFIX.keys() - {".csv", ".tsv", ".json"}
 _LABEL_NAMES = ("label", "labels", "category", "categories")
 _DESCRIPTION_NAMES = ("description", "definition", "meaning", "beschreibung", "descripción")
 _SEARCHED_ROWS = 30
@@ -47,9 +47,9 @@ def read_labels(value: str) -> dict[str, str]:
     if has_path_shape or value.strip().lower().endswith(_FILE_SUFFIXES):
         raise TableError(
             f"The labels file {value} does not exist. "
-            "Give --labels a file, or labels divided by commas."
+            "Give `labels` a file, or labels divided by commas."
         )
-    return _collect(_list_entries(value), "--labels")
+    return _collect(_list_entries(value), "`labels`")
 
 
 def read_examples(path: str | Path) -> list[tuple[str, str]]:
@@ -87,7 +87,7 @@ def _collect(entries: Iterable[_Entry], name: str) -> dict[str, str]:
         places[label.casefold()] = entry.place
         labels[label] = _tidy(entry.description)
     if not labels:
-        raise TableError(f"{name} is empty: it holds no labels. An example: --labels billing,bug")
+        raise TableError(f'{name} is empty: it holds no labels. An example: `labels="billing,bug"`')
     return labels
 
 
@@ -98,22 +98,21 @@ def _list_entries(text: str) -> list[_Entry]:
 
 def _file_entries(path: str) -> list[_Entry]:
     with open_source(path) as source:
-        binary = binary_format(source)
-        if binary is Format.WORKBOOK:
+        found = format_of(source)
+        if found is FORMAT_OF_SUFFIX[".xlsx"]:
             return _table_entries(list(_sheet_rows(source)), path)
-        if binary or source.suffix in JSON_LINES_SUFFIXES:
+        if found.signatures or source.suffix in _TABLE_SUFFIXES:
             with read_table(path) as table:
                 header = ["label"] if len(table.header) == 1 else table.header
                 return _table_entries([header, *table.rows()], path)
-        with open_text(source) as decoded:
-            text = decoded.stream.read(MAX_LABELS_CHARACTERS + 1)
+        text = source.text.read(MAX_LABELS_CHARACTERS + 1)
     if len(text) > MAX_LABELS_CHARACTERS:
         raise TableError(
-            f"{path} is over the limit of {MAX_LABELS_CHARACTERS:,} characters for --labels."
+            f"{path} is over the limit of {MAX_LABELS_CHARACTERS:,} characters for `labels`."
         )
     text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").replace("\xa0", " ")
     if _TABLE_HEADER.match(text) or (source.suffix in (".csv", ".tsv") and "\n" in text.strip()):
-        return _table_entries(read_grid(Text(io.StringIO(text), "utf-8"), path), path)
+        return _table_entries(read_grid(io.StringIO(text), path), path)
 
     lines = {
         number: line
@@ -133,7 +132,9 @@ def _file_entries(path: str) -> list[_Entry]:
 
 
 def _sheet_rows(source: Source) -> Iterator[list[str]]:
-    """The sheet called Labels, if there is one, since --sheet belongs to the input."""
+    """The sheet called Labels, if there is one, since `sheet` belongs to the input."""
+    from coquina.tables.workbooks import open_sheet
+
     try:
         sheet = open_sheet(source, "labels")
     except TableError:

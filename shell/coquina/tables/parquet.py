@@ -10,21 +10,16 @@ from more_itertools import constrained_batches
 from coquina.tables.cells import TypedCell, cell_of, is_nothing, typed, within_row_limit
 from coquina.tables.columns import distinct_names
 from coquina.tables.errors import TableError
-from coquina.tables.source import RowSpool, Source
-from coquina.tables.table import Contents
+from coquina.tables.source import ReadOptions, Source
+from coquina.tables.table import Contents, RowSpool, Table
 from coquina.tables.target import Sink
 
 MAX_UNPACKED_BYTES = 10_000_000_000
 MAX_CELLS = 1_000_000_000
-_ROWS_IN_A_BATCH = 1000
+_ROWS_AT_A_TIME = 1000
 _GROUP_CHARACTERS = 8_000_000
 _GROUP_ROWS = 20_000
 _EXACT_IN_A_FLOAT = 2**53
-
-
-@dataclass(frozen=True)
-class Schema:
-    arrow: Any
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ def _arrow(name: str) -> Any:
     return pyarrow
 
 
-def read_parquet(source: Source) -> Contents:
+def read(source: Source, options: ReadOptions) -> Contents:
     arrow = _arrow(source.name)
     damaged = TableError(
         f"{source.name} is damaged, encrypted, not Parquet, or holds a date or time that "
@@ -67,14 +62,14 @@ def read_parquet(source: Source) -> Contents:
 
     def rows() -> Iterator[list[str]]:
         try:
-            for batch in file.iter_batches(_ROWS_IN_A_BATCH, use_threads=False):
-                columns = [_cells(column, arrow) for column in batch.columns]
+            for block in file.iter_batches(_ROWS_AT_A_TIME, use_threads=False):
+                columns = [_cells(column, arrow) for column in block.columns]
                 yield from map(list, zip(*columns, strict=True))
         except faults:
             raise damaged from None
 
     checked = within_row_limit(rows(), source.name)
-    return Contents(list(schema.names), checked, keyed=True, layout=Schema(schema))
+    return Contents(list(schema.names), checked, keyed=True, layout=schema)
 
 
 def _cells(column: Any, arrow: Any) -> list[str]:
@@ -91,15 +86,16 @@ def _cells(column: Any, arrow: Any) -> list[str]:
     ]
 
 
-class ParquetSink(Sink):
+class Writer(Sink):
     """Rows wait on disk, since a column's type is known only after its last cell."""
 
-    def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], layout: object) -> None:
+    def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], like: Table) -> None:
         self._arrow = _arrow(name)
         self._stream = stream
         self._name = name
         self._header = distinct_names(header)
-        self._original = layout.arrow if isinstance(layout, Schema) else self._arrow.schema([])
+        has_schema = isinstance(like.layout, self._arrow.Schema)
+        self._original: Any = like.layout if has_schema else self._arrow.schema([])
         self._kinds: list[set[object]] = [set() for _ in header]
         self._spool = RowSpool()
 
@@ -128,7 +124,8 @@ class ParquetSink(Sink):
                     writer.write_table(arrow.Table.from_arrays(arrays, schema=schema))
         except (arrow.ArrowException, ValueError, TypeError, OverflowError):
             raise TableError(
-                f"Cannot write {self._name}: a value does not fit Parquet. Name a .jsonl with -o."
+                f"Cannot write {self._name}: a value does not fit Parquet. "
+                "Name a .jsonl with `output`."
             ) from None
 
     def _array(self, values: list[object], kind: Any) -> Any:

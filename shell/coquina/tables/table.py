@@ -1,9 +1,16 @@
 """A checked, rectangular table, whatever format it was read from."""
 
+import marshal
+import os
+import pickle
+import tempfile
+import threading
+from bisect import bisect
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import Self, cast
 
 from coquina.tables.cells import ABSENT
 from coquina.tables.columns import (
@@ -14,10 +21,12 @@ from coquina.tables.columns import (
     text_candidates,
 )
 from coquina.tables.errors import TableError
-from coquina.tables.source import RowSpool, Source
+from coquina.tables.source import using_temporary_folder
 
 MAX_COLUMNS = 20_000
 _PROFILED_CELLS = 10_000
+_BLOCK_CHARACTERS = 25_000  # Larger blocks keep the garbage collector busy.
+_PLAIN = b"m"  # No pickle starts so.
 
 
 class UnsureRow(list[str]):
@@ -34,17 +43,18 @@ class Contents:
         keeps_empty_cell: A row of one empty cell was written on purpose, as `""`.
         layout: What the same format's writer needs beyond the cells, such as a schema.
         has_title: Rows above the header were left out.
+        sheet: The name of the sheet that was read, if the file has sheets.
     """
 
     header: list[str]
     rows: Iterable[list[str]]
-    encoding: str | None = None
     separator: str | None = None
     keyed: bool = False
     keeps_empty_cell: bool = False
     layout: object = None
     is_delimited: bool = False
     has_title: bool = False
+    sheet: str | None = None
 
 
 class Table:
@@ -58,15 +68,22 @@ class Table:
         overlong_rows: How many rows have text beyond the header's last column.
         unsure_rows: The data rows, counted from 1, that OCR may have garbled.
         has_title: Whether rows above the header were left out.
+        is_delimited: Whether the file is CSV or the like, whose cells have no types.
+        sheet: The name of the sheet that was read, if the file has sheets.
         longest_row: No row has more characters.
         layout: What `write_table` needs to give the format back, such as a Parquet schema.
         file_status: The input's identity and permissions; `None` for a pipe.
     """
 
-    def __init__(self, source: Source, contents: Contents) -> None:
-        self.name = source.name
-        self.file_status = source.status
-        self.encoding = contents.encoding
+    def __init__(
+        self,
+        name: str,
+        contents: Contents,
+        file_status: os.stat_result | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self.name, self.file_status, self.encoding = name, file_status, encoding
+        self.sheet = contents.sheet
         self.separator = contents.separator
         self.layout = contents.layout
         self.is_delimited = contents.is_delimited
@@ -118,7 +135,7 @@ class Table:
         if width > MAX_COLUMNS:
             raise TableError(
                 f"{self.name}: {where} is over the limit of {MAX_COLUMNS:,} columns. "
-                "Check --separator, or export fewer columns."
+                "Check `separator`, or export fewer columns."
             )
 
     def __len__(self) -> int:
@@ -162,7 +179,7 @@ class Table:
         if len(candidates) == 1:
             return candidates[0]
         raise TableError(
-            f"Cannot tell which column of {self.name} holds the text. Choose with --column "
+            f"Cannot tell which column of {self.name} holds the text. Choose with `column` "
             f"from {list_columns(self.header, candidates or range(len(self.header)))}."
         )
 
@@ -174,3 +191,62 @@ class Table:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class RowSpool:
+    """Append, `flush`, then iterate any number of times, from any thread.
+
+    The file has no name and vanishes with the process, so no input text is left behind.
+    """
+
+    def __init__(self) -> None:
+        with using_temporary_folder():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
+        self._lock = threading.Lock()
+        # Where each block starts, in bytes and in rows, and where the next will.
+        self._offsets, self._firsts = [0], [0]
+        self._pending: list[list[str]] = []
+        self._pending_characters = self.longest_row = 0
+        self._latest: tuple[int, list[list[str]]] = -1, []
+
+    def append(self, row: list[str]) -> None:
+        self._pending.append(row)
+        self._pending_characters += (size := len(row) + sum(map(len, row)))
+        if size > self.longest_row:
+            self.longest_row = size
+        if self._pending_characters > _BLOCK_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        try:
+            block = _PLAIN + marshal.dumps(self._pending)
+        except ValueError:  # Marshal is the faster, but refuses typed cells.
+            block = pickle.dumps(self._pending)
+        with using_temporary_folder():
+            self._offsets.append(self._offsets[-1] + self._file.write(block))
+            self._file.flush()
+        self._firsts.append(self._firsts[-1] + len(self._pending))
+        self._pending = []
+        self._pending_characters = 0
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for number in range(len(self._offsets) - 1):
+            yield from self._block(number)
+
+    def __getitem__(self, index: int) -> list[str]:
+        number, (latest, rows) = bisect(self._firsts, index) - 1, self._latest
+        if number != latest:
+            self._latest = number, (rows := self._block(number))
+        return list(rows[index - self._firsts[number]])
+
+    def _block(self, number: int) -> list[list[str]]:
+        start, end = self._offsets[number : number + 2]
+        with self._lock:
+            self._file.seek(start)
+            block = self._file.read(end - start)
+        rows = marshal.loads(block[1:]) if block[:1] == _PLAIN else pickle.loads(block)
+        return cast("list[list[str]]", rows)
+
+    def close(self) -> None:
+        with suppress(OSError):  # After a failed write, closing tries it again.
+            self._file.close()

@@ -1,4 +1,4 @@
-"""Opening an output so that it appears whole or not at all, and never over the input."""
+"""Writing an output so that it appears whole or not at all, and never over the input."""
 
 import os
 import secrets
@@ -7,17 +7,62 @@ import stat
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from coquina.tables.errors import TableError
 from coquina.tables.source import regular_file_status
 
+if TYPE_CHECKING:
+    from coquina.tables.table import Table
+
 _OWNER_ONLY = 0o600
+
+
+class Sink(ABC):
+    """What a format's `Writer` is. `name` is the output's, and `like` is the input."""
+
+    @abstractmethod
+    def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], like: "Table") -> None:
+        """Start the file. What cannot be written is best refused here, before any work."""
+
+    @abstractmethod
+    def write(self, row: list[str]) -> None:
+        """Take a data row that is as wide as the header."""
+
+    def as_text(self, cells: Sequence[str]) -> Sequence[str]:
+        """Keep added cells from starting a formula, in a format that cannot mark them as text."""
+        return cells
+
+    def finish(self) -> None:  # noqa: B027 - optional
+        """Complete the file. Not called after a failure."""
+
+    def close(self) -> None:  # noqa: B027 - optional
+        """Free what is held. Always called."""
+
+
+class TableWriter:
+    """Writes rows under a header. It is made by `write_table`, and works only inside that block."""
+
+    def __init__(self, sink: Sink, name: str, width: int) -> None:
+        self._sink, self._name, self._width = sink, name, width
+
+    def write(self, original: Sequence[str], added: Sequence[str] = ()) -> None:
+        """Write `original` as it is, and `added` in the last columns, unable to start a formula.
+
+        Empty cells fill any gap between them. A row wider than the header raises `ValueError`.
+        """
+        missing = self._width - len(original) - len(added)
+        if missing < 0:
+            raise ValueError(f"The row has {-missing} more cells than the header.")
+        try:
+            self._sink.write([*original, *[""] * missing, *self._sink.as_text(added)])
+        except OSError as error:
+            raise _write_error(self._name, error) from None
 
 
 def write_atomically(
@@ -53,19 +98,12 @@ def write_atomically(
             os.close(folder)
 
 
-def write_error(name: str | Path, error: OSError) -> Exception:
-    """What to raise for a failed write. A closed pipe stays one: `| head` is no mistake."""
-    if isinstance(error, BrokenPipeError):
-        return error
-    return TableError(f"Cannot write {name}: {error.strerror}. Fix that, or choose another -o.")
-
-
 @contextmanager
 def reporting(name: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise write_error(name, error) from None
+        raise _write_error(name, error) from None
 
 
 def open_target(
@@ -80,12 +118,12 @@ def open_target(
         existing = Path(path).stat()
     _refuse_input(path, existing, input_status)
     if str(path).endswith(("/", os.sep)) or (existing and stat.S_ISDIR(existing.st_mode)):
-        raise TableError(f"Cannot write {path}: it is a folder. Name a file with -o.")
+        raise TableError(f"Cannot write {path}: it is a folder. Name a file with `output`.")
     if existing and not stat.S_ISREG(existing.st_mode):
         return _device(Path(path))
     if not Path(path).resolve().parent.is_dir():
         raise TableError(
-            f"Cannot write {path}: its folder does not exist. Create it, or change -o."
+            f"Cannot write {path}: its folder does not exist. Create it, or change `output`."
         )
     mode = input_status.st_mode if input_status else _OWNER_ONLY
     if existing:
@@ -93,11 +131,20 @@ def open_target(
     return _replacement(Path(path), mode & 0o666 | _OWNER_ONLY)
 
 
+def _write_error(name: str | Path, error: OSError) -> Exception:
+    """What to raise for a failed write. A closed pipe stays one: `| head` is no mistake."""
+    if isinstance(error, BrokenPipeError):
+        return error
+    return TableError(
+        f"Cannot write {name}: {error.strerror}. Fix that, or choose another `output`."
+    )
+
+
 def _refuse_input(
     name: str | Path, output: os.stat_result | None, input_status: os.stat_result | None
 ) -> None:
     if output and input_status and os.path.samestat(output, input_status):
-        raise TableError(f"Cannot write {name}: it is the input file. Name another with -o.")
+        raise TableError(f"Cannot write {name}: it is the input file. Name another with `output`.")
 
 
 @contextmanager
@@ -136,15 +183,3 @@ def _replacement(path: Path, mode: int) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.close()
-
-
-class Sink(ABC):
-    @abstractmethod
-    def write(self, row: list[str]) -> None:
-        """Take a data row that is as wide as the header."""
-
-    def finish(self) -> None:  # noqa: B027 - optional
-        """Complete the file. Not called after a failure."""
-
-    def close(self) -> None:  # noqa: B027 - optional
-        """Free what is held. Always called."""

@@ -25,7 +25,9 @@ def open_report(stack: ExitStack, path: str, settings: JobSettings, table: Table
             raise ConfigurationError("--report takes a file name that ends in .html.")
         return stack.enter_context(open_target(path, table.file_status))
     except (ConfigurationError, TableError) as error:
-        raise ConfigurationError(str(error).replace(" -o.", " --report.")) from None
+        raise ConfigurationError(
+            str(error).replace(" -o.", " --report.").replace("`output`", "`report`")
+        ) from None
 
 
 def say_details(result: Evaluation) -> None:

@@ -23,6 +23,17 @@ if TYPE_CHECKING:
 
 LOW_CONFIDENCE = 0.8
 
+MAX_FILE_BYTES = 200_000_000
+MAX_UNPACKED_BYTES = 200_000_000
+MAX_PAGES = 2_000
+MAX_PIXELS = 80_000_000
+MAX_NESTING = 50
+
+Rows = list[list[str]]
+
+_LONGEST_FIELD_NAME = 3  # words
+_WRAPPING = 3  # words
+
 
 class Box(NamedTuple):
     """A rectangle, measured from the top left of its page, in the units of the page's `size`."""
@@ -111,8 +122,7 @@ class Document:
     @property
     def tables(self) -> list[Grid]:
         """The tables, each joined across pages. A `box` is that of the first part."""
-
-        return join_grids(self.pages)
+        return _join_grids(self.pages)
 
 
 class Ocr(Protocol):
@@ -120,13 +130,6 @@ class Ocr(Protocol):
 
     def read(self, image: "Image") -> Page:
         """Read one RGB picture. Raise `OcrError` if no other page could be read either."""
-
-
-MAX_FILE_BYTES = 200_000_000
-MAX_UNPACKED_BYTES = 200_000_000
-MAX_PAGES = 2_000
-MAX_PIXELS = 80_000_000
-MAX_NESTING = 50
 
 
 class OcrError(TableError):
@@ -166,13 +169,74 @@ def naming(name: object) -> Iterator[None]:
         raise TableError(f"Cannot read {name}: {error}") from None
 
 
-Rows = list[list[str]]
+def decode(data: bytes) -> str:
+    import chardet
 
-_LONGEST_FIELD_NAME = 3  # words
-_WRAPPING = 3  # words
+    found = chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True)
+    if (encoding := "utf-8" if is_damaged_utf8(data) else found["encoding"]) is None:
+        raise Unreadable("it is not text. Save it as UTF-8.")
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
+        raise Unreadable(f"line {line} has a byte that is not valid {encoding}. Mend it.") from None
 
 
-def join_grids(pages: Sequence[Page]) -> list[Grid]:
+def text_page(text: str) -> Page:
+    parts = re.sub(r"\r\n?", "\n", text).strip().split("\n\n")
+    return Page([Paragraph(part) for part in parts if part.strip()])
+
+
+def choose_table(document: Document, columns: Sequence[str], sheet: str | None) -> Rows | None:
+    """The table of items, from its header down. `None` if the document is itself one item."""
+    tables = [grid.rows for grid in document.tables]
+    if sheet is not None:
+        if not (sheet.strip().isdecimal() and 1 <= int(sheet) <= len(tables)):
+            fix = f"Give `sheet` a number from 1 to {len(tables)}." if tables else "Omit `sheet`."
+            raise Unreadable(f'it has no table "{sheet}". {fix}')
+        if chosen := _from_header(tables[int(sheet) - 1], columns):
+            return chosen
+        raise Unreadable(f"table {int(sheet)} has no header: its first row looks like data.")
+
+    headed = {
+        n: rows for n, table in enumerate(tables, 1) if (rows := _from_header(table, columns))
+    }
+    candidates = {
+        number: rows
+        for number, rows in headed.items()
+        if columns and all(matching_columns(rows[0], name) for name in columns)
+    }
+    if not candidates:
+        candidates = {n: rows for n, rows in headed.items() if _holds_items(rows)}
+        in_tables = sum(len(cell) for rows in candidates.values() for row in rows for cell in row)
+        if in_tables <= sum(len(paragraph.text) for paragraph in document.paragraphs):
+            return None  # a letter that happens to hold a table
+    if len(candidates) > 1:
+        choices = ", ".join(f"{n} ({len(rows) - 1} rows)" for n, rows in candidates.items())
+        raise Unreadable(f"it holds several tables. Choose one with `sheet`: {choices}.")
+    return next(iter(candidates.values()))
+
+
+def _holds_items(rows: Rows) -> bool:
+    """Whether a table has a text column, and is not a form with field names down its side."""
+    header, *data = rows
+    is_form = (
+        len(header) == 2
+        and fold(header[1]) not in TEXT_NAMES
+        and not _has_digit([row[0] for row in data])
+        and all(len(row[0].split()) <= _LONGEST_FIELD_NAME for row in data)
+    )
+    return bool(text_candidates(header, data)) and not is_form
+
+
+def _from_header(rows: Rows, columns: Sequence[str]) -> Rows | None:
+    header = find_header(rows, columns)
+    if header is None or all(map(is_blank, rows[header.index + 1 :])):
+        return None
+    return rows[header.index :]
+
+
+def _join_grids(pages: Sequence[Page]) -> list[Grid]:
     joined: list[Grid] = []
     may_continue = False
     for page in pages:
@@ -215,77 +279,10 @@ def _continuation(earlier: Rows, later: Rows) -> Rows:
 def _is_rest(earlier: Rows, row: Sequence[str]) -> bool:
     """Whether a page's first row is the end of one that the page break has cut in two."""
     # It lacks the first cell, which every row has, and goes on only cells that could have wrapped.
-    lacks_key = not row[0] and len(earlier) > 1 and all(above[0] for above in earlier[1:])
+    lacks_first = not row[0] and len(earlier) > 1 and all(above[0] for above in earlier[1:])
     pairs = zip(earlier[-1], row, strict=True)
-    return lacks_key and all(len(above.split()) >= _WRAPPING for above, cell in pairs if cell)
+    return lacks_first and all(len(above.split()) >= _WRAPPING for above, cell in pairs if cell)
 
 
 def _has_digit(cells: Sequence[str]) -> bool:
     return any(map(str.isdigit, "".join(cells)))
-
-
-def choose_table(document: Document, columns: Sequence[str], sheet: str | None) -> Rows | None:
-    """The table of items, from its header down. `None` if the document is itself one item."""
-    tables = [grid.rows for grid in document.tables]
-    if sheet is not None:
-        if not (sheet.strip().isdecimal() and 1 <= int(sheet) <= len(tables)):
-            fix = f"Give --sheet a number from 1 to {len(tables)}." if tables else "Omit --sheet."
-            raise Unreadable(f'it has no table "{sheet}". {fix}')
-        if chosen := _from_header(tables[int(sheet) - 1], columns):
-            return chosen
-        raise Unreadable(f"table {int(sheet)} has no header: its first row looks like data.")
-
-    headed = {
-        n: rows for n, table in enumerate(tables, 1) if (rows := _from_header(table, columns))
-    }
-    candidates = {
-        number: rows
-        for number, rows in headed.items()
-        if columns and all(matching_columns(rows[0], name) for name in columns)
-    }
-    if not candidates:
-        candidates = {n: rows for n, rows in headed.items() if _holds_items(rows)}
-        in_tables = sum(len(cell) for rows in candidates.values() for row in rows for cell in row)
-        if in_tables <= sum(len(paragraph.text) for paragraph in document.paragraphs):
-            return None  # a letter that happens to hold a table
-    if len(candidates) > 1:
-        choices = ", ".join(f"{n} ({len(rows) - 1} rows)" for n, rows in candidates.items())
-        raise Unreadable(f"it holds several tables. Choose one with --sheet: {choices}.")
-    return next(iter(candidates.values()))
-
-
-def _holds_items(rows: Rows) -> bool:
-    """Whether a table has a text column, and is not a form with field names down its side."""
-    header, *data = rows
-    is_form = (
-        len(header) == 2
-        and fold(header[1]) not in TEXT_NAMES
-        and not _has_digit([row[0] for row in data])
-        and all(len(row[0].split()) <= _LONGEST_FIELD_NAME for row in data)
-    )
-    return bool(text_candidates(header, data)) and not is_form
-
-
-def _from_header(rows: Rows, columns: Sequence[str]) -> Rows | None:
-    header = find_header(rows, columns)
-    if header is None or all(map(is_blank, rows[header.index + 1 :])):
-        return None
-    return rows[header.index :]
-
-
-def decode(data: bytes) -> str:
-    import chardet
-
-    found = chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True)
-    if (encoding := "utf-8" if is_damaged_utf8(data) else found["encoding"]) is None:
-        raise Unreadable("it is not text. Save it as UTF-8.")
-    try:
-        return data.decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
-        raise Unreadable(f"line {line} has a byte that is not valid {encoding}. Mend it.") from None
-
-
-def text_page(text: str) -> Page:
-    parts = re.sub(r"\r\n?", "\n", text).strip().split("\n\n")
-    return Page([Paragraph(part) for part in parts if part.strip()])

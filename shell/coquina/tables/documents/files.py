@@ -3,7 +3,7 @@
 import logging
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from coquina.tables.documents.document import (
     Grid,
     Ocr,
     OcrError,
+    Page,
     Unreadable,
     check_limit,
     choose_table,
@@ -24,18 +25,31 @@ from coquina.tables.documents.document import (
 )
 from coquina.tables.documents.mail import Mail, parse_mail, split_mailbox
 from coquina.tables.documents.ocr import IMAGE_SUFFIXES, AzureOcr, LocalOcr, read_image
-from coquina.tables.documents.pdf import read_pdf
 from coquina.tables.documents.word import read_word
 from coquina.tables.errors import TableError, printable
 from coquina.tables.table import Contents, UnsureRow
 
-_KINDS = {
-    ".txt": "text",
-    ".md": "text",
-    ".eml": "a mail message",
-    ".docx": "a Word file",
-    ".pdf": "a PDF",
-} | dict.fromkeys(IMAGE_SUFFIXES, "an image")
+# By suffix: what such a file is called, and what reads its pages.
+_KINDS: dict[str, tuple[str, Callable[[Path, Ocr], Iterable[Page]]]] = {
+    **dict.fromkeys(
+        (".txt", ".md"), ("text", lambda path, _: [text_page(decode(path.read_bytes()))])
+    ),
+    ".eml": ("a mail message", lambda path, _: [text_page(parse_mail(path.read_bytes()).text)]),
+    ".docx": ("a Word file", lambda path, _: [read_word(path)]),
+    ".pdf": ("a PDF", lambda path, engine: _read_pdf(path, engine)),
+    **dict.fromkeys(IMAGE_SUFFIXES, ("an image", read_image)),
+}
+
+
+_log = logging.getLogger(__name__)
+
+# Given by itself, a text file is a table.
+_SUFFIXES = {*_KINDS, ".mbox"} - {".txt", ".md"}
+_HIDDEN_PREFIXES = (".", "~$")
+_HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
+_FILE_COLUMNS = ("file", "text", "problem")
+# Most scans have an unsure word or two, which do not change what they are about.
+_GARBLED_SHARE = 0.1
 
 
 def read_document(path: str | Path, *, ocr: Ocr | str | None = None) -> Document:
@@ -45,52 +59,7 @@ def read_document(path: str | Path, *, ocr: Ocr | str | None = None) -> Document
     engine. A remote engine sees those pages unmasked.
     """
     with naming(path):
-        return load(Path(path), choose_engine(ocr))
-
-
-def choose_engine(ocr: Ocr | str | None) -> Ocr:
-    if ocr is None or ocr == "local":
-        return LocalOcr()
-    if ocr == "azure":
-        return AzureOcr()
-    if isinstance(ocr, str):
-        raise OcrError(f'There is no OCR engine "{ocr}". Give --ocr local or azure.')
-    return ocr
-
-
-def check_file(path: Path) -> None:
-    with parsing("a file"):
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise Unreadable("it is not a regular file.")
-        path.open("rb").close()
-    check_limit(status.st_size, MAX_FILE_BYTES, "bytes", "Split it.")
-
-
-def load(path: Path, engine: Ocr) -> Document:
-    suffix = path.suffix.lower()
-    if suffix not in _KINDS:
-        raise Unreadable("it is not a .txt, .md, .eml, .docx, PDF or image file.")
-    check_file(path)
-    with parsing(_KINDS[suffix]):
-        if suffix == ".pdf":
-            return Document(list(read_pdf(path, engine)))
-        if suffix in IMAGE_SUFFIXES:
-            return Document(list(read_image(path, engine)))
-        if suffix == ".docx":
-            return Document([read_word(path)])
-        data = path.read_bytes()
-        return Document([text_page(parse_mail(data).text if suffix == ".eml" else decode(data))])
-
-
-_log = logging.getLogger(__name__)
-
-_SUFFIXES = IMAGE_SUFFIXES | {".mbox", ".eml", ".docx", ".pdf"}
-_HIDDEN_PREFIXES = (".", "~$")
-_HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
-_FILE_COLUMNS = ("file", "text", "problem")
-# Most scans have an unsure word or two, which do not change what they are about.
-_GARBLED_SHARE = 0.1
+        return _load(Path(path), _choose_engine(ocr))
 
 
 def is_documents(path: Path) -> bool:
@@ -104,22 +73,57 @@ def read_documents(
     path: Path, *, ocr: Ocr | str | None, columns: Sequence[str], sheet: str | None
 ) -> Iterator[Contents]:
     """The items in `path`. Read the rows inside the block: bad input raises `TableError` there."""
-    engine = choose_engine(ocr)
+    engine = _choose_engine(ocr)
     suffix = path.suffix.lower()
     with naming(path):
         is_folder = os.path.isdir(path)  # noqa: PTH112
         if sheet is not None and (is_folder or suffix in (".mbox", ".eml")):
-            raise Unreadable("--sheet chooses a table in a single PDF, Word file or scan. Omit it.")
+            raise Unreadable("`sheet` chooses a table in a single PDF, Word file or scan. Omit it.")
         if is_folder:
             yield Contents(list(_FILE_COLUMNS), _counted(path, _file_rows(path, engine), "files"))
         elif suffix == ".mbox":
             rows = _counted(path, _message_rows(path), "messages")
             yield Contents(["number", *Mail._fields, "problem"], rows)
         elif suffix == ".eml":
-            check_file(path)
+            _check_file(path)
             yield Contents(["file", *Mail._fields], [[path.name, *parse_mail(path.read_bytes())]])
         else:
-            yield _single(path, load(path, engine), columns, sheet)
+            yield _single(path, _load(path, engine), columns, sheet)
+
+
+def _choose_engine(ocr: Ocr | str | None) -> Ocr:
+    if ocr is None or ocr == "local":
+        return LocalOcr()
+    if ocr == "azure":
+        return AzureOcr()
+    if isinstance(ocr, str):
+        raise OcrError(f'There is no OCR engine "{ocr}". Give `ocr` local or azure.')
+    return ocr
+
+
+def _check_file(path: Path) -> None:
+    with parsing("a file"):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise Unreadable("it is not a regular file.")
+        path.open("rb").close()
+    check_limit(status.st_size, MAX_FILE_BYTES, "bytes", "Split it.")
+
+
+def _load(path: Path, engine: Ocr) -> Document:
+    suffix = path.suffix.lower()
+    if suffix not in _KINDS:
+        raise Unreadable("it is not a .txt, .md, .eml, .docx, PDF or image file.")
+    _check_file(path)
+    kind, read_pages = _KINDS[suffix]
+    with parsing(kind):
+        return Document(list(read_pages(path, engine)))
+
+
+def _read_pdf(path: Path, engine: Ocr) -> Iterator[Page]:
+    from coquina.tables.documents.pdf import read_pdf
+
+    return read_pdf(path, engine)
 
 
 def _single(path: Path, document: Document, columns: Sequence[str], sheet: str | None) -> Contents:
@@ -211,6 +215,6 @@ def _file_rows(root: Path, engine: Ocr, below: Path = Path()) -> Iterator[list[s
             if os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
                 yield from _file_rows(root, engine, below / name)
             else:
-                yield _file_row(shown, load(path, engine))
+                yield _file_row(shown, _load(path, engine))
         except Unreadable as error:
             yield [shown, "", f"Not read: {error}"]

@@ -28,8 +28,6 @@ from coquina.tables.documents.document import (
 from coquina.tables.documents.layout import lay_out
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-if TYPE_CHECKING:
     from azure.ai.documentintelligence.models import AnalyzeResult, BoundingRegion, DocumentTable
     from PIL.Image import Image
 
@@ -38,6 +36,13 @@ IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".
 LONGEST_SIDE = 4_000
 # Named, because Pillow would hand PostScript under any file name to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
+
+_MODELS = {"Det": "*_det_*.onnx", "Cls": "*_cls_*.onnx", "Rec": "*_rec_*.onnx"}
+_SHORTEST_RULE = 1.3  # line heights: longer than any letter's stroke
+
+_ENDPOINT = "AZURE_DOCUMENT_INTELLIGENCE_ENDPOINT"
+_API_KEY = "AZURE_DOCUMENT_INTELLIGENCE_KEY"
+_FAULTS_OF_THE_PAGE = (400, 413, 415)
 
 
 def check_pixels(width: int, height: int) -> None:
@@ -78,10 +83,6 @@ def _on_paper(image: "Image") -> "Image":
     image = image.convert("RGBA")
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-
-
-_MODELS = {"Det": "*_det_*.onnx", "Cls": "*_cls_*.onnx", "Rec": "*_rec_*.onnx"}
-_SHORTEST_RULE = 1.3  # line heights: longer than any letter's stroke
 
 
 class LocalOcr:
@@ -141,9 +142,9 @@ def _is_upside_down(image: "Image", boxes: Any, *, sideways: bool) -> bool:
     longest = sorted(map(_box_of_corners, boxes), key=lambda b: b.left - b.right - b.height)[:3]
     crops = [image.crop(box).rotate(90 * sideways, expand=True) for box in longest]
 
-    def legibility(turn: int) -> float:
+    def legibility(degrees: int) -> float:
         options = {"use_det": False, "use_cls": False, "use_rec": True}
-        results = [_engine()(crop.rotate(turn), **options) for crop in crops]
+        results = [_engine()(crop.rotate(degrees), **options) for crop in crops]
         return float(sum(result.scores[0] for result in results))
 
     return legibility(180) > legibility(0)
@@ -188,11 +189,6 @@ def _box_of_corners(corners: Any) -> Box:
     return Box.around(Box(float(x), float(y), float(x), float(y)) for x, y in corners)
 
 
-_ENDPOINT = "AZURE_DOCUMENT_INTELLIGENCE_ENDPOINT"
-_KEY = "AZURE_DOCUMENT_INTELLIGENCE_KEY"
-_FAULTS_OF_THE_PAGE = (400, 413, 415)
-
-
 class AzureOcr:
     """Sends each scanned page, unmasked, to Azure's layout model. It needs the `azure` extra.
 
@@ -203,10 +199,12 @@ class AzureOcr:
         self, endpoint: str | None = None, *, key: str | None = None, timeout: float = 300
     ) -> None:
         self._endpoint = (endpoint or os.environ.get(_ENDPOINT, "")).strip().rstrip("/")
-        self._key = (key or os.environ.get(_KEY, "")).strip()
+        self._api_key = (key or os.environ.get(_API_KEY, "")).strip()
         self._timeout = timeout
-        if not (self._endpoint and self._key):
-            raise OcrError(f"Azure OCR needs an endpoint and a key. Set {_ENDPOINT} and {_KEY}.")
+        if not (self._endpoint and self._api_key):
+            raise OcrError(
+                f"Azure OCR needs an endpoint and a key. Set {_ENDPOINT} and {_API_KEY}."
+            )
 
     def read(self, image: "Image") -> Page:
         picture = io.BytesIO()
@@ -221,7 +219,7 @@ class AzureOcr:
             from azure.core.exceptions import AzureError
         except ImportError:
             raise OcrError("Azure OCR needs its SDK: pip install 'coquina[azure]'") from None
-        credential = AzureKeyCredential(self._key)
+        credential = AzureKeyCredential(self._api_key)
         try:
             with DocumentIntelligenceClient(self._endpoint, credential, retry_total=3) as client:
                 poller = client.begin_analyze_document("prebuilt-layout", picture)
@@ -234,9 +232,9 @@ class AzureOcr:
             status = getattr(error, "status_code", None)
             # An analysis that fails after it was accepted is reported under status 200.
             if status == 200 or status in _FAULTS_OF_THE_PAGE:
-                raise Unreadable("Azure OCR could not analyse a page. Try --ocr local.") from None
+                raise Unreadable("Azure OCR could not analyse a page. Try local OCR.") from None
             cause = f"answered with status {status}" if status else "could not be reached"
-            raise OcrError(f"Azure OCR {cause}. Check {_ENDPOINT} and {_KEY}.") from None
+            raise OcrError(f"Azure OCR {cause}. Check {_ENDPOINT} and {_API_KEY}.") from None
 
 
 def _page(result: "AnalyzeResult", size: tuple[int, int]) -> Page:

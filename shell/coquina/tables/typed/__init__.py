@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from coquina.tables.cells import TypedCell
 from coquina.tables.columns import is_blank, list_columns
-from coquina.tables.reading import read_table
+from coquina.tables.formats import read_table
 from coquina.tables.table import Table
 from coquina.tables.typed.fields import Field, NoValue, comparable, match_columns
 from coquina.tables.typed.values import (
