@@ -7,12 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from coquina.models.embedded import LocalModel
-from coquina.models.embedded.encoder import Encoder, read
 from coquina.models.embedded.model import ignore_progress
 from coquina.tables.errors import printable
 from coquina.tools.functions import tool
@@ -29,6 +26,12 @@ from coquina.tools.ready.limits import (
     pieces,
     split,
 )
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from coquina.models.embedded.encoder import Encoder
 
 _PASSAGE_CHARACTERS = 1_000
 _HEADING_CHARACTERS = 80
@@ -107,11 +110,13 @@ class _Index:
             return entries
 
     def _read(self, path: Path, version: Version) -> _Entry:
+        from coquina.models.embedded.encoder import read
+
         try:
             texts = list(dict.fromkeys(_passages(document_text(path))))
         except (ToolError, ImportError) as error:
             return _Entry(version, problem=str(error))
-        vectors = [rows.astype(np.float32) for rows in read(self._encoder, texts, ignore_progress)]
+        vectors = [rows.astype("float32") for rows in read(self._encoder, texts, ignore_progress)]
         passages = list(zip(texts, vectors, strict=True))
         return _Entry(version, passages, "" if texts else "No text was found in it.")
 
