@@ -3,7 +3,7 @@
 import difflib
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -29,6 +29,7 @@ from coquina_prompts.prompt import (
 FIRST_FORMAT, FORMAT_VERSION = 1, 2
 MAX_TEXT_CHARACTERS = 1_000_000
 
+_FIELDS = ("text", "labels", "model")
 _LOCK_SECONDS = 15  # Short, since SQLite waits in silence and heeds no Ctrl-C.
 _CREATION_LOCK = 0x70726F6D
 _REFUSED = ("authentication failed", "permission denied", "no password supplied")
@@ -95,8 +96,43 @@ class SqlPrompts(CachedSource):
             raise PromptError("There is nothing to save: give text, labels or a model.")
         return self._append(prompt)
 
-    def rollback(self, key: str, version: int, *, client: str | None = None) -> Prompt:
-        """Save an earlier version again, as the newest."""
+    def edit(
+        self,
+        key: str,
+        text: str | None = None,
+        *,
+        client: str | None = None,
+        labels: Labels | None = None,
+        model: str | None = None,
+        inherit: Collection[str] = (),
+        note: str = "",
+    ) -> Prompt:
+        """Add a version in which, unlike with `save`, what you leave out stays as it was.
+
+        `inherit` names what to drop instead, out of "text", "labels" and "model".
+        """
+        if unknown := set(inherit) - set(_FIELDS):
+            raise PromptError(f"`inherit` takes text, labels or model, not {unknown.pop()}.")
+        if text is not None and not text.strip():
+            raise PromptError('The text is empty. To drop it, use `inherit=["text"]`.')
+        if not (text or labels or model or inherit):
+            raise PromptError("Give the new text, `labels`, `model` or `inherit`.")
+        last = self._newest(key, self._named(client)) or Prompt(key, "")
+        fields = {name: getattr(last, name) for name in _FIELDS if name not in inherit}
+        given = zip(_FIELDS, (text, labels, model), strict=True)
+        fields |= {name: value for name, value in given if value}
+        return self.save(key, client=client, note=note, **fields)
+
+    def rollback(
+        self, key: str, version: int | None = None, *, client: str | None = None
+    ) -> Prompt:
+        """Save an earlier version again, as the newest. By default, the one before the newest.
+
+        Straight after a rollback the version must be named, or this would undo that rollback.
+        """
+        if version is None:
+            self.version(key, 1, client=client)  # Raises, with advice, if there is none.
+            version = _version_before(self.history(key, client=client))
         earlier = self.version(key, version, client=client)
         return self._append(replace(earlier, note=f"Rollback to version {version}"))
 
@@ -214,6 +250,20 @@ class SqlPrompts(CachedSource):
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATION_LOCK)))
                 connection.execute(sa.schema.CreateTable(_versions, if_not_exists=True))
         self._has_table = True
+
+
+def _version_before(history: list[Prompt]) -> int:
+    *earlier, newest = [[getattr(prompt, name) for name in _FIELDS] for prompt in history]
+    if not earlier:
+        raise PromptError("There is only one version, so there is none to go back to.")
+    # After a rollback, the version before the newest is the very one that was abandoned.
+    if newest in earlier[:-1]:
+        raise PromptError(
+            f"Version {len(history)} already goes back to version {earlier.index(newest) + 1}, so "
+            f"this would bring back version {len(earlier)}. Name the version that you want; "
+            "`coquina prompts history` lists them."
+        )
+    return len(earlier)
 
 
 def _engine_for(url: str) -> sa.Engine:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from coquina.errors import ConfigurationError
 from coquina.telemetry import log
 from coquina_privacy import VaultError, VaultKeyError
 from coquina_privacy.vault.record import Record
@@ -20,8 +22,10 @@ from coquina_prompts import Prompt
 from coquina_prompts.cache import CachedSource, Found
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from coquina.batch.journal import Journal
-    from coquina.cost import Meter
+    from coquina.cost import Charge, Meter
     from coquina.credentials import Credentials
     from coquina_privacy import Vault
     from coquina_privacy.vault.store import Store
@@ -116,6 +120,21 @@ class Workspace:
         from coquina.cost import Meter
 
         return Meter(self.vault)
+
+    def charges(
+        self, *, client: str | None = None, since: datetime | None = None, month: str | None = None
+    ) -> list[Charge]:
+        """Return what runs have used, for one client or for all, oldest first.
+
+        `since` and `month` ("2030-01", in local time) go by when a run began. Add the charges up
+        with `coquina.cost.Total.of`.
+        """
+        from coquina.cost import read_charges
+
+        if month is not None and not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month):
+            raise ConfigurationError("`month` takes a year and a month, such as 2030-01.")
+        found = read_charges(self.vault, client=client, since=since) if self.has_vault() else []
+        return [each for each in found if month in (None, f"{each.started.astimezone():%Y-%m}")]
 
     def has_vault(self) -> bool:
         """Say whether the vault exists, without creating it."""

@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from coquina.cli.commands import app
-from coquina.cli.flags import with_flags
+from coquina.cli.terminal import with_flags
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,8 @@ from coquina.cli import main; main()
 
 def test_a_double_tap_lets_the_clean_up_finish_and_a_later_press_leaves_at_once():
     done = with_version_replaced("""
-    from coquina.cli import interrupts
-    interrupts.monotonic = iter([0, 0.1, 5]).__next__
+    from coquina import cli
+    cli.monotonic = iter([0, 0.1, 5]).__next__
     try: signal.raise_signal(signal.SIGINT)
     finally:
         signal.raise_signal(signal.SIGINT); print("saved", flush=True)

@@ -11,15 +11,10 @@ from typer import Option
 from coquina.agent import Agent, TurnOptions
 from coquina.cli import options
 from coquina.cli.live import LiveText, ask_approval
-from coquina.cli.origin import make_ready
-from coquina.cli.spending import cost_in_words
 from coquina.cli.terminal import complain, say
-from coquina.conversations import Conversations
 from coquina.cost import Budget, Meter
-from coquina.credentials import Credentials
-from coquina.declared import load_agent
-from coquina.errors import ConfigurationError
-from coquina.teams.loading import is_team
+from coquina.cost.meter import cost_in_words
+from coquina.origin import Origin, make_ready
 from coquina.workspace import Workspace
 from coquina_privacy import VaultError
 
@@ -43,20 +38,8 @@ def chat(
     timeout: options.Timeout = None,
 ) -> None:
     """Talk to an agent that is declared in files. Each line is a turn; /exit or Ctrl-D ends it."""
-    if is_team(folder):
-        raise ConfigurationError(f"{folder} is a team, so it cannot talk. Use `coquina run`.")
-    masker, vault = options.make_masker(keep, allow, ner), Workspace().vault
-    agent = load_agent(
-        folder,
-        model,
-        masker=masker,
-        credentials=Credentials(vault),
-        conversations=Conversations(vault),
-        tool_pool=tools,
-        approve=ask_approval,
-    )
-    if not isinstance(agent, Agent):
-        raise ConfigurationError(f"{folder} has labels, so it cannot talk. Use `coquina run`.")
+    origin = Origin(folder, model, tools=tools, keep=keep, allow=allow, ner=ner)
+    agent = origin.chat_agent(vault := Workspace().vault, ask_approval)
     make_ready(agent, client, timeout)
     conversation = conversation or uuid.uuid4().hex[:8]
     say(f"To come back to this, add: --conversation {conversation}")

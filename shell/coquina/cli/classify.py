@@ -16,11 +16,11 @@ from coquina.cli.outputs.guard import LabelsAtStake, refuse_inputs
 from coquina.cli.outputs.ledger import Ledger, full_path
 from coquina.cli.outputs.writing import write_labelled
 from coquina.cli.row_cells import choose_columns
-from coquina.cli.spending import cost_in_words
 from coquina.cli.summary import Summary, show_cascade
 from coquina.cli.terminal import say
 from coquina.cli.turns import turn_at
 from coquina.cost import Meter
+from coquina.cost.meter import cost_in_words
 from coquina.errors import ConfigurationError
 from coquina.tables import default_output
 from coquina_privacy.vault.work import working

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from coquina.cli.flags import use_flags
+from coquina.cli.terminal import use_flags
 
 # By name: where each command is, and its line in --help. Only the one that runs is imported.
 _COMMANDS = {
@@ -21,7 +21,7 @@ _COMMANDS = {
     "usage": ("usage.usage", "Report tokens and cost by run, model and client."),
     "credentials": ("credentials.app", "Give a client its own key or endpoint."),
     "chat": ("chat.chat", "Talk to an agent that is declared in files."),
-    "run": ("run.run", "Run an agent or a team that is declared in files."),
+    "run": ("runs.run", "Run an agent or a team that is declared in files."),
     "status": ("runs.status", "Show how a team's run stands."),
     "approve": ("runs.approve", "Let a waiting run through its gate."),
     "reject": ("runs.reject", "Turn a waiting run down."),

@@ -24,6 +24,7 @@ from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
+from coquina.masking import make_masker
 from coquina.tables import Table, read_examples, read_labels, read_table
 from coquina.workspace import Workspace
 from coquina_prompts import PromptSource
@@ -53,7 +54,7 @@ class JobInput:
                 "--ocr azure uploads pages, and --dry-run sends nothing. Drop one."
             )
         self.settings, self.workspace = settings, Workspace()
-        self.masker = options.make_masker(settings.keep, settings.allow, settings.ner)
+        self.masker = make_masker(settings.keep, settings.allow, settings.ner)
 
     def read(self, also_expected: Sequence[str] = ()) -> Table:
         given = self.settings

@@ -12,6 +12,7 @@ from coquina.cli import options
 from coquina.cli.row_cells import choose_columns, text_of
 from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.terminal import counted, harmless, say
+from coquina.masking import make_masker
 from coquina.tables import is_plain_text, read_table, read_text
 from coquina.workspace import Workspace
 from coquina_privacy import Span
@@ -37,7 +38,7 @@ def mask(
     ] = False,
 ) -> None:
     """Show what would be hidden from a model."""
-    masker = options.make_masker(keep, allow, ner)
+    masker = make_masker(keep, allow, ner)
     kinds: Counter[str] = Counter()
     engine = SavedOcr(Workspace().vault, None, masker, is_owned=False) if ocr == "azure" else ocr
     for text in _texts(source, column or [], encoding, separator, sheet, engine):

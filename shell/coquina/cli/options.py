@@ -9,8 +9,6 @@ from typer import Argument, Option
 from coquina.errors import ConfigurationError
 from coquina.loop.prompts import checked_client
 from coquina.tables import read_text
-from coquina_privacy import Masker
-from coquina_privacy.ner import TransformerNames
 from coquina_privacy.spans import kind_name
 
 
@@ -113,21 +111,6 @@ def assignments(written: list[str] | None, option: str) -> dict[str, str]:
         if values.setdefault(name.strip(), value) != value:
             raise ConfigurationError(f"{option} gives {name.strip()} two values. Keep one.")
     return values
-
-
-def make_masker(keep: list[str] | None, allow: list[str] | None, ner: bool) -> Masker:
-    try:
-        return Masker(
-            keep=_comma_separated(keep),
-            allow=_comma_separated(allow),
-            detectors=[TransformerNames()] if ner else [],
-        )
-    except (ValueError, ImportError) as error:
-        raise ConfigurationError(str(error)) from None
-
-
-def _comma_separated(values: list[str] | None) -> list[str]:
-    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
 
 
 def given_or_piped(values: list[str] | None) -> list[str]:

@@ -5,13 +5,12 @@ from contextlib import suppress
 
 from coquina.batch.classifier import Classifier
 from coquina.cli.labelling import Labelling
-from coquina.cli.limits import set_limits
 from coquina.cli.terminal import counted, say
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError
 from coquina.models import LocalModel, Model
 from coquina.models.protocol import members_of
-from coquina.models.specs import AnyModel
+from coquina.models.specs import AnyModel, set_limits
 from coquina_prompts import Prompt, PromptSource, PromptsUnavailable
 from coquina_prompts.cache import Found
 

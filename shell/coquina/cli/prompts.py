@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
+import socket
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 import coquina_prompts
 from coquina.cli import options
-from coquina.cli.prompt_serving import serve
 from coquina.cli.terminal import confirm, say, show
 from coquina.errors import ConfigurationError
+from coquina.loop.prompts import checked_client
 from coquina.models.specs import resolve_model
 from coquina.tables import read_labels, read_text
 from coquina.workspace import Workspace
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="See, change and serve stored prompts.")
 
 Key = Annotated[str, Argument(help="The prompt's key, such as ticket.triage.")]
-_FIELDS = ("text", "labels", "model")
 
 
 def _database(place: str | None) -> SqlPrompts:
@@ -45,27 +45,13 @@ def _history(store: SqlPrompts, key: str, client: str | None) -> list[Prompt]:
     return store.history(key, client=client)
 
 
-def _version_before(history: list[Prompt]) -> int:
-    *earlier, newest = [[getattr(prompt, name) for name in _FIELDS] for prompt in history]
-    if not earlier:
-        raise ConfigurationError("There is only one version, so there is none to go back to.")
-    # After a rollback, the version before the newest is the very one that was abandoned.
-    if newest in earlier[:-1]:
-        raise ConfigurationError(
-            f"Version {len(history)} already goes back to version {earlier.index(newest) + 1}, so "
-            f"this would bring back version {len(earlier)}. Name the version that you want; "
-            "`coquina prompts history` lists them."
-        )
-    return len(earlier)
-
-
 @app.command("list")
 def list_prompts(client: options.Client = None, prompts: options.Prompts = None) -> None:
     """List the current version for each key and client."""
-    current = getattr(Workspace().open_prompts(prompts), "current", None)
-    if current is None:
+    store = Workspace().open_prompts(prompts)
+    if not isinstance(store, coquina_prompts.FolderPrompts | coquina_prompts.SqlPrompts):
         raise ConfigurationError("A prompt server gives prompts by key; it lists none.")
-    listed = [prompt for prompt in current() if not client or prompt.client in (None, client)]
+    listed = [prompt for prompt in store.current() if not client or prompt.client in (None, client)]
     if listed:
         show("\n".join(map(_line, listed)))
     else:
@@ -109,8 +95,6 @@ def set_prompt(
     prompts: options.Prompts = None,
 ) -> None:
     """Save a new version. What you leave out stays as it was."""
-    if unknown := set(inherit or ()) - set(_FIELDS):
-        raise ConfigurationError(f"--inherit takes text, labels or model, not {unknown.pop()}.")
     if file and text:
         raise ConfigurationError("Give the text or --file, not both.")
     # `Path.is_file` would raise at a text that is too long for a name.
@@ -118,18 +102,13 @@ def set_prompt(
         raise ConfigurationError(f"{text} is a file. To save what it holds, use --file {text}.")
     if file or text == "-":
         text = read_text(file or "-").strip()
-    if text is not None and not text.strip():
-        raise ConfigurationError("The text is empty. To drop it, use --inherit text.")
-    if not (text or labels or model or inherit):
-        raise ConfigurationError("Give the new text, --file, --labels, --model or --inherit.")
     if model:
         resolve_model(model)
-    store = _database(prompts)
-    last = (store.history(key, client=client) or [Prompt(key, "")])[-1]
-    kept = {name: getattr(last, name) for name in _FIELDS if name not in (inherit or ())}
-    given = {"text": text, "labels": labels and read_labels(labels), "model": model}
-    fields: dict[str, Any] = kept | {name: value for name, value in given.items() if value}
-    show(_line(store.save(key, client=client, note=note, **fields)))
+    described = read_labels(labels) if labels else None
+    saved = _database(prompts).edit(
+        key, text, client=client, labels=described, model=model, inherit=inherit or (), note=note
+    )
+    show(_line(saved))
 
 
 @app.command()
@@ -158,10 +137,7 @@ def rollback(
     prompts: options.Prompts = None,
 ) -> None:
     """Save an earlier version again, as the newest."""
-    store = _database(prompts)
-    if version is None:
-        version = _version_before(_history(store, key, client))
-    show(_line(store.rollback(key, version, client=client)))
+    show(_line(_database(prompts).rollback(key, version, client=client)))
 
 
 @app.command()
@@ -184,4 +160,38 @@ def erase(
     show(f"versions: {store.erase(client=client)}")
 
 
-app.command()(serve)
+@app.command()
+def serve(
+    prompts: options.Prompts = None,
+    host: Annotated[str, Option(help="Put TLS in front of any other than loopback.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8765,
+    token: Annotated[
+        str | None, Option(envvar="COQUINA_PROMPTS_TOKEN", help="Reads every client's prompts.")
+    ] = None,
+    client_token: Annotated[
+        list[str] | None,
+        Option(metavar="CLIENT=TOKEN", envvar="COQUINA_CLIENT_TOKENS", help="Reads one client's."),
+    ] = None,
+) -> None:
+    """Serve prompts over HTTP, read-only, to holders of a token."""
+    try:
+        import uvicorn
+
+        from coquina_prompts.server import prompt_app
+    except ImportError:
+        raise ConfigurationError("Serving needs an extra: pip install 'coquina[web]'") from None
+    limited = options.assignments(client_token, "--client-token")
+    grants = {secret: checked_client(name) for name, secret in limited.items()}
+    grants |= {token: None} if token else {}
+    if not grants or len(grants) < len(limited) + bool(token):
+        raise ConfigurationError(
+            "Set COQUINA_PROMPTS_TOKEN or --client-token, each to its own secret."
+        )
+    application = prompt_app(Workspace().open_prompts(prompts, cache_seconds=1), grants)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise ConfigurationError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+    say(f"Serving prompts at http://{host}:{listener.getsockname()[1]}")
+    uvicorn.Server(uvicorn.Config(application, log_level="warning")).run([listener])

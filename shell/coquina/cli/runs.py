@@ -1,4 +1,4 @@
-"""`coquina status`, `approve`, `reject`, `resume` and `cancel`: a team's run, from any process."""
+"""`coquina run`, and the commands that follow a team's run from any process."""
 
 from __future__ import annotations
 
@@ -6,25 +6,25 @@ import json
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from coquina.batch.classifier import Classifier
+from coquina.batch.columns import status_of
 from coquina.cli import options
-from coquina.cli.flags import with_flags
-from coquina.cli.live import drop_typed_ahead
-from coquina.cli.origin import Origin, make_ready
-from coquina.cli.spending import cost_in_words
-from coquina.cli.terminal import agrees, complain, say, show
+from coquina.cli.live import ask_approval, drop_typed_ahead
+from coquina.cli.terminal import agrees, complain, say, show, with_flags
 from coquina.cost import Meter
+from coquina.cost.meter import cost_in_words
 from coquina.errors import ConfigurationError, FailureKind
-from coquina.teams import Runs, StepEnded, StepResult, StepStarted, Team, TeamOutcome
-from coquina.teams.results import visit_name
-from coquina.teams.runs import Data
-from coquina.teams.values import as_data, unpacked
+from coquina.loop.options import RunOptions
+from coquina.origin import Origin, StoredRun, make_ready
+from coquina.tables import read_text
+from coquina.teams import Runs, StepEnded, StepResult, StepStarted, TeamOutcome
+from coquina.teams.values import as_data
 from coquina.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -38,6 +38,72 @@ AtGate = Annotated[
 ]
 
 
+def run(
+    folder: options.AgentFolder,
+    text: Annotated[str | None, Argument(help="The input, or - for standard input.")] = None,
+    client: options.Client = None,
+    user: options.User = None,
+    model: options.Model = None,
+    tools: options.Tools = None,
+    var: options.Variables = None,
+    keep: options.Keep = None,
+    allow: options.Allow = None,
+    ner: options.Ner = False,
+    fresh: options.Fresh = False,
+    budget: options.Dollars = None,
+    timeout: options.Timeout = None,
+    to: Annotated[
+        str | None, Option(metavar="AGENT", help="For a router: skip routing, and use this agent.")
+    ] = None,
+    graph: Annotated[bool, Option("--graph", help="Print a team as Mermaid, and stop.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run an agent or a team that is declared in files."""
+    origin = Origin(folder, model, tools=tools, keep=keep, allow=allow, ner=ner, fresh=fresh)
+    if (graph or to) and not origin.is_team:
+        raise ConfigurationError(f"--graph and --to need a team, and {folder} has no team.yaml.")
+    if graph:
+        show(origin.team(None, ask_approval).mermaid())
+        return
+    if text is None:
+        raise ConfigurationError("Give the input after the folder, or - for standard input.")
+    item, vault = read_text("-") if text == "-" else text, Workspace().vault
+    variables = options.assignments(var, "--var")
+    if origin.is_team:
+        make_ready(team := origin.team(vault, ask_approval), client, timeout)
+        how = {"client": client, "user": user, "variables": variables, "budget": budget, "to": to}
+        _follow(team.run_sync, item, vault, as_json, origin=origin.data, **how)
+        return
+    make_ready(agent := origin.agent(vault, ask_approval), client, timeout)
+    with Meter(vault) as meter:
+        given = RunOptions(
+            client=client, user=user, variables=variables, meter=meter, budget=budget
+        )
+        if isinstance(agent, Classifier):
+            (outcome,) = agent.run_sync([item], **given)
+        else:
+            outcome = agent.run_sync(item, **given)
+    if as_json:
+        report = {
+            "run_id": meter.run_id,
+            "status": status_of(outcome),
+            "output": outcome.value,
+            "note": with_flags(str(outcome.failure or outcome.review_reason)),
+            "source": outcome.source,
+            "prompt_version": outcome.prompt_version,
+            "model": outcome.model,
+            "cost": meter.cost,
+        }
+        show(json.dumps(report))
+    elif outcome:
+        show(_readable(outcome.value))
+    if outcome.review_reason:
+        say(f"Needs review: {outcome.review_reason}")
+    if not outcome:
+        complain(str(outcome.failure))
+        raise typer.Exit(1)
+
+
 def status(
     run_id: Annotated[
         str | None, Argument(metavar="RUN", help="Default: list waiting runs.")
@@ -46,13 +112,14 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show how a team's run stands."""
-    runs = Runs(Workspace().existing_vault())
+    vault = Workspace().existing_vault()
     if run_id is not None:
-        outcome = runs.status(run_id, client=_owner(runs, run_id, client))
+        outcome = StoredRun(vault, run_id, client=client).status()
         for step in () if as_json else outcome.steps:
             say(_line(step))
         _report(outcome, as_json)
         return
+    runs = Runs(vault)
     waiting = [
         {"run_id": outcome.run_id, "client": name, "gate": outcome.gate}
         for name in ([client] if client else runs.clients())
@@ -72,11 +139,12 @@ def _deciding(approved: bool, summary: str) -> Callable[..., None]:
         timeout: options.Timeout = None,
         as_json: AsJson = False,
     ) -> None:
-        team, vault, data = _reopened(run_id, client, model, timeout)
+        stored = StoredRun(Workspace().existing_vault(), run_id, client=client)
+        make_ready(team := stored.team(model, ask_approval), stored.client, timeout)
         if gate is None:
-            gate = _confirmed_gate(data, command.__name__)
+            gate = _confirmed_gate(stored, command.__name__)
         decide = partial(team.decide_sync, approved=approved, note=note, gate=gate)
-        follow(decide, run_id, vault, as_json, client=data["client"])
+        _follow(decide, run_id, stored.vault, as_json, client=stored.client)
 
     command.__name__, command.__doc__ = "approve" if approved else "reject", summary
     return command
@@ -94,20 +162,21 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with a run that was interrupted or failed, without repeating its finished steps."""
-    team, vault, data = _reopened(run_id, client, model, timeout)
-    follow(team.resume_sync, run_id, vault, as_json, client=data["client"])
+    stored = StoredRun(Workspace().existing_vault(), run_id, client=client)
+    make_ready(team := stored.team(model, ask_approval), stored.client, timeout)
+    _follow(team.resume_sync, run_id, stored.vault, as_json, client=stored.client)
 
 
 def cancel(run_id: RunId, client: options.Client = None, as_json: AsJson = False) -> None:
     """Stop a run for good, in whichever process it is."""
-    runs = Runs(Workspace().existing_vault())
-    was_open = runs.cancel(run_id, client=(client := _owner(runs, run_id, client)))
+    stored = StoredRun(Workspace().existing_vault(), run_id, client=client)
+    was_open = stored.cancel()
     if as_json:
-        show(json.dumps(_as_json(runs.status(run_id, client=client))))
+        show(json.dumps(_as_json(stored.status())))
     say(f"Run {run_id} is cancelled." if was_open else f"Run {run_id} had already ended.")
 
 
-def follow(
+def _follow(
     go: Callable[..., TeamOutcome[Any]], subject: str, vault: Vault, as_json: bool, **how: Any
 ) -> None:
     """Run or continue a team, showing its steps as they go, and exit as its outcome says."""
@@ -132,47 +201,19 @@ def follow(
     _report(outcome, as_json)
 
 
-def readable(value: object) -> str:
+def _readable(value: object) -> str:
     data = as_data(value)
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=2)
 
 
-def _confirmed_gate(data: Data, verb: str) -> str | None:
+def _confirmed_gate(stored: StoredRun, verb: str) -> str | None:
     """A later gate must be named, which a person at a terminal can do by saying yes to it."""
     has_person = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
-    if not (has_person and data["status"] == "waiting" and data["shown"]):
+    if not (has_person and stored.needs_gate and (now := stored.status()).status == "waiting"):
         return None
-    gate, pending = visit_name(data["gate"]), readable(unpacked(data["pending"]))
     drop_typed_ahead()
-    question = f"Run {data['id']} now waits at {gate}.\n\n{pending}\n\n{verb.capitalize()} this?"
-    return gate if agrees(question) else None
-
-
-def _owner(runs: Runs, run_id: str, client: str | None) -> str | None:
-    for name in [client] if client else runs.clients():
-        if runs.find(run_id, name):
-            return name
-    whose = f" of client {client}" if client else ""
-    raise ConfigurationError(
-        f"There is no run {run_id}{whose}. Only a team's runs are kept, until they are erased. "
-        "`coquina status` lists those that wait."
-    )
-
-
-def _reopened(
-    run_id: str, client: str | None, model: str | None, timeout: float | None
-) -> tuple[Team, Vault, Data]:
-    runs = Runs(vault := Workspace().existing_vault())
-    client = _owner(runs, run_id, client)
-    data = runs.load(run_id, client)
-    if not isinstance(kept := data["origin"], dict) or "folder" not in kept:
-        raise ConfigurationError(
-            f"Run {run_id} was started from Python, so its team must go on there."
-        )
-    origin = Origin(**kept)
-    team = replace(origin, model=model or origin.model).team(vault)
-    make_ready(team, client, timeout)
-    return team, vault, data
+    question = f"Run {stored.id} now waits at {now.gate}.\n\n{_readable(now.pending)}"
+    return now.gate if agrees(f"{question}\n\n{verb.capitalize()} this?") else None
 
 
 def _line(step: StepResult) -> str:
@@ -187,7 +228,7 @@ def _report(outcome: TeamOutcome[Any], as_json: bool) -> None:
     if as_json:
         show(json.dumps(_as_json(outcome)))
     elif outcome or is_waiting:
-        show(readable(outcome.pending if is_waiting else outcome.value))
+        show(_readable(outcome.pending if is_waiting else outcome.value))
     if outcome.review_reason:
         say(f"Needs review: {outcome.review_reason}")
     if is_waiting:
@@ -215,7 +256,7 @@ def _as_json(outcome: TeamOutcome[Any]) -> dict[str, Any]:
             "name": step.name,
             "ok": step.ok,
             "output": as_data(step.output),
-            "note": str(step.failure or step.note or step.review_reason),
+            "note": with_flags(str(step.failure or "")) or step.note or step.review_reason,
             "tools": [call.name for call in step.tool_calls],
             "seconds": round(step.seconds, 3),
             "tokens": step.usage.total_tokens,

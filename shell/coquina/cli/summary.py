@@ -7,9 +7,9 @@ from typing import Any
 from coquina.batch.cascade import CascadeReport
 from coquina.batch.columns import STATUSES, status_of
 from coquina.cli.labelling import Labelling
-from coquina.cli.spending import cost_in_words
 from coquina.cli.terminal import counted, say, say_table
 from coquina.cost import Meter
+from coquina.cost.meter import cost_in_words
 from coquina.errors import FailureKind
 from coquina.outcome import Outcome
 

@@ -1,20 +1,57 @@
-"""What commands tell the person at the terminal. Only results go to standard output."""
+"""What commands tell the person at the terminal. Only results go to standard output.
 
+The library's messages name Python keywords, which are reworded here as the command's flags.
+"""
+
+import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from coquina.cli.flags import with_flags
 from coquina.errors import ConfigurationError
-from coquina.tables import TableError, printable
-from coquina_privacy import VaultError
-from coquina_prompts import PromptError, PromptsUnavailable
+from coquina.tables.errors import printable
 
 _NOTICEABLE_SECONDS = 3
+# The keywords that are not spelled as their flags are.
+_KEYWORDS = {
+    "--column": "columns",
+    "--id-column": "id",
+    "--tools": "tool_pool",
+    "--var": "variables",
+}
+# Double quotes hold somebody's own text, such as a column's name, which is passed over.
+_MENTION = re.compile(r'"[^"\n]*"|`(?P<keyword>[a-z_]+)(?:=(?P<value>[^`\n]+))?`')
+_running: dict[str, Any] = {}
 
-# Their messages name the cause and the fix, so they need no traceback.
-MISTAKES = (ConfigurationError, TableError, VaultError, PromptError, PromptsUnavailable)
+
+def use_flags(parameters: Iterable[Any]) -> None:
+    """Take the flags from the parameters of the command that is about to run."""
+    _running.clear()
+    for option in parameters:
+        if (flag := max(option.opts, key=len)).startswith("--"):
+            _running[flag[2:].replace("-", "_")] = option
+            if flag in _KEYWORDS:
+                _running[_KEYWORDS[flag]] = option
+
+
+def with_flags(message: str) -> str:
+    """Turn `sheet` into --sheet, `ocr="local"` into --ocr local and `fresh=True` into --fresh.
+
+    A keyword for which the running command has no flag stays as it is.
+    """
+    return _MENTION.sub(_as_flag, message)
+
+
+def _as_flag(mention: re.Match[str]) -> str:
+    option, value = _running.get(mention["keyword"]), mention["value"]
+    if option is None:
+        return mention[0]
+    flag: str = max(option.opts, key=len)
+    if value == "False":
+        return next(iter(option.secondary_opts), mention[0])
+    return flag if value in (None, "True") else flag + " " + value.strip('["]')
 
 
 def harmless(text: str) -> str:

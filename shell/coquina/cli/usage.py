@@ -11,13 +11,11 @@ from more_itertools import map_reduce
 from typer import Option
 
 from coquina.cli import options
-from coquina.cli.spending import cost_in_words
 from coquina.cli.terminal import counted, say, show
-from coquina.cost import Charge, read_charges
-from coquina.cost.meter import total_cost
+from coquina.cost import Charge, Total
+from coquina.cost.meter import cost_in_words
 from coquina.cost.prices import dollars
 from coquina.errors import ConfigurationError
-from coquina.outcome import NO_USAGE
 from coquina.workspace import Workspace
 
 _FIGURES = ("calls", "in", "cached", "out", "cost")
@@ -35,14 +33,8 @@ def usage(
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Report tokens and cost by run, model and client."""
-    start, workspace = None if since is None else _moment(since), Workspace()
-    charges = (
-        read_charges(workspace.vault, client=client, since=start) if workspace.has_vault() else []
-    )
-    if month is not None:
-        if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month):
-            raise ConfigurationError("--month takes a year and a month, such as 2030-01.")
-        charges = [charge for charge in charges if f"{charge.started.astimezone():%Y-%m}" == month]
+    start = None if since is None else _moment(since)
+    charges = Workspace().charges(client=client, since=start, month=month)
     groups = {
         "model": map_reduce(charges, lambda charge: charge.model),
         "client": map_reduce(charges, lambda charge: charge.client),
@@ -74,12 +66,9 @@ def _moment(text: str) -> datetime:
 
 
 def _data(charges: Sequence[Charge]) -> dict[str, Any]:
-    cost = total_cost(charges)
-    return {
-        "calls": sum(charge.calls for charge in charges),
-        **asdict(sum((charge.usage for charge in charges), NO_USAGE)),
-        "cost": None if cost is None else round(cost, 10),
-    }
+    total = Total.of(charges)
+    cost = None if total.cost is None else round(total.cost, 10)
+    return {"calls": total.calls, **asdict(total.usage), "cost": cost}
 
 
 def _run_data(charge: Charge) -> dict[str, Any]:

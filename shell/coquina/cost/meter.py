@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from weakref import WeakSet
 
 from more_itertools import map_reduce
 
-from coquina.cost.prices import Price, answerer_of, prices_of
+from coquina.cost.prices import Price, answerer_of, dollars, prices_of
 from coquina.models import Model, Reply, Request
 from coquina.models.protocol import info_of
 from coquina.outcome import NO_USAGE, Usage
@@ -51,6 +51,37 @@ def total_cost(charges: Iterable[Charge]) -> float | None:
     """Return the sum, or None if any part of it is unknown."""
     costs = [charge.cost for charge in charges]
     return None if None in costs else sum(cost or 0.0 for cost in costs)
+
+
+@dataclass(frozen=True)
+class Total:
+    """The sum of some charges. `cost` is US dollars, or None if any part of it is unknown."""
+
+    calls: int
+    usage: Usage
+    cost: float | None
+
+    @classmethod
+    def of(cls, charges: Sequence[Charge]) -> Self:
+        """Add up charges, such as those that `read_charges` returns."""
+        usage = sum((charge.usage for charge in charges), NO_USAGE)
+        return cls(sum(charge.calls for charge in charges), usage, total_cost(charges))
+
+
+def cost_in_words(charges: Sequence[Charge]) -> str:
+    """An unknown price is said to be unknown, so that it never reads as free."""
+    known = [charge.cost for charge in charges if charge.cost is not None]
+    reasons = ", ".join(sorted({_why_unknown(c) for c in charges if c.cost is None}))
+    if not reasons:
+        return dollars(sum(known))
+    if not known:
+        return f"unknown ({reasons})"
+    return f"{dollars(sum(known))}, plus an unknown amount ({reasons})"
+
+
+def _why_unknown(charge: Charge) -> str:
+    lacking = "price for" if charge.usage.total_tokens else "token counts from"
+    return f"no {lacking} {charge.model}"
 
 
 class Meter:
@@ -196,8 +227,8 @@ def read_charges(
 
 def _sum(charges: list[Charge]) -> Charge:
     """Join what the processes of one run saved."""
-    calls, usage = sum(c.calls for c in charges), sum((c.usage for c in charges), NO_USAGE)
-    return replace(charges[0], calls=calls, usage=usage, cost=total_cost(charges))
+    total = Total.of(charges)
+    return replace(charges[0], calls=total.calls, usage=total.usage, cost=total.cost)
 
 
 def _record(charge: Charge, process_mark: str) -> Record:

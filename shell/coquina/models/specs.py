@@ -25,6 +25,7 @@ from coquina.models.protocol import (
     check_model,
     guarded,
     info_of,
+    members_of,
 )
 from coquina.telemetry import log
 
@@ -196,3 +197,11 @@ def spec_from_environment() -> str | None:
     if settings.coquina_model or not settings.openai_model:
         return settings.coquina_model
     return "openai:" + settings.openai_model.removeprefix("openai:")
+
+
+def set_limits(model: AnyModel, **limits: float | None) -> None:
+    """Set those that are given, on each member of a chain. The embedded model has none."""
+    for member in () if isinstance(model, LocalModel) else members_of(model):
+        for name, limit in limits.items():
+            if limit is not None:
+                setattr(member, name, limit)
