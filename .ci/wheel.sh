@@ -22,7 +22,7 @@ unset PYTHONPATH "${!COQUINA_@}" "${!OPENAI_@}" "${!AZURE_@}" "${!ANTHROPIC_@}" 
     "${!GEMINI_@}"
 export COQUINA_HOME=$scratch/home
 
-for file in {coquina,coquina_prompts,coquina_privacy}/py.typed coquina/cli/review/static/index.html; do
+for file in {coquina,coquina_prompts,coquina_privacy}/py.typed coquina/web/static/index.html; do
     compgen -G "user/lib/*/site-packages/$file" >/dev/null || fail "lacks $file"
 done
 

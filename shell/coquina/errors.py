@@ -52,3 +52,8 @@ class RunFailed(Exception):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure)
         self.failure = failure
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a number with its noun, for a message: "1 row", "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,12 +7,12 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Unpack, cast
 
 from coquina.errors import ConfigurationError
 from coquina.telemetry import log
@@ -24,9 +24,13 @@ from coquina_prompts.cache import CachedSource, Found
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from coquina.batch.decisions import Decision
     from coquina.batch.journal import Journal
     from coquina.cost import Charge, Meter
     from coquina.credentials import Credentials
+    from coquina.labelling.corrections import CorrectionReport
+    from coquina.labelling.options import CorrectOptions, FilePath, OutputOptions
+    from coquina.labelling.review import Review
     from coquina_privacy import Vault
     from coquina_privacy.vault.store import Store
     from coquina_prompts import SqlPrompts
@@ -45,7 +49,7 @@ class Workspace:
     that up: nothing stored opens without it.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: FilePath | None = None) -> None:
         from platformdirs import user_config_path, user_data_path
 
         from coquina.settings import Settings
@@ -135,6 +139,51 @@ class Workspace:
             raise ConfigurationError("`month` takes a year and a month, such as 2030-01.")
         found = read_charges(self.vault, client=client, since=since) if self.has_vault() else []
         return [each for each in found if month in (None, f"{each.started.astimezone():%Y-%m}")]
+
+    def correct(self, path: FilePath, **options: Unpack[CorrectOptions]) -> CorrectionReport:
+        """Keep the labels that a person changed in an output, or approved by setting `ok`.
+
+        They win over the model in every later labelling. If an edit is not a label, it raises
+        `ConfigurationError` and takes nothing. Check the report's `not_kept`.
+        """
+        from coquina.labelling.corrections import correct
+
+        return correct(self, os.fspath(path), options)
+
+    def review(
+        self, path: FilePath, **options: Unpack[OutputOptions]
+    ) -> AbstractContextManager[Review]:
+        """Open an output for deciding its rows, doubtful ones first. Use it in a `with` block.
+
+        The file is up to date when the block ends, or else `FileBehind` is raised. A file with
+        edits that `correct` has not taken, or with more than a table in it, is refused.
+        """
+        from coquina.labelling.review import open_review
+
+        return open_review(self, os.fspath(path), options)
+
+    def decisions(
+        self,
+        *,
+        labels: Iterable[str] | None = None,
+        key: str | None = None,
+        client: str | None = None,
+        output: FilePath | None = None,
+    ) -> list[Decision]:
+        """Return one client's decisions on a task, oldest first, and write any `output` table.
+
+        The task is a prompt's `key`, or else a set of `labels`. The texts are the real ones, so
+        an erasure lists `output` among the files to check.
+        """
+        from coquina.batch.decisions import Decisions
+        from coquina.labelling.corrections import export
+
+        if not labels and not key:
+            raise ConfigurationError("Name the task: `key`, or else the job's `labels`.")
+        found = Decisions(self.existing_vault(), labels=labels, key=key, client=client).export()
+        if output is not None:
+            export(self.vault, found, os.fspath(output), client)
+        return found
 
     def has_vault(self) -> bool:
         """Say whether the vault exists, without creating it."""

@@ -22,7 +22,8 @@ import httpx2
 
 # None of these may read the environment as it is imported, start a thread, or need an extra.
 PRELOADED = """
-coquina.cli.classify coquina.cli.correct coquina.cli.evaluate coquina.cli.runs coquina.cli.vault
+coquina.cli.classify coquina.cli.decisions coquina.labelling.corrections
+coquina.cli.evaluate coquina.cli.runs coquina.cli.vault
 coquina.models.batch_api.model coquina.teams.team_file coquina_prompts.agent_file
 coquina_prompts.sql platformdirs pydantic_settings python_calamine rich.console rich.table yaml
 """

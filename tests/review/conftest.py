@@ -10,7 +10,7 @@ import pytest
 
 from coquina.batch.columns import RESULT_COLUMNS
 from coquina.batch.decisions import Decisions
-from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
+from coquina.labelling.ledger import Ledger, Mark, Marks, Output, row_digest
 from coquina.tables import read_table, write_table
 from coquina.tables.formats import table_of
 from coquina.workspace import Workspace

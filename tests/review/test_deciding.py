@@ -4,7 +4,7 @@ import time
 import pytest
 
 from coquina.batch.decisions import Decisions
-from coquina.cli.outputs.ledger import Ledger
+from coquina.labelling.ledger import Ledger
 from support import LABELS, coquina
 
 

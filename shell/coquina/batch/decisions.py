@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import secrets
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -32,11 +33,12 @@ _UNNAMED = "about"
 
 @dataclass(frozen=True)
 class Decision:
-    """`text` is the item, or the item as JSON."""
+    """`text` is the item, or the item as JSON. `reviewer` is empty if nobody was named."""
 
     text: str = field(repr=False)
     labels: tuple[str, ...]
     decided_at: datetime
+    reviewer: str = field(default="", repr=False)
 
 
 def task_name(labels: Iterable[str] | None, key: str | None) -> str:
@@ -75,16 +77,21 @@ class Decisions:
         masker: Masker | None = None,
     ) -> None:
         self._vault, self._store, self._client = vault, vault.store("decisions"), client
-        self._task = task_name(labels, key)
+        self._task, self._reviewers = task_name(labels, key), vault.store("reviewers")
         self._masker = (masker or Masker()).without_exceptions()
 
     def record(
-        self, decided: Iterable[tuple[Any, str | Sequence[str]]], about: Iterable[Any] = ()
+        self,
+        decided: Iterable[tuple[Any, str | Sequence[str]]],
+        about: Iterable[Any] = (),
+        *,
+        reviewer: str = "",
     ) -> None:
         """Save (item, label) pairs, all or none. Each replaces an earlier one on the same item.
 
         `about` is JSON data for each pair, such as its row's other cells. Its values are not
-        kept, but forgetting a person whom it names deletes the decision.
+        kept, but forgetting a person whom it names deletes the decision. Forgetting the
+        `reviewer` erases that name, and keeps the decision.
         """
         now = datetime.now(UTC).isoformat()
         records = []
@@ -103,7 +110,26 @@ class Decisions:
             labels = [chosen] if isinstance(chosen, str) else list(chosen)
             data = {"task": self._task, "text": text, "labels": labels, "at": now}
             records.append(Record(key, data | {"columns": columns} if columns else data, mentions))
+        if records and reviewer:
+            signed = {"by": self._id_of(reviewer)}
+            records = [record._replace(data=record.data | signed) for record in records]
         self._store.put(records, client=self._client)
+
+    def _id_of(self, reviewer: str) -> str:
+        # With the name in it, a decision would go whenever a namesake is forgotten.
+        new = Record(
+            reviewer.encode(errors="replace"),
+            {"id": secrets.token_hex(8), "name": reviewer},
+            [reviewer],
+        )
+        self._reviewers.update(new.key, lambda known: None if known else new, client=self._client)
+        (saved,) = self._reviewers.get([new.key], client=self._client)
+        return str(saved["id"]) if saved else ""
+
+    def _reviewer_names(self, stored: Iterable[Any]) -> dict[str, str]:
+        if not any(data and "by" in data for data in stored):
+            return {}
+        return {each["id"]: each["name"] for each in self._reviewers.values(client=self._client)}
 
     def _mentions(self, item: Any, text: str, related: list[Any]) -> tuple[list[str], list[str]]:
         """Return what `forget` finds a decision by, and the columns that held short numbers."""
@@ -125,7 +151,8 @@ class Decisions:
 
     def find(self, items: Iterable[Any]) -> list[Decision | None]:
         found = self._store.get(self._keys(items), client=self._client)
-        return [data and _decision(data) for data in found]
+        names = self._reviewer_names(found)
+        return [data and _decision(data, names) for data in found]
 
     def withdraw(self, items: Iterable[Any]) -> int:
         """Delete the decisions on these items, and return how many there were."""
@@ -134,7 +161,8 @@ class Decisions:
     def export(self) -> list[Decision]:
         """Return them all, oldest first."""
         stored = self._store.values(client=self._client)
-        return [_decision(data) for data in stored if data["task"] == self._task]
+        names = self._reviewer_names(stored)
+        return [_decision(data, names) for data in stored if data["task"] == self._task]
 
     def examples(self) -> list[tuple[str, str]]:
         """Return (text, label) pairs, newest first, for `examples=` or as an evaluation set."""
@@ -152,8 +180,9 @@ class Decisions:
         return text_digest(text) + self._task.encode()
 
 
-def _decision(data: dict[str, Any]) -> Decision:
-    return Decision(data["text"], tuple(data["labels"]), datetime.fromisoformat(data["at"]))
+def _decision(data: dict[str, Any], names: dict[str, str]) -> Decision:
+    at, reviewer = datetime.fromisoformat(data["at"]), names.get(data.get("by", ""), "")
+    return Decision(data["text"], tuple(data["labels"]), at, reviewer)
 
 
 class Decided:

@@ -12,16 +12,16 @@ from coquina.cli.batch_api import Batches, refuse_if_waiting
 from coquina.cli.dry_run import show_requests
 from coquina.cli.job_settings import JobSettings, with_job_settings
 from coquina.cli.job_setup import JobSetup
-from coquina.cli.outputs.guard import LabelsAtStake, refuse_inputs
-from coquina.cli.outputs.ledger import Ledger, full_path
 from coquina.cli.outputs.writing import write_labelled
-from coquina.cli.row_cells import choose_columns
 from coquina.cli.summary import Summary, show_cascade
 from coquina.cli.terminal import say
 from coquina.cli.turns import turn_at
 from coquina.cost import Meter
 from coquina.cost.meter import cost_in_words
 from coquina.errors import ConfigurationError
+from coquina.labelling.edits import LabelsAtStake, refuse_inputs
+from coquina.labelling.ledger import Ledger, full_path
+from coquina.labelling.rows import choose_columns
 from coquina.tables import default_output
 from coquina_privacy.vault.work import working
 
@@ -51,7 +51,7 @@ def classify(
     output = output or default_output(settings.source)
     refuse_inputs(output, settings.labels, settings.examples)
     with working(), setup.read() as table, ExitStack() as stack:
-        columns = choose_columns(table, settings.column or ())
+        columns = choose_columns(table, settings.column or (), say)
         vault = setup.workspace.vault if batch_api else setup.vault()
         meter, name, batches = Meter(vault), _job_name(settings), None
         if not settings.dry_run:

@@ -12,8 +12,8 @@ from coquina.cli.terminal import use_flags
 _COMMANDS = {
     "classify": ("classify.classify", "Give each row of a table a label."),
     "eval": ("evaluate.evaluate", "Score a job's labels against known ones."),
-    "review": ("review.review", "Decide an output's doubtful rows in your browser."),
-    "correct": ("correct.correct", "Keep the labels that a person edited in an output."),
+    "review": ("decisions.review", "Decide an output's doubtful rows in your browser."),
+    "correct": ("decisions.correct", "Keep the labels that a person edited in an output."),
     "decisions": ("decisions.decisions", "Export what people decided."),
     "mask": ("mask.mask", "Show what would be hidden from a model."),
     "prompts": ("prompts.app", "See, change and serve stored prompts."),

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from coquina.cli import options
-from coquina.cli.outputs.ledger import EXPORTS, Ledger
 from coquina.cli.terminal import agrees, confirm, counted, say, show
 from coquina.cost import read_charges
 from coquina.cost.meter import cost_in_words
 from coquina.errors import ConfigurationError
+from coquina.labelling.ledger import EXPORTS, Ledger
 from coquina.workspace import Workspace
 from coquina_privacy import AmbiguousNumber, ClientError
 

@@ -18,12 +18,11 @@ from coquina.cli.dry_run import stand_in
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.labelling import Labelling
 from coquina.cli.preflight import Pinned, StandIn, preflight
-from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.terminal import announcing, say
-from coquina.cli.token_columns import TokenColumns
 from coquina.cost import Budget, Meter
 from coquina.credentials import Credentials
 from coquina.errors import ConfigurationError
+from coquina.labelling.rows import SavedOcr, TokenColumns
 from coquina.masking import make_masker
 from coquina.tables import Table, read_examples, read_labels, read_table
 from coquina.workspace import Workspace

@@ -15,12 +15,11 @@ from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
 from coquina.batch.journal import RowText
 from coquina.batch.stoppages import Stoppages
-from coquina.cli.row_cells import client_in, distinct_clients, text_of
 from coquina.cli.terminal import progress_bar
-from coquina.cli.token_columns import TokenColumns
 from coquina.concurrency import run_blocking
 from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.labelling.rows import TokenColumns, client_in, distinct_clients, text_of
 from coquina.models.protocol import info_of
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome

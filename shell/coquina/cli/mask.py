@@ -9,9 +9,8 @@ from zlib import crc32
 import typer
 
 from coquina.cli import options
-from coquina.cli.row_cells import choose_columns, text_of
-from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.terminal import counted, harmless, say
+from coquina.labelling.rows import SavedOcr, choose_columns, text_of
 from coquina.masking import make_masker
 from coquina.tables import is_plain_text, read_table, read_text
 from coquina.workspace import Workspace
@@ -69,7 +68,7 @@ def _texts(
         source, columns=names, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr
     ) as table:
         if names:
-            columns = choose_columns(table, names)
+            columns = choose_columns(table, names, say)
             yield from (text_of(row, columns) for row in table.rows())
         else:
             yield from (" | ".join(row) for row in table.rows())

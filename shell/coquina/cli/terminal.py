@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from coquina.errors import ConfigurationError
+from coquina.errors import counted as counted
 from coquina.tables.errors import printable
 
 _NOTICEABLE_SECONDS = 3
@@ -97,10 +98,6 @@ def confirm(question: str, yes: bool) -> None:
 
 def complain(message: str) -> None:
     say(f"Error: {message}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from typer import Option
 
 from coquina.batch.journal import Journal
 from coquina.cli import erasure, options
-from coquina.cli.outputs.ledger import Ledger
-from coquina.cli.saved_ocr import SavedOcr
 from coquina.cli.terminal import confirm, counted, say, show
 from coquina.errors import ConfigurationError
+from coquina.labelling.ledger import Ledger
+from coquina.labelling.rows import SavedOcr
 from coquina.tables import read_table, write_table
 from coquina.workspace import Workspace, decode_key
 from coquina_privacy import Masker

@@ -17,10 +17,10 @@ from coquina.cli.evaluate.output import open_report, say_changes, say_details, s
 from coquina.cli.evaluate.side import Side
 from coquina.cli.job_settings import JobSettings, with_job_settings
 from coquina.cli.job_setup import JobSetup
-from coquina.cli.outputs.guard import refuse_inputs
 from coquina.cli.summary import show_cascade
 from coquina.cli.terminal import say, show
 from coquina.errors import ConfigurationError
+from coquina.labelling.edits import refuse_inputs
 from coquina.tables.target import reporting
 
 

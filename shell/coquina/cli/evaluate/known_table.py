@@ -6,9 +6,9 @@ from dataclasses import replace
 from coquina.batch.labels import is_blank, names_in
 from coquina.cli.job_settings import JobSettings
 from coquina.cli.job_setup import JobInput
-from coquina.cli.row_cells import choose_columns, text_of
 from coquina.cli.terminal import say
 from coquina.errors import ConfigurationError
+from coquina.labelling.rows import choose_columns, text_of
 from coquina.results.schema import fold
 from coquina.tables import Table
 from coquina.tables.columns import is_sentence, matching_columns
@@ -42,7 +42,7 @@ class KnownTable:
             rows = list(whole.rows())
         cells = [row[label] for row in rows]
         unlabelled = [[*row[:label], "", *row[label + 1 :]] for row in rows]
-        self.columns = choose_columns(_Excerpt(whole, unlabelled), settings.column or ())
+        self.columns = choose_columns(_Excerpt(whole, unlabelled), settings.column or (), say)
         clients = [whole.column(settings.client_column)] if settings.client_column else []
         if label in self.columns + clients:
             raise ConfigurationError(

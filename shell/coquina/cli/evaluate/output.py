@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 from coquina.batch.evaluation import Comparison, Evaluation, report
 from coquina.cli.job_settings import JobSettings
-from coquina.cli.outputs.guard import refuse_inputs
 from coquina.cli.terminal import counted, say, say_table
 from coquina.errors import ConfigurationError
+from coquina.labelling.edits import refuse_inputs
 from coquina.tables import Table, TableError
 from coquina.tables.target import open_target
 

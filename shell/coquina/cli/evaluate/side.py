@@ -9,12 +9,12 @@ from coquina.batch.evaluation.scores import KnownRow, scored_rows
 from coquina.batch.evaluation.trial import TruthReader, blinded, models_of
 from coquina.cli.evaluate.known_table import KnownTable
 from coquina.cli.job_setup import JobSetup
-from coquina.cli.outputs.guard import LabelsAtStake
-from coquina.cli.outputs.ledger import Ledger
 from coquina.cli.outputs.writing import write_labelled
-from coquina.cli.row_cells import text_of
 from coquina.cost import Meter
 from coquina.errors import ConfigurationError
+from coquina.labelling.edits import LabelsAtStake
+from coquina.labelling.ledger import Ledger
+from coquina.labelling.rows import text_of
 from coquina.models import LocalModel
 from coquina.outcome import Outcome
 from coquina_prompts import PromptsUnavailable

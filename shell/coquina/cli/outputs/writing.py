@@ -9,10 +9,10 @@ from typing import Any
 from coquina.batch.columns import RESULT_COLUMNS, result_cells
 from coquina.cli.batch_api import Batches
 from coquina.cli.labelling import Labelling, Row
-from coquina.cli.outputs.guard import refuse_edited, refuse_losing_labels
-from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest, stamp_of
-from coquina.cli.row_cells import text_of
 from coquina.errors import ConfigurationError
+from coquina.labelling.edits import refuse_edited, refuse_losing_labels
+from coquina.labelling.ledger import Ledger, Mark, Marks, Output, row_digest, stamp_of
+from coquina.labelling.rows import text_of
 from coquina.outcome import Outcome
 from coquina.tables import added_names, write_table
 from coquina_prompts import PromptsUnavailable

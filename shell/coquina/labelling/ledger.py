@@ -25,6 +25,7 @@ from coquina_prompts.prompt import stored_name
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
+
 EXPORTS = "exports"
 _ROW = Struct("<8sI")
 
@@ -105,6 +106,14 @@ class Output:
         return task_name(self.labels, self.key)
 
 
+Parts = Mapping[str | None, Output]
+
+
+def first_part(parts: Parts) -> Output:
+    """Any client's part tells what they all share: the path, the time and the columns."""
+    return next(iter(parts.values()))
+
+
 def full_path(path: str | Path) -> str:
     return "" if str(path) == "-" else str(Path(path).resolve())
 
@@ -165,7 +174,7 @@ class Ledger:
         for store in (self._outputs, self._rows):
             store.delete([bytes.fromhex(output.id)], client=output.client)
 
-    def files(self) -> Iterator[Mapping[str | None, Output]]:
+    def files(self) -> Iterator[Parts]:
         """Yield each writing of a file, newest first, as its parts by client."""
         by_time: defaultdict[float, dict[str | None, Output]] = defaultdict(dict)
         for client in map(stored_name, self._outputs.clients()):
@@ -173,9 +182,9 @@ class Ledger:
                 by_time[data["at"]][client] = Output(**data | {"client": client})
         return (by_time[at] for at in sorted(by_time, reverse=True))
 
-    def file_of(self, output: Output) -> Mapping[str | None, Output]:
+    def file_of(self, output: Output) -> Parts:
         """Return every client's part of the writing that this one belongs to."""
-        return next(file for file in self.files() if next(iter(file.values())).at == output.at)
+        return next(file for file in self.files() if first_part(file).at == output.at)
 
     def marks(self, output: Output) -> Marks:
         (rows,) = self._rows.get([bytes.fromhex(output.id)], client=output.client)

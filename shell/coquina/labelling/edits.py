@@ -1,22 +1,35 @@
-"""An output file as it is now, beside our record of how it was written."""
+"""An output file beside our record of how it was written, which shows what a person edited."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from coquina.batch.columns import label_cell
 from coquina.batch.labels import LabelReader
-from coquina.cli.outputs.ledger import Ledger, Mark, Marks, Output, row_digest
-from coquina.cli.row_cells import client_in, text_of
-from coquina.tables import Table, TableError
+from coquina.errors import ConfigurationError, counted
+from coquina.labelling.ledger import (
+    Ledger,
+    Mark,
+    Marks,
+    Output,
+    Parts,
+    first_part,
+    full_path,
+    row_digest,
+    stamp_of,
+)
+from coquina.labelling.options import FilePath, OutputOptions, Storage, listed
+from coquina.labelling.rows import Row, client_in, text_of
+from coquina.loop.prompts import checked_client
+from coquina.tables import Table, TableError, read_table
 
-Row = list[str]
 Cells = tuple[str, ...]  # the client, then those of a `Mark`
-
 
 _NO_TEXT = row_digest("")
 
@@ -63,9 +76,9 @@ class Comparison:
 class LabelledFile:
     """Raises `TableError` if the table lacks the text, label or client column."""
 
-    def __init__(self, ledger: Ledger, table: Table, parts: Mapping[str | None, Output]) -> None:
+    def __init__(self, ledger: Ledger, table: Table, parts: Parts) -> None:
         self.table, self.parts, self._ledger = table, dict(parts), ledger
-        self.written = written = next(iter(parts.values()))
+        self.written = written = first_part(parts)
         self._text = tuple(map(table.column, written.text_columns))
         self._client = table.column(written.client_column) if written.client_column else None
         self.results = {"label": table.column(written.results["label"])}
@@ -74,7 +87,7 @@ class LabelledFile:
                 self.results[ours] = table.column(name)
         self._readers = {name: LabelReader(p.labels, multi=p.multi) for name, p in parts.items()}
 
-    def with_parts(self, parts: Mapping[str | None, Output]) -> LabelledFile:
+    def with_parts(self, parts: Parts) -> LabelledFile:
         return self if parts == self.parts else LabelledFile(self._ledger, self.table, parts)
 
     def text_of(self, row: Row) -> str:
@@ -221,3 +234,151 @@ def _use_up(twins: dict[Mark, int], mark: Mark) -> None:
 
 def _is_decided(now: Mark, was: Mark) -> bool:
     return now.label != was.label or (was.status == "review" and now.status == "ok")
+
+
+def _written_at(ledger: Ledger, path: str) -> Parts | None:
+    """Return our record of the latest file at this path."""
+    place = full_path(path)
+    return next((f for f in ledger.files() if place and first_part(f).path == place), None)
+
+
+def identify(ledger: Ledger, table: Table, path: str, options: OutputOptions) -> LabelledFile:
+    """Find which writing a file comes from, even if it was renamed, sorted or cut down."""
+    client, key = checked_client(options.get("client")), options.get("key")
+    for name in (columns := listed(options.get("column"))):
+        table.column(name)
+    ledger.check_spelling(client)
+    here = _written_at(ledger, path)
+    if client is None and here and not first_part(here).client_column:
+        client = next(iter(here))
+    candidates = []
+    for parts in ledger.files():
+        written = first_part(parts)
+        is_theirs = client in parts or (client is None and written.client_column)
+        if not is_theirs or (key and written.key not in (key, None)):
+            continue
+        own = {name: part for name, part in parts.items() if client in (name, None)}
+        if columns:
+            own = {name: replace(part, text_columns=columns) for name, part in own.items()}
+        candidates.append(own)
+    if (file := _best_match(ledger, table, candidates, here)) is None:
+        whose = f"client {client}" if client else "a job without `client`"
+        raise ConfigurationError(
+            f"There is no record that `coquina classify` wrote the rows of {table.name} for "
+            f"{whose}. Check `client`, `key`, `column` and COQUINA_HOME, and that the file still "
+            "has its text and label columns."
+        )
+    return file
+
+
+def _best_match(
+    ledger: Ledger, table: Table, candidates: Iterable[Parts], here: Parts | None = None
+) -> LabelledFile | None:
+    """`here` is the latest writing at the file's own path, which is the likeliest."""
+    latest = here and first_part(here).at
+    best, best_fit = None, (0, 0, 0, False, 0)
+    for parts in sorted(candidates, key=lambda parts: first_part(parts).at != latest):
+        try:
+            file = LabelledFile(ledger, table, parts)
+        except TableError:
+            continue
+        found, is_here = file.comparison, file.written.at == latest
+        if is_here and found.of_this_run == len(file.lines) > 0:
+            return file
+        # An output that was labelled again also fits its first job, whose columns have no
+        # prefix. Against another run's record, that run's other answers would look like edits.
+        depth = len(file.written.results["label"])
+        fit = found.known, depth, found.of_this_run, is_here, -len(found.edits)
+        if found.known and fit > best_fit:
+            best, best_fit = file, fit
+    return best
+
+
+def under_key(parts: Parts, storage: Storage, options: OutputOptions) -> dict[str | None, Output]:
+    """Give the parts their key, and any labels that its prompt has gained since the job."""
+    prompts = options.get("prompts")
+    if not (key := options.get("key") or first_part(parts).key):
+        if prompts:
+            raise ConfigurationError("`prompts` needs `key`, since this file's job had none.")
+        return dict(parts)
+    store, keyed = prompts or storage.prompts, {}
+    for client, part in parts.items():
+        prompt = store.get(key, client=client)
+        stored = prompt.labels if prompt else None
+        keyed[client] = replace(part, key=key, labels={**part.labels, **(stored or {})})
+    return keyed
+
+
+class LabelsAtStake(Exception):
+    """The output was left as it was, since a run that failed rows would have lost its labels."""
+
+
+def refuse_inputs(output: str, *inputs: FilePath | None) -> None:
+    for path in inputs:
+        with suppress(OSError):
+            if path and Path(output).samefile(path):
+                raise ConfigurationError(
+                    f"{output} is an input of this job. Choose another `output`."
+                )
+
+
+def refuse_edited(output: str, ledger: Ledger) -> None:
+    stamp = stamp_of(output)
+    if not stamp or not Path(output).stat().st_size:
+        return
+    parts = _written_at(ledger, output)
+    if parts and stamp == first_part(parts).stamp:
+        return
+    try:
+        with read_table(output, columns=["label", "status"]) as table:
+            # With no record for this path, it may be an output that was moved or copied here.
+            if parts:
+                file: LabelledFile | None = LabelledFile(ledger, table, parts)
+            else:
+                file = _best_match(ledger, table, ledger.files())
+            if file is None:
+                return
+            edits = [edit.number for edit in file.comparison.edits]
+            edits += [stray.number for stray in file.strays]
+    except TableError as error:
+        if not parts:
+            return
+        raise ConfigurationError(
+            f"{output} was changed after it was written, and may hold somebody's work. Move it, "
+            f"or choose another `output`. It cannot be compared: {error}"
+        ) from None
+    if edits:
+        raise ConfigurationError(
+            f"{output} has {counted(len(edits), 'edited row')} that would be lost, from data row "
+            f"{min(edits)}. Take the labels with `coquina correct {output}`, or move the "
+            "file, or choose another `output`."
+        )
+
+
+def refuse_losing_labels(
+    output: str,
+    failed: Counter[bytes],
+    *,
+    has_labels: bool,
+    text_columns: Sequence[str],
+    results: Mapping[str, str],
+) -> None:
+    """`failed` counts a run's failed rows by digest, and `has_labels` says that others got one.
+
+    It goes by the file and not the ledger, since a colleague may have written it.
+    """
+    labelled, unlabelled = Counter[bytes](), Counter[bytes]()
+    with suppress(TableError), read_table(output, columns=["label", "status"]) as table:
+        label, status = table.column(results["label"]), table.column(results["status"])
+        text = list(map(table.column, text_columns if has_labels else ()))
+        for row in table.rows():
+            if (digest := row_digest(text_of(row, text))) in failed or not has_labels:
+                is_labelled = row[label].strip() or row[status] == "ok"
+                (labelled if is_labelled else unlabelled)[digest] += 1
+    # A text that is there twice may have failed for one client alone, as it did before.
+    if lost := (labelled & (failed - unlabelled) if has_labels else labelled).total():
+        raise LabelsAtStake(
+            f"{output} was left as it was, since {counted(lost, 'label')} in it would be lost. "
+            "Run it again once the cause is mended: answered rows are free. To have this run's "
+            "rows as they are, choose another `output`."
+        )

@@ -1,0 +1,146 @@
+"""The rows of a file to label: each one's text and client, and tokens for its personal data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from more_itertools import chunked, map_reduce
+
+from coquina.errors import counted
+from coquina.tables import Table
+from coquina.tables.frames import joined_text
+from coquina_privacy import BUILT_IN_KINDS, Masker
+from coquina_privacy.vault.record import UNOWNED, Record
+from coquina_prompts.prompt import Spellings, client_name
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from coquina.tables.documents import Page
+    from coquina_privacy import Vault
+
+Row = list[str]
+
+_ROWS_IN_A_COMMIT = 2000
+
+
+def choose_columns(table: Table, names: Sequence[str], notify: Callable[[str], None]) -> list[int]:
+    """Find the text columns, and tell `notify` what was assumed about the file."""
+    columns = [table.column(name) for name in names] or [table.text_column()]
+    if not names:
+        notify(f'Text column: "{table.header[columns[0]]}" (change it with `column`).')
+    if table.sheet is not None:
+        notify(f'Sheet: "{table.sheet}" (change it with `sheet`).')
+    if table.encoding and table.encoding.lower() not in ("utf-8", "utf-8-sig", "ascii"):
+        notify(f"Encoding: {table.encoding} (change it with `encoding`).")
+    if table.has_title:
+        notify("What stands above the header was taken for a title, and left out.")
+    if table.overlong_rows:
+        notify(f"Warning: {counted(table.overlong_rows, 'row')} with more cells than the header.")
+    return columns
+
+
+def text_of(row: list[str], columns: Sequence[int]) -> str:
+    return joined_text([row[column] for column in columns])
+
+
+@lru_cache(maxsize=4096)
+def client_in(cell: str) -> str | None:
+    return client_name(cell.replace("\0", "").strip() or None)
+
+
+def distinct_clients(cells: Iterable[str]) -> list[str | None]:
+    """List a column's clients. Two ids that differ only in letter case are refused."""
+    names, spellings = list(filter(None, map(client_in, dict.fromkeys(cells)))), Spellings()
+    for name in names:
+        spellings.add(name)
+    return list(dict.fromkeys(names))
+
+
+class SavedOcr:
+    """Azure's OCR. Unless `is_owned`, a page may be any client's, and is kept as nobody's."""
+
+    def __init__(
+        self,
+        vault: Vault,
+        client: str | None,
+        masker: Masker,
+        *,
+        is_owned: bool,
+        fresh: bool = False,
+    ) -> None:
+        from pydantic import TypeAdapter
+
+        from coquina.tables.documents import AzureOcr, Page
+
+        self._engine = AzureOcr()
+        owned, unowned = vault.store("scanned pages"), vault.store(UNOWNED)
+        self._store, self._client = (owned, client) if is_owned else (unowned, None)
+        owners = [client] if is_owned else owned.clients()
+        self._places = [] if fresh else [(unowned, None), *((owned, each) for each in owners)]
+        self._masker = masker.without_exceptions()
+        self._pages = TypeAdapter(Page)
+
+    def read(self, image: Image) -> Page:
+        key = sha256(repr(image.size).encode() + image.tobytes()).digest()
+        for store, client in self._places:
+            if saved := store.get([key], client=client)[0]:
+                return self._pages.validate_python(saved)
+        page = self._engine.read(image)
+        text = "\n\n".join(block.text for block in page.blocks)
+        mentions = [text[start:end] for start, end, _ in self._masker.find(text)]
+        data = self._pages.dump_python(page, mode="json")
+        self._store.put([Record(key, data, mentions)], client=self._client)
+        return page
+
+
+@dataclass(frozen=True)
+class TokenColumns:
+    """A column that is classified keeps its text around the tokens; any other is replaced whole."""
+
+    vault: Vault
+    masker: Masker
+    header: Sequence[str]
+    columns: Sequence[int]
+    text_columns: Sequence[int]
+
+    def apply(self, rows: Iterable[list[str]], client: str | None) -> Iterator[list[str]]:
+        for some in chunked(map(list, rows), _ROWS_IN_A_COMMIT):
+            for column in dict.fromkeys(self.columns):
+                filled = [row for row in some if row[column].strip()]
+                cells = [row[column] for row in filled]
+                if column in self.text_columns:
+                    cells = self.vault.tokenise_texts(cells, client=client, masker=self.masker)
+                else:
+                    cells = self._whole(cells, self.header[column], client)
+                for row, cell in zip(filled, cells, strict=True):
+                    row[column] = cell
+            yield from some
+
+    def _whole(self, cells: list[str], name: str, client: str | None) -> list[str]:
+        token_of = {cell: cell for cell in self.vault.own_tokens(cells, client=client)}
+        new = [cell for cell in dict.fromkeys(cells) if cell not in token_of]
+        found = {cell: self._values_in(cell, name) for cell in new}
+        for kind, same in map_reduce(found, lambda cell: _kind(cell, name, found[cell])).items():
+            inside = [[cell, *(value for _, value in found[cell])] for cell in same]
+            tokens = self.vault.tokenise(same, kind=kind, client=client, containing=inside)
+            token_of.update(zip(same, tokens, strict=True))
+        return [token_of[cell] for cell in cells]
+
+    def _values_in(self, cell: str, name: str) -> list[tuple[str, str]]:
+        session = self.masker.session()
+        session.mask_data({name: cell})
+        return [(kind, value) for kind, value in session.values() if value in cell]
+
+
+def _kind(cell: str, name: str, found: list[tuple[str, str]]) -> str:
+    """Name the kind after the header, else after the cell if it is one detected value."""
+    words: list[str] = re.findall("[A-Z]+", name.upper().replace("E-MAIL", "EMAIL"))
+    if named := [word for word in words if word in BUILT_IN_KINDS]:
+        return named[0]
+    return next((kind for kind, value in found if value == cell.strip()), "VALUE")

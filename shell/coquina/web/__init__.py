@@ -1,0 +1,1 @@
+"""Pages and services over HTTP. They need the extra `web`."""
