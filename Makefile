@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # Without cached bytecode, each worker and each process that it starts would compile anew.
 PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n logical --maxprocesses 4
 
-.PHONY: demo test test-slow lint extras
+.PHONY: demo test test-slow lint docs extras
 
 demo: $(VENV)/.installed
 	$(BIN)/coquina classify samples/tickets.csv --labels samples/labels.yaml --model local
@@ -24,6 +24,11 @@ lint: extras
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# Warnings, such as a broken link, fail the build. Open build/docs/index.html afterwards.
+docs: $(VENV)/.installed-docs
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 
 # The pip that comes with Python 3.11 takes twice as long over the dependencies.
 $(BIN)/pip:

@@ -9,6 +9,8 @@ from typing import Any, Generic, TypeVar
 from coquina.concurrency import cancel_and_wait, iterate_blocking
 from coquina.outcome import Outcome, ToolUse
 
+__all__ = ["Finished", "Suggestions", "TextDelta", "ThinkingDelta", "ToolEnded", "ToolStarted"]
+
 Result_co = TypeVar("Result_co", covariant=True)
 
 

@@ -10,6 +10,8 @@ from coquina.errors import ConfigurationError
 from coquina.outcome import Outcome, ToolUse
 from coquina.telemetry import log
 
+__all__ = ["Listener", "on_outcome", "on_tool"]
+
 
 @dataclass(frozen=True)
 class Listener:
