@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import fake_clock  # First, so that whatever is imported later takes its time from it.
+from models.wire import Server
 from simulator import Provider
 
 # Without cached bytecode, each process that a test starts would compile for seconds.
@@ -42,6 +43,12 @@ def clock():
     """Waits take no real time. `clock.now()` tells the time, and `clock.skip(seconds)` moves it."""
     with fake_clock.clock.skipping_waits() as skipping:
         yield skipping
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
 
 
 @pytest.fixture

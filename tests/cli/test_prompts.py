@@ -142,3 +142,15 @@ def test_a_files_name_is_not_saved_as_the_prompt():
     Path("triage.md").write_text("Sort each ticket.")
     ran = coquina("prompts", "set", "k", "triage.md")
     assert (ran.returncode, "--file triage.md" in ran.stderr) == (2, True)
+
+
+def test_python_edits_and_rolls_back_by_the_commands_rules(tmp_path):
+    store = SqlPrompts(f"sqlite:///{tmp_path / 'p.db'}")
+    store.save("k", "One", labels=["a", "b"], model="local")
+    edited = store.edit("k", "Two", inherit=["model"])
+    assert (edited.text, list(edited.labels), edited.model) == ("Two", ["a", "b"], None)
+    assert store.rollback("k").text == "One"
+    with pytest.raises(PromptError, match="Name the version"):
+        store.rollback("k")
+    with pytest.raises(PromptError, match="The text is empty"):
+        store.edit("k", " ")

@@ -4,12 +4,6 @@ from models.wire import Server
 
 
 @pytest.fixture
-def server():
-    with Server() as running:
-        yield running
-
-
-@pytest.fixture
 def second_server():
     with Server() as running:
         yield running

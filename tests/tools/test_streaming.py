@@ -1,4 +1,6 @@
 import asyncio
+import socket
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from coquina import RunFailed
 from coquina.events import Suggestions, TextDelta, ThinkingDelta
 from coquina.guardrails import forbid_keywords
-from coquina.models import Reply, Text
+from coquina.models import OpenAIModel, Reply, Text
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
 from support import Judge, Writer
@@ -84,3 +86,22 @@ async def test_closing_a_stream_cancels_its_tools_and_sends_nothing_more():
     assert (await anext(events)).name == "wait"
     await events.aclose()
     assert (ended.is_set(), len(model.requests)) == (True, 1)
+
+
+def test_a_whole_reply_stands_if_the_connection_then_drops():
+    body = 'data: {"choices":[{"delta":{"content":"héllo"},"finish_reason":"stop"}]}\n\n'
+    head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: 999\r\n\r\n"
+    finished = threading.Event()
+
+    def serve():
+        with listener.accept()[0] as connection:
+            connection.recv(65536)
+            connection.sendall(f"{head}{body}data: [DONE]\n\n".encode())
+            finished.wait(60)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        agent = Writer(OpenAIModel("m", base_url=url, api_key="k", timeout=30))
+        assert "".join(agent.stream_text_sync("Hello.")) == "héllo"
+        finished.set()

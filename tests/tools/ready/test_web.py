@@ -21,7 +21,7 @@ from coquina.errors import ConfigurationError
 from coquina.tools import ToolError
 from coquina.tools.ready import http, web
 from coquina.tools.ready.web import Hosts
-from tools.ready_support import call
+from tools.ready.support import call
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -5,7 +5,7 @@ import gc
 import pytest
 
 from coquina.tools.mcp import server as servers
-from tools.mcp_support import QUESTION, Helper, Shop, calling, eventually, is_running
+from tools.mcp.support import QUESTION, Helper, Shop, calling, eventually, is_running
 
 pytest.importorskip("mcp")
 pytestmark = pytest.mark.slow

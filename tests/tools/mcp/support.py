@@ -13,7 +13,7 @@ from coquina.models import Reply, ToolCall
 from coquina.testing import ScriptedModel
 from coquina.tools.mcp import McpServer
 
-SHOP = Path(__file__).with_name("mcp_shop.py")
+SHOP = Path(__file__).with_name("shop.py")
 EMAIL = "dana.whitlock@example.com"
 QUESTION = f"What did {EMAIL} order?"
 

@@ -1,4 +1,4 @@
-"""A real MCP server: mcp_shop.py TRANSPORT FOLDER [PORT]. It notes what it receives in FOLDER."""
+"""A real MCP server: shop.py TRANSPORT FOLDER [PORT]. It notes what it receives in FOLDER."""
 
 import json
 import os

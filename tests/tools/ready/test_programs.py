@@ -5,7 +5,7 @@ import pytest
 
 from coquina.errors import ConfigurationError
 from coquina.tools.ready import command
-from tools.ready_support import call
+from tools.ready.support import call
 
 
 def run(tool, program, *arguments, **options):

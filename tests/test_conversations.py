@@ -1,21 +1,19 @@
 import asyncio
-import json
-import os
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
-from subprocess import PIPE, Popen
 from typing import Annotated
 
 import pytest
 
 from coquina import ConfigurationError, Conversations
-from coquina.models import ModelError
+from coquina.events import ToolEnded
+from coquina.models import ModelError, Reply, ToolCall
 from coquina.testing import ScriptedModel, calling
 from coquina.tools import tool
 from coquina_privacy import Masker, Private, Vault, VaultError
-from models.turns import Turn, in_order
-from support import Writer, agent_for, coquina, forked_command
+from models.wire import Raw, model_of
+from support import Writer, agent_for
 
 KEY = Vault.new_key()
 
@@ -144,59 +142,6 @@ def test_a_failed_turn_is_kept_only_if_a_tool_ran():
         Writer(model).run_sync("Hi", conversation="c")
 
 
-def test_chat_goes_on_after_a_restart_and_piped_text_cannot_approve(server, tmp_path):
-    (folder := tmp_path / "helper").mkdir()
-    (folder / "system-prompt.md").write_text("Help.")
-    (folder / "agent.yaml").write_text("tools: [look, pay]")
-    (tmp_path / "mine.py").write_text(
-        "from coquina.tools import tool\n"
-        "def look(who: str): return who == 'Dana Whitlock'\n"
-        "pay = tool(lambda: 1, name='pay', approval=True)"
-    )
-    calls = [("look", {"who": "[PERSON_1]"}), ("pay", {})]
-    in_order(server, Turn(calls=calls), Turn("Found [PERSON_1]."), Turn("Yes, [PERSON_1]."))
-
-    def chat(lines):
-        arguments = (folder, "--tools", "mine", "--conversation", "c", "--model", "openai:sim")
-        env = {"OPENAI_BASE_URL": f"{server.url}/v1"}
-        return coquina("chat", *arguments, input=lines, env=env, cwd=tmp_path)
-
-    first = chat("Find Dana Whitlock.\n/exit\nyes\n")
-    assert (first.returncode, first.stdout) == (0, "Found Dana Whitlock.\n")
-    assert "[pay: refused]" in first.stderr
-    assert chat("Sure?\n").stdout == "Yes, Dana Whitlock.\n"
-    assert '"content": "true"' in json.dumps(server.calls[-1].body)
-
-
-def test_chat_carries_on_after_a_database_error(server, tmp_path):
-    (folder := tmp_path / "helper").mkdir()
-    (folder / "system-prompt.md").write_text("Help.")
-    in_order(server, Turn("One."), Turn("Three."))
-    env = os.environ | {
-        "OPENAI_BASE_URL": f"{server.url}/v1",
-        "COQUINA_DATABASE_URL": f"sqlite:///{tmp_path / 'v.db'}",
-    }
-    arguments = forked_command("chat", folder, "--model", "openai:sim")
-
-    def rename(old, new):
-        with closing(sqlite3.connect(tmp_path / "v.db")) as database:
-            database.execute(f"ALTER TABLE {old} RENAME TO {new}")
-
-    with Popen(arguments, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as chat:
-        print("First.", file=chat.stdin, flush=True)
-        assert chat.stdout.readline() == "One.\n"
-        rename("coquina_records", "away")
-        print("Second.", file=chat.stdin, flush=True)
-        assert any("no such table" in line for line in chat.stderr)
-        rename("away", "coquina_records")
-        assert (chat.communicate("Third.\n")[0], chat.returncode) == ("Three.\n", 1)
-    assert [m["content"] for m in server.calls[-1].body["messages"][1:]] == [
-        "First.",
-        "One.",
-        "Third.",
-    ]
-
-
 def test_forget_finds_a_private_value_that_no_text_held(reopen):
     @dataclass
     class Note:
@@ -207,3 +152,81 @@ def test_forget_finds_a_private_value_that_no_text_held(reopen):
     agent = bodies(ScriptedModel("Noted."), conversations=reopen())
     agent.run_sync(Note("Dana Whitlock", "I am ill."), conversation="c")
     assert reopen().forget(["Dana Whitlock"]) == 1
+
+
+# What earlier turns bring to a request, and what is left of an unfinished one.
+
+
+def refund() -> str:
+    return "paid"
+
+
+def test_a_cancelled_turn_remembers_what_its_tools_did():
+    async def slow() -> None:
+        await asyncio.sleep(30)
+
+    model = ScriptedModel(calling(("refund", {}), ("slow", {})), "Done.")
+    agent = Writer(model, tools=[refund, slow], conversations=Conversations())
+    with closing(agent.stream_sync("Pay.", conversation="c")) as events:
+        next(event for event in events if isinstance(event, ToolEnded))
+    agent.run_sync("Did you?", conversation="c")
+    paid, unknown = (m.text for m in model.requests[-1].messages if m.role == "tool")
+    assert paid == "paid"
+    assert "may have taken effect" in unknown
+
+
+def test_earlier_calls_suit_any_provider():
+    call = Reply((ToolCall("functions.refund:0", "refund", "{}"),))
+    model = ScriptedModel(call, "One.", call, "Two.")
+    agent = Writer(model, tools=[refund], conversations=Conversations())
+    for _ in range(3):
+        agent.run_sync("Pay.", conversation="c")
+    messages = model.requests[-1].messages
+    ids = [call.id for message in messages for call in message.calls]
+    assert ids == [message.call_id for message in messages if message.role == "tool"]
+    assert len({each for each in ids if each.isalnum()}) == 2
+    agent.run_sync("Thanks.", conversation="c", tools=[])
+    assert not any(m.calls or m.call_id for m in model.requests[-1].messages)
+
+
+def test_calls_that_share_an_id_are_told_apart(server):
+    call = {"id": "0", "function": {"name": "refund", "arguments": "{}"}}
+    server.reply = lambda seen: Raw(200, {"choices": [{"message": {"tool_calls": [call, call]}}]})
+    outcome = Writer(model_of("openai", server), tools=[refund], max_steps=1).run_sync("Pay.")
+    assert len({each.id for each in outcome.tool_calls}) == 2
+
+
+@pytest.mark.parametrize("begun_again", [[], [("user", "Hi."), ("assistant", "Hello.")]])
+def test_a_turn_under_way_does_not_undo_forget(begun_again):
+    conversations = Conversations()
+
+    def forgetting(request):
+        assert conversations.forget(["Dana Whitlock"]) == 1
+        if begun_again:
+            other = Writer(ScriptedModel("Hello."), conversations=conversations)
+            other.run_sync("Hi.", conversation="c")
+        return "You are [PERSON_1]."
+
+    agent = Writer(ScriptedModel("Hello.", forgetting), conversations=conversations)
+    agent.run_sync("I am Dana Whitlock.", conversation="c")
+    assert agent.run_sync("Who am I?", conversation="c").ok
+    assert conversations.messages("c") == begun_again
+
+
+def test_a_private_value_is_still_hidden_after_a_turn_with_masking_off():
+    def project() -> Annotated[str, Private("ACCOUNT")]:
+        return "blue table"
+
+    model, conversations = ScriptedModel(calling(("project", {})), "Hello."), Conversations()
+    for masker in (Masker(), Masker.off(), Masker()):
+        agent = Writer(model, tools=[project], conversations=conversations, masker=masker)
+        agent.run_sync("Go on.", conversation="c")
+    assert "blue" not in "".join(model.requests[-1].texts())
+
+
+def test_a_newly_listed_value_is_hidden_in_earlier_turns():
+    model, conversations = ScriptedModel("Hello."), Conversations()
+    for known in (["globex"], ["globex", "blue table"]):
+        agent = Writer(model, conversations=conversations, masker=Masker(known={"ACCOUNT": known}))
+        agent.run_sync("about the blue table", conversation="c")
+    assert "blue" not in "".join(model.requests[-1].texts())

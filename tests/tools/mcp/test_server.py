@@ -12,7 +12,7 @@ from coquina.models import Reply, ToolCall
 from coquina.testing import ScriptedModel
 from coquina.tools import ToolError
 from coquina.tools.mcp import McpServer
-from tools.mcp_support import (
+from tools.mcp.support import (
     EMAIL,
     QUESTION,
     SHOP,
@@ -202,7 +202,7 @@ def test_a_forgotten_server_leaves_no_program(tmp_path):
 
 
 async def test_pages_are_joined_and_an_endless_list_is_an_error():
-    pager = SHOP.with_name("mcp_pager.py")
+    pager = SHOP.with_name("pager.py")
     async with McpServer.stdio(sys.executable, pager, "3") as server:
         assert [tool.name for tool in await server.tools()] == ["tool1", "tool2", "tool3"]
     async with McpServer.stdio(sys.executable, pager, "inf") as server:
@@ -229,7 +229,7 @@ TRACED = """
 import asyncio, sys
 from opentelemetry import baggage, context, trace
 from opentelemetry.sdk.trace import TracerProvider, export, sampling
-from tools.mcp_support import *
+from tools.mcp.support import *
 
 provider = TracerProvider(sampler=sampling.ALWAYS_ON)
 provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
@@ -243,7 +243,7 @@ assert EMAIL in use(server, "fail", email="[EMAIL_1]", protocol=True).error
 
 def test_spans_hold_nothing_private_and_exit_is_clean(tmp_path):
     command = [sys.executable, "-c", TRACED, tmp_path]
-    ended = subprocess.run(command, cwd=SHOP.parents[1], capture_output=True, text=True, timeout=60)
+    ended = subprocess.run(command, cwd=SHOP.parents[2], capture_output=True, text=True, timeout=60)
     shop = Shop("stdio", tmp_path)
     assert (ended.returncode, ended.stderr) == (0, "")
     assert "execute_tool" in ended.stdout

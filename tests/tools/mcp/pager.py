@@ -1,4 +1,4 @@
-"""A real MCP server that lists one tool a page: mcp_pager.py PAGES."""
+"""A real MCP server that lists one tool a page: pager.py PAGES."""
 
 import sys
 

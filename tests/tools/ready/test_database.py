@@ -9,7 +9,7 @@ import pytest
 from coquina.errors import ConfigurationError
 from coquina.tools.ready import sql
 from coquina_privacy import Masker
-from tools.ready_support import call
+from tools.ready.support import call
 
 SETUP = """
 CREATE TABLE customers (id integer, name text, phone text);

@@ -7,7 +7,7 @@ import pytest
 from coquina.errors import ConfigurationError
 from coquina.models.embedded.encoder import Encoder
 from coquina.tools import ready
-from tools.ready_support import call
+from tools.ready.support import call
 
 
 @pytest.fixture
@@ -166,3 +166,27 @@ def test_importing_loads_no_heavy_library():
     heavy = {"numpy", "httpx2", "psycopg", "inscriptis", "sqlalchemy", "pdfplumber"}
     code = f"import sys, coquina.tools.ready; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+# A line or a page is masked with the cues that stand around it in its file.
+HEADER = "ticket,date of birth,account number,topic\n"
+FILLER = "T1,,,the parcel is late\n"
+ROW = "T2,14.03.1985,55512,refund wanted\n"
+
+
+def test_a_found_row_is_masked_by_its_header(tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + FILLER * 50 + ROW)
+    found = call(ready.search_files(tmp_path), text="refund")
+    assert found.result["matches"] == [{"file": "a.csv", "line": 52, "text": ROW.strip()}]
+    assert "T2,[BIRTH_DATE_1],[ACCOUNT_1],refund wanted" in found.sent
+
+
+def test_a_later_page_is_masked_by_the_header_too(tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + FILLER * 1000 + ROW)
+    page = call(ready.read_file(tmp_path), path="a.csv", page=2)
+    assert "T2,[BIRTH_DATE_1],[ACCOUNT_1],refund wanted" in page.sent
+
+
+def test_a_found_line_is_masked_by_the_one_before(tmp_path):
+    (tmp_path / "a.txt").write_text("Notes\nHer date of birth:\n14.03.1985, and wants a refund.\n")
+    assert "[BIRTH_DATE_1], and wants" in call(ready.search_files(tmp_path), text="refund").sent
