@@ -1,10 +1,13 @@
 """The parts of the reference that are made from the code: the Python API and the commands."""
 
+import ast
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from typing import is_typeddict
 
 import typer
 from typer.core import TyperGroup
@@ -41,6 +44,8 @@ def api_pages() -> dict[str, str]:
             home = homes.setdefault((name, id(found)), module)
             if home != module:
                 parts.append(f"``{name}`` is :py:obj:`{home}.{name}`.")
+            elif is_typeddict(found):
+                parts.append(f"``{name}`` is among the :doc:`keyword options <options>`.")
             elif inspect.isclass(found):
                 parts.append(_class_entry(name, found))
             elif inspect.isfunction(found):
@@ -48,7 +53,32 @@ def api_pages() -> dict[str, str]:
             else:
                 parts.append(f".. py:data:: {name}")
         pages[module] = "\n\n".join(parts) + "\n"
-    return pages
+    return pages | {"options": _options_page()}
+
+
+def _options_page() -> str:
+    """The keywords behind each `**options: Unpack[...]` of the modules that are loaded."""
+    parts = [
+        "Keyword options\n===============",
+        "Where a signature ends in ``**options``, pass these as ordinary keywords.",
+    ]
+    found = {
+        name: member
+        for module_name, module in list(sys.modules.items())
+        if module_name.startswith("coquina")
+        for name, member in vars(module).items()
+        if is_typeddict(member) and name.endswith("Options") and member.__module__ == module_name
+    }
+    for name, options in sorted(found.items()):
+        # At run time a TypedDict has forgotten its bases, and which of its keys came from them.
+        (node,) = ast.parse(inspect.getsource(options)).body
+        own = [line.target.id for line in node.body if isinstance(line, ast.AnnAssign)]
+        bases = [f":py:class:`.{base}`" for base in map(ast.unparse, node.bases) if base in found]
+        parts.append(f".. currentmodule:: {options.__module__}")
+        parts.append(f".. autoclass:: {name}()\n   :members: {', '.join(own)}\n   :undoc-members:")
+        if bases:
+            parts.append(f"   It also has the keywords of {' and '.join(bases)}.")
+    return "\n\n".join(parts) + "\n"
 
 
 def _class_entry(name: str, cls: type) -> str:
@@ -72,7 +102,8 @@ def _subcommands(parent: typer.Context, level: int) -> Iterator[str]:
         usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
         yield f"\n{'#' * level} {context.command_path}\n"
         yield f"{command.help or ''}\n\n```text\n{usage}\n```\n"
-        if records := [each.get_help_record(context) for each in command.params]:
+        arguments_first = sorted(command.params, key=lambda each: each.param_type_name == "option")
+        if records := [each.get_help_record(context) for each in arguments_first]:
             yield "| Argument or option | Meaning |\n|---|---|"
             for spelling, meaning in filter(None, records):
                 yield f"| `{_cell(spelling)}` | {_cell(meaning)} |"
