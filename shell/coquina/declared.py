@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
-from coquina.agent import Agent, SingleOptions
+from coquina.agent import Agent, AgentDefinition, SingleOptions
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
 from coquina.loop.options import SAMPLING, AgentOptions
@@ -29,26 +30,29 @@ class DeclaredAgent(Agent[Any, Any]):
     """Gives text, or JSON data if its file has an `output_schema`. On failure it gives None."""
 
     def __init__(
-        self,
-        key: str,
-        model: AnyModel | str | None,
-        pool: Mapping[str, AnyTool],
-        **options: Unpack[SingleOptions],
+        self, key: str, model: AnyModel | str | None, **options: Unpack[LoadOptions]
     ) -> None:
-        self.key, self._named_tools = key, pool
-        super().__init__(model, **options)
+        self.key = key
+        options["tool_pool"] = cast(Any, pool_of(options.get("tool_pool")))
+        _DeclaredDefinition.define(self, LoadOptions, {"model": model, **options})
 
     def on_failure(self, item: Any) -> None:
         return None
 
-    def _pool(self) -> Mapping[str, AnyTool]:
-        return self._named_tools
 
-    def _annotation(self) -> Any:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _DeclaredDefinition(AgentDefinition):
+    tool_pool: Mapping[str, AnyTool] = field(default_factory=dict)
+
+    def pool(self) -> Mapping[str, AnyTool]:
+        return self.tool_pool
+
+    @property
+    def output_type(self) -> Any:
         return str
 
-    def _result_type(self, prompt: Prompt) -> ResultType:
-        text = super()._result_type(prompt)
+    def result_type(self, prompt: Prompt) -> ResultType:
+        text = super().result_type(prompt)
         schema = prompt.settings.get("output_schema")
         return result_type_for_schema(json.dumps(schema, default=str)) if schema else text
 
@@ -77,7 +81,6 @@ def load_agent(
     if not is_classifier and not any(prompt.text for prompt in declared if not prompt.client):
         raise ConfigurationError(f"{path} has no {PROMPT_FILE}. Write the agent's prompt there.")
     given = dict[str, Any](options)
-    pool = pool_of(given.pop("tool_pool", None))
     if given.pop("tools", None) is not None:
         raise ConfigurationError("agent.yaml lists the tools. Offer yours to it as `tool_pool`.")
     agent: DeclaredAgent | Classifier
@@ -85,15 +88,16 @@ def load_agent(
         shared = {name: v for name, v in given.items() if name in AgentOptions.__optional_keys__}
         agent = Classifier(None, model, key=path.name, **shared)
     else:
-        agent = DeclaredAgent(path.name, model, pool, **given)
+        agent = DeclaredAgent(path.name, model, **given)
     for prompt in filter(None, resolved):
         try:
             _check(prompt, agent, model)
         except ConfigurationError as error:
             place = (path / "clients" / prompt.client if prompt.client else path) / AGENT_FILE
             raise ConfigurationError(f"{place}: {error}") from None
-    for name in ("description", "capabilities", "keywords"):
-        setattr(agent, name, declared[0].settings.get(name, getattr(agent, name)))
+    settings = declared[0].settings
+    agent.description = settings.get("description", "")
+    agent.capabilities, agent.keywords = (settings.get(n, ()) for n in ("capabilities", "keywords"))
     return agent
 
 
@@ -110,7 +114,7 @@ def load_agents(
 
 def _check(prompt: Prompt, agent: DeclaredAgent | Classifier, model: AnyModel | str | None) -> None:
     if isinstance(agent, DeclaredAgent):
-        agent._approvable(agent._tools_for(prompt))
+        agent.coquina_definition.tools_for(prompt)
     elif prompt.settings.get("tools"):
         raise ConfigurationError("tools: an agent with labels cannot call tools.")
     elif "output_schema" in prompt.settings:

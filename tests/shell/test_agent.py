@@ -260,10 +260,14 @@ def test_an_async_hook_is_refused_before_any_call(hook):
         agent_for(str, **{hook: method})(ScriptedModel("Purr."))
 
 
-@pytest.mark.parametrize("name", ["masker", "model", "budget", "journal", "tools"])
-def test_a_setting_that_comes_too_late_is_not_ignored(name):
-    with pytest.raises(ConfigurationError, match=f"Pass {name}="):
-        setattr(Writer(ScriptedModel("Purr.")), name, None)
+def test_a_setting_that_is_changed_later_takes_effect_or_is_refused():
+    first, second = ScriptedModel("Purr."), ScriptedModel(lambda sent: sent.messages[-1].text[::-1])
+    writer = Writer(first)
+    writer.model, writer.masker = second, Masker.off()
+    assert writer.run_sync("kim@example.com").value == "moc.elpmaxe@mik"
+    with pytest.raises(ConfigurationError, match="must be a Masker"):
+        writer.masker = "off"
+    assert (writer.model, writer.masker.enabled) == (second, False)
 
 
 @pytest.mark.parametrize("options", [{"variables": ["x"]}, {"meter": "m"}])

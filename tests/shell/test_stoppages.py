@@ -189,3 +189,17 @@ def test_ctrl_c_keeps_the_answers_that_were_on_their_way(provider):
         Classifier(LABELS, model_at(provider)).run_sync(tickets(900))
     assert Counter(kinds(stopped.value.outcomes)) == {None: 200, "not_sent": 700}
     assert len(provider.calls) == 4
+
+
+@pytest.mark.parametrize(("rows", "seconds_an_item"), [(50, 3), (50, 10), (300, 4)])
+def test_a_server_too_slow_for_a_whole_pack_gets_smaller_ones(
+    provider, clock, rows, seconds_an_item
+):
+    async def slowly(call):
+        await asyncio.sleep(seconds_an_item * len(call.pack))
+
+    provider.intercept = slowly
+    texts = tickets(rows)
+    outcomes = Classifier(LABELS, model_at(provider)).run_sync(texts)
+    assert values(outcomes) == true_labels(texts)
+    assert sum(len(call.pack) * seconds_an_item > 120 for call in provider.calls) <= 6

@@ -11,27 +11,28 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import aclosing, closing
-from dataclasses import replace
-from typing import Any, TypeVar, Unpack, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, TypeVar, Unpack, cast
 
 from coquina.batch.columns import frame_items, with_results
 from coquina.batch.duplicates import Deduplicator
 from coquina.batch.job import Feed, Job, Progress, handfuls
 from coquina.batch.journal import Journal
-from coquina.batch.pack_check import LARGE_JOB, SelfCheck, can_be_checked
+from coquina.batch.pack_check import LARGE_JOB, PackSizeCheck
 from coquina.batch.packer import Packer
 from coquina.batch.stoppages import Stoppages
 from coquina.concurrency import iterate_blocking, run_blocking
-from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure
-from coquina.events import Emit
 from coquina.loop.base import Item, Result, Shell
 from coquina.loop.context import RunContext
+from coquina.loop.definition import Definition
 from coquina.loop.items import Answerer, Question, to_question
 from coquina.loop.options import AgentOptions, RunOptions, checked_number
+from coquina.loop.performer import NOBODY, Caller
 from coquina.models import Model
 from coquina.models.breaker import Traffic
 from coquina.models.pacing import MOST_CALLS
+from coquina.models.protocol import info_of
 from coquina.models.specs import AnyModel
 from coquina.outcome import Interrupted, Outcome
 from coquina.tables.frames import Frame
@@ -62,44 +63,46 @@ class JobOptions(RunOptions, total=False):
     stoppages: Stoppages
 
 
-class BatchAgent(Shell[Item, Result]):
-    """Like `Agent`, with many items to a call. It gives one outcome per item, in order."""
+class _Unchosen(int):
+    """A pack size that nobody asked for, which the model or a check of packing may lower."""
 
-    pack_size: int = 50
+
+class BatchAgent(Shell[Item, Result]):
+    """Like `Agent`, with many items to a call. It gives one outcome for each item, in order.
+
+    An item that fails gets a failed outcome, and its neighbours are not affected. Items that are
+    alike once masked are asked about once. Write the prompt for one item: packing is added.
+    """
+
+    coquina_definition: "BatchDefinition"
+
+    pack_size: int = _Unchosen(50)
+    """The most items in one call. Setting it turns off the check that packing does no harm."""
     concurrency: int = MOST_CALLS
+    """The most calls at once. A job starts with a few, and adds more while the server keeps up."""
     # More than for one item: nobody waits on a job, and a failed call costs a whole pack.
     retries: int = 6
-    # The seconds for which a job that has had answers waits for a provider that is down.
+    """Further attempts for each item after a fault or an invalid reply."""
     max_outage: float = 600
-    _value_column = "value"
+    """The seconds for which a job that has had answers waits for a provider that is down."""
+    # Declared so that a subclass which lists some is refused.
+    tools: Sequence[object] = ()
 
     def __init__(
-        self,
-        model: AnyModel | str | None = None,
-        *,
-        pack_size: int | None = None,
-        concurrency: int | None = None,
-        max_outage: float | None = None,
-        **options: Unpack[AgentOptions],
+        self, model: AnyModel | str | None = None, **options: Unpack[BatchOptions]
     ) -> None:
-        subclasses = type(self).__mro__[: type(self).__mro__.index(BatchAgent)]
-        self._is_pack_size_chosen = bool(pack_size) or any(
-            "pack_size" in vars(c) for c in subclasses
-        )
-        self._set_number("pack_size", pack_size, least=1)
-        self._set_number("concurrency", concurrency, least=1)
-        given = self.max_outage if max_outage is None else max_outage
-        self.max_outage = checked_number("max_outage", given, least=0, kind=int | float)
-        if getattr(self, "tools", None):
-            raise ConfigurationError("Tools need an Agent: a BatchAgent's items share each call.")
-        super().__init__(model, **options)
+        BatchDefinition.define(self, BatchOptions, {"model": model, **options})
 
     async def run(
         self, items: Iterable[Item], **options: Unpack[JobOptions]
     ) -> list[Outcome[Result]]:
-        outcomes: list[Outcome[Result]] = []
-        await _collect(await self._job(None, **options), list(checked_items(items)), outcomes)
-        return outcomes
+        """Return the outcome of each item, in order. All are held in memory: see `iterate`.
+
+        It takes the options of `Agent.run`, less those for tools and conversations, and
+        `progress`, which is called with the number of items done so far.
+        """
+        job = await self.coquina_definition.job(options)
+        return await _collect(job, list(checked_items(items)), [])
 
     def run_sync(
         self, items: Iterable[Item], **options: Unpack[JobOptions]
@@ -107,7 +110,7 @@ class BatchAgent(Shell[Item, Result]):
         """`run`, from any thread. Ctrl-C raises `Interrupted`, which holds what was finished."""
         listed = list(checked_items(items))
         outcomes: list[Outcome[Result]] = []
-        job = run_blocking(self._job(None, **options))
+        job = run_blocking(self.coquina_definition.job(options))
         job.keeps_late_answers = True
         try:
             run_blocking(_collect(job, listed, outcomes))
@@ -124,7 +127,7 @@ class BatchAgent(Shell[Item, Result]):
         `items` is read on the event loop, so use `iterate_sync` for a source that blocks.
         """
         source = _stream(checked_items(items))
-        job = await self._job(_QUESTIONS_REMEMBERED, **options)
+        job = await self.coquina_definition.job(options, memory=_QUESTIONS_REMEMBERED)
         async with aclosing(job.outcomes(source)) as ready:
             async for outcomes in ready:
                 for outcome in outcomes:
@@ -135,7 +138,7 @@ class BatchAgent(Shell[Item, Result]):
     ) -> Generator[Outcome[Result], None, None]:
         """`iterate`, from any thread. `items` is read in the calling thread."""
         source = handfuls(checked_items(items))
-        job = run_blocking(self._job(_QUESTIONS_REMEMBERED, **options))
+        job = run_blocking(self.coquina_definition.job(options, memory=_QUESTIONS_REMEMBERED))
         return _flattened(iterate_blocking(job.outcomes, source))
 
     def run_frame(
@@ -149,77 +152,97 @@ class BatchAgent(Shell[Item, Result]):
         Several columns make one text. With none named, the item is the one obvious text column,
         or the whole row if this agent's items are not text.
         """
-        rows = Frame(frame)
-        items = frame_items(rows, column, self._item_type())
-        labelled: FrameType = with_results(
-            rows, self.run_sync(items, **options), self._value_column
-        )
+        rows, definition = Frame(frame), self.coquina_definition
+        outcomes = self.run_sync(frame_items(rows, column, definition.item_type), **options)
+        labelled: FrameType = with_results(rows, outcomes, definition.value_column)
         return labelled
 
-    async def _run_one(
-        self,
-        item: Item,
-        joining: Session | None,
-        emit: Emit | None,
-        *,
-        services: object = None,
-        maskers: object = (),
-        within: tuple[Budget, ...] = (),
-        **options: Unpack[RunOptions],
-    ) -> Outcome[Result]:
-        outcomes: list[Outcome[Result]] = []
-        job = await self._job(None, self._masker.session(joining=joining), within, **options)
-        await _collect(job, [item], outcomes)
-        return outcomes[0]
 
-    async def _job(
+@dataclass(frozen=True)
+class JobState:
+    """What the links of one job's chain share. `memory` is how many questions it remembers."""
+
+    context: RunContext
+    progress: Progress
+    stoppages: Stoppages
+    part_of: int
+    memory: int | None
+    traffic: Traffic = field(default_factory=Traffic)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BatchDefinition(Definition):
+    value_column: ClassVar[str] = "value"
+
+    pack_size: int
+    concurrency: int
+    max_outage: float
+    tools: Sequence[object]
+
+    def check(self) -> None:
+        if self.tools:
+            raise ConfigurationError("Tools need an Agent: a BatchAgent's items share each call.")
+        checked_number("pack_size", self.pack_size, least=1)
+        checked_number("concurrency", self.concurrency, least=1)
+        checked_number("max_outage", self.max_outage, least=0, kind=int | float)
+        super().check()
+
+    @property
+    def chosen_pack_size(self) -> int | None:
+        return None if isinstance(self.pack_size, _Unchosen) else self.pack_size
+
+    @property
+    def vault_journal(self) -> Journal | None:
+        """Any `Layer` may stand in for a journal, but only a real one keeps notes."""
+        return self.journal if isinstance(self.journal, Journal) else None
+
+    async def perform(self, item: Any, caller: Caller, options: Any) -> Outcome[Any]:
+        job = await self.job(options, caller, self.masker.session(joining=caller.session))
+        return (await _collect(job, [item], []))[0]
+
+    async def job(
         self,
-        memory: int | None,
+        options: JobOptions,
+        caller: Caller = NOBODY,
         session: Session | None = None,
-        within: tuple[Budget, ...] = (),
         *,
-        progress: Callable[[int], object] | None = None,
-        part_of: int = 0,
-        stoppages: Stoppages | None = None,
-        **options: Unpack[RunOptions],
+        memory: int | None = None,
     ) -> Job:
-        context, meter = await self._start(session, within, **options), Progress(progress)
-        traffic = Traffic()
-        asker, feed = self._answerer(context, meter, traffic, stoppages or Stoppages())
-        if isinstance(asker, SelfCheck):
-            asker.foresee(part_of)
-        answerer: Answerer = Deduplicator(context, self._remembering(context, asker), memory)
-        if journal := self._vault_journal:
-            answerer = journal.indexing(context, answerer)
-        chain, feed = self._in_front(context, answerer, asker, feed, meter)
+        """Get a job ready. Without `memory`, all its items are in memory."""
+        options = options.copy()
+        progress, part_of = Progress(options.pop("progress", None)), options.pop("part_of", 0)
+        stoppages = options.pop("stoppages", None) or Stoppages()
+        context = await self.start(options, caller, session)
+        chain, feed = self.chain(state := JobState(context, progress, stoppages, part_of, memory))
         if memory is None and feed.overlaps:
             # The items are in memory anyway, so they are masked while replies are awaited.
             feed = replace(feed, ahead=lambda: math.inf)
-        job = Job(context, self._prepare, chain, feed, meter, traffic)
-        job.keeps_late_answers = self._journal is not None and session is None
+        job = Job(context, self.prepare, chain, feed, progress, state.traffic)
+        job.keeps_late_answers = self.journal is not None and session is None
         return job
 
-    @property
-    def _vault_journal(self) -> Journal | None:
-        """Any `Layer` may stand in for a journal, but only a real one keeps notes."""
-        return self._journal if isinstance(self._journal, Journal) else None
-
-    def _in_front(
-        self, context: RunContext, chain: Answerer, asker: Answerer, feed: Feed, progress: Progress
-    ) -> tuple[Answerer, Feed]:
-        """Add what must see every row before duplicates are merged. `chain` ends in `asker`."""
-        return chain, feed
-
-    async def _prepare(self, context: RunContext, item: Item) -> Question | Failure:
+    async def prepare(self, context: RunContext, item: Any) -> Question | Failure:
         return await to_question(context, item)
 
-    def _answerer(
-        self, context: RunContext, progress: Progress, traffic: Traffic, stoppages: Stoppages
-    ) -> tuple[Answerer, Feed]:
-        model = cast(Model, context.model)
-        size = self.pack_size if self._is_pack_size_chosen else getattr(model, "pack_size", None)
-        watch = stoppages.watch(model, self.max_outage)
-        packer = Packer(context, size or self.pack_size, self.concurrency, traffic, watch)
+    def chain(self, job: JobState) -> tuple[Answerer, Feed]:
+        """Return what answers a job's questions, and how it likes to be given them."""
+        asker, feed = self.packing(job)
+        return self.asking_once(job, asker), feed
+
+    def asking_once(self, job: JobState, asker: Answerer) -> Answerer:
+        """Put the merging of duplicates, and behind it the journal, in front of an answerer."""
+        if self.journal:
+            asker = self.journal.around(job.context, asker)
+        asker = Deduplicator(job.context, asker, job.memory)
+        return self.vault_journal.indexing(job.context, asker) if self.vault_journal else asker
+
+    def packing(self, job: JobState) -> tuple[Answerer, Feed]:
+        """Return the packer, behind a check of its pack size if nobody has chosen one."""
+        context, model = job.context, cast(Model, job.context.model)
+        info = info_of(model)
+        size = self.chosen_pack_size or info.pack_size
+        watch = job.stoppages.watch(model, self.max_outage)
+        packer = Packer(context, size or int(self.pack_size), self.concurrency, job.traffic, watch)
         feed = Feed(
             block=packer.pack_size * _PACKS_IN_A_BLOCK,
             ahead=lambda: packer.pack_size * packer.width * 2,
@@ -227,17 +250,20 @@ class BatchAgent(Shell[Item, Result]):
         )
         if packer.is_deferred:
             return packer, replace(feed, held=_DEFERRED_ROWS, patience=math.inf)
-        if size or getattr(model, "is_dry_run", False) or not can_be_checked(context):
+        # Free text differs from one reply to the next, so only choices can be compared.
+        if size or info.is_dry_run or not context.result.has_choices:
             return packer, feed
+        check = PackSizeCheck(context, packer, self.vault_journal)
+        check.foresee(job.part_of)
         # Enough to tell a large job before any row is answered, even if some are in the journal.
-        feed = replace(feed, first_block=LARGE_JOB * 3)
-        return SelfCheck(context, packer, self._vault_journal), feed
+        return check, replace(feed, first_block=LARGE_JOB * 3)
 
 
-async def _collect(job: Job, items: list[Any], outcomes: list[Outcome[Any]]) -> None:
+async def _collect(job: Job, items: list[Any], outcomes: list[Outcome[Any]]) -> list[Outcome[Any]]:
     async with aclosing(job.outcomes(_stream(items))) as ready:
         async for finished in ready:
             outcomes += finished
+    return outcomes
 
 
 async def _stream(items: Iterable[Any]) -> AsyncIterator[list[Any]]:

@@ -3,58 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from copy import copy
-from dataclasses import replace
-from functools import lru_cache
-from typing import Annotated, Any, Literal, Self, Unpack, cast, overload
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
+from typing import Annotated, Any, Literal, Unpack, cast, overload
 
 from typing_extensions import TypeVar
 
-from coquina.batch.agent import BatchAgent, BatchOptions
+from coquina.batch.agent import BatchAgent, BatchDefinition, BatchOptions, JobState
 from coquina.batch.cascade import CascadeReport
 from coquina.batch.columns import LABEL_SEPARATOR
-from coquina.batch.decisions import Decided, Decisions, text_digest
-from coquina.batch.job import Feed, Progress
+from coquina.batch.decisions import Decided, Decisions
+from coquina.batch.job import Feed
 from coquina.batch.labels import Examples, describe, example_pairs, matched_examples
 from coquina.batch.local import LOCAL_FEED, LocalAnswerer, Worker
-from coquina.batch.pack_check import SelfCheck
+from coquina.batch.pack_check import PackSizeCheck
 from coquina.batch.review_share import ReviewShare
-from coquina.batch.stoppages import Stoppages
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.context import Guide, RunContext
-from coquina.loop.items import Answer, Answerer, Deliver, Question, as_text, is_missing, to_question
+from coquina.loop.items import (
+    Answer,
+    Answerer,
+    Deliver,
+    Link,
+    Question,
+    is_missing,
+    to_question,
+)
+from coquina.loop.options import RunOptions
+from coquina.loop.performer import NOBODY, Caller
 from coquina.loop.prompts import as_configuration_error
 from coquina.models import LocalModel
-from coquina.models.breaker import Traffic
 from coquina.models.protocol import is_deferred
 from coquina.models.specs import AnyModel
 from coquina.results.result_type import ResultType, result_type_for
 from coquina.telemetry import log
+from coquina_privacy import Session
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
-
-
-class Screen:
-    def __init__(self, inner: Answerer) -> None:
-        self._inner = inner
-
-    def bases(self, questions: Sequence[Question]) -> list[object]:
-        return self._inner.bases(questions)
-
-    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
-        bare = {q: _refusal(q) for q in questions if q.session.only_placeholders(q.masked)}
-        await deliver(list(bare.items()))
-        await self._inner.answer([q for q in questions if q not in bare], deliver)
-
-
-def _refusal(question: Question) -> Answer:
-    kinds = ", ".join(sorted({kind for kind, _ in question.session.values()}))
-    message = (
-        f"Masking left nothing to classify. To send such values, `allow` (--allow) them: {kinds}."
-    )
-    return Answer(failure=Failure(FailureKind.MASKING, message))
-
 
 Value = TypeVar("Value", default=str | None)
 
@@ -76,14 +62,20 @@ class Classifier(BatchAgent[Any, Value]):
     """Gives each item one of `labels`: a list, or a mapping of label to description.
 
     A stored prompt's labels take their place; if every prompt has some, `labels` may be None.
-    `examples` are (text, label) pairs. With `multi`, the value is a list of labels. A failed
-    outcome's value is None. A chat model's label with a confidence under `review_below` needs
-    review. docs/cascade.md covers `cascade`, and docs/review.md `review_share`.
+    `instructions` are added to the prompt, and `examples` are (text, label) pairs. With `multi`,
+    the value is a list of labels. A failed outcome's value is None.
+
+    `review_share` sends at least that share of a job's rows to review, the most doubtful first.
+    With `cascade`, such as 0.98, the embedded model learns from the large one, and takes the rows
+    on which they should agree that often. `on_cascade` is given the report of that.
+
+    With a journal, a label that a person decided comes before any model's.
     """
 
+    coquina_definition: ClassifierDefinition
+
     review_below: float = 0.5
-    _value_column = "label"
-    _constructor_only = ("multi", "instructions", "examples", "cascade", "review_share")
+    """A chat model's label with a lower confidence needs review. 0 turns that off."""
 
     @overload
     def __init__(
@@ -111,100 +103,93 @@ class Classifier(BatchAgent[Any, Value]):
         model: AnyModel | str | None = None,
         *,
         multi: bool = False,
-        instructions: str | None = None,
-        examples: Examples | None = None,
-        key: str | None = None,
-        cascade: float | None = None,
-        on_cascade: Callable[[CascadeReport], object] | None = None,
-        review_share: float | None = None,
-        review_below: float | None = None,
-        **options: Unpack[BatchOptions],
+        **options: Unpack[ClassifierOptions],
     ) -> None:
-        self.multi, self._on_cascade, self._heeds_people = multi, on_cascade, True
-        self.cascade = _checked_share("cascade", cascade, least=0.5, example=0.98)
-        self.review_share = _checked_share("review_share", review_share, least=0, example=0.05)
-        self.review_below = self.review_below if review_below is None else review_below
-        _checked_share("review_below", self.review_below, least=0, example=0.5)
-        if multi and cascade:
-            raise ConfigurationError(
-                "`cascade` (--cascade) gives one label a row. Drop it, or `multi` (--multi)."
-            )
+        self.key = options.pop("key", None) or self.key
+        self.fallback_prompt = options.pop("instructions", None) or self.fallback_prompt
+        self.cascade = options.pop("cascade", None)
+        self.review_share = options.pop("review_share", None)
         with as_configuration_error():
-            self.labels = None if labels is None else described_labels(labels)
-        self._examples = example_pairs(() if examples is None else examples)
-        if self.labels:
-            self._examples = matched_examples(self._examples, self.labels, multi=multi)
-        self.fallback_prompt = instructions or self.fallback_prompt
-        self.key = key or self.key
-        super().__init__(model, **options)
+            self.multi, self.labels = multi, None if labels is None else described_labels(labels)
+        if (examples := options.get("examples")) is not None:
+            pairs = example_pairs(examples)
+            if self.labels:
+                pairs = matched_examples(pairs, self.labels, multi=multi)
+            options["examples"] = pairs
+        ClassifierDefinition.define(self, ClassifierOptions, {"model": model, **options})
 
     def on_failure(self, item: Any) -> Value:
+        """Return None, so that a failure cannot pass for a label."""
         return cast(Value, None)
 
     def labels_for(self, client: str | None = None) -> dict[str, str]:
         """Return the labels, with their descriptions, that a run for this client would use."""
-        stored = self._prompts.get(self.key, client=client) if self._prompts else None
-        return self._labels_of(self._complete(stored))
+        definition = self.coquina_definition
+        return definition.labels_of(definition.completed(definition.stored_prompt(client)))
 
-    def for_scoring(self, items: Iterable[Any]) -> Self:
-        """Return a copy that knows neither people's decisions nor any of these items' labels."""
-        blind, scored = copy(self), {text_digest(as_text(item)) for item in items}
-        blind._examples = [pair for pair in self._examples if text_digest(pair[0]) not in scored]
-        blind._heeds_people = False
-        return blind
 
-    def _annotation(self) -> Any:
-        return (list[str] if self.multi else str) | None
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ClassifierDefinition(BatchDefinition):
+    value_column = "label"
+    constructor_only = ("workspace", "multi", "instructions", "examples", "cascade", "review_share")
 
-    def _fallback(self) -> Prompt:
-        return Prompt(self.key, self.fallback_prompt, labels=self.labels)
+    labels: dict[str, str] | None
+    multi: bool
+    cascade: float | None
+    review_share: float | None
+    review_below: float
+    examples: Sequence[tuple[str, str]] = ()
+    on_cascade: Callable[[CascadeReport], object] | None = None
+    # A classifier that is being scored must not know what people decided.
+    heeds_decisions: bool = True
 
-    def _can_do_without_store(self) -> bool:
-        return self.labels is not None
-
-    def _labels_of(self, prompt: Prompt) -> dict[str, str]:
-        if not prompt.labels:
-            stored = f", or store some with the prompt {self.key}" if self._prompts else ""
-            raise ConfigurationError(
-                f"There are no labels. Give them as `labels` or --labels{stored}."
-            )
-        with as_configuration_error():
-            return described_labels(prompt.labels)
-
-    def _examples_for(self, labels: dict[str, str]) -> list[tuple[str, str]]:
-        # A client with labels of its own is shown only the examples that fit them.
-        return matched_examples(self._examples, labels, multi=self.multi, skip_others=True)
-
-    def _result_type(self, prompt: Prompt) -> ResultType:
-        labels = tuple(self._labels_of(prompt))
-        if self.multi:
-            return result_type_for(_several_of(labels), "labels")
-        return result_type_for(Literal.__getitem__(labels), "label")
-
-    def _guide(self, prompt: Prompt) -> Guide:
-        labels = self._labels_of(prompt)
-        return describe(labels, self._examples_for(labels), self._masker, multi=self.multi)
-
-    def _check_local(self) -> None:
-        if self.fallback_prompt.strip():
-            raise ConfigurationError(
-                '"local" cannot read instructions. Put them in the labels\' descriptions or in '
-                'examples, or name a model such as "openai:NAME".'
-            )
-
-    def _last_resort_model(self, prompt: Prompt | None) -> str:
-        from coquina.settings import Settings
-
-        if self._complete(prompt).text.strip():
-            reason = 'It has instructions, which "local" cannot read.'
-        elif keys := Settings().provider_keys():
-            reason = f'{keys[0]} is set, so "local" is not assumed.'
+    def chain(self, job: JobState) -> tuple[Answerer, Feed]:
+        """A question passes the links from the top down, and its answer comes back up."""
+        context, journal = job.context, self.vault_journal
+        if context.blocked:
+            return super().chain(job)
+        labels = self.labels_of(context.prompt)
+        examples = self._examples_for(labels)
+        asker: Answerer
+        if isinstance(model := context.model, LocalModel):
+            asker = LocalAnswerer(model, labels, examples, job.progress, multi=self.multi)
+            feed, ranking = LOCAL_FEED, Worker()
         else:
-            return "local"
-        raise ConfigurationError(f"{self._no_model_message()} {reason}")
+            (asker, feed), ranking = self.packing(job), Worker(job.progress.worked)
+            if self.cascade or self.review_share is not None:
+                # These rank rows, so they take as many at once as memory allows.
+                rows = max(feed.held, _ROWS_RANKED)
+                feed = Feed(rows, ahead=lambda: 1, patience=math.inf, held=rows, overlaps=False)
 
-    async def _start(self, *shared: Any, **options: Any) -> RunContext:
-        context = await super()._start(*shared, **options)
+        links: list[Callable[[Answerer], Answerer]] = []
+        if journal and self.heeds_decisions:
+            key = self.agent.key
+            decisions = Decisions(journal.vault, labels=labels, key=key, client=context.client)
+            links.append(lambda rest: Decided(rest, decisions, labels, multi=self.multi))
+        links.append(RejectFullyMasked)
+        if (share := self.review_share) is not None:
+            links.append(lambda rest: ReviewShare(rest, share, labels, ranking))
+        if self.cascade:
+            from coquina.batch.cascade.answerer import Cascade, Terms
+
+            foresee = asker.foresee if isinstance(asker, PackSizeCheck) else lambda count: None
+            terms = Terms(self.cascade, labels, examples, journal, self.on_cascade, foresee)
+            links.append(lambda rest: Cascade(context, rest, terms))
+        links.append(lambda rest: self.asking_once(job, rest))
+        return reduce(lambda rest, link: link(rest), reversed(links), asker), feed
+
+    def check(self) -> None:
+        _check_share("cascade", self.cascade, least=0.5, example=0.98)
+        _check_share("review_share", self.review_share, least=0, example=0.05)
+        _check_share("review_below", self.review_below, least=0, example=0.5)
+        if self.multi and self.cascade:
+            raise ConfigurationError("`cascade` gives one label a row. Drop it, or `multi`.")
+        super().check()
+
+    async def start(
+        self, options: RunOptions, caller: Caller = NOBODY, session: Session | None = None
+    ) -> RunContext:
+        context = await super().start(options, caller, session)
         if self.cascade and (is_deferred(context.model) or isinstance(context.model, LocalModel)):
             raise ConfigurationError(
                 "The cascade learns in rounds from a large model that answers at once. Name one, "
@@ -219,63 +204,85 @@ class Classifier(BatchAgent[Any, Value]):
                 )
             # Nothing leaves the process, so the embedded model reads the real text.
             return replace(context, masker=context.masker.switched_off(), session=None)
-        # A batch cannot be asked again in another way if its model refuses them.
+        # The Batch API cannot be asked again in another way if its model refuses them.
         wants_logprobs = not is_deferred(context.model)
         return replace(context, wants_logprobs=wants_logprobs, review_below=self.review_below)
 
-    async def _prepare(self, context: RunContext, item: Any) -> Question | Failure:
+    async def prepare(self, context: RunContext, item: Any) -> Question | Failure:
         if is_missing(item):
             return _EMPTY
         question = await to_question(context, item)
         return question if isinstance(question, Failure) or question.plain.strip() else _EMPTY
 
-    def _answerer(
-        self, context: RunContext, progress: Progress, traffic: Traffic, stoppages: Stoppages
-    ) -> tuple[Answerer, Feed]:
-        if not isinstance(context.model, LocalModel):
-            return super()._answerer(context, progress, traffic, stoppages)
-        labels = self._labels_of(context.prompt)
-        examples = self._examples_for(labels)
-        local = LocalAnswerer(context.model, labels, examples, progress, multi=self.multi)
-        return local, LOCAL_FEED
+    @property
+    def output_type(self) -> Any:
+        return (list[str] if self.multi else str) | None
 
-    def _in_front(
-        self, context: RunContext, chain: Answerer, asker: Answerer, feed: Feed, progress: Progress
-    ) -> tuple[Answerer, Feed]:
-        if context.blocked:
-            return chain, feed
-        labels = self._labels_of(context.prompt)
-        journal = self._vault_journal
-        is_local = isinstance(asker, LocalAnswerer)
-        if self.cascade:
-            from coquina.batch.cascade.answerer import Cascade, Terms
+    def result_type(self, prompt: Prompt) -> ResultType:
+        labels = tuple(self.labels_of(prompt))
+        if self.multi:
+            return result_type_for(_several_of(labels), "labels")
+        return result_type_for(Literal.__getitem__(labels), "label")
 
-            foresee = asker.foresee if isinstance(asker, SelfCheck) else lambda count: None
-            examples = self._examples_for(labels)
-            terms = Terms(self.cascade, labels, examples, journal, self._on_cascade, foresee)
-            chain = Cascade(context, chain, terms)
-        if self.review_share is not None:
-            worker = Worker() if is_local else Worker(progress.worked)
-            chain = ReviewShare(chain, self.review_share, labels, worker)
-        if (self.cascade or self.review_share is not None) and not is_local:
-            # These rank rows, so they take as many at once as memory allows.
-            rows = max(feed.held, _ROWS_RANKED)
-            feed = Feed(block=rows, ahead=lambda: 1, patience=math.inf, held=rows, overlaps=False)
-        chain = Screen(chain)
-        if journal and self._heeds_people:
-            decisions = Decisions(journal.vault, labels=labels, key=self.key, client=context.client)
-            chain = Decided(chain, decisions, labels, multi=self.multi)
-        return chain, feed
+    @property
+    def fallback(self) -> Prompt:
+        return Prompt(self.agent.key, self.agent.fallback_prompt, labels=self.labels)
+
+    @property
+    def can_do_without_store(self) -> bool:
+        return self.labels is not None
+
+    def labels_of(self, prompt: Prompt) -> dict[str, str]:
+        if not prompt.labels:
+            stored = f", or store some with the prompt {self.agent.key}" if self.prompts else ""
+            raise ConfigurationError(f"There are no labels. Give them as `labels`{stored}.")
+        with as_configuration_error():
+            return described_labels(prompt.labels)
+
+    def guide(self, prompt: Prompt) -> Guide:
+        labels = self.labels_of(prompt)
+        return describe(labels, self._examples_for(labels), self.masker, multi=self.multi)
+
+    def _examples_for(self, labels: dict[str, str]) -> list[tuple[str, str]]:
+        # A client with labels of its own is shown only the examples that fit them.
+        return matched_examples(self.examples, labels, multi=self.multi, skip_others=True)
+
+    def check_local(self) -> None:
+        if self.agent.fallback_prompt.strip():
+            raise ConfigurationError(
+                '"local" cannot read instructions. Put them in the labels\' descriptions or in '
+                'examples, or name a model such as "openai:NAME".'
+            )
+
+    def last_resort_model(self, stored: Prompt | None) -> str:
+        from coquina.settings import Settings
+
+        if self.completed(stored).text.strip():
+            raise self.no_model('It has instructions, which "local" cannot read.')
+        if keys := Settings().provider_keys():
+            raise self.no_model(f'{keys[0]} is set, so "local" is not assumed.')
+        return "local"
 
 
-def _checked_share(name: str, share: float | None, *, least: float, example: float) -> float | None:
+class RejectFullyMasked(Link):
+    """Fails the items that masking has left with nothing to classify."""
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        bare = {q: _refusal(q) for q in questions if q.session.only_placeholders(q.masked)}
+        await deliver(list(bare.items()))
+        await self.inner.answer([q for q in questions if q not in bare], deliver)
+
+
+def _refusal(question: Question) -> Answer:
+    kinds = ", ".join(sorted({kind for kind, _ in question.session.values()}))
+    message = f"Masking left nothing to classify. To send such values, `allow` them: {kinds}."
+    return Answer(failure=Failure(FailureKind.MASKING, message))
+
+
+def _check_share(name: str, share: float | None, *, least: float, example: float) -> None:
     is_number = isinstance(share, int | float) and not isinstance(share, bool)
     if share is not None and not (is_number and least <= share <= 1):
-        flag = name.replace("_", "-")
-        raise ConfigurationError(
-            f"`{name}` (--{flag}) is a share from {least} to 1, such as {example}."
-        )
-    return share
+        raise ConfigurationError(f"`{name}` is a share from {least} to 1, such as {example}.")
 
 
 @lru_cache(maxsize=128)

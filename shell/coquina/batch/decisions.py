@@ -17,7 +17,16 @@ from typing import TYPE_CHECKING, Any
 from coquina.batch.columns import label_cell
 from coquina.batch.journal import LONGEST_CELL
 from coquina.errors import ConfigurationError
-from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, as_text, content_of
+from coquina.loop.items import (
+    Answer,
+    Answered,
+    Answerer,
+    Deliver,
+    Link,
+    Question,
+    as_text,
+    content_of,
+)
 from coquina.results.schema import Choices
 from coquina_privacy import Masker
 from coquina_privacy.json_values import fields
@@ -185,16 +194,13 @@ def _decision(data: dict[str, Any], names: dict[str, str]) -> Decision:
     return Decision(data["text"], tuple(data["labels"]), at, reviewer)
 
 
-class Decided:
+class Decided(Link):
     def __init__(
         self, inner: Answerer, decisions: Decisions, labels: Iterable[str], *, multi: bool
     ) -> None:
-        self._inner, self._decisions, self._multi = inner, decisions, multi
+        self.inner, self._decisions, self._multi = inner, decisions, multi
         self._labels = Choices(list(labels))
         self._in_order = asyncio.Lock()
-
-    def bases(self, questions: Sequence[Question]) -> list[object]:
-        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         async with self._in_order:
@@ -211,7 +217,7 @@ class Decided:
             await deliver([(q, flagged(q, answer)) for q, answer in answered])
 
         rest = [q for q in questions if q not in decided or decided[q].doubt]
-        await self._inner.answer(rest, flag_outdated if decided else deliver)
+        await self.inner.answer(rest, flag_outdated if decided else deliver)
 
     def _as_answer(self, decision: Decision) -> Answer:
         labels = [self._labels.match(label) for label in decision.labels]

@@ -7,26 +7,23 @@ from dataclasses import replace
 
 from coquina.errors import FailureKind
 from coquina.loop.context import RunContext
-from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, to_answer
+from coquina.loop.items import Answer, Answered, Answerer, Deliver, Link, Question, to_answer
 from coquina.models.breaker import TRANSIENT
 from coquina.results.parsing import InvalidReply
 
 _PASSING = TRANSIENT | {FailureKind.RATE_LIMITED, FailureKind.UNAVAILABLE}
 
 
-class Deduplicator:
+class Deduplicator(Link):
     """Shares an answer among the rows whose masked text is the same, restoring it for each.
 
     It remembers the last `memory` distinct questions, or all of them with None.
     """
 
     def __init__(self, context: RunContext, inner: Answerer, memory: int | None) -> None:
-        self._context, self._inner, self._memory = context, inner, memory
+        self._context, self.inner, self._memory = context, inner, memory
         self._known: OrderedDict[bytes, Answer] = OrderedDict()
         self._asked: dict[bytes, list[tuple[Question, Deliver, _Countdown]]] = {}
-
-    def bases(self, questions: Sequence[Question]) -> list[object]:
-        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         new: dict[Question, bytes] = {}
@@ -54,10 +51,10 @@ class Deduplicator:
                     countdown.done()
 
         await self._repeat(repeats, deliver, waiting)
-        await self._inner.answer(list(new), share)
+        await self.inner.answer(list(new), share)
         await waiting.wait()
         if waiting.misfits:
-            await self._inner.answer(waiting.misfits, deliver)
+            await self.inner.answer(waiting.misfits, deliver)
 
     def _remember(self, key: bytes, answer: Answer) -> None:
         if answer.failure and answer.failure.kind in _PASSING:

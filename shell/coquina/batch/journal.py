@@ -17,7 +17,16 @@ from more_itertools import take, unique_everseen
 from coquina.concurrency import to_its_end
 from coquina.errors import ConfigurationError
 from coquina.loop.context import RunContext
-from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, content_of, to_answer
+from coquina.loop.items import (
+    Answer,
+    Answered,
+    Answerer,
+    Deliver,
+    Link,
+    Question,
+    content_of,
+    to_answer,
+)
 from coquina.models.protocol import info_of, members_of
 from coquina.results.parsing import InvalidReply
 from coquina.telemetry import log
@@ -27,9 +36,8 @@ from coquina_privacy.private import private_values
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
-    from coquina_privacy.vault.store import Store
-if TYPE_CHECKING:
     from coquina_privacy import Vault
+    from coquina_privacy.vault.store import Store
 
 
 # A longer cell is no single value.
@@ -107,17 +115,13 @@ class Mentions:
         return [value for _, value in session.values()]
 
 
-class SharedEntries:
+class SharedEntries(Link):
     """Indexes a saved answer under everybody whom it serves, and not only whom it was asked for."""
 
     def __init__(self, context: RunContext, store: Store, inner: Answerer) -> None:
-        self._client, self._store, self._inner = context.client, store, inner
+        self._client, self._store, self.inner = context.client, store, inner
         self._mentions = Mentions(context)
-        self._names = [member.name for member in members_of(context.model)]
         self._has_warned = False
-
-    def bases(self, questions: Sequence[Question]) -> list[object]:
-        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         shared: list[tuple[bytes, list[str]]] = []
@@ -131,7 +135,7 @@ class SharedEntries:
             await deliver(answered)
 
         try:
-            await self._inner.answer(questions, note)
+            await self.inner.answer(questions, note)
         finally:
             if shared:
                 await to_its_end(asyncio.to_thread(self._index, shared))
@@ -199,18 +203,15 @@ class Journal:
         return self._store.get(keys, client=client, max_age=self._max_age)
 
 
-class _Journalled:
+class _Journalled(Link):
     def __init__(self, journal: Journal, context: RunContext, inner: Answerer) -> None:
-        self._journal, self._context, self._inner = journal, context, inner
+        self._journal, self._context, self.inner = journal, context, inner
         self._mentions = Mentions(context)
         self._names = [member.name for member in members_of(context.model)]
         self._loading, self._saving = asyncio.Lock(), asyncio.Lock()
         self._unsaved: list[tuple[bytes, Question, Answer]] = []
         # A dry run saves nothing, so it must not make its client known either.
         self._is_writable = info_of(context.model).is_dry_run
-
-    def bases(self, questions: Sequence[Question]) -> list[object]:
-        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
@@ -244,7 +245,7 @@ class _Journalled:
             finally:
                 await deliver(answered)
 
-        await self._inner.answer([q for q in questions if q not in known], save_and_deliver)
+        await self.inner.answer([q for q in questions if q not in known], save_and_deliver)
 
     async def _recall(
         self, bases: list[bytes], keys: dict[Question, bytes]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from operator import itemgetter
 from typing import Any
@@ -42,7 +42,7 @@ def example_pairs(examples: Examples) -> list[tuple[str, str]]:
 
 
 def matched_examples(
-    examples: list[tuple[str, str]],
+    examples: Sequence[tuple[str, str]],
     labels: Mapping[str, str],
     *,
     multi: bool,

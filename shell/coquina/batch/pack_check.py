@@ -30,12 +30,7 @@ _SIGNIFICANCE = 0.02
 _Answers = dict[Question, Answer]
 
 
-def can_be_checked(context: RunContext) -> bool:
-    """Free text differs from one reply to the next, so only choices can be compared."""
-    return context.result.has_choices
-
-
-class SelfCheck:
+class PackSizeCheck:
     """Asks a sample both packed and singly: first in a large job, or once packs are unsure."""
 
     def __init__(self, context: RunContext, packer: Packer, journal: Journal | None) -> None:

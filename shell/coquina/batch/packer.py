@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic
 
+from more_itertools import divide
+
 from coquina.batch.injection import may_steer
 from coquina.batch.packs import PackLayout
 from coquina.batch.stoppages import StoppageWatch
@@ -61,7 +63,7 @@ class Packer:
         self._under_way = 0
         self._pack_ended = asyncio.Event()
         self._in_order = asyncio.Lock()
-        self._pack_size = self._most_items = pack_size
+        self._pack_size = self._most_items = self._most_in_time = pack_size
         self._most_tokens = _MOST_PACK_TOKENS
         self._overhead = estimate_tokens(
             self._layout.system + json.dumps(self._layout.schema().schema)
@@ -116,7 +118,7 @@ class Packer:
     def next_pack(self, waiting: deque[Question]) -> list[Question]:
         pack = [waiting.popleft()]
         tokens = _tokens(pack[0])
-        while waiting and len(pack) < self._most_items:
+        while waiting and len(pack) < min(self._most_items, self._most_in_time):
             tokens += _tokens(waiting[0])
             if not self._fits(tokens):
                 break
@@ -162,7 +164,8 @@ class Packer:
             self._learn(pack, exchange)
         if self._should_halve(pack, exchange, started):
             rest = list(exchange.open)
-            await self.ask_all((rest[: len(rest) // 2], rest[len(rest) // 2 :]), deliver)
+            parts = max(2, math.ceil(len(rest) / self._most_in_time))
+            await self.ask_all(map(list, divide(parts, rest)), deliver)
         elif exchange.open:
             self._count_failed(exchange)
             await deliver(list(exchange.open.items()))
@@ -194,9 +197,11 @@ class Packer:
         nothing_answered = kind in TRANSIENT or len(exchange.open) == len(pack)
         return bool(self._context.retries) and others_succeed and nothing_answered
 
-    def _failures_before_split(self) -> int:
-        # With no answer yet, an outage is likelier than an item that breaks the server.
-        return 4 if self._last_answered is None else 2
+    def _failures_before_split(self, kind: FailureKind) -> int:
+        if self._last_answered is not None:
+            return 2
+        # With no answer yet, a slow server or an outage is likelier than an item that breaks it.
+        return 1 if kind is FailureKind.TIMEOUT else 4
 
     def _count_failed(self, exchange: Exchange) -> None:
         if (failure := exchange.failure) and self._last_answered is None:
@@ -212,6 +217,9 @@ class Packer:
             self._most_tokens = min(self._most_tokens * 9 // 8 + 1, _MOST_PACK_TOKENS)
         elif len(pack) == 1:
             return
+        elif failure.kind is FailureKind.TIMEOUT and self._last_answered is None:
+            # By much, since each try takes minutes and three in a row pass for an outage.
+            self._most_in_time = min(self._most_in_time, max(len(pack) // 5, 1))
         elif failure.kind is FailureKind.TOO_LONG and len(pack) > 3:
             self._most_tokens = min(self._most_tokens, sum(map(_tokens, exchange.open)) * 3 // 5)
         elif failure in (TRUNCATED, MISCOUNTED.failure) and len(pack) >= self._most_items:

@@ -6,22 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from coquina.batch.local import Worker
-from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question
+from coquina.loop.items import Answer, Answered, Answerer, Deliver, Link, Question
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.telemetry import log
 
 
-class ReviewShare:
+class ReviewShare(Link):
     """Ranks the rows of each call, so it holds their answers until all have come."""
 
     def __init__(
         self, inner: Answerer, share: float, labels: Mapping[str, str], worker: Worker
     ) -> None:
-        self._inner, self._share, self._labels, self._worker = inner, share, labels, worker
+        self.inner, self._share, self._labels, self._worker = inner, share, labels, worker
         self._reason = f"Among the most doubtful {share * 100:g}% of the rows."
-
-    def bases(self, questions: Sequence[Question]) -> list[object]:
-        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         held: dict[Question, Answer] = {}
@@ -32,7 +29,7 @@ class ReviewShare:
             await deliver([(q, answer) for q, answer in answered if answer.failure])
 
         try:
-            await self._inner.answer(questions, hold)
+            await self.inner.answer(questions, hold)
             answered = [(q, held[q]) for q in questions if q in held]
             sureness = await self._sureness(answered)
         except asyncio.CancelledError:

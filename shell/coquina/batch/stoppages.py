@@ -52,7 +52,7 @@ class StoppageWatch:
         self._under_way = 0
         # Calls in a row that the model did not hear, and that it heard but gave no answer to.
         self._unheard = self._useless = 0
-        self._unheard_since = 0.0
+        self._unheard_since = self._first_failed_at = 0.0
         self._unanswered: set[str] = set()
 
     def around(self, line: Model) -> Model:
@@ -104,7 +104,8 @@ class StoppageWatch:
             reply = await line.complete(request)
         except ModelError as error:
             if _is_stoppage(error):
-                self._unheard_since = self._unheard_since if self._unheard else sent_at
+                if not self._unheard:
+                    self._unheard_since, self._first_failed_at = sent_at, monotonic()
                 self._unheard += 1
             elif not (error.kind in _HELD_BACK or error.is_unconfirmed):
                 self._note_heard(request, sent_at)
@@ -119,7 +120,7 @@ class StoppageWatch:
         self._useless += 1  # Until `answered` says otherwise.
         self._unanswered.update(request.items[:_MOST_USELESS])
         # A slow reply to a call from before the trouble says nothing about it.
-        if sent_at >= self._unheard_since:
+        if sent_at >= self._first_failed_at:
             self._unheard = 0
 
     async def _outlast(self, line: Model, request: Request) -> Reply:

@@ -9,6 +9,7 @@ from coquina.cost import Budget, Meter
 from coquina.errors import Failure, FailureKind
 from coquina.listeners import Listener
 from coquina.loop.checks import Check
+from coquina.loop.performer import NOBODY, Caller
 from coquina.models import Message, Model, ReplySchema, Request
 from coquina.models.protocol import identities_of
 from coquina.models.specs import AnyModel
@@ -46,16 +47,13 @@ class RunContext:
     retries: int = 0
     wants_logprobs: bool = False
     review_below: float = 0
-    # A team has come back for another answer, so the saved one will not do.
-    is_repeat: bool = False
+    caller: Caller = NOBODY
     # The pseudonyms of the prompt's variables, which every item's session can restore.
     variables: Session | None = None
     # Each wraps the calls of this run, outside pacing, as a budget does.
     wrappers: tuple[Callable[[Model], Model], ...] = ()
     meter: Meter | None = None
     budgets: tuple[Budget, ...] = ()
-    # Those of the teams around it, whose rules hold for tools' results as well.
-    maskers: tuple[Masker, ...] = ()
     # Why every answer needs review, or why nothing may be sent at all.
     doubt: str = ""
     blocked: Failure | None = None

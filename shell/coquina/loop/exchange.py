@@ -91,7 +91,7 @@ class Exchange:
         questions: Sequence[Question],
         deliver: Deliver,
         *,
-        split_after: Callable[[], int] | None = None,
+        split_after: Callable[[FailureKind], int] | None = None,
     ) -> None:
         self._split_after = split_after
         self.calling: Reply | None = None
@@ -185,7 +185,9 @@ class Exchange:
             return self._rejections == 1
         if len(self.open) > 1 and self._split_after:
             is_too_large = failure is TRUNCATED or failure == MISCOUNTED.failure
-            self.wants_split = is_too_large or self._call_failures >= self._split_after()
+            self.wants_split = is_too_large or self._call_failures >= self._split_after(
+                failure.kind
+            )
         return not self.wants_split and (failure.kind in TRANSIENT or self.error is None)
 
     def _wait(self, state: RetryCallState) -> float:

@@ -83,6 +83,16 @@ class Answerer(Protocol):
         ...
 
 
+class Link(Answerer):
+    """An answerer that stands in front of another, and passes on what it does not answer."""
+
+    def __init__(self, inner: Answerer) -> None:
+        self.inner = inner
+
+    def bases(self, questions: Sequence[Question]) -> list[object]:
+        return self.inner.bases(questions)
+
+
 class Layer(Protocol):
     """Something that can stand in front of an answerer, as the journal does."""
 

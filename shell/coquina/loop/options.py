@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from inspect import iscoroutinefunction
-from typing import Any, TypedDict
+from os import PathLike
+from typing import Any, Protocol, TypedDict
 
 from coquina.cost import Budget, Meter
 from coquina.cost.budget import as_budget
@@ -19,9 +20,26 @@ from coquina_prompts import PromptSource
 SAMPLING = ("temperature", "max_output_tokens")
 
 
+class Stores(Protocol):
+    """What an agent takes from a `Workspace`."""
+
+    @property
+    def journal(self) -> Layer: ...
+
+    @property
+    def prompts(self) -> PromptSource: ...
+
+    @property
+    def credentials(self) -> Credentials: ...
+
+    @property
+    def meter(self) -> Meter: ...
+
+
 class AgentOptions(TypedDict, total=False):
     """Constructor keywords of every agent."""
 
+    workspace: Stores | None
     prompts: PromptSource | None
     masker: Masker | None
     journal: Layer | None
@@ -58,10 +76,12 @@ def checked_number(name: str, value: Any, least: float, kind: Any = int) -> Any:
     return value
 
 
-def check_agent_options(options: Mapping[str, Any]) -> None:
+def check_settings(options: Mapping[str, Any]) -> None:
     """`options` are all of them, whether from the class or the constructor."""
     checked_number("temperature", options["temperature"], least=0, kind=int | float)
     _check_shared(options)
+    if isinstance(options.get("workspace"), str | PathLike):
+        raise ConfigurationError("`workspace` must be a Workspace, as in Workspace(folder).")
     prompts = options["prompts"]
     if prompts is not None and (isinstance(prompts, Mapping) or not hasattr(prompts, "get")):
         raise ConfigurationError(

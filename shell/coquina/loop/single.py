@@ -21,7 +21,7 @@ from coquina_privacy import Masked, PlaceholderError, Session
 _OPENS, _CLOSES = "<think>", "</think>"
 
 
-class Narrator:
+class StreamRestorer:
     """The `Stream` of one run. Unless `is_live`, the text waits until it has been checked."""
 
     def __init__(self, session: Session, emit: Emit, *, is_live: bool) -> None:
@@ -120,7 +120,7 @@ class Turn:
 
     history: Sequence[Message] = ()
     tools: Tools | None = None
-    narrator: Narrator | None = None
+    stream: StreamRestorer | None = None
     steps: list[Message] = field(default_factory=list)
 
 
@@ -168,8 +168,8 @@ class SingleAsker:
             await exchange.run()
             if not (turn.tools and (reply := exchange.calling)):
                 return await deliver(list(exchange.open.items()))
-            if turn.narrator:
-                turn.narrator.pause()
+            if turn.stream:
+                turn.stream.pause()
             results = await turn.tools.call(reply, is_retry=exchange.correction is not None)
             if isinstance(results, Failure):
                 return await deliver([(question, Answer(failure=results))])
@@ -200,10 +200,10 @@ class SingleLayout:
             again = schema_reminder(schema) if schema else "Reply again."
             complaint = f"Your reply was not valid: {correction.problems[0]}. {again}"
             messages.append(Message("user", Masked(complaint)))
-        if turn.narrator:
-            turn.narrator.begin()
+        if turn.stream:
+            turn.stream.begin()
         tools = turn.tools.specs() if turn.tools else ()
-        return context.request(messages, schema, tools=tools, stream=turn.narrator)
+        return context.request(messages, schema, tools=tools, stream=turn.stream)
 
     def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
         if self._context.result.is_text and reply.finish != "length":

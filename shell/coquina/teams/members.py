@@ -3,29 +3,27 @@
 from functools import lru_cache
 from typing import Any
 
-from coquina.loop.base import Shell
 from coquina.loop.items import as_text
+from coquina.loop.performer import performer_of
 from coquina.results.result_type import ResultType
-from coquina_prompts.prompt import variable_names
 
 
 def is_agent(work: object) -> bool:
     """Say whether it runs as an agent does, as a team does too, and not as a function."""
-    return hasattr(work, "_run_one")
+    return performer_of(work) is not None
 
 
 def item_type(work: object) -> Any:
-    return work._item_type() if isinstance(work, Shell) else None
+    return found.item_type if (found := performer_of(work)) else None
 
 
 def result_types(work: object) -> dict[str | None, ResultType]:
     """By client, with None for all the others. It is empty if only a run can tell."""
-    return work._foreseen_result_types() if isinstance(work, Shell) else {}
+    return found.result_types() if (found := performer_of(work)) else {}
 
 
 def prompt_variables(work: object, client: str | None) -> list[str]:
-    prompt = work._foreseen_prompt(client) if isinstance(work, Shell) else None
-    return variable_names(prompt.text) if prompt and "{{" in prompt.text else []
+    return found.variables(client) if (found := performer_of(work)) else []
 
 
 def as_item(value: Any, work: object) -> Any:
@@ -41,7 +39,7 @@ def as_item(value: Any, work: object) -> Any:
 
 
 def output_type(work: object) -> Any:
-    return work._annotation() if isinstance(work, Shell) else None
+    return found.output_type if (found := performer_of(work)) else None
 
 
 def described(work: object) -> str:

@@ -14,6 +14,7 @@ from coquina.conversations import from_data, to_data
 from coquina.cost import Budget, Meter
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.events import Emit
+from coquina.loop.performer import ToolRecord
 from coquina.models import Message
 from coquina.outcome import Outcome
 from coquina.teams.graph import Graph
@@ -23,7 +24,6 @@ from coquina.teams.steps import Gate, Step
 from coquina.teams.terms import Terms
 from coquina.teams.values import stored
 from coquina.tools import Tool, tool
-from coquina.tools.toolbox import ToolRecord
 from coquina_privacy import Masker, Session
 
 _REST_SECONDS = 30

@@ -8,9 +8,9 @@ from typing import Any, Literal, Unpack
 
 from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError, Failure, FailureKind
-from coquina.events import Emit
 from coquina.guardrails import keyword_pattern
 from coquina.loop.items import as_text
+from coquina.loop.performer import Caller, Defined, Performer, Profile
 from coquina.models import LocalModel
 from coquina.models.specs import AnyModel, resolve_model
 from coquina.outcome import Outcome
@@ -20,7 +20,6 @@ from coquina.teams.patterns import agent_steps
 from coquina.teams.steps import Edge, Step
 from coquina.teams.team import Team
 from coquina.teams.terms import TeamOptions
-from coquina_privacy import Session
 from coquina_privacy.everyday import FUNCTION_WORDS
 
 By = Literal["keywords", "model", "both"]
@@ -73,7 +72,7 @@ class Router(Team):
         return self._members[name]
 
 
-class _Chooser:
+class _Chooser(Defined, Performer):
     def __init__(
         self,
         members: Mapping[str, Step],
@@ -82,6 +81,7 @@ class _Chooser:
         min_confidence: float,
         default: str | None,
     ) -> None:
+        self.coquina_definition = self
         self._min_confidence, self._default = min_confidence, default
         works = {name: step.work for name, step in members.items()}
         able = {name: _listed(step, "capabilities") for name, step in members.items()}
@@ -104,9 +104,11 @@ class _Chooser:
             labels = {name: " ".join([about[name], "; ".join(able[name])]) for name in works}
             self._classifier = Classifier(labels | {_NOBODY: ""}, model)
 
-    async def _run_one(
-        self, item: Any, joining: Session | None, emit: Emit | None, **options: Any
-    ) -> Outcome[Any]:
+    @property
+    def profile(self) -> Profile:
+        return Profile("route")
+
+    async def perform(self, item: Any, caller: Caller, options: Any) -> Outcome[Any]:
         text = as_text(item)
         hits = Counter({name: len(words.findall(text)) for name, words in self._keywords.items()})
         name = _clear_winner(hits)
@@ -114,7 +116,7 @@ class _Chooser:
         outcome: Outcome[Any] = Outcome(name, source="local", prompt_version="")
         if name is None and self._classifier:
             options["model"] = None  # A run's model is for the agents.
-            outcome = await self._classifier._run_one(text, joining, None, **options)
+            outcome = await self._classifier.coquina_definition.perform(text, caller, options)
             if outcome.failure and outcome.failure.kind not in _ABOUT_THE_TEXT:
                 return outcome
             confidence = (outcome.confidence or 0) if outcome.source == "local" else 1

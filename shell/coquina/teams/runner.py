@@ -9,11 +9,11 @@ from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
 
-from coquina.agent import Agent, cancelled_work
 from coquina.concurrency import call_plain_or_async, gather, is_fault, sharing_the_loop
 from coquina.errors import Failure, FailureKind
 from coquina.loop.base import Shell
 from coquina.loop.context import masking_failure
+from coquina.loop.performer import Caller, Performer
 from coquina.outcome import NO_USAGE, Outcome, ToolUse, Usage
 from coquina.teams.expressions import references, rendered
 from coquina.teams.members import as_item, is_agent, item_type, output_type
@@ -46,10 +46,10 @@ async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResul
     step, client, started = visit.step, run.passed["client"], monotonic()
     if plan.breaker and (refusal := plan.breaker.refusal(client, step.name)):
         return StepResult(visit.path, visit.number, failure=refusal)
-    working = _ask(visit, plan, scope, run) if is_agent(step.work) else _call(visit)
-    seconds = step.timeout or plan.terms.step_timeout
     done: list[tuple[Usage, tuple[ToolUse, ...]]] = []
-    token = cancelled_work.set(done)
+    caller = Caller(run.session, on_cancel=lambda *work: done.append(work))
+    working = _ask(visit, plan, scope, run, caller) if is_agent(step.work) else _call(visit)
+    seconds = step.timeout or plan.terms.step_timeout
     try:
         outcome = await (working if seconds is None else asyncio.wait_for(working, seconds))
     except (TimeoutError, asyncio.CancelledError) as error:
@@ -63,8 +63,6 @@ async def perform(visit: Visit, plan: Plan, scope: Scope, run: Run) -> StepResul
             raise
         late = Failure(FailureKind.TIMEOUT, f"It took more than {seconds or 0:g} s.")
         outcome = replace(_failed(late), **so_far)
-    finally:
-        cancelled_work.reset(token)
     failure, handoffs = outcome.failure, plan.handoffs.get(step.name)
     if not failure:
         # Once it is written into another step's text, nothing marks its private fields.
@@ -99,8 +97,9 @@ async def _call(visit: Visit) -> Outcome[Any]:
     return value if isinstance(value, Outcome) else Outcome(value, prompt_version="")
 
 
-async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]:
+async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run, caller: Caller) -> Outcome[Any]:
     work = visit.step.work
+    performer: Performer = work.coquina_definition
     # It would be sent "null", and would answer that. A run may start from its variables alone.
     if visit.item is None and run.item is not None and item_type(work) in (str, None):
         return _failed(Failure(FailureKind.EMPTY_INPUT, "Its input has no value."))
@@ -112,7 +111,7 @@ async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]
     try:
         for masker in scope.maskers:
             # What the run's session has once replaced, the agent hides too.
-            if masker is not getattr(work, "_masker", None):
+            if masker is not performer.masker:
                 data, session = (
                     as_data([item, visit.variables]),
                     masker.session(joining=run.session),
@@ -121,24 +120,23 @@ async def _ask(visit: Visit, plan: Plan, scope: Scope, run: Run) -> Outcome[Any]
     except Exception as error:
         return _failed(masking_failure(error))
     options = run.passed | {"variables": visit.variables}
-    if scope.maskers:
-        options["maskers"] = scope.maskers
-    if run.checkpoint and isinstance(work, Agent):
-        options["record"] = run.tool_record(visit.key, run.checkpoint)
     if scope.meter:
         options.setdefault("meter", scope.meter)
-    if scope.budgets or scope.retries is not None:
-        options |= {"within": scope.budgets, "retries": scope.retries}
-    if (handoffs := plan.handoffs.get(visit.step.name)) and isinstance(work, Agent):
-        options["more_tools"] = handoffs.tools
-    if "#" in visit_name(visit.key) and isinstance(work, Agent):
-        options["is_repeat"] = True
-    streams = run.streams_text and visit.is_last and hasattr(work, "stream")
-    run.has_streamed |= streams
-    outcome: Outcome[Any] = await work._run_one(
-        item, run.session, run.emit if streams else None, **options
-    )
-    return outcome
+    if scope.retries is not None:
+        options["retries"] = scope.retries
+    services = options.pop("services", None)
+    caller = replace(caller, budgets=scope.budgets, maskers=scope.maskers, services=services)
+    if performer.converses:
+        streams, handoffs = run.streams_text and visit.is_last, plan.handoffs.get(visit.step.name)
+        run.has_streamed |= streams
+        caller = replace(
+            caller,
+            emit=run.emit if streams else None,
+            tools=handoffs.tools if handoffs else (),
+            tool_record=run.tool_record(visit.key, run.checkpoint) if run.checkpoint else None,
+            is_repeat="#" in visit_name(visit.key),
+        )
+    return await performer.perform(item, caller, options)
 
 
 def _failed(failure: Failure) -> Outcome[None]:

@@ -18,7 +18,6 @@ from itertools import takewhile
 from typing import Any, ClassVar, TypedDict, Unpack
 
 from coquina import telemetry
-from coquina.agent import cancelled_work
 from coquina.batch.agent import checked_items
 from coquina.concurrency import gather, run_blocking, run_detached
 from coquina.cost import Budget, Meter
@@ -27,6 +26,7 @@ from coquina.events import Emit, TextDelta, blocking, events_of, text_of
 from coquina.listeners import notify
 from coquina.loop.items import as_text
 from coquina.loop.options import check_run_options, checked_number
+from coquina.loop.performer import NOBODY, Caller, Defined, Performer, Profile
 from coquina.loop.prompts import checked_client
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
@@ -41,7 +41,7 @@ from coquina.teams.terms import TeamOptions, Terms
 from coquina.teams.values import as_data, revived, unpacked
 from coquina.telemetry import log
 from coquina.tools import Tool, ToolContext, ToolError, tool
-from coquina_privacy import Masker, Session, VaultError
+from coquina_privacy import Session, VaultError
 from coquina_privacy.vault.work import as_work
 
 # The options of a run that go to each agent as they are.
@@ -93,6 +93,7 @@ async def conduct(
     keeper: Keeper | None,
     outer: Scope,
     turn: asyncio.Semaphore | None = None,
+    caller: Caller = NOBODY,
 ) -> TeamOutcome[Any]:
     """`terms` are the plan's, with this run's overrides."""
     scope, seconds = outer.entering(terms, run, turn), terms.timeout
@@ -107,8 +108,8 @@ async def conduct(
                 await _kept(run, walking, keeper) if keeper else (await _walked(run, walking))[0]
             )
         except asyncio.CancelledError:
-            done = ((step.usage, step.tool_calls) for step in run.steps.values())
-            cancelled_work.get([]).extend(done)
+            for step in run.steps.values():
+                caller.on_cancel and caller.on_cancel(step.usage, step.tool_calls)
             raise
         if outcome.failure and outcome.status != "waiting":
             traced.failed(outcome.failure.kind)
@@ -193,7 +194,21 @@ _TERMS = ("timeout", "budget", "pass_gates")
 _RESHAPING = ("to", "max_rounds")
 
 
-class Team:
+class _TeamPerformer(Performer):
+    def __init__(self, team: "Team") -> None:
+        self._team = team
+
+    @property
+    def profile(self) -> Profile:
+        team = self._team
+        return Profile(team.key, team.description, team.capabilities, team.keywords)
+
+    async def perform(self, item: Any, caller: Caller, options: Any) -> Outcome[Any]:
+        options = options | {"services": caller.services}
+        return await self._team._run_one(item, caller.session, None, caller=caller, **options)
+
+
+class Team(Defined):
     """Any graph of steps and gates. It starts at the first, unless `start` says otherwise.
 
     Faults never raise: they give a failed outcome, whose `status` says what ended the run.
@@ -215,6 +230,7 @@ class Team:
         self.key, self.description = terms.name, terms.description
         self.capabilities, self.keywords = terms.capabilities, terms.keywords
         self.runs = terms.runs or Runs()
+        self.coquina_definition = _TeamPerformer(self)
 
     async def run(self, item: Any, **options: Unpack[TeamRunOptions]) -> TeamOutcome[Any]:
         return await self._run_one(item, None, None, **options)
@@ -336,8 +352,7 @@ class Team:
         joining: Session | None,
         emit: Emit | None,
         *,
-        within: tuple[Budget, ...] = (),
-        maskers: tuple[Masker, ...] = (),
+        caller: Caller = NOBODY,
         turn: asyncio.Semaphore | None = None,
         **options: Any,
     ) -> TeamOutcome[Any]:
@@ -347,7 +362,15 @@ class Team:
         keeper = None
         if self.runs.is_durable or (plan.has_gates and not terms.pass_gates):
             keeper = await asyncio.to_thread(self._keep, plan, run, options)
-        return await conduct(plan, terms, run, keeper, Scope(budgets=within, maskers=maskers), turn)
+        return await conduct(
+            plan,
+            terms,
+            run,
+            keeper,
+            Scope(budgets=caller.budgets, maskers=caller.maskers),
+            turn,
+            caller,
+        )
 
     async def _take_up(
         self,
@@ -429,17 +452,16 @@ def agent_tool(
             prepare(asked)
         token = _depth.set(depth + 1)
         try:
-            outcome: Outcome[Any] = await asked._run_one(
-                request,
+            shared = Caller(
                 question.session,
-                None,
-                client=context.client,
-                user=context.user,
-                request_id=context.request_id,
-                services=context.services,
-                meter=caller.meter,
-                within=caller.budgets,
-                maskers=caller.maskers,
+                caller.budgets,
+                caller.caller.maskers,
+                context.services,
+                on_cancel=caller.caller.on_cancel,
+            )
+            whose = {"client": context.client, "user": context.user, "meter": caller.meter}
+            outcome: Outcome[Any] = await asked.coquina_definition.perform(
+                request, shared, whose | {"request_id": context.request_id}
             )
         finally:
             _depth.reset(token)

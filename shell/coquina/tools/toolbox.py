@@ -5,7 +5,7 @@ import json
 import math
 import re
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +19,7 @@ from coquina.events import Emit, ToolEnded, ToolStarted
 from coquina.listeners import notify
 from coquina.loop.context import RunContext
 from coquina.loop.items import Question, is_json, json_data, masked_json
+from coquina.loop.performer import ToolRecord
 from coquina.models import Message, Reply, ToolCall
 from coquina.models.protocol import ToolSpec
 from coquina.outcome import ToolUse
@@ -108,14 +109,6 @@ def _error_text(error: BaseException) -> str:
         return kind + _SHORTENED.sub(" ", str(error))
     except Exception:
         return type(error).__name__
-
-
-@dataclass(frozen=True, repr=False)
-class ToolRecord:
-    """A step's calls and their masked results, kept so that another attempt goes on from them."""
-
-    earlier: Sequence[Message]
-    save: Callable[[Sequence[Message]], Awaitable[None]]
 
 
 @dataclass(repr=False)
@@ -325,9 +318,9 @@ class Toolbox:
                     problem = str(error)
             round_.states[place] = Message("tool", Masked(problem), is_error=True)  # Our own words.
         contents = [each.content for each in pending.values()]
-        if contents and self._context.maskers:
+        if contents and self._context.caller.maskers:
             # What the run's session has once replaced, the agent hides too.
-            for masker in self._context.maskers:
+            for masker in self._context.caller.maskers:
                 masker.session(joining=self._session).mask_data(contents)
             own, first = self._context.masker, self._context.session
             self._question.session = own.session(shared=first, joining=self._session)

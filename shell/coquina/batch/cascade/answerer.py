@@ -18,7 +18,7 @@ from coquina.batch.cascade.plan import FAILED, Verdict, can_save, rounds
 from coquina.batch.journal import Journal, Mentions, basis_digest
 from coquina.batch.local import Worker
 from coquina.loop.context import RunContext
-from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question
+from coquina.loop.items import Answer, Answered, Answerer, Deliver, Link, Question
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.models.embedded.encoder import Indices
 from coquina.models.embedded.student import Halves, Student, anchors, meanings
@@ -101,17 +101,14 @@ class Terms:
     foresee: Callable[[int], None]
 
 
-class Cascade:
+class Cascade(Link):
     """Each call is a block of the job."""
 
     def __init__(self, context: RunContext, inner: Answerer, terms: Terms) -> None:
-        self._context, self._inner, self._terms = context, inner, terms
+        self._context, self.inner, self._terms = context, inner, terms
         self._blocks = 0
         self._one_at_a_time = asyncio.Lock()
         self._carried: list[Lesson] = []
-
-    def bases(self, questions: Sequence[Question]) -> list[object]:
-        return self._inner.bases(questions)
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
@@ -119,7 +116,7 @@ class Cascade:
         self._blocks += 1
         later = self._blocks * (self._blocks - 1)
         risk = _RISK * ((1 - _FIRST_BLOCK_SHARE) / later if later else _FIRST_BLOCK_SHARE)
-        block = _Block(self._context, self._inner, self._terms, questions, deliver)
+        block = _Block(self._context, self.inner, self._terms, questions, deliver)
         async with self._one_at_a_time:
             report = await block.run(risk, self._carried)
             self._carried = block.learned[:MOST_LESSONS] or self._carried
@@ -136,7 +133,7 @@ class _Block:
         questions: Sequence[Question],
         deliver: Deliver,
     ) -> None:
-        self._context, self._inner, self._terms, self._deliver = context, inner, terms, deliver
+        self._context, self.inner, self._terms, self._deliver = context, inner, terms, deliver
         # Sorted, so that the order of the rows decides nothing.
         twins = sorted(map_reduce(questions, Question.digest).items())
         self._twins = [alike for _, alike in twins]
@@ -157,7 +154,7 @@ class _Block:
         if not can_save(self._rows, terms.agreement):
             return await self._ask_the_rest("There are too few rows to prove anything by.")
         terms.foresee(len(self._twins))
-        bases = [[basis, LocalModel().endpoint] for basis in self._inner.bases(())]
+        bases = [[basis, LocalModel().endpoint] for basis in self.inner.bases(())]
         kept = terms.journal and Lessons(terms.journal, self._context, bases)
         earlier = await asyncio.to_thread(kept.before, self._job) if kept else carried
         try:
@@ -217,13 +214,13 @@ class _Block:
         await self._deliver(answered)
 
     async def _ask(self, rows: Indices) -> Indices:
-        await self._inner.answer([q for row in rows for q in self._twins[row]], self._note)
+        await self.inner.answer([q for row in rows for q in self._twins[row]], self._note)
         answers = (self._answers[self._twins[row][0]] for row in rows)
         return np.array([FAILED if a.failure else self._numbers[a.value] for a in answers])
 
     async def _ask_the_rest(self, reason: str) -> CascadeReport:
         rest = [q for alike in self._twins for q in alike if q not in self._answers]
-        await self._inner.answer(rest, self._note)
+        await self.inner.answer(rest, self._note)
         return CascadeReport(self._context.client, self._terms.agreement, self._rows, reason=reason)
 
     async def _answer_locally(self, verdict: Verdict) -> CascadeReport:
@@ -234,7 +231,7 @@ class _Block:
             guesses |= dict.fromkeys(self._twins[row], guess)
         if self._terms.journal:
             # An answer that is already paid for beats a guess. Guesses are never saved.
-            saved = self._terms.journal.around(self._context, _Silent(self._inner))
+            saved = self._terms.journal.around(self._context, _Silent(self.inner))
             await saved.answer(list(guesses), self._note)
         await self._note([(q, guess) for q, guess in guesses.items() if q not in self._answers])
         await self._ask_the_rest("")

@@ -6,11 +6,14 @@ from typing import Any, Unpack
 
 from coquina.batch.agent import JobOptions
 from coquina.batch.classifier import Classifier
+from coquina.batch.decisions import text_digest
 from coquina.batch.evaluation.scores import Evaluation, KnownRow, scored_rows
 from coquina.batch.labels import LabelReader, Written, is_blank, names_in
 from coquina.concurrency import run_blocking
 from coquina.cost import Charge, Meter
 from coquina.errors import ConfigurationError
+from coquina.loop.definition import with_options
+from coquina.loop.items import as_text
 from coquina.outcome import NO_USAGE, Outcome
 
 
@@ -18,12 +21,14 @@ def blinded(
     classifier: Classifier[Any], items: Iterable[Any], *, compares_packs: bool = False
 ) -> tuple[Classifier[Any], int]:
     """Return the copy, and how many examples it leaves out."""
-    blind = classifier.for_scoring(items)
-    size = blind.pack_size if blind._is_pack_size_chosen else None
-    if (journal := blind._vault_journal) and (size or compares_packs):
+    own, scored = classifier.coquina_definition, {text_digest(as_text(item)) for item in items}
+    examples = [pair for pair in own.examples if text_digest(pair[0]) not in scored]
+    journal, size = own.journal, own.chosen_pack_size
+    if own.vault_journal and (size or compares_packs):
         # A journal's key leaves out the pack size, so one size would get another's answers.
-        blind._journal = journal.apart(["pack size", size])
-    return blind, len(classifier._examples) - len(blind._examples)
+        journal = own.vault_journal.apart(["pack size", size])
+    blind = with_options(classifier, examples=examples, journal=journal, heeds_decisions=False)
+    return blind, len(own.examples) - len(examples)
 
 
 _MOST_LISTED = 20
@@ -74,7 +79,9 @@ async def evaluate(
         raise ConfigurationError("There is nothing to score: no pair has an item and a label.")
     items = [row.item for row in known]
     blind, left_out = blinded(classifier, items)
-    options["meter"] = meter = options.get("meter") or classifier._meter or Meter()
+    options["meter"] = meter = (
+        options.get("meter") or classifier.coquina_definition.meter or Meter()
+    )
     before = meter.charges
     outcomes = await blind.run(items, **options)
     return Evaluation(

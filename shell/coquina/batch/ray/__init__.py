@@ -52,7 +52,7 @@ def run_dataset(
     local = built(agent)
     _check_travels(agent, options)
     # A caller's mistake should raise here, not in a worker once the job is under way.
-    context = run_blocking(local._start(**options))
+    context = run_blocking(local.coquina_definition.start(options))
     if not isinstance(dataset, ray.data.Dataset):
         raise TypeError(f"Expected a Ray dataset, not a {type(dataset).__name__}.")
     if not ray.is_initialized():
@@ -75,7 +75,9 @@ def run_dataset(
         num_cpus=0.5,
     )
     labelled.context.execution_options.preserve_order = True
-    is_free_to_repeat = local._journal is not None or isinstance(context.model, LocalModel)
+    is_free_to_repeat = bool(local.coquina_definition.journal) or isinstance(
+        context.model, LocalModel
+    )
     return labelled if is_free_to_repeat else labelled.materialize()
 
 

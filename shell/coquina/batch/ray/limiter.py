@@ -4,14 +4,12 @@ import asyncio
 import json
 import uuid
 from contextlib import suppress
-from copy import copy
-from dataclasses import replace
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from coquina.batch.agent import BatchAgent
 from coquina.errors import FailureKind
-from coquina.loop.context import RunContext
+from coquina.loop.definition import with_options
 from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.breaker import Breaker
 from coquina.models.pacing import Pacer, Ticket, request_tokens
@@ -108,13 +106,7 @@ def taking_turns(agent: BatchAgent[Any, Any], limiter: Any) -> BatchAgent[Any, A
         # Each member of a chain has a limit of its own.
         return line.guarded(in_turn) if isinstance(line, Guardable) else line
 
-    async def start(*shared: Any, **options: Any) -> RunContext:
-        context = await agent._start(*shared, **options)
-        return replace(context, wrappers=(in_turn, *context.wrappers))
-
-    twin = copy(agent)
-    vars(twin)["_start"] = start
-    return twin
+    return with_options(agent, wrappers=(in_turn,))
 
 
 class _InTurn:

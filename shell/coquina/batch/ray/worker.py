@@ -130,13 +130,15 @@ class Worker:
     ) -> None:
         self._agent = taking_turns(built(agent), limiter)
         self._column, self._options, self._stoppages = column, options, Stoppages()
-        self._values = ValueColumn(self._agent._annotation())
+        self._values = ValueColumn(self._agent.coquina_definition.output_type)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         frame = ArrowFrame(batch, self._values)
-        items = frame_items(frame, self._column, self._agent._item_type())
+        items = frame_items(frame, self._column, self._agent.coquina_definition.item_type)
         outcomes = self._agent.run_sync(items, stoppages=self._stoppages, **self._options)
-        return with_results(frame, self._values.storable(outcomes), self._agent._value_column)
+        return with_results(
+            frame, self._values.storable(outcomes), self._agent.coquina_definition.value_column
+        )
 
 
 def built(agent: object) -> AnyAgent:
@@ -145,7 +147,7 @@ def built(agent: object) -> AnyAgent:
         raise ConfigurationError(
             f"Expected a BatchAgent, or a function that returns one, not {type(made).__name__}."
         )
-    if made._budget is not None:
+    if made.coquina_definition.budget is not None:
         raise ConfigurationError(
             "A `budget` cannot be shared between workers, so it would be exceeded. Leave it out."
         )
@@ -155,9 +157,10 @@ def built(agent: object) -> AnyAgent:
 def settled_column(agent: AnyAgent, samples: list[pa.Table], column: Column) -> Column:
     """Check the first rows, and choose the text column once, so that batches cannot differ."""
     frame = ArrowFrame(
-        pa.concat_tables(samples, promote_options="permissive"), ValueColumn(agent._annotation())
+        pa.concat_tables(samples, promote_options="permissive"),
+        ValueColumn(agent.coquina_definition.output_type),
     )
-    if column is None and agent._item_type() in (None, str):
+    if column is None and agent.coquina_definition.item_type in (None, str):
         column = frame.obvious_text_column()
-    frame_items(frame, column, agent._item_type())
+    frame_items(frame, column, agent.coquina_definition.item_type)
     return column
