@@ -7,8 +7,9 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -16,10 +17,12 @@ from typing import TYPE_CHECKING, Unpack, cast
 
 from coquina.errors import ConfigurationError
 from coquina.telemetry import log
-from coquina_privacy import VaultError, VaultKeyError
+from coquina_privacy import ClientError, VaultError, VaultKeyError
+from coquina_privacy.masker import checked_strings
 from coquina_privacy.vault.record import Record
 from coquina_prompts import Prompt
 from coquina_prompts.cache import CachedSource, Found
+from coquina_prompts.prompt import client_name
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -31,11 +34,25 @@ if TYPE_CHECKING:
     from coquina.labelling.corrections import CorrectionReport
     from coquina.labelling.options import CorrectOptions, FilePath, OutputOptions
     from coquina.labelling.review import Review
+    from coquina.masking import FileOptions
     from coquina_privacy import Vault
+    from coquina_privacy.vault.errors import Doubt
     from coquina_privacy.vault.store import Store
     from coquina_prompts import SqlPrompts
 
 _KEY_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """What `Workspace.forget` or `Workspace.erase` did, and what it could not reach."""
+
+    counts: dict[str, int]
+    """How many entries went, by store."""
+    files: list[str]
+    """Outputs and exports that may still hold the data. Check them, and their inputs."""
+    prompts_remain: bool = False
+    """Whether an erased client still has prompts, which `prompts.erase` deletes."""
 
 
 class Workspace:
@@ -184,6 +201,84 @@ class Workspace:
         if output is not None:
             export(self.vault, found, os.fspath(output), client)
         return found
+
+    def reveal(
+        self,
+        path: FilePath,
+        *,
+        output: FilePath,
+        client: str | None = None,
+        **options: Unpack[FileOptions],
+    ) -> int:
+        """Copy a table with real values for its tokens, and return how many were not found.
+
+        Those were erased or are another client's, and stay tokens. The reveal is recorded, and
+        an erasure lists `output` among the files to check.
+        """
+        from coquina.masking import reveal_file
+
+        return reveal_file(self, os.fspath(path), os.fspath(output), client, options)
+
+    def forget(
+        self,
+        values: Iterable[str],
+        *,
+        client: str | None = None,
+        all_clients: bool = False,
+        kind: str | None = None,
+        columns: Iterable[str] | None = None,
+        ask: Callable[[Doubt], bool] | None = None,
+        confirm: Callable[[], None] = lambda: None,
+    ) -> Erasure:
+        """Erase one person's values from every store. Give each of them: name, email, phone.
+
+        It is `Vault.forget`, but refuses no values, a missing vault, and a client that has stored
+        nothing. `confirm` is called after those checks, and may raise to stop it. If it raises
+        `AmbiguousNumber` all else is erased, and `files` lists what is left to check.
+        """
+        if client and all_clients:
+            raise ConfigurationError("Give `client` or `all_clients`, not both.")
+        vault = self.existing_vault()
+        if not (given := [value for value in checked_strings(values, "values") if value.strip()]):
+            raise ConfigurationError("No value was given, so nothing was erased.")
+        if not all_clients:
+            try:
+                vault.check_client(client)
+            except ClientError as error:
+                raise ClientError(f"{error} Check `client`, or try `all_clients`.") from None
+        confirm()
+        counts = vault.forget(
+            given, kind=kind, client=client, all_clients=all_clients, columns=columns, ask=ask
+        )
+        return Erasure(counts, self.files(client=client, all_clients=all_clients))
+
+    def erase(self, *, client: str | None, confirm: Callable[[], None] = lambda: None) -> Erasure:
+        """Destroy a client's key and all that is stored under it, its usage included.
+
+        None stands for what was stored with no client. A client that has stored nothing raises
+        `ClientError`; `confirm` is called after that check, and may raise to stop it. Files and
+        prompts stay, as the result says. So do backups, which still hold the key.
+        """
+        from coquina.labelling.ledger import EXPORTS
+
+        vault = self.existing_vault()
+        has_prompts = bool(client) and any(
+            prompt.client == client_name(client) for prompt in self.prompts.current()
+        )
+        if client and not has_prompts:
+            vault.check_client(client)
+        files = self.files(client=client)
+        confirm()
+        counts = vault.erase(client=client)
+        counts.pop(EXPORTS, None)  # Only their paths were kept, and those are the files.
+        return Erasure(counts, files, has_prompts)
+
+    def files(self, *, client: str | None = None, all_clients: bool = False) -> list[str]:
+        """List a client's outputs and exports that are still there. No erasure changes them."""
+        from coquina.labelling.ledger import Ledger
+
+        vault = self.existing_vault()
+        return Ledger(vault).paths(vault.clients() if all_clients else [client])
 
     def has_vault(self) -> bool:
         """Say whether the vault exists, without creating it."""

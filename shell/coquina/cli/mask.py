@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from typing import Annotated
 from zlib import crc32
 
@@ -10,9 +9,7 @@ import typer
 
 from coquina.cli import options
 from coquina.cli.terminal import counted, harmless, say
-from coquina.labelling.rows import SavedOcr, choose_columns, text_of
-from coquina.masking import make_masker
-from coquina.tables import is_plain_text, read_table, read_text
+from coquina.masking import FileOptions, make_masker, mask_file
 from coquina.workspace import Workspace
 from coquina_privacy import Span
 
@@ -39,39 +36,18 @@ def mask(
     """Show what would be hidden from a model."""
     masker = make_masker(keep, allow, ner)
     kinds: Counter[str] = Counter()
-    engine = SavedOcr(Workspace().vault, None, masker, is_owned=False) if ocr == "azure" else ocr
-    for text in _texts(source, column or [], encoding, separator, sheet, engine):
-        spans = masker.find(text)
-        kinds.update(span.kind for span in spans)
+    how = FileOptions(encoding=encoding, separator=separator, sheet=sheet, ocr=ocr)
+    vault = Workspace().vault if ocr == "azure" else None
+    for each in mask_file(source, masker, column=column, vault=vault, notify=say, **how):
+        kinds.update(span.kind for span in each.spans)
         # Whoever redirects `mask` to a file expects that file to be masked.
         if show or sys.stdout.isatty():
-            print(_highlighted(text, spans))
+            print(_highlighted(each.text, each.spans))
         else:
-            print(harmless(masker.session().mask(text)))
+            print(harmless(each.masked))
     say(f"\n{counted(kinds.total(), 'value')} hidden.")
     for kind, count in kinds.most_common():
         say(f"  {kind:<12}{count:>9,}")
-
-
-def _texts(
-    source: str,
-    names: list[str],
-    encoding: str | None,
-    separator: str | None,
-    sheet: str | None,
-    ocr: SavedOcr | str | None,
-) -> Iterator[str]:
-    if not (names or separator) and is_plain_text(source):
-        yield read_text(source, encoding=encoding).rstrip("\r\n")
-        return
-    with read_table(
-        source, columns=names, encoding=encoding, separator=separator, sheet=sheet, ocr=ocr
-    ) as table:
-        if names:
-            columns = choose_columns(table, names, say)
-            yield from (text_of(row, columns) for row in table.rows())
-        else:
-            yield from (" | ".join(row) for row in table.rows())
 
 
 def _highlighted(text: str, spans: list[Span]) -> str:

@@ -1,25 +1,25 @@
 """`coquina vault`: tokens, erasure and the key."""
 
 from datetime import timedelta
+from textwrap import shorten
 from typing import Annotated
 
 import typer
-from more_itertools import chunked
 from typer import Option
 
 from coquina.batch.journal import Journal
-from coquina.cli import erasure, options
-from coquina.cli.terminal import confirm, counted, say, show
+from coquina.cli import options
+from coquina.cli.terminal import agrees, confirm, counted, say, show
+from coquina.cost.meter import cost_in_words
 from coquina.errors import ConfigurationError
-from coquina.labelling.ledger import Ledger
-from coquina.labelling.rows import SavedOcr
-from coquina.tables import read_table, write_table
-from coquina.workspace import Workspace, decode_key
-from coquina_privacy import Masker
+from coquina.masking import FileOptions
+from coquina.workspace import Erasure, Workspace, decode_key
+from coquina_privacy import AmbiguousNumber
+from coquina_privacy.vault.errors import Doubt
 
 app = typer.Typer(help="Swap personal data for tokens, erase it, change the key.")
 
-_ROWS_IN_A_REVEAL = 10_000
+_TEXTS_SHOWN = 3
 
 
 @app.command()
@@ -48,24 +48,14 @@ def reveal(
     ocr: options.Ocr = None,
 ) -> None:
     """Print tokens, or texts that hold them, with the real values. Each reveal is recorded."""
-    vault = Workspace().existing_vault()
-    unknown = 0
     if table is None:
+        vault = Workspace().existing_vault()
         revealed = vault.reveal_data(options.given_or_piped(tokens), client=client)
         unknown = len(vault.tokens_in(revealed))
         show("\n".join(revealed))
     else:
-        engine = SavedOcr(vault, client, Masker(), is_owned=True) if ocr == "azure" else ocr
-        source = read_table(table, encoding=encoding, separator=separator, sheet=sheet, ocr=engine)
-        with source, write_table(output, source.header, like=source) as writer:
-            for rows in chunked(source.rows(), _ROWS_IN_A_REVEAL):
-                revealed = vault.reveal_data(rows, client=client)
-                unknown += len(vault.tokens_in(revealed))
-                for before, after in zip(rows, revealed, strict=True):
-                    # A cell that held no token is written as it was read, with its type.
-                    pairs = zip(before, after, strict=True)
-                    writer.write([old if old == new else new for old, new in pairs])
-        Ledger(vault).note_export(output, client)
+        how = FileOptions(encoding=encoding, separator=separator, sheet=sheet, ocr=ocr)
+        unknown = Workspace().reveal(table, output=output, client=client, **how)
     if unknown:
         say(
             f"{counted(unknown, 'token')} not found for {options.whose(client)}: "
@@ -74,8 +64,66 @@ def reveal(
         raise typer.Exit(1)
 
 
-app.command()(erasure.forget)
-app.command()(erasure.erase)
+@app.command()
+def forget(
+    values: options.Values = None,
+    kind: options.Kind = None,
+    client: options.Client = None,
+    all_clients: Annotated[
+        bool, Option("--all-clients", help="Erase them for every client, and for none.")
+    ] = False,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The column in which a short number is the person's."),
+    ] = None,
+    yes: options.Yes = False,
+) -> None:
+    """Erase one person's values from every store. Give each of them: name, email, phone."""
+    workspace, place = Workspace(), "every client" if all_clients else options.whose(client)
+    workspace.existing_vault()  # Before anybody types values in.
+    listed = [value for value in options.given_or_piped(values) if value.strip()]
+    question = f"Erase {counted(len(listed), 'value')} from {place}, for good?"
+    try:
+        erased = workspace.forget(
+            listed,
+            client=client,
+            all_clients=all_clients,
+            kind=kind,
+            columns=column,
+            ask=None if yes else _is_theirs,
+            confirm=lambda: confirm(question, yes),
+        )
+    except AmbiguousNumber as left:
+        _report(Erasure(left.counts, workspace.files(client=client, all_clients=all_clients)))
+        raise ConfigurationError(
+            f"{left.problem} Leave out --yes to be asked, or name the person's --column or --kind."
+        ) from None
+    advice = "the spelling" if all_clients else "--client and the spelling, or try --all-clients"
+    _report(erased, f"Nothing was found in {place}. Check {advice}.")
+
+
+@app.command()
+def erase(
+    client: options.Client = None,
+    no_client: Annotated[
+        bool, Option("--no-client", help="Erase what was stored with no --client.")
+    ] = False,
+    yes: options.Yes = False,
+) -> None:
+    """Destroy a client's key, and everything stored under it."""
+    if bool(client) == no_client:
+        raise ConfigurationError("Say whose data to erase: --client NAME, or --no-client.")
+    workspace = Workspace()
+
+    def ask() -> None:
+        if charges := [each for each in workspace.charges(client=client) if each.client == client]:
+            say(f"Its usage will leave the cost report: {cost_in_words(charges)}.")
+        confirm(f"Erase all of {options.whose(client)}, for good?", yes)
+
+    _report(
+        workspace.erase(client=client, confirm=ask),
+        f"Nothing was stored for {options.whose(client)}.",
+    )
 
 
 @app.command()
@@ -115,7 +163,7 @@ def expire(
     if client:
         journal.vault.check_client(client)
     confirm(f"Delete the journal's answers older than {days:g} days?", yes)
-    erasure.report({"journal": journal.expire(timedelta(days=days), client=client)})
+    show(f"journal: {journal.expire(timedelta(days=days), client=client)}")
 
 
 @app.command()
@@ -123,3 +171,22 @@ def log(client: options.Client = None) -> None:
     """List the reveals: when, for which client, how many values."""
     for at, name, count in Workspace().existing_vault().reveal_log(client=client):
         show(f"{at.isoformat()}\t{name or '-'}\t{count}")
+
+
+def _is_theirs(doubt: Doubt) -> bool:
+    say(f"{doubt.number} is ambiguous. For {options.whose(doubt.client)} it is in {doubt.where}.")
+    for text in doubt.texts[:_TEXTS_SHOWN]:
+        say(f"  {shorten(text, 200)}")
+    return agrees("Is that this person's? Erase it too?")
+
+
+def _report(erased: Erasure, if_nothing: str = "") -> None:
+    for store, count in erased.counts.items():
+        show(f"{store}: {count}")
+    if if_nothing and not any(erased.counts.values()):
+        say(if_nothing)
+    if erased.files:
+        say("Your files are not changed. Check these outputs and exports, and their inputs:")
+        say("\n".join(f"  {path}" for path in erased.files))
+    if erased.prompts_remain:
+        say("Its prompts remain. `coquina prompts erase --client NAME` deletes them.")
