@@ -308,11 +308,16 @@ class Definition(Performer):
         budgets = caller.budgets if budget is None else (*caller.budgets, as_budget(budget))
         spending = spending_wrappers(model, client, meter, budgets) if meter or budgets else ()
         retries = options.get("retries")
-        context = context_of(
+        system = options.get("system")
+        values = system, *(options.get("variables") or {}).values()
+        size = sum(len(value) for value in values if isinstance(value, str))
+        told = await sharing_the_loop(size, partial(self._instructions, prompt, options, session))
+        version = stored.version_label if stored else "fallback"
+        return context_of(
             model=model,
             result=result,
             prompt=prompt,
-            prompt_version=stored.version_label if stored else "fallback",
+            prompt_version=version if system is None else "override",
             item_type=self.item_type,
             parse=self._checked_parse if self.has_own_parse else None,
             retries=self.retries if retries is None else retries,
@@ -323,10 +328,8 @@ class Definition(Performer):
             input_checks=self.input_checks,
             output_checks=self.output_checks,
             **sampling,
+            **told,
         )
-        values = options.get("system"), *(options.get("variables") or {}).values()
-        size = sum(len(value) for value in values if isinstance(value, str))
-        return await sharing_the_loop(size, partial(self._instructed, context, options))
 
     async def _model_of_run(
         self, stored: Prompt | None, client: str | None, given: AnyModel | str | None
@@ -351,12 +354,14 @@ class Definition(Performer):
         limit = options.get("max_output_tokens")
         return sampling | {"max_output_tokens": limit} if limit else sampling
 
-    def _instructed(self, context: RunContext, options: RunOptions) -> RunContext:
+    def _instructions(
+        self, prompt: Prompt, options: RunOptions, own: Session | None
+    ) -> dict[str, Any]:
         """Write the system message. Stored and built-in text is all that is sent as written."""
-        prompt, system = context.prompt, options.get("system")
+        system = options.get("system")
         has_values = system is not None or "{{" in prompt.text
         # What a whole pack shares has placeholders that no item can have.
-        session = context.session or self.masker.session(prefix="VAR") if has_values else None
+        session = own or self.masker.session(prefix="VAR") if has_values else None
 
         def instruct() -> Masked:
             text = prompt.text
@@ -371,15 +376,13 @@ class Definition(Performer):
         except ConfigurationError:
             raise
         except Exception as error:
-            return replace(context, blocked=masking_failure(error))
-        return replace(
-            context,
-            instructions=instructions,
-            guide=guide,
-            instruct=instruct if has_values else None,
-            variables=session if session and session.values() else None,
-            prompt_version=context.prompt_version if system is None else "override",
-        )
+            return {"blocked": masking_failure(error)}
+        return {
+            "instructions": instructions,
+            "guide": guide,
+            "instruct": instruct if has_values else None,
+            "variables": session if session and session.values() else None,
+        }
 
 
 def definition_of(agent: Shell[Any, Any]) -> Definition:
