@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from coquina.errors import ConfigurationError
-from coquina.models import LocalModel
+from coquina.models import LocalModel, specs
 from coquina.models.protocol import Movable, info_of
 from coquina.models.specs import AnyModel, FallbackModel
 from coquina_privacy.vault.record import Record
@@ -19,13 +19,15 @@ from coquina_prompts.prompt import client_name, stored_name
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
-PROVIDERS = ("openai", "azure", "anthropic", "google", "ollama")
+PROVIDERS = tuple(provider.spec_prefix for provider in specs.PROVIDERS)
 _SHORTEST_KEY_TO_HINT_AT = 16
 _MODELS_KEPT = 1000
 
 
 @dataclass(frozen=True)
 class Credential:
+    """What one client has stored for one provider. Its `repr` shows neither secret."""
+
     client: str
     provider: str
     api_key: str = field(repr=False)
@@ -33,6 +35,7 @@ class Credential:
 
     @property
     def masked_key(self) -> str:
+        """Stars, and the key's last four characters if it is long enough to spare them."""
         hint = self.api_key[-4:] if len(self.api_key) >= _SHORTEST_KEY_TO_HINT_AT else ""
         return f"****{hint}" if self.api_key else ""
 
@@ -44,7 +47,10 @@ class Credential:
 
 
 class Credentials:
-    """Pass it to an agent as `credentials=`. A client with none stored uses the shared key."""
+    """Each client's own API key and endpoint, sealed in the vault.
+
+    Pass it to an agent as `credentials=`. A client with none stored uses the shared key.
+    """
 
     def __init__(self, vault: Vault) -> None:
         if not hasattr(vault, "store"):
@@ -120,6 +126,7 @@ class Credentials:
 
 
 def checked_provider(provider: str) -> str:
+    """Return a provider's name in lower case, or raise `ConfigurationError`."""
     if (name := provider.strip().lower()) not in PROVIDERS:
         # Not quoted: it may be a key in the wrong place.
         raise ConfigurationError(f"The provider must be one of: {', '.join(PROVIDERS)}.")

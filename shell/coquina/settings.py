@@ -1,4 +1,4 @@
-"""Everything that Coquina reads from the environment."""
+"""What Coquina reads from the environment. Each provider names its own variables."""
 
 from pathlib import Path
 
@@ -19,19 +19,11 @@ class Settings(BaseSettings):
     coquina_model: str | None = None
     coquina_azure_entra: bool = False
     openai_model: str | None = None
-    openai_base_url: str | None = None
     openai_api_key: SecretStr | None = None
-    openai_custom_headers: SecretStr | None = None
-    azure_openai_endpoint: str | None = None
-    azure_openai_api_version: str | None = None
     azure_openai_api_key: SecretStr | None = None
-    anthropic_base_url: str | None = None
-    anthropic_custom_headers: SecretStr | None = None
     anthropic_api_key: SecretStr | None = None
-    google_base_url: str | None = None
     google_api_key: SecretStr | None = None
     gemini_api_key: SecretStr | None = None
-    ollama_host: str | None = None
 
     def first(self, *variables: str) -> str | None:
         """Return the text of the first of these variables that is set."""

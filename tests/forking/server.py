@@ -24,7 +24,7 @@ import httpx2
 PRELOADED = """
 coquina.cli.classify coquina.cli.decisions coquina.labelling.corrections
 coquina.cli.evaluate coquina.cli.runs coquina.cli.vault
-coquina.models.batch_api.model coquina.teams.team_file coquina_prompts.agent_file
+coquina.batch.deferred coquina.teams.team_file coquina_prompts.agent_file
 coquina_prompts.sql platformdirs pydantic_settings python_calamine rich.console rich.table yaml
 """
 

@@ -9,6 +9,7 @@ import pytest
 
 from coquina.errors import ConfigurationError
 from coquina.models import AnthropicModel, AzureModel, OllamaModel, OpenAIModel
+from coquina.models.openai import CompatibleModel
 from coquina.models.specs import resolve_model
 from models.wire import Raw, Say, ask, failure_of, fault, model_of, request
 from support import Judge, Writer, agent_for
@@ -194,3 +195,18 @@ def test_the_forms_of_ollama_host(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
     model = OllamaModel("m")
     assert (model.endpoint, model.pack_size, model.context_window) == (url, 1, None)
+
+
+def test_a_new_provider_names_its_own_variables(server, monkeypatch):
+    class AcmeModel(CompatibleModel):
+        provider = None
+        spec_prefix = "acme"
+        key_variables = ("ACME_API_KEY",)
+        _url_variable = "ACME_BASE_URL"
+
+    monkeypatch.setenv("ACME_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("acme_api_key", " their-key\n")
+
+    ask(AcmeModel("m"))
+
+    assert server.calls[0].headers["authorization"] == "Bearer their-key"

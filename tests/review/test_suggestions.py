@@ -1,6 +1,6 @@
 import time
 
-from coquina.models.embedded.model import LocalModel
+from coquina.models.embedded import LocalModel
 
 ROWS = [
     ("my parcel never arrived", "", "failed", ""),

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
@@ -22,7 +22,7 @@ from coquina.loop.single import (
     whole_answer,
 )
 from coquina.models import Message, Reply, ReplySchema, Request
-from coquina.models.protocol import Token, info_of, is_miscounted
+from coquina.models.protocol import Entries, Token, info_of
 from coquina.models.wire import json_or_none
 from coquina.results.parsing import InvalidReply, Unfinished, decoded, json_values, without_thinking
 from coquina.results.result_type import ResultType, agreed, unwrap
@@ -148,9 +148,8 @@ class PackLayout:
         # An object's fields sit beside the id, which saves tokens, unless it has an id itself.
         self._flat = result.is_object and result.shape.fields.match("id") is None
         self.system, self.key = PACKED.system(context), SAVED.system(context)
-        # A batch's replies were checked on arrival, and are put together anew for each request.
-        self._is_relayed = info_of(context.model).is_deferred
-        self._packs_one = packs_one or self._is_relayed
+        # The Batch API keeps track of items by id.
+        self._packs_one = packs_one or info_of(context.model).is_deferred
 
     def compose(self, questions: Sequence[Question], correction: Correction | None) -> Request:
         masked_numbers, items = has_masked_numbers(self._result, questions), _items(questions)
@@ -159,12 +158,13 @@ class PackLayout:
             system, asked = wording.system(self._context), questions[0].masked
             schema = answer_schema(self._result, masked_numbers)
         else:
-            system, asked, schema = self.system, _pack(items), self.schema(masked_numbers)
+            system, asked, schema = self.system, pack_text(items), self.schema(masked_numbers)
+        complaint = ""
         if correction:
-            complaint = _complaint(correction.problems, has_ids=not self._is_lone(questions))
-            system += f"\n\n{complaint}\n{schema_reminder(schema)}"
-        messages = Message("system", Masked(system)), Message("user", asked)
-        return self._context.request(messages, schema, items=items)
+            problems = _complaint(correction.problems, has_ids=not self._is_lone(questions))
+            complaint = f"\n\n{problems}\n{schema_reminder(schema)}"
+        messages = Message("system", Masked(system + complaint)), Message("user", asked)
+        return self._context.request(messages, schema, items=items, complaint=complaint)
 
     def schema(self, masked_numbers: bool = False) -> ReplySchema:
         return _schema(self._result, self._flat, masked_numbers)
@@ -172,23 +172,15 @@ class PackLayout:
     def divide(self, reply: Reply, questions: Sequence[Question]) -> list[Any]:
         if self._is_lone(questions):
             return [whole_answer(reply, self._result)]
-        text, count, is_finished = reply.text, len(questions), reply.finish == "stop"
-        # Cut-off prose may be reasoning, and the JSON in it a draft.
-        if reply.finish == "length" and not _OPENS_WITH_JSON.match(without_thinking(text)):
-            text = ""
-        found: dict[int, list[Any]] = {}
-        for value in json_values(text):
-            # An echo of the pack has the very shape of answers keyed by id.
-            may_echo = isinstance(value, dict) and "1" in value
-            if may_echo and value == json.loads(_pack(_items(questions))):
-                continue
-            is_finished &= not isinstance(value, Unfinished)
-            for number, entry in self._entries(value, 0):
-                found.setdefault(number, []).append(entry)
-        if not self._is_relayed and is_miscounted(found, count, is_finished=is_finished):
+        count, found = len(questions), reply.entries
+        if found is None:
+            found = entries_by_id(
+                reply, count, lambda value: value == json.loads(pack_text(_items(questions)))
+            )
+        if found is None:
             return [MISCOUNTED] * count
         missing = InvalidReply("it has no answer for this item")
-        return [self._one(found[n]) if n in found else missing for n in range(1, count + 1)]
+        return [self._one(*found[n]) if n in found else missing for n in range(1, count + 1)]
 
     def confidences(self, reply: Reply, parts: Sequence[Any]) -> Sequence[float | None]:
         if not reply.tokens:
@@ -199,44 +191,22 @@ class PackLayout:
         """Small models answer far better when one item has no pack around it."""
         return len(questions) == 1 and not self._packs_one
 
-    def _entries(self, value: Any, depth: int) -> Iterator[tuple[int, Any]]:
-        """Yield the complete entries in a value, each with its id."""
-        broken = isinstance(value, Unfinished)
-        members = value.members if broken else decoded(value)
-        if depth > _MOST_WRAPPERS:
-            return
-        if isinstance(members, list):
-            for member in members:
-                yield from self._entries(member, depth + 1)
-        elif isinstance(members, dict):
-            id_key = (
-                "id" if "id" in members else next((k for k in members if k.lower() == "id"), "")
-            )
-            if id_key and not _holds_entries(members):
-                if not broken and (number := _id(members[id_key])) is not None:
-                    yield number, {key: v for key, v in members.items() if key != id_key}
-                return
-            for key, member in members.items():
-                if (number := _id(key)) is None:
-                    yield from self._entries(member, depth + 1)
-                elif not isinstance(member, Unfinished):
-                    yield number, self._keyed_entry(number, member)
-
-    def _keyed_entry(self, number: int, entry: Any) -> Any:
+    def _without_id(self, number: int, entry: Any) -> Any:
         if isinstance(entry, dict) and "id" in entry and "id" not in self._result.shape.field_names:
             if _id(entry["id"]) != number:
                 return InvalidReply("an answer carries two ids")
             return {key: value for key, value in entry.items() if key != "id"}
         return entry
 
-    def _one(self, entries: list[Any]) -> Any:
+    def _one(self, number: int, entries: list[Any]) -> Any:
         # The usual case, a label as it was asked for, needs no search.
         is_usual = self._result.literals and len(entries) == 1 and type(entries[0]) is dict
-        if is_usual and type(label := entries[0].get(self._result.field)) is str:
+        label = entries[0].get(self._result.field) if is_usual else None
+        if type(label) is str and "id" not in entries[0]:
             return label
         answers = []
-        for entry in entries:
-            if isinstance(entry, InvalidReply):
+        for written in entries:
+            if isinstance(entry := self._without_id(number, written), InvalidReply):
                 return entry
             if not (unwrapped := _answers_in(entry, self._result)):
                 return InvalidReply("its answer for this item is not of the requested form")
@@ -247,11 +217,66 @@ class PackLayout:
             return invalid
 
 
+def entries_by_id(
+    reply: Reply, count: int, is_echo: Callable[[dict[str, Any]], bool]
+) -> dict[int, Entries] | None:
+    """Find the complete entries in the reply to a pack, or None if its ids cannot be trusted.
+
+    It needs no result type, so the Batch API can read a reply whose job is not running.
+    `is_echo` says whether a value is the pack itself.
+    """
+    text, is_finished = reply.text, reply.finish == "stop"
+    # Cut-off prose may be reasoning, and the JSON in it a draft.
+    if reply.finish == "length" and not _OPENS_WITH_JSON.match(without_thinking(text)):
+        text = ""
+    found: dict[int, Entries] = {}
+    for value in json_values(text):
+        # An echo of the pack has the very shape of answers keyed by id.
+        if isinstance(value, dict) and "1" in value and is_echo(value):
+            continue
+        is_finished &= not isinstance(value, Unfinished)
+        for number, entry in _entries(value, 0):
+            found.setdefault(number, (number, []))[1].append(entry)
+    return None if found and _is_miscounted(found, count, is_finished=is_finished) else found
+
+
+def _is_miscounted(ids: Collection[int], count: int, *, is_finished: bool) -> bool:
+    """Say whether the answers to a pack of `count` items may have slipped onto their neighbours.
+
+    A model that skips or repeats an item and keeps counting ends too early or too late.
+    """
+    ends_early = is_finished and max(ids) == len(ids) < count
+    return ends_early or min(ids) < 1 or max(ids) > count
+
+
+def _entries(value: Any, depth: int) -> Iterator[tuple[int, Any]]:
+    """Yield the complete entries in a value, each with its id."""
+    broken = isinstance(value, Unfinished)
+    members = value.members if broken else decoded(value)
+    if depth > _MOST_WRAPPERS:
+        return
+    if isinstance(members, list):
+        for member in members:
+            yield from _entries(member, depth + 1)
+    elif isinstance(members, dict):
+        id_key = "id" if "id" in members else next((k for k in members if k.lower() == "id"), "")
+        if id_key and not _holds_entries(members):
+            if not broken and (number := _id(members[id_key])) is not None:
+                yield number, {key: v for key, v in members.items() if key != id_key}
+            return
+        for key, member in members.items():
+            if (number := _id(key)) is None:
+                yield from _entries(member, depth + 1)
+            elif not isinstance(member, Unfinished):
+                yield number, member
+
+
 def _items(questions: Sequence[Question]) -> tuple[str, ...]:
     return tuple([q.masked if q.is_json else _encode(q.masked) for q in questions])
 
 
-def _pack(items: Sequence[str]) -> Masked:
+def pack_text(items: Sequence[str]) -> Masked:
+    """Write masked items, each as JSON, into the message that asks about them."""
     members = ",".join([f'"{number}":{item}' for number, item in enumerate(items, 1)])
     return Masked(f"{{{members}}}")
 

@@ -16,7 +16,7 @@ from coquina.models.specs import AnyModel
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
-    from coquina.models.batch_api import BatchApiModel
+    from coquina.batch.deferred import BatchApiModel
     from coquina_privacy import Vault
 
 _JOBS = "batch jobs"
@@ -41,7 +41,7 @@ class Batches:
     """
 
     def __init__(self, vault: Vault, job: bytes, *, wait: bool, fresh: bool) -> None:
-        from coquina.models.batch_api.records import RETENTION
+        from coquina.batch.deferred.records import RETENTION
 
         self._vault, self._key, self._wait, self._fresh = vault, job, wait, fresh
         self._models: list[BatchApiModel] = []
@@ -51,7 +51,7 @@ class Batches:
         self._spent: float = saved["spent"] if saved else 0.0
 
     def stand_in(self, model: AnyModel, client: str | None) -> BatchApiModel:
-        from coquina.models.batch_api import BatchApiModel
+        from coquina.batch.deferred import BatchApiModel
 
         made = BatchApiModel(
             model, self._vault, client=client, wait=self._wait, fresh=self._fresh, since=self._began

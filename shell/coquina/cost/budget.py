@@ -26,6 +26,12 @@ _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_PACKED_ANSWER = 12
 _TOKENS_PER_REPLY = 300
 
+_MARGIN = 1.2
+_POLL = 0.02
+# The output tokens that a reply may have. More would hold up other calls, and use up rate limits.
+_FIRST_ALLOWANCE, _LEAST_ALLOWANCE, _HEADROOM = 16_384, 4096, 4
+_FEWEST_AT_ONCE = 4
+
 
 def expected_usage(request: Request) -> Usage:
     """Assume short answers, no reasoning and no help from the provider's cache."""
@@ -35,13 +41,6 @@ def expected_usage(request: Request) -> Usage:
     items = len(request.items)
     written = (items + 1) * _TOKENS_PER_PACKED_ANSWER if items else _TOKENS_PER_REPLY
     return Usage(sent, min(written, request.max_output_tokens or written))
-
-
-_MARGIN = 1.2
-_POLL = 0.02
-# The output tokens that a reply may have. More would hold up other calls, and use up rate limits.
-_FIRST_ALLOWANCE, _LEAST_ALLOWANCE, _HEADROOM = 16_384, 4096, 4
-_FEWEST_AT_ONCE = 4
 
 
 class Budget:
@@ -283,13 +282,8 @@ class _Prepaid(_Budgeted):
     """A batch is charged by estimate as it is submitted, since another run may get the reply."""
 
     async def complete(self, request: Request) -> Reply:
-        from coquina.models.batch_api.approval import approvers
-
-        before = approvers.set((*approvers.get(), self._charge))
-        try:
-            return await self._model.complete(request)
-        finally:
-            approvers.reset(before)
+        approvers = (*request.approvers, self._charge)
+        return await self._model.complete(replace(request, approvers=approvers))
 
     def _charge(self, requests: Sequence[Request]) -> None:
         worst = (self._error.worst_case(expected_usage(r), r.max_output_tokens) for r in requests)
@@ -304,6 +298,7 @@ def as_budget(budget: Budget | float) -> Budget:
 def spending_wrappers(
     model: AnyModel, client: str | None, meter: Meter | None, budgets: tuple[Budget, ...]
 ) -> tuple[Callable[[Model], Model], ...]:
+    """Return what counts a run's calls and keeps them within its budgets, innermost first."""
     if isinstance(model, LocalModel):
         return ()
     metered = () if meter is None else (meter.wrapper(model, client),)

@@ -121,11 +121,13 @@ class Meter:
 
     @property
     def charges(self) -> list[Charge]:
+        """One charge for each client and model so far. The list is a copy."""
         with self._lock:
             return list(self._charges.values())
 
     @property
     def usage(self) -> Usage:
+        """The tokens of all its charges together."""
         return sum((charge.usage for charge in self.charges), NO_USAGE)
 
     @property

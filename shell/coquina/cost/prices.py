@@ -11,6 +11,8 @@ _SAMPLE = Usage(1000, 1000)
 
 @dataclass(frozen=True)
 class Price:
+    """A model's list price at a provider, of which `factor` is billed."""
+
     model: str
     provider: str
     factor: float = 1.0

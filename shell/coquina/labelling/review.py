@@ -30,8 +30,8 @@ from coquina.labelling.rewriting import (
     refuse_titled,
 )
 from coquina.loop.prompts import checked_client
+from coquina.models.embedded import LocalModel
 from coquina.models.embedded.files import LocalModelUnavailable
-from coquina.models.embedded.model import LocalModel
 from coquina.tables import TableError, read_table
 from coquina_privacy.vault.work import work_began, working
 

@@ -9,21 +9,25 @@ from typing import Any, Protocol, Unpack
 from urllib.parse import parse_qs, quote, urlencode
 
 from coquina.errors import ConfigurationError, FailureKind
-from coquina.models.http import ModelOptions
+from coquina.models.http import ModelOptions, from_environment
 from coquina.models.openai import Api, CompatibleModel
 from coquina.models.protocol import ModelError
 
 _SCOPE = "https://cognitiveservices.azure.com/.default"
 _RENEW_EARLY = 120.0
 
+_AFTER_THE_RESOURCE = re.compile(r"(?<!/)/openai(/v1(/.*)?|/deployments/.*|/responses)?$")
+
 
 class Credential(Protocol):
     """A synchronous credential of azure-identity, or anything shaped like one."""
 
-    def get_token(self, *scopes: str) -> Any: ...
+    def get_token(self, *scopes: str) -> Any:
+        """Return an object with `token` and `expires_on`."""
+        ...
 
 
-class EntraTokens:
+class _EntraTokens:
     """Keeps one token fresh. With no credential, it uses `DefaultAzureCredential`."""
 
     def __init__(self, credential: Credential | None) -> None:
@@ -33,7 +37,7 @@ class EntraTokens:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process signs in for itself.
-        return EntraTokens, (self._given,)
+        return _EntraTokens, (self._given,)
 
     def credential(self) -> Credential:
         if self._credential is None:
@@ -67,9 +71,6 @@ class EntraTokens:
             return None
 
 
-_AFTER_THE_RESOURCE = re.compile(r"(?<!/)/openai(/v1(/.*)?|/deployments/.*|/responses)?$")
-
-
 class AzureModel(CompatibleModel):
     """A deployment, on the v1 endpoint unless there is an `api_version`.
 
@@ -78,10 +79,10 @@ class AzureModel(CompatibleModel):
     """
 
     provider = "azure"
+    spec_prefix = "azure"
+    key_variables = ("AZURE_OPENAI_API_KEY",)
 
-    _prefix = "azure"
     _url_variable = "AZURE_OPENAI_ENDPOINT"
-    _key_variables = ("AZURE_OPENAI_API_KEY",)
     _key_header = "api-key"
 
     def __init__(
@@ -95,22 +96,23 @@ class AzureModel(CompatibleModel):
     ) -> None:
         from coquina.settings import Settings
 
-        settings = Settings()
-        self.api_version = api_version or settings.azure_openai_api_version
+        self.api_version = api_version or from_environment("AZURE_OPENAI_API_VERSION")
         super().__init__(name, api=api, **options)
         if entra and options.get("api_key"):
             raise ConfigurationError("Pass `api_key` or `entra`, not both.")
         if entra is None and not options.get("api_key"):
-            entra = settings.coquina_azure_entra
+            entra = Settings().coquina_azure_entra
         if entra:
             self._set_key(None)
-            self._entra: EntraTokens | None = EntraTokens(None if entra is True else entra)
+            self._entra: _EntraTokens | None = _EntraTokens(None if entra is True else entra)
 
     @property
     def account(self) -> Hashable:
+        """Equal for models that share a key or an Entra sign-in. Never log it."""
         return super().account, self._entra
 
     def check(self) -> None:
+        """Raise `ConfigurationError` if it has neither a key nor a way to sign in with Entra."""
         if self._entra:
             self._entra.credential()
         elif not self._api_key:

@@ -1,4 +1,4 @@
-"""Holds a call until its turn, and stops calls to a model that is down or locked out."""
+"""Holds a call until it may go, and stops calls to a model that is down or locked out."""
 
 import asyncio
 import math
@@ -26,9 +26,17 @@ _PATIENCE = 10.0  # seconds of nothing but failures that make an outage
 _SILENCE = 180.0  # The same for timeouts, which come too slowly to make eight in a row soon.
 _LEAST_PAUSE = 0.05
 
+_NOTICE_SECONDS = 15.0
+
+_RECHECK_AFTER = 30.0
+_LONGEST_NAP = 0.25
+_WHOLE_FOR = 1.5  # Longer than a reset time that is rounded to seconds can read as zero.
+_TRACED_PROVIDERS = {"azure": "azure.ai.openai", "google": "gcp.gemini"}
+_OVER_THE_BURST = "The request is larger than the provider's rate limit admits at once."
+
 
 @dataclass
-class Lane:
+class _Lane:
     """The calls of one event loop. Several loops may share a model, but not a lock."""
 
     queue: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -37,6 +45,8 @@ class Lane:
 
 
 class Health:
+    """What all the runs that share a model know of its pace and of whether it works."""
+
     def __init__(self, model: Model) -> None:
         info = info_of(model)
         self.account, self.warms_up = info.account, isinstance(model, Warmable)
@@ -50,14 +60,14 @@ class Health:
         self.stopped_at = 0.0
         self._streak = self._rejections = 0
         self._failing_since = 0.0
-        self._lanes: dict[asyncio.AbstractEventLoop, Lane] = {}
+        self._lanes: dict[asyncio.AbstractEventLoop, _Lane] = {}
 
-    def lane(self) -> Lane:
+    def lane(self) -> _Lane:
         loop = asyncio.get_running_loop()
         if loop not in self._lanes:
             for closed in [other for other in list(self._lanes) if other.is_closed()]:
                 self._lanes.pop(closed, None)
-            self._lanes[loop] = Lane()
+            self._lanes[loop] = _Lane()
         return self._lanes[loop]
 
     @property
@@ -139,6 +149,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def health_of(model: Model) -> Health:
+    """Return the one `Health` of this model object."""
     if health := _health.get(id(model)):
         return health
     health = Health(model)
@@ -149,10 +160,7 @@ def health_of(model: Model) -> Health:
     return health
 
 
-_NOTICE_SECONDS = 15.0
-
-
-class Wait:
+class _WaitNotice:
     """Until `end`, logs now and then that none of a model's calls is being answered."""
 
     def __init__(self, name: str, health: Health, request: Request) -> None:
@@ -174,13 +182,6 @@ class Wait:
             why = "its rate limit" if self._health.throttled_since else "a reply"
             waiting_log.info("%s: still waiting for %s.", self._name, why)
         self._look_later()
-
-
-_RECHECK_AFTER = 30.0
-_LONGEST_NAP = 0.25
-_WHOLE_FOR = 1.5  # Longer than a reset time that is rounded to seconds can read as zero.
-_TRACED_PROVIDERS = {"azure": "azure.ai.openai", "google": "gcp.gemini"}
-_OVER_THE_BURST = "The request is larger than the provider's rate limit admits at once."
 
 
 class Traffic:
@@ -219,25 +220,25 @@ class Breaker:
         self.health = health_of(model)
         if job:
             self.health.give_another_chance()
-        self._model, self._patience, self._job = model, patience, job
+        self.model, self._patience, self._job = model, patience, job
         self._whole_since = math.inf
         self._started = monotonic()
 
     async def complete(self, request: Request) -> Reply:
-        wait = Wait(self.name, self.health, request)
+        wait = _WaitNotice(self.name, self.health, request)
         try:
-            return await self._call_in_turn(request)
+            return await self._paced_call(request)
         finally:
             wait.end()
 
-    async def _call_in_turn(self, request: Request) -> Reply:
+    async def _paced_call(self, request: Request) -> Reply:
         health, lane, tokens = self.health, self.health.lane(), request_tokens(request)
         # Loading a package and a client would pass for a slow server, and hide its queue.
         if health.warms_up:
             with suppress(Exception):
-                await cast(Warmable, self._model).warm_up()
+                await cast(Warmable, self.model).warm_up()
         async with lane.queue:
-            probe = await self._wait_for_turn(lane, tokens)
+            probe = await self._wait_to_go(lane, tokens)
         if self._job and self._job.is_closed:
             health.probing &= not probe
             await asyncio.Future()  # The job cancels it once the others have landed.
@@ -299,7 +300,7 @@ class Breaker:
 
     async def _typed_call(self, request: Request) -> Reply:
         try:
-            reply = await self._model.complete(request)
+            reply = await self.model.complete(request)
             if isinstance(reply, Reply):
                 return reply
             problem = "returned no Reply"
@@ -310,7 +311,7 @@ class Breaker:
             problem = f"raised {type(error).__name__}"
         raise ModelError(FailureKind.PROVIDER_ERROR, f"The model {problem}.")
 
-    async def _wait_for_turn(self, lane: Lane, tokens: int) -> bool:
+    async def _wait_to_go(self, lane: _Lane, tokens: int) -> bool:
         """Wait until this call may go, and say whether it goes alone as a probe."""
         health = self.health
         while True:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
 from coquina.errors import FailureKind
-from coquina.models.protocol import ModelError, RateLimits, read_limits
+from coquina.models.pacing import read_limits
+from coquina.models.protocol import ModelError, RateLimits
 
 _MESSAGES = {
     FailureKind.QUOTA: "The account's quota or credit is spent",

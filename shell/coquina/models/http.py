@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
@@ -15,7 +16,8 @@ from urllib.parse import urlsplit
 
 from coquina.errors import ConfigurationError, FailureKind
 from coquina.models.errors import ErrorResponse
-from coquina.models.protocol import ModelError, ModelInfo, Reply, Request, read_limits
+from coquina.models.pacing import read_limits
+from coquina.models.protocol import ModelError, ModelInfo, Reply, Request
 from coquina.models.transport import Received, Streamed, Transport, client_for, client_options
 from coquina.models.wire import Assembly, SchemaLadder, SchemaMode
 from coquina.outcome import estimate_tokens
@@ -27,81 +29,6 @@ _SMALLEST_USUAL_WINDOW = 2048
 # Ollama keeps a prompt's first few tokens, and then a window, or half of one, from its end.
 _FIRST_FEW = 16
 _GUESS_ERROR = 1.4
-
-
-class TruncationWatch:
-    """Compares the tokens that a server says it read with its window and with what was sent."""
-
-    def __init__(self, name: str, *, is_ollama: bool) -> None:
-        self.is_ollama = is_ollama
-        self.window: int | None = None
-        self._names = {name.lower(), f"{name.lower()}:latest"}
-        self._asked = False
-
-    async def check(
-        self,
-        request: Request,
-        reply: Reply,
-        content: Mapping[str, Any],
-        loaded_models: Callable[[], Awaitable[Any]],
-    ) -> None:
-        read = reply.usage.input_tokens
-        if not read:
-            return
-        self.is_ollama = is_ollama = self.is_ollama or _from_ollama(content)
-        if is_ollama and (not self._asked or self._ollama_cut(request, read)):
-            # The window is settled when the model loads, so it may have changed since we asked.
-            with suppress(ModelError):
-                self.window = self._window_in(await loaded_models()) or self.window
-                self._asked = True
-        if self._ollama_cut(request, read) if is_ollama else _any_server_cut(request, read):
-            raise ModelError(
-                FailureKind.TOO_LONG,
-                f"The input is too long for the model: the server read only {read:,} tokens of "
-                "it. On Ollama, raise OLLAMA_CONTEXT_LENGTH or the model's num_ctx.",
-                limits=reply.limits,
-            )
-
-    def _window_in(self, listing: Any) -> int | None:
-        with suppress(LookupError, TypeError, ValueError, AttributeError):
-            for model in listing["models"]:
-                if model["name"].lower() in self._names:
-                    return int(model["context_length"])
-        return None
-
-    def _ollama_cut(self, request: Request, read: int) -> bool:
-        if self.window is not None and read >= self.window:
-            return True
-        half = (self.window or _SMALLEST_USUAL_WINDOW) // 2
-        # Numbers and most languages take far more tokens than words, so there a cut shows only
-        # by where the count ends.
-        if read >= half and read % half <= _FIRST_FEW:
-            return _likely_tokens(request) > read * _GUESS_ERROR or read < _words(request)
-        could_overflow = read >= half // 8 or sum(map(estimate_tokens, request.texts())) > half
-        return could_overflow and read < _words(request)
-
-
-def _any_server_cut(request: Request, read: int) -> bool:
-    # Some servers make their counts up, and then give small ones.
-    return _SMALLEST_USUAL_WINDOW // 2 < read < _words(request)
-
-
-def _from_ollama(content: Mapping[str, Any]) -> bool:
-    if content.get("type") == "message":
-        return bool(_OLLAMA_MESSAGE_ID.fullmatch(str(content.get("id"))))
-    return content.get("system_fingerprint") == "fp_ollama"
-
-
-def _words(request: Request) -> int:
-    """No tokenizer spends less than a token on a word, so this is a floor."""
-    return sum(len(message.text.split()) for message in request.messages)
-
-
-def _likely_tokens(request: Request) -> int:
-    text = _REPEATED_MARK.sub(r"\1", " ".join(request.texts()))
-    # Local models spend a token on each digit.
-    rest, digits = _DIGIT.subn("", text)
-    return estimate_tokens(rest) + digits
 
 
 # Statuses that may only mean a feature is not on offer, as 403 does for log-probabilities.
@@ -125,19 +52,26 @@ class ModelOptions(TypedDict, total=False):
 
 
 class HttpModel(ABC):
-    """A model behind an HTTP API, reached through its provider's package."""
+    """A model behind an HTTP API, reached through its provider's package.
+
+    To add a provider, subclass this (or `CompatibleModel`) in a module of its own, and list the
+    class in `coquina.models.specs.PROVIDERS`. Share one object between runs: its pace, its health
+    and what it has learned of the server belong to the object.
+    """
 
     provider: ClassVar[str | None]
     """Whose list prices apply, as genai-prices names them."""
+    spec_prefix: ClassVar[str]
+    """What comes before the colon in a spec such as "openai:NAME"."""
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    """The environment variables that may hold the API key. The first that is set is used."""
     pack_size: int | None = None
     """The most items that it is given in a call, unless the user says."""
     unsupported: tuple[str, ...] = ()
     """The settings of a run that it cannot apply."""
 
-    _prefix: ClassVar[str]
     _home: ClassVar[str] = ""
     _url_variable: ClassVar[str]
-    _key_variables: ClassVar[tuple[str, ...]] = ()
     _key_header: ClassVar[str] = "authorization"
     _headers_variable: ClassVar[str]
     _schema_modes: ClassVar[tuple[SchemaMode, ...]] = tuple(SchemaMode)
@@ -155,10 +89,10 @@ class HttpModel(ABC):
         tokens_per_minute: float | None = None,
     ) -> None:
         """`timeout` is the seconds for a call or a stream's pause, `context_window` tokens."""
-        from coquina.settings import Settings
-
         if not name.strip():
-            raise ConfigurationError(f'The model has no name. Write it as "{self._prefix}:NAME".')
+            raise ConfigurationError(
+                f'The model has no name. Write it as "{self.spec_prefix}:NAME".'
+            )
         for setting, number in (
             ("timeout", timeout),
             ("requests_per_minute", requests_per_minute),
@@ -166,33 +100,36 @@ class HttpModel(ABC):
         ):
             if number is not None and not number > 0:
                 raise ConfigurationError(f"`{setting}` must be a positive number.")
-        settings = Settings()
         self.name, self.timeout = name, timeout
         self.requests_per_minute, self.tokens_per_minute = requests_per_minute, tokens_per_minute
         self._headers = tuple((headers or {}).items())
         self._stated_window = context_window
         # Whether the headers that the package takes from the environment are meant for this model.
-        self._inherits = self._headers_variable.lower().startswith(self._prefix)
-        self._set_key(settings.first(*self._key_variables) if api_key is None else api_key)
-        self._point_at(str(base_url or settings.first(self._url_variable) or self._home))
+        self._inherits = self._headers_variable.lower().startswith(self.spec_prefix)
+        self._set_key(from_environment(*self.key_variables) if api_key is None else api_key)
+        self._point_at(str(base_url or from_environment(self._url_variable) or self._home))
 
     def __repr__(self) -> str:
         return f"{self.name} at {self.host}"
 
     @property
     def host(self) -> str:
+        """The server's name and port, without any password, so it is safe to show."""
         return urlsplit(self.base_url).netloc.rpartition("@")[2]
 
     @property
     def endpoint(self) -> str:
+        """The base URL. It is part of each journal key, so a new address asks everything anew."""
         return self.base_url
 
     @property
     def account(self) -> Hashable:
-        return self._prefix, self.base_url, self._api_key, self._headers, self._inherits
+        """Equal for models that share a connection and a quota. It holds the key: never log it."""
+        return self.spec_prefix, self.base_url, self._api_key, self._headers, self._inherits
 
     @property
     def context_window(self) -> int | None:
+        """The window in tokens: as given, else as the server reports, else as listed, else None."""
         return self._stated_window or self._watch.window or self._listed_window()
 
     @property
@@ -207,13 +144,14 @@ class HttpModel(ABC):
             account=self.account,
             unsupported=self.unsupported,
             provider=self.provider,
-            prefix=self._prefix,
+            prefix=self.spec_prefix,
         )
 
     def check(self) -> None:
-        if self._at_home and self._key_variables and not self._api_key:
+        """Raise `ConfigurationError` if the provider needs a key and has none. It sends nothing."""
+        if self._at_home and self.key_variables and not self._api_key:
             raise ConfigurationError(
-                f"{self.name} needs an API key. Set {self._key_variables[0]} or pass `api_key`; "
+                f"{self.name} needs an API key. Set {self.key_variables[0]} or pass `api_key`; "
                 f"for a server of your own, set {self._url_variable} or pass `base_url`."
             )
 
@@ -231,8 +169,13 @@ class HttpModel(ABC):
             other._set_key(api_key)
         return other
 
+    def connection(self) -> AbstractAsyncContextManager[Any]:
+        """Lend the client of the provider's package, which this loop's calls share."""
+        return client_for(self.account, self._connect)
+
     async def warm_up(self) -> None:
-        async with client_for(self.account, self._connect):
+        """Load the provider's package and make its client. It sends nothing."""
+        async with self.connection():
             pass
 
     def body(self, request: Request) -> dict[str, Any]:
@@ -240,6 +183,10 @@ class HttpModel(ABC):
         return self._body(request, self._mode(request))
 
     async def complete(self, request: Request) -> Reply:
+        """Make one call, or raise `ModelError`. It neither masks nor retries: agents do that.
+
+        If the server objects to the form of the request, it is asked again in a looser one.
+        """
         first = mode = self._mode(request)
         while True:
             body = self._body(request, mode)
@@ -322,7 +269,7 @@ class HttpModel(ABC):
         if urlsplit(self.base_url).scheme not in ("http", "https") or not self.host:
             raise ConfigurationError("The base URL must start with http:// or https:// and a host.")
         self._ladder = SchemaLadder(self._schema_modes)
-        self._watch = TruncationWatch(self.name, is_ollama=self._prefix == "ollama")
+        self._watch = _TruncationWatch(self.name, is_ollama=self.spec_prefix == "ollama")
 
     def _mode(self, request: Request) -> SchemaMode:
         # vLLM, Ollama and others enforce a format on every token, which leaves no room for a tool
@@ -332,11 +279,9 @@ class HttpModel(ABC):
         return self._ladder.first(request)
 
     def _client_options(self, credentials: Mapping[str, Any]) -> dict[str, Any]:
-        from coquina.settings import Settings
-
         unwanted, wanted = [], dict(self._headers)
         if not self._inherits:
-            lines = (Settings().first(self._headers_variable) or "").split("\n")
+            lines = (from_environment(self._headers_variable) or "").split("\n")
             unwanted = [line.partition(":")[0].strip() for line in lines if ":" in line]
             wanted = {**credentials, **wanted}
         account = {"base_url": self.base_url, "api_key": self._api_key or "none"}
@@ -350,9 +295,15 @@ class HttpModel(ABC):
     async def _call(
         self, path: str, body: dict[str, Any] | None, streamed: Streamed | None = None
     ) -> ErrorResponse | Received:
-        async with client_for(self.account, self._connect) as client:
+        async with self.connection() as client:
             line = Transport(self._package(), client, self.host, self.timeout, self._call_options)
             return await line.call(path, body, streamed)
+
+
+def from_environment(*variables: str) -> str | None:
+    """Return the first of these variables that is set and not blank, however it is cased."""
+    given = {name.upper(): value.strip() for name, value in os.environ.items()}
+    return next(filter(None, map(given.get, variables)), None)
 
 
 @cache
@@ -363,3 +314,78 @@ def _listed_window(name: str) -> int | None:
         return calc_price(Usage(), name).model.context_window
     except LookupError:
         return None
+
+
+class _TruncationWatch:
+    """Compares the tokens that a server says it read with its window and with what was sent."""
+
+    def __init__(self, name: str, *, is_ollama: bool) -> None:
+        self.is_ollama = is_ollama
+        self.window: int | None = None
+        self._names = {name.lower(), f"{name.lower()}:latest"}
+        self._asked = False
+
+    async def check(
+        self,
+        request: Request,
+        reply: Reply,
+        content: Mapping[str, Any],
+        loaded_models: Callable[[], Awaitable[Any]],
+    ) -> None:
+        read = reply.usage.input_tokens
+        if not read:
+            return
+        self.is_ollama = is_ollama = self.is_ollama or _from_ollama(content)
+        if is_ollama and (not self._asked or self._ollama_cut(request, read)):
+            # The window is settled when the model loads, so it may have changed since we asked.
+            with suppress(ModelError):
+                self.window = self._window_in(await loaded_models()) or self.window
+                self._asked = True
+        if self._ollama_cut(request, read) if is_ollama else _any_server_cut(request, read):
+            raise ModelError(
+                FailureKind.TOO_LONG,
+                f"The input is too long for the model: the server read only {read:,} tokens of "
+                "it. On Ollama, raise OLLAMA_CONTEXT_LENGTH or the model's num_ctx.",
+                limits=reply.limits,
+            )
+
+    def _window_in(self, listing: Any) -> int | None:
+        with suppress(LookupError, TypeError, ValueError, AttributeError):
+            for model in listing["models"]:
+                if model["name"].lower() in self._names:
+                    return int(model["context_length"])
+        return None
+
+    def _ollama_cut(self, request: Request, read: int) -> bool:
+        if self.window is not None and read >= self.window:
+            return True
+        half = (self.window or _SMALLEST_USUAL_WINDOW) // 2
+        # Numbers and most languages take far more tokens than words, so there a cut shows only
+        # by where the count ends.
+        if read >= half and read % half <= _FIRST_FEW:
+            return _likely_tokens(request) > read * _GUESS_ERROR or read < _words(request)
+        could_overflow = read >= half // 8 or sum(map(estimate_tokens, request.texts())) > half
+        return could_overflow and read < _words(request)
+
+
+def _any_server_cut(request: Request, read: int) -> bool:
+    # Some servers make their counts up, and then give small ones.
+    return _SMALLEST_USUAL_WINDOW // 2 < read < _words(request)
+
+
+def _from_ollama(content: Mapping[str, Any]) -> bool:
+    if content.get("type") == "message":
+        return bool(_OLLAMA_MESSAGE_ID.fullmatch(str(content.get("id"))))
+    return content.get("system_fingerprint") == "fp_ollama"
+
+
+def _words(request: Request) -> int:
+    """No tokenizer spends less than a token on a word, so this is a floor."""
+    return sum(len(message.text.split()) for message in request.messages)
+
+
+def _likely_tokens(request: Request) -> int:
+    text = _REPEATED_MARK.sub(r"\1", " ".join(request.texts()))
+    # Local models spend a token on each digit.
+    rest, digits = _DIGIT.subn("", text)
+    return estimate_tokens(rest) + digits

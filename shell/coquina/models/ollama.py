@@ -8,12 +8,16 @@ _PORT = 11434
 
 
 class OllamaModel(CompatibleModel):
-    """`base_url` defaults to OLLAMA_HOST, and may be written in any form that Ollama takes."""
+    """A model that Ollama serves. It gets one item in each call, unless `pack_size` says more.
+
+    `base_url` defaults to OLLAMA_HOST, and may be written in any form that Ollama takes. A prompt
+    that the server cuts short fails as `too_long`.
+    """
 
     provider = None
     pack_size = 1  # Small models lose much of their accuracy on packs.
+    spec_prefix = "ollama"
 
-    _prefix = "ollama"
     _home = f"http://127.0.0.1:{_PORT}/v1"
     _url_variable = "OLLAMA_HOST"
 

@@ -9,11 +9,18 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from coquina.errors import ConfigurationError
-from coquina.models import chat_completions, responses
 from coquina.models.errors import ErrorResponse
 from coquina.models.http import HttpModel, ModelOptions
+from coquina.models.openai_formats import (
+    ChatAssembly,
+    ResponsesAssembly,
+    chat_body,
+    read_chat,
+    read_response,
+    responses_body,
+)
 from coquina.models.protocol import Reply, Request
-from coquina.models.wire import Assembly, ChatAssembly, ResponsesAssembly, SchemaMode
+from coquina.models.wire import Assembly, SchemaMode
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -26,8 +33,18 @@ _ABOUT_STREAM_OPTIONS = re.compile(r"stream_options")
 _ABOUT_REASONING = re.compile(r"reasoning_effort")
 _ABOUT_LOGPROBS = re.compile(r"log.?prob")
 
+_RESPONSES_ONLY = re.compile(
+    r"-(pro|codex|research|cyber)\b|^(computer-use|codex|gpt-daybreak)-",
+)
+_ABOUT_RESPONSES = re.compile(r"v1/responses|responses api")
+
 
 class CompatibleModel(HttpModel):
+    """The base of every provider that speaks OpenAI's formats. `GoogleModel` is the least example.
+
+    `api` is "chat" or "responses". What a server turns out to reject is left out of later calls.
+    """
+
     _headers_variable = "OPENAI_CUSTOM_HEADERS"
 
     def __init__(
@@ -67,8 +84,8 @@ class CompatibleModel(HttpModel):
         if request.logprobs and not self._offers_logprobs:
             request = replace(request, logprobs=False)
         if self.api == "responses":
-            return responses.request_body(self.name, request, mode)
-        body = chat_completions.request_body(self.name, request, mode, self._limit_field)
+            return responses_body(self.name, request, mode)
+        body = chat_body(self.name, request, mode, self._limit_field)
         if not self._takes_stream_options:
             body.pop("stream_options", None)
         if request.tools and not self._reasons_with_tools:
@@ -80,8 +97,7 @@ class CompatibleModel(HttpModel):
         return "/responses" if "input" in body else "/chat/completions"
 
     def _read(self, body: Mapping[str, Any], content: Any) -> Reply:
-        read = responses.read_reply if "input" in body else chat_completions.read_reply
-        return read(content, self.name)
+        return (read_response if "input" in body else read_chat)(content, self.name)
 
     def _assembly(self, body: Mapping[str, Any]) -> Assembly:
         return ResponsesAssembly() if "input" in body else ChatAssembly()
@@ -103,25 +119,19 @@ class CompatibleModel(HttpModel):
         return False
 
 
-_RESPONSES_ONLY = re.compile(
-    r"-(pro|codex|research|cyber)\b|^(computer-use|codex|gpt-daybreak)-",
-)
-_ABOUT_RESPONSES = re.compile(r"v1/responses|responses api")
-
-
 class OpenAIModel(CompatibleModel):
-    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY.
+    """OpenAI's models, or with `base_url`, those of any compatible server.
 
-    Unless `api` says which, it uses Chat Completions, and Responses for those of OpenAI's own
-    models that need it.
+    `base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. Unless `api` says
+    which, it uses Chat Completions, and Responses for those of OpenAI's own models that need it.
     """
 
     provider = "openai"
+    spec_prefix = "openai"
+    key_variables = ("OPENAI_API_KEY",)
 
-    _prefix = "openai"
     _home = "https://api.openai.com/v1"
     _url_variable = "OPENAI_BASE_URL"
-    _key_variables = ("OPENAI_API_KEY",)
 
     def _point_at(self, url: str) -> None:
         super()._point_at(url)

@@ -1,8 +1,12 @@
-"""When the next call may go: token buckets that mirror the provider's limits."""
+"""When the next call may go, and how many at once, within a provider's limits."""
 
 import math
 import os
+import re
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from time import monotonic
 
 from coquina.models.protocol import Allowance, RateLimits, Request
@@ -13,6 +17,54 @@ _SPARE_SHARE, _SPARE_SECONDS = 0.15, 0.15
 _CALLS_TO_MEASURE = 5
 _FORGET_AFTER = 30
 _QUICKENING = 0.0004
+
+
+_DURATION = re.compile(r"([0-9.]+)(ms|s|m|h|d|$)")
+_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400}
+_NAMINGS = ("x-ratelimit-{field}-{unit}", "anthropic-ratelimit-{unit}-{field}")
+
+# Each call holds a socket, and macOS allows a process 256 open files.
+_OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+MOST_CALLS = min(400, _OPEN_FILES * 3 // 4) if _OPEN_FILES > 0 else 400
+
+_FIRST_CALLS = 4
+_MOST_ON_A_SMALL_SERVER = 8
+# Quicker calls gain little from a leap. Behind ten slower ones, a call nears its timeout.
+_QUICK_SECONDS, _SLOW_SECONDS = 0.25, 6
+_CALM_AFTER = 50
+
+
+def read_limits(headers: Mapping[str, str]) -> RateLimits | None:
+    """Read OpenAI's or Anthropic's headers. Their names must be in lower case."""
+    stated = {name: value for name, value in headers.items() if "ratelimit" in name}
+    if not stated:
+        return None
+    limits = RateLimits(_allowance(stated, "requests"), _allowance(stated, "tokens"))
+    return limits if limits.requests or limits.tokens else None
+
+
+def _allowance(headers: Mapping[str, str], unit: str) -> Allowance | None:
+    for naming in _NAMINGS:
+        limit, remaining, reset = (
+            headers.get(naming.format(field=field, unit=unit), "")
+            for field in ("limit", "remaining", "reset")
+        )
+        try:
+            if 0 < float(limit) < math.inf and 0 <= float(remaining) < math.inf:
+                return Allowance(float(limit), float(remaining), _seconds(reset))
+        except ValueError:
+            continue
+    return None
+
+
+def _seconds(reset: str) -> float | None:
+    try:
+        if ":" in reset:
+            return max(datetime.fromisoformat(reset).timestamp() - time.time(), 0)
+        parts = _DURATION.findall(reset)
+        return sum(float(number) * _SECONDS[unit] for number, unit in parts) if parts else None
+    except ValueError:
+        return None
 
 
 def request_tokens(request: Request) -> int:
@@ -45,7 +97,7 @@ class _Bucket:
 
 @dataclass(frozen=True)
 class _Stub:
-    """What one meter stood at just after a call was charged."""
+    """What one limit stood at just after a call was charged."""
 
     cost: float
     taken: float
@@ -60,7 +112,7 @@ class Ticket:
     stubs: tuple[_Stub, _Stub]
 
 
-class _Meter:
+class _Limit:
     """One unit, requests or tokens: a limit set by hand, and one that is learned."""
 
     def __init__(self, per_minute: float | None) -> None:
@@ -125,7 +177,7 @@ class Pacer:
     def __init__(
         self, requests_per_minute: float | None = None, tokens_per_minute: float | None = None
     ) -> None:
-        self._requests, self._tokens = _Meter(requests_per_minute), _Meter(tokens_per_minute)
+        self._requests, self._tokens = _Limit(requests_per_minute), _Limit(tokens_per_minute)
         self.has_headers = False
         self._replies_without_headers = 0
         self._billed_per_estimated = 1.25
@@ -163,10 +215,10 @@ class Pacer:
             if not self.has_headers:
                 self.has_headers, self._tokens.learned = True, None
             stated = (limits.requests, limits.tokens)
-            meters = (self._requests, self._tokens)
-            for meter, stub, allowance in zip(meters, ticket.stubs, stated, strict=True):
+            own = (self._requests, self._tokens)
+            for limit, stub, allowance in zip(own, ticket.stubs, stated, strict=True):
                 if allowance:
-                    meter.observe(stub, allowance, throttled)
+                    limit.observe(stub, allowance, throttled)
         elif not self.has_headers:
             self._guess(ticket, used or cost, throttled)
 
@@ -189,17 +241,6 @@ class Pacer:
         elif self._refused_at is not None:
             return
         self._refused_at, self._calls_since, self._tokens_since = now, 0, 0
-
-
-# Each call holds a socket, and macOS allows a process 256 open files.
-_OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
-MOST_CALLS = min(400, _OPEN_FILES * 3 // 4) if _OPEN_FILES > 0 else 400
-
-_FIRST_CALLS = 4
-_MOST_ON_A_SMALL_SERVER = 8
-# Quicker calls gain little from a leap. Behind ten slower ones, a call nears its timeout.
-_QUICK_SECONDS, _SLOW_SECONDS = 0.25, 6
-_CALM_AFTER = 50
 
 
 class Concurrency:

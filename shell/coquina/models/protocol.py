@@ -1,11 +1,7 @@
 """What the shell asks of a model: messages in, parts or a typed error out."""
 
-import math
-import re
-import time
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
@@ -13,9 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 from coquina.errors import Failure, FailureKind
 from coquina.outcome import NO_USAGE, Usage
 
-_DURATION = re.compile(r"([0-9.]+)(ms|s|m|h|d|$)")
-_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400}
-_NAMINGS = ("x-ratelimit-{field}-{unit}", "anthropic-ratelimit-{unit}-{field}")
+LONGEST_WAIT = 120.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,58 +23,30 @@ class Allowance:
 
 @dataclass(frozen=True, slots=True)
 class RateLimits:
+    """What a response's headers said is left of the provider's limits."""
+
     requests: Allowance | None = None
     tokens: Allowance | None = None
 
 
-def read_limits(headers: Mapping[str, str]) -> RateLimits | None:
-    """Read OpenAI's or Anthropic's headers. Their names must be in lower case."""
-    stated = {name: value for name, value in headers.items() if "ratelimit" in name}
-    if not stated:
-        return None
-    limits = RateLimits(_allowance(stated, "requests"), _allowance(stated, "tokens"))
-    return limits if limits.requests or limits.tokens else None
-
-
-def _allowance(headers: Mapping[str, str], unit: str) -> Allowance | None:
-    for naming in _NAMINGS:
-        limit, remaining, reset = (
-            headers.get(naming.format(field=field, unit=unit), "")
-            for field in ("limit", "remaining", "reset")
-        )
-        try:
-            if 0 < float(limit) < math.inf and 0 <= float(remaining) < math.inf:
-                return Allowance(float(limit), float(remaining), _seconds(reset))
-        except ValueError:
-            continue
-    return None
-
-
-def _seconds(reset: str) -> float | None:
-    try:
-        if ":" in reset:
-            return max(datetime.fromisoformat(reset).timestamp() - time.time(), 0)
-        parts = _DURATION.findall(reset)
-        return sum(float(number) * _SECONDS[unit] for number, unit in parts) if parts else None
-    except ValueError:
-        return None
-
-
-LONGEST_WAIT = 120.0
-
-
 @dataclass(frozen=True, slots=True)
 class Text:
+    """A piece of what the model says. Its `repr` leaves the text out."""
+
     text: str = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Thinking:
+    """A piece of the model's reasoning. It is never read as the answer."""
+
     text: str = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """The model's wish to run a tool. `arguments` is JSON text, which may be malformed."""
+
     id: str
     name: str
     arguments: str = field(repr=False)
@@ -105,7 +71,10 @@ class Native(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """An assistant's message may make `calls`, and a tool's answers the one with `call_id`."""
+    """One message of a request. Its text has been masked by the time a model sees it.
+
+    An assistant's message may make `calls`, and a tool's answers the one with `call_id`.
+    """
 
     role: Literal["system", "user", "assistant", "tool"]
     text: str = field(repr=False)
@@ -115,14 +84,18 @@ class Message:
     native: Native | None = field(default=None, repr=False, compare=False)
 
     def texts(self) -> list[str]:
+        """Return all of it that takes up the model's window."""
         return [self.text, *(call.arguments for call in self.calls)]
 
     def as_sent_by(self, owner: str) -> Any:
+        """Return the message in its provider's own form, or None if another model wrote it."""
         return self.native.data if self.native and self.native.owner == owner else None
 
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
+    """A tool as a model is told of it. `parameters` is a JSON Schema."""
+
     name: str
     description: str
     parameters: Mapping[str, Any]
@@ -132,11 +105,17 @@ class Stream(Protocol):
     """Takes a reply's pieces as they come. Once it has shown text, no call may start over."""
 
     @property
-    def has_shown_text(self) -> bool: ...
+    def has_shown_text(self) -> bool:
+        """Whether the user has seen some of this reply."""
+        ...
 
-    def begin(self) -> None: ...
+    def begin(self) -> None:
+        """Note that a reply starts, and drop what an earlier attempt left unshown."""
+        ...
 
-    def send(self, part: Text | Thinking) -> None: ...
+    def send(self, part: Text | Thinking) -> None:
+        """Take the next piece."""
+        ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +132,9 @@ class Request:
     """One call. Settings that are None are left to the provider.
 
     `logprobs` and `stream` are wishes: a model that offers neither just returns its reply.
-    In a `BatchAgent`'s call, `items` repeats each masked item of the last message, as JSON.
+    In a `BatchAgent`'s call, `items` repeats each masked item of the last message, as JSON, and
+    `complaint` repeats what a retry has added to the end of the first message. A deferred model
+    shows `approvers` the requests that it is about to pay for, and each may raise `ModelError`.
     """
 
     messages: tuple[Message, ...]
@@ -164,6 +145,8 @@ class Request:
     tools: tuple[ToolSpec, ...] = ()
     stream: Stream | None = field(default=None, repr=False, compare=False)
     items: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    complaint: str = field(default="", repr=False, compare=False)
+    approvers: tuple["Approver", ...] = field(default=(), repr=False, compare=False)
 
     def texts(self) -> list[str]:
         """All that takes up the model's window, but for the reply's schema."""
@@ -171,9 +154,18 @@ class Request:
         return said + [f"{tool.description}{tool.parameters}" for tool in self.tools]
 
 
+Approver = Callable[[Sequence[Request]], None]
+# The id that an item had in its pack, and what the reply wrote under that id.
+Entries = tuple[int, list[Any]]
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """`model` names who answered, where that is not the model that was asked."""
+    """What a model said, in parts, and why it stopped.
+
+    `model` names who answered, where that is not the model that was asked. A deferred model has
+    read its replies already, and gives `entries` in place of text, by the ids of this request.
+    """
 
     parts: tuple[Part, ...]
     finish: Literal["stop", "length", "refusal"] = "stop"
@@ -182,13 +174,16 @@ class Reply:
     model: str = ""
     tokens: tuple[Token, ...] = field(default=(), repr=False)
     native: Native | None = field(default=None, repr=False, compare=False)
+    entries: Mapping[int, Entries] | None = field(default=None, repr=False)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
+        """The tool calls among its parts, in order."""
         return tuple(part for part in self.parts if isinstance(part, ToolCall))
 
     @property
     def text(self) -> str:
+        """Its text parts joined, without the thinking."""
         return "".join(part.text for part in self.parts if isinstance(part, Text))
 
 
@@ -418,14 +413,3 @@ def chain_endpoint(members: Sequence[Model]) -> str:
 def is_deferred(model: object) -> bool:
     """Say whether its answers may come hours later, as a batch's do."""
     return info_of(model).is_deferred
-
-
-def is_miscounted(ids: Collection[int], count: int, *, is_finished: bool) -> bool:
-    """Say whether the answers to a pack of `count` items may have slipped onto their neighbours.
-
-    A model that skips or repeats an item and keeps counting ends too early or too late.
-    """
-    if not ids:
-        return False
-    ends_early = is_finished and max(ids) == len(ids) < count
-    return ends_early or min(ids) < 1 or max(ids) > count

@@ -29,6 +29,24 @@ from coquina.models.protocol import (
 )
 from coquina.telemetry import log
 
+# The one list of providers. Specs, clients' credentials and messages all follow it.
+PROVIDERS = (OpenAIModel, AzureModel, AnthropicModel, GoogleModel, OllamaModel)
+
+AnyModel = Model | LocalModel
+
+_MAKERS: dict[str, Callable[[str], AnyModel]] = {
+    **{provider.spec_prefix: provider for provider in PROVIDERS},
+    "openai-responses": lambda name: OpenAIModel(name, api="responses"),
+    "azure-responses": lambda name: AzureModel(name, api="responses"),
+    "local": lambda folder: LocalModel(folder or None),
+}
+_SHOWN_AS = {
+    "openai": '"openai:NAME" (with OPENAI_BASE_URL for any compatible server)',
+    "azure": '"azure:DEPLOYMENT"',
+}
+_SHOWN = (_SHOWN_AS.get(each.spec_prefix, f'"{each.spec_prefix}:NAME"') for each in PROVIDERS)
+CHOICES = f'{", ".join(_SHOWN)} or "local"'
+
 
 class FallbackModel:
     """Takes models or specs, in order of preference.
@@ -37,10 +55,10 @@ class FallbackModel:
     limit is the answer of a working model, and stands.
     """
 
-    provider = None  # Each reply names the member whose prices apply.
+    provider = None
+    """It has no prices of its own: each reply names the member whose prices apply."""
 
     def __init__(self, *members: Model | str) -> None:
-
         if len(members) < 2:
             raise ConfigurationError("A fallback chain needs at least two models.")
         chain: list[Model] = []
@@ -121,6 +139,7 @@ class FallbackModel:
         return chain
 
     async def complete(self, request: Request) -> Reply:
+        """Ask each member until one answers. A stream that has shown text does not move on."""
         errors: list[ModelError] = []
         for member in self.members:
             try:
@@ -145,34 +164,17 @@ def _is_stopped(error: ModelError) -> bool:
     return error.is_final or error.kind is FailureKind.UNAVAILABLE
 
 
-AnyModel = Model | LocalModel
-
-_PROVIDERS: dict[str, Callable[[str], AnyModel]] = {
-    "openai": OpenAIModel,
-    "openai-responses": lambda name: OpenAIModel(name, api="responses"),
-    "azure": AzureModel,
-    "azure-responses": lambda name: AzureModel(name, api="responses"),
-    "anthropic": AnthropicModel,
-    "google": GoogleModel,
-    "ollama": OllamaModel,
-    "local": lambda folder: LocalModel(folder or None),
-}
-CHOICES = (
-    '"openai:NAME" (with OPENAI_BASE_URL for any compatible server), "azure:DEPLOYMENT", '
-    '"anthropic:NAME", "google:NAME", "ollama:NAME" or "local"'
-)
-
-
 def resolve_model(model: AnyModel | str) -> AnyModel:
+    """Return the model that a spec names, or the object itself once it is seen to be a model."""
     if isinstance(model, str):
         provider, _, name = model.strip().partition(":")
         # A folder's name may hold a comma.
         if "," in model and provider.lower() != "local":
             return FallbackModel(*(spec.strip() for spec in model.split(",")))
-        if provider.lower() not in _PROVIDERS:
+        if provider.lower() not in _MAKERS:
             raise ConfigurationError(f"{model!r} names no provider. Use {CHOICES}.")
         try:
-            return _PROVIDERS[provider.lower()](name.strip())
+            return _MAKERS[provider.lower()](name.strip())
         except ValueError as error:
             raise ConfigurationError(str(error)) from None
     if not isinstance(model, LocalModel) and not isinstance(model, Model):
@@ -191,6 +193,7 @@ def refuse_settings(model: AnyModel, settings: Iterable[str]) -> None:
 
 
 def spec_from_environment() -> str | None:
+    """Return COQUINA_MODEL, or else OPENAI_MODEL as a spec."""
     from coquina.settings import Settings
 
     settings = Settings()

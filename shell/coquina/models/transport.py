@@ -35,8 +35,18 @@ _LARGEST_EVENT = 2**25
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _SECONDS_TO_END = 0.5
 
+_CONNECT_SECONDS = 5.0
+# The providers' packages describe this machine in every request unless told not to.
+_TELEMETRY_HEADERS = tuple(
+    f"X-Stainless-{name}"
+    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+)
 
-async def read_stream(
+# A server may meet any number of keys, and each client holds sockets.
+_MOST_IDLE = 32
+
+
+async def _read_stream(
     response: httpx2.Response,
     assembly: Assembly,
     stream: Stream,
@@ -84,13 +94,6 @@ async def read_stream(
 
 Streamed = tuple[Stream, Assembly]
 Received = tuple[Any, Mapping[str, str]]
-
-_CONNECT_SECONDS = 5.0
-# The providers' packages describe this machine in every request unless told not to.
-_TELEMETRY_HEADERS = tuple(
-    f"X-Stainless-{name}"
-    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
-)
 
 
 def client_options(
@@ -152,7 +155,7 @@ class Transport:
                     response = await client.post(path, content=data, stream=bool(streamed), **how)
                 if streamed:
                     stream, assembly = streamed
-                    content = await read_stream(response, assembly, stream, deadline, self.timeout)
+                    content = await _read_stream(response, assembly, stream, deadline, self.timeout)
                 else:
                     content = json_or_none(response.content)
         except package.APIStatusError as error:
@@ -176,10 +179,6 @@ class _Unlogged(bytes):
         return f"<{len(self)} bytes>"
 
 
-# A server may meet any number of keys, and each client holds sockets.
-_MOST_IDLE = 32
-
-
 class Closeable(Protocol):
     async def close(self) -> None: ...
 
@@ -190,7 +189,7 @@ Client = TypeVar("Client", bound=Closeable)
 @dataclass
 class _Kept:
     client: Any
-    keeper: AsyncGenerator[None, None]
+    closer: AsyncGenerator[None, None]
     users: int = 0
 
 
@@ -219,7 +218,7 @@ async def client_for(endpoint: Hashable, connect: Callable[[], Client]) -> Async
     kept.users += 1
     try:
         if known is None:
-            await anext(kept.keeper)
+            await anext(kept.closer)
             await _close_abandoned()
             await _close_spare(_open[loop])
         yield kept.client
@@ -244,7 +243,7 @@ async def _keep_open(
 async def _close_spare(clients: dict[Hashable, _Kept]) -> None:
     # Counted anew each time, since one may be taken up while another closes.
     while len(idle := [kept for kept in clients.values() if not kept.users]) > _MOST_IDLE:
-        await idle[0].keeper.aclose()
+        await idle[0].closer.aclose()
 
 
 def _abandoned() -> list[asyncio.AbstractEventLoop]:
@@ -255,7 +254,7 @@ async def _close_abandoned() -> None:
     """Release the clients of loops that were closed by hand."""
     for loop in _abandoned():
         for kept in _open.pop(loop, {}).values():
-            await kept.keeper.aclose()
+            await kept.closer.aclose()
 
 
 @atexit.register

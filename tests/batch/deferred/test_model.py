@@ -5,12 +5,12 @@ import pytest
 from pydantic import BaseModel
 
 from coquina import BatchAgent, Classifier
+from coquina.batch.deferred import transfers
+from coquina.batch.deferred.plan import MOST_TRIES, Pack
 from coquina.batch.journal import Journal
 from coquina.errors import ConfigurationError
 from coquina.models import Message, ReplySchema, Request
-from coquina.models.batch_api import BatchApiModel, remote
-from coquina.models.batch_api.packs import PackReader
-from coquina.models.batch_api.plan import MOST_TRIES
+from coquina.models.batch_api import BatchApiModel
 from coquina_privacy import Masker, Vault
 from simulator import completion
 from support import LABELS, Writer, agent_for, kinds, model_at, tickets, true_labels, values
@@ -154,6 +154,47 @@ def test_good_answers_are_salvaged(job, provider, wait, fault):
         assert sum(o.usage for o in outcomes).total_tokens == sum(provider.billed.values())
 
 
+FORMS = {
+    "keyed by id": lambda a, b, c: json.dumps({"1": a, "2": b, "3": c}),
+    "keyed objects": lambda *labels: json.dumps(
+        {n: {"id": n, "label": label} for n, label in enumerate(labels, 1)}
+    ),
+    "a bare list": lambda *labels: json.dumps(
+        [{"ID": f"#{n}", "label": label} for n, label in enumerate(labels, 1)]
+    ),
+    "after thinking": lambda a, b, c: f"<think>{{1: 'x'}}</think>{{1: '{a}', 2: '{b}', 3: '{c}'}}",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_batchs_reply_is_read_as_an_ordinary_one_is(job, provider, form):
+    texts = tickets(3)
+    provider.script = lambda call: completion(FORMS[form](*true_labels(call.pack.values())))
+    job.run(texts)
+    provider.finish()
+    # In another order, so that each answer has to find its item under a new id.
+    assert values(job.run(texts[::-1])) == true_labels(texts)[::-1]
+    assert paid_once(provider, texts)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"1": "first", "2": "second"}',
+        '{"1": {"id": 2, "answer": "a"}, "2": {"id": 1, "answer": "b"}}',
+        '{"answers":[{"id":1,"answer":"a","answer":"b"},{"id":2,"answer":"c","answer":"d"}]}',
+    ],
+    ids=["an echo", "two ids", "two answers"],
+)
+def test_what_only_looks_like_an_answer_is_asked_again(job, provider, reply):
+    provider.script = lambda call: completion(reply)
+    agent = agent_for(str, BatchAgent)(job.model())
+    agent.run_sync(["first", "second"])
+    provider.finish()
+    assert kinds(agent.run_sync(["second", "first"])) == ["not_sent"] * 2
+    assert len(provider.batches) == 2
+
+
 def test_an_answer_that_is_never_valid_ends_the_job_and_a_new_job_tries_again(job, provider):
     provider.answer = lambda item: {"label": "nonsense"}
     assert kinds(job.run_to_the_end(tickets(1))) == ["invalid_reply"]
@@ -185,11 +226,11 @@ def test_simultaneous_runs_share_their_requests(job, provider):
 
 
 def test_batches_keep_within_the_limits(job, provider, monkeypatch):
-    monkeypatch.setattr(remote, "MOST_REQUESTS", 2)
+    monkeypatch.setattr(transfers, "MOST_REQUESTS", 2)
     job.run(tickets(20))
     assert max(len(batch["lines"]) for batch in provider.batches.values()) == 2
     limit = provider.uploads[0]["bytes"] * 3 // 4
-    monkeypatch.setattr(remote, "MOST_BYTES", limit)
+    monkeypatch.setattr(transfers, "MOST_BYTES", limit)
     provider.uploads.clear()
     job.run(tickets(20), client="acme")
     assert [file["bytes"] <= limit for file in provider.uploads] == [True] * 5
@@ -213,7 +254,7 @@ def test_a_masked_number_in_a_neighbour_does_not_change_an_items_key():
         request = Request(
             (Message("system", "Add."), Message("user", '{"1":"a"}')), schema, items=('"a"',)
         )
-        return PackReader("url", "sim").read(request).keys
+        return Pack(request, "url", "sim").keys
 
     number = {"type": "integer", "description": "Net"}
     assert key(number) == key({"anyOf": [number, {"type": "string", "pattern": "x"}]})

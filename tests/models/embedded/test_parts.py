@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coquina.models.embedded.encoder import passages, unit
-from coquina.models.embedded.model import ignore_progress
+from coquina.models.embedded.labeller import as_words, is_catch_all, is_judgement
+from coquina.models.embedded.protocol import ignore_progress
 from coquina.models.embedded.scorer import KernelRidge
-from coquina.models.embedded.study import as_words, is_catch_all, is_judgement
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def taking_turns(agent: BatchAgent[Any, Any], limiter: Any) -> BatchAgent[Any, A
 
 class _InTurn:
     def __init__(self, line: Breaker, limiter: Any) -> None:
-        self._line, self._quota, self._limiter = line, _quota_of(line._model), limiter
+        self._line, self._quota, self._limiter = line, _quota_of(line.model), limiter
         self.name = line.name
 
     async def complete(self, request: Request) -> Reply:

@@ -20,7 +20,7 @@ from coquina.models.embedded.files import (
     default_files,
     describe,
 )
-from coquina.models.embedded.model import Progress
+from coquina.models.embedded.protocol import Progress
 
 # Double precision keeps the rounding that varies with the core count far below any decision.
 Floats = NDArray[np.float64]
@@ -28,6 +28,23 @@ Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
 _BLOCK_ROWS = 512
+
+_MAX_TOKENS = 256
+_MAX_THREADS = 8
+_PASSAGES_PER_THREAD = 32
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+# Words are capped in length, so that a script without spaces is cut too.
+_WORD = re.compile(r"\S{1,30}")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
+
+_SHORT_TEXT_WORDS = 40
+_SHORT_PARAGRAPH_WORDS = 30
+_FEWEST_WORDS = 5
+_MOST_WORDS = 48
+
+_PASSAGES_PER_REPORT = 64
 
 
 def blocks(rows: int) -> Iterator[slice]:
@@ -58,12 +75,6 @@ def lead(scores: Floats, chosen: Indices) -> Floats:
     return scores[rows, chosen] - best_rival
 
 
-_MAX_TOKENS = 256
-_MAX_THREADS = 8
-_PASSAGES_PER_THREAD = 32
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
 class Encoder:
     """One loaded model. Safe to use from many threads."""
 
@@ -90,7 +101,7 @@ class Encoder:
         self.width = len(self.encode(""))
 
     def encode(self, passage: str) -> Floats:
-        """Encode one passage. Never a batch: int8 scaling lets its members change each other."""
+        """Encode one passage. Never several: int8 scaling would let them change each other."""
         ids = np.array([self._tokenizer.encode(_LONE_SURROGATE.sub(" ", passage)).ids], np.int64)
         inputs = {
             "input_ids": ids,
@@ -136,17 +147,6 @@ def _usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-# Words are capped in length, so that a script without spaces is cut too.
-_WORD = re.compile(r"\S{1,30}")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
-_PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
-
-_SHORT_TEXT_WORDS = 40
-_SHORT_PARAGRAPH_WORDS = 30
-_FEWEST_WORDS = 5
-_MOST_WORDS = 48
-
-
 def passages(text: str) -> list[str]:
     """A short text whole, and a longer one by paragraphs or sentences. Never empty."""
     if len(_WORD.findall(text)) <= _SHORT_TEXT_WORDS:
@@ -184,9 +184,6 @@ def _windows(words: list[str]) -> Iterator[list[str]]:
     step = _MOST_WORDS // 4
     for start in range(0, len(words) - step, step):
         yield words[start : start + 2 * step]
-
-
-_PASSAGES_PER_REPORT = 64
 
 
 def read(encoder: Encoder, texts: Sequence[str], progress: Progress) -> Iterator[Floats]:

@@ -1,14 +1,21 @@
-"""From texts to guesses: read, choose, and weigh the doubt."""
+"""From labels and examples to a lesson, and from texts to guesses with their doubt."""
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import numpy as np
 
-from coquina.models.embedded.encoder import Encoder, gist, read
-from coquina.models.embedded.model import Guess, Progress, ignore_progress
-from coquina.models.embedded.scorer import UNRELATED, Doubt, Scorer
-from coquina.models.embedded.study import as_words, is_catch_all, is_judgement, study
+from coquina.models.embedded.encoder import Encoder, Floats, gist, passages, read, softmax, unit
+from coquina.models.embedded.protocol import Guess, Progress, ignore_progress
+from coquina.models.embedded.scorer import (
+    UNRELATED,
+    Centres,
+    Doubt,
+    Lesson,
+    Scorer,
+    held_out_misses,
+)
 
 _ADDRESS = re.compile(r"@|://|^www\.")
 _WORD = re.compile(r"(?<![\w'’])[^\W\d_]{2,}(?!\w)")
@@ -33,8 +40,52 @@ _FOREIGN_WORDS = (
 _ENGLISH = frozenset(_ENGLISH_WORDS.split())
 _FOREIGN = frozenset(_FOREIGN_WORDS.split())
 
+# A strength of 1 gives this confidence.
+_SURE = 0.5
+_UNREADABLE_DISCOUNT = 0.25
 
-def words_of(text: str) -> list[str]:
+_COURTESIES = (
+    "Hello, dear support team,",
+    "I hope you are well.",
+    "I have been a customer for years.",
+    "Sorry to bother you with this message.",
+    "I have a question.",
+    "Thank you for your help.",
+    "I look forward to your reply.",
+    "Kind regards, and best wishes",
+)
+_COURTESY_FROM = 0.25
+_COURTESY_PENALTY = 0.7
+_BOILERPLATE_TEXTS = 3
+_BOILERPLATE_PENALTY = 0.3
+_EDGE_BONUS = 0.06
+
+_BLENDED_PASSAGES = 4
+_TEMPERATURE = 0.03
+_REST_WEIGHT = 2.0
+_CLEAR_LEAD = 0.2
+
+_WORD_BOUNDARY = re.compile(
+    r"[\W_]+(?<!')|(?<=[a-z])(?=[A-Z][a-z]|[A-Z]{2})|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})"
+)
+_CATCH_ALL = re.compile(
+    r"(all |any )?others?( (issue|question|topic|request|problem)s?)?|misc(ellaneous)?"
+    r"|general( (question|[ei]nquiry|[ei]nquiries)s?)?|none( of (the above|these))?|n a"
+    r"|unknown|unrelated|irrelevant|uncategori[sz]ed|unclassified|fallback"
+    r"|(any|every|some)thing else|off topic|out of scope"
+)
+_JUDGEMENT = re.compile(
+    r"((very|not|non|no|is|likely) )*(positive|negative|neutral|mixed|pos|neg|good|bad"
+    r"|(un)?happy|angry|sad|(dis|un)?satisfied|spam|ham|legit(imate)?|toxic|abus(e|ive)|offensive"
+    r"|hate(ful)?|rude|polite|(un)?safe|clean|sarcastic|ironic|fake|true|false|yes|no"
+    r"|urgent|critical|high|medium|low|normal|routine|[1-5] stars?)"
+    r"( (sentiment|review|feedback|tone|speech|language|priority|urgency|message|email))?"
+)
+
+_FEWEST_LONG_SHARE = 0.1
+
+
+def _words_of(text: str) -> list[str]:
     """The text's words in lower case, without addresses, numbers and codes."""
     pieces = (piece for piece in text.lower().split() if not _ADDRESS.search(piece))
     return _WORD.findall(" ".join(pieces))
@@ -42,7 +93,7 @@ def words_of(text: str) -> list[str]:
 
 def is_english(text: str, vocabulary: Mapping[str, int], taught: Set[str]) -> bool:
     """Judge by how many words the encoder knows whole. `taught` words are the task's jargon."""
-    words = words_of(text)
+    words = _words_of(text)
     if not words:
         return False
     english = sum(word in _ENGLISH for word in words)
@@ -55,11 +106,6 @@ def is_english(text: str, vocabulary: Mapping[str, int], taught: Set[str]) -> bo
         return known >= 0.75 * len(words)
     # English grammar excuses more names and typing slips.
     return known + english - foreign >= 0.5 * len(words)
-
-
-# A strength of 1 gives this confidence.
-_SURE = 0.5
-_UNREADABLE_DISCOUNT = 0.25
 
 
 class EmbeddingLabeller:
@@ -77,9 +123,9 @@ class EmbeddingLabeller:
         self._names = sorted(labels)
         self._catch_all = next(filter(is_catch_all, self._names), None)
         taught = [*map(as_words, labels), *labels.values(), *(text for text, _ in examples)]
-        self._taught_words = frozenset(word for text in taught for word in words_of(text))
+        self._taught_words = frozenset(word for text in taught for word in _words_of(text))
 
-        lesson, self._focus = study(encoder, labels, examples, progress)
+        lesson, self._focus = _study(encoder, labels, examples, progress)
         self._scorer = Scorer(lesson, progress)
         self._doubt = Doubt(lesson, np.array([is_judgement(n) for n in self._names]), progress)
 
@@ -113,3 +159,120 @@ class EmbeddingLabeller:
             label = self._catch_all
         confidence = round(float(confidence), 4)
         return Guess(label, confidence, confidence >= _SURE)
+
+
+class _Focus:
+    """Blends each text's passages, favouring the few that speak to one of the topics."""
+
+    def __init__(self, encoder: Encoder, topics: Floats) -> None:
+        self._topics = topics
+        self._courtesies = np.array([encoder.encode(phrase) for phrase in _COURTESIES])
+
+    def on(self, texts: Sequence[str], readings: Iterable[Floats]) -> tuple[Floats, Floats]:
+        """One vector per text, and from 0 to 1, how clearly its point stood out."""
+        boilerplate = _boilerplate(texts)
+        rows = np.empty((len(texts), self._topics.shape[1]))
+        clarity = np.ones(len(texts))
+        for index, (text, vectors) in enumerate(zip(texts, readings, strict=True)):
+            if len(vectors) == 1:
+                rows[index] = vectors[0]
+            else:
+                shares = np.array([boilerplate.get(part, 0.0) for part in passages(text)])
+                rows[index], clarity[index] = self._point(vectors, shares)
+        return rows, clarity
+
+    def _point(self, vectors: Floats, boilerplate: Floats) -> tuple[Floats, float]:
+        likeness = vectors @ self._topics.T
+        courtesy = np.maximum((vectors @ self._courtesies.T).max(axis=1) - _COURTESY_FROM, 0)
+        relevance = likeness.max(axis=1)
+        relevance -= _COURTESY_PENALTY * courtesy + _BOILERPLATE_PENALTY * boilerplate
+        # People state their business first or last, give or take a greeting or a signature.
+        relevance[[0, 1, -2, -1]] += _EDGE_BONUS
+
+        best = np.argsort(-relevance, kind="stable")[:_BLENDED_PASSAGES]
+        point = unit(softmax(relevance[best] / _TEMPERATURE) @ vectors[best])
+        # The rest fills the point out in a text of a few passages, and fades in a longer one.
+        context = _REST_WEIGHT * vectors.mean(axis=0) / len(vectors)
+
+        # Among many passages, one will resemble some topic by chance.
+        topic = likeness.argmax(axis=1)
+        rival = relevance[topic != topic[best[0]]].max(initial=0)
+        clarity = np.clip((relevance[best[0]] - rival) / _CLEAR_LEAD, 0.1, 1) ** 2
+        return unit(point + context), float(clarity)
+
+
+def _boilerplate(texts: Sequence[str]) -> dict[str, float]:
+    """Passages that recur, such as disclaimers, with the share of long texts that hold each."""
+    counts: Counter[str] = Counter()
+    long_texts = 0
+    for parts in map(passages, texts):
+        if len(parts) > 1:
+            counts.update(parts)
+            long_texts += 1
+    return {part: n / long_texts for part, n in counts.items() if n >= _BOILERPLATE_TEXTS}
+
+
+def as_words(name: str) -> str:
+    """Turn `card_arrival`, `CardArrival` or `CARD-ARRIVAL` into `card arrival`."""
+    return " ".join(_WORD_BOUNDARY.sub(" ", name).lower().split()) or name
+
+
+def is_catch_all(name: str) -> bool:
+    """Whether the name means "none of the rest", and so says nothing about its texts."""
+    return _CATCH_ALL.fullmatch(as_words(name)) is not None
+
+
+def is_judgement(name: str) -> bool:
+    """Whether the name is a verdict on a text, such as its tone, rather than its topic."""
+    return _JUDGEMENT.fullmatch(as_words(name)) is not None
+
+
+def _phrasings(name: str, description: str) -> list[str]:
+    """Texts whose average meaning stands for the label."""
+    words = as_words(name)
+    # The encoder was trained on sentences, and places a bare word less well.
+    named = [words, f"I have a question about {words}."]
+    if not description.strip():
+        return named
+    return [*named, description, f"{words}: {description}"]
+
+
+def _study(
+    encoder: Encoder,
+    labels: Mapping[str, str],
+    examples: Sequence[tuple[str, str]],
+    progress: Progress,
+) -> tuple[Lesson, _Focus | None]:
+    """The lesson, its labels in sorted order, and how to read long texts: None for as a whole."""
+    names = sorted(labels)
+    anchors = np.array([anchor(encoder, name, labels[name], progress) for name in names])
+
+    index = {name: position for position, name in enumerate(names)}
+    distinct = sorted({(index[label], text) for text, label in examples})
+    texts = [text for _, text in distinct]
+    readings = list(read(encoder, texts, progress))
+    progress(len(examples) - len(distinct))
+
+    whole = Lesson(
+        anchors=anchors,
+        catch_all=np.array([is_catch_all(name) for name in names]),
+        examples=np.reshape([gist(parts) for parts in readings], (len(texts), encoder.width)),
+        example_labels=np.array([label for label, _ in distinct], np.intp),
+    )
+    # A long example cannot say what to look for until its own point has been found.
+    short = np.array([len(parts) == 1 for parts in readings], np.bool_)
+    points, _ = _Focus(encoder, Centres(whole.only(short)).taught).on(texts, readings)
+    focused = whole._replace(examples=points)
+
+    # Some labels, such as spam, describe all of a text. Long examples show whether these do.
+    if (~short).sum() > _FEWEST_LONG_SHARE * len(short):
+        _, whole_misses = held_out_misses(whole, progress)
+        _, focused_misses = held_out_misses(focused, progress)
+        if len(whole_misses) < len(focused_misses):
+            return whole, None
+    return focused, _Focus(encoder, Centres(focused).taught)
+
+
+def anchor(encoder: Encoder, name: str, description: str, progress: Progress) -> Floats:
+    wordings = read(encoder, _phrasings(name, description), lambda _: progress(0))
+    return unit(np.sum([gist(parts) for parts in wordings], axis=0))

@@ -6,11 +6,40 @@ from typing import NamedTuple
 import numpy as np
 
 from coquina.models.embedded.encoder import Flags, Floats, Indices, blocks, lead, softmax, unit
-from coquina.models.embedded.model import Progress
+from coquina.models.embedded.protocol import Progress
 
 _RIDGE = 0.05
 _SHARPNESS = 1.25
 _MOST_LANDMARKS = 2500
+
+_MOST_NEIGHBOURS = 15
+_LEAST_SIMILARITY = 0.6
+_PULL = 5.0
+_HOPS = 3
+_GRID = 2.0**11
+
+# A label's centre is its anchor plus the mean of its members: examples, and rows of the job.
+_MEMBERS_WEIGHT = 2.0
+_EXAMPLE_WORTH_ROWS = 3.0
+_DOUBT_ROWS = 6.0  # A mean of few members is shrunk, as if by this many empty ones.
+_ANCHOR_FADE = 0.2
+
+_ROUNDS = 5
+_TEMPERATURE = 0.04
+_FREQUENCY_WEIGHT = 0.005
+
+# Below the first closeness, a text is unrelated to its label; from the second, plainly related.
+UNRELATED = 0.2
+_RELATED = 0.5
+
+_LEAST_BAR = 0.058
+# The encoder knows topics: to it, "good service" and "bad service" are nearly the same.
+_JUDGEMENT_DISCOUNT = 0.2
+
+_TOLERATED_ERRORS = 0.05
+_FOLDS = 5
+_ENOUGH_TRIALS = 1000
+_STANDARD_ERRORS = 1.3
 
 
 class KernelRidge:
@@ -60,13 +89,6 @@ def _spread_over(labels: Indices) -> Indices:
     return np.argsort(turn, kind="stable")
 
 
-_MOST_NEIGHBOURS = 15
-_LEAST_SIMILARITY = 0.6
-_PULL = 5.0
-_HOPS = 3
-_GRID = 2.0**11
-
-
 def smoothed(vectors: Floats, label_count: int, progress: Progress) -> Floats:
     """Move each vector towards its closest neighbours."""
     # With few rows to a label, a row's neighbours mostly belong to other labels.
@@ -104,17 +126,6 @@ def _nearest(vectors: Floats, count: int, progress: Progress) -> tuple[Indices, 
 def _above(similarity: Floats, floor: Floats | float) -> Floats:
     """Rescale similarity to run from 0 at the floor to 1 for equal vectors."""
     return np.clip((similarity - floor) / np.maximum(1 - floor, 1e-6), 0, 1)
-
-
-# A label's centre is its anchor plus the mean of its members: examples, and rows of the job.
-_MEMBERS_WEIGHT = 2.0
-_EXAMPLE_WORTH_ROWS = 3.0
-_DOUBT_ROWS = 6.0  # A mean of few members is shrunk, as if by this many empty ones.
-_ANCHOR_FADE = 0.2
-
-_ROUNDS = 5
-_TEMPERATURE = 0.04
-_FREQUENCY_WEIGHT = 0.005
 
 
 class Lesson(NamedTuple):
@@ -227,20 +238,6 @@ class Scorer:
                 closeness[some] = np.maximum(closeness[some], (rows[some] @ known.T).max(axis=1))
                 progress(0)
         return Choices(labels, margin / (1 + self._regression_weight), closeness)
-
-
-# Below the first closeness, a text is unrelated to its label; from the second, plainly related.
-UNRELATED = 0.2
-_RELATED = 0.5
-
-_LEAST_BAR = 0.058
-# The encoder knows topics: to it, "good service" and "bad service" are nearly the same.
-_JUDGEMENT_DISCOUNT = 0.2
-
-_TOLERATED_ERRORS = 0.05
-_FOLDS = 5
-_ENOUGH_TRIALS = 1000
-_STANDARD_ERRORS = 1.3
 
 
 class Doubt:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coquina.models.embedded.encoder import Encoder, Floats, Indices, blocks, gist, read, unit
-from coquina.models.embedded.model import Progress, ignore_progress
+from coquina.models.embedded.labeller import anchor
+from coquina.models.embedded.protocol import Progress, ignore_progress
 from coquina.models.embedded.scorer import KernelRidge
-from coquina.models.embedded.study import anchor
 
 Halves = NDArray[np.float16]
 
@@ -25,6 +25,11 @@ _STEM = 5
 _MOST_WORDS = 400
 _MOST_LANDMARKS = 4000
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|\w+")
+
+_FOLDS = 4
+_MOST_TAUGHT = 3900
+# Turns a lead into something like a chance, so that it can be ranked beside confidences.
+_SLOPE, _HEIGHT = 6.0, 2.0
 
 
 def meanings(encoder: Encoder, texts: Sequence[str], progress: Progress) -> Halves:
@@ -92,12 +97,6 @@ def _word_vectors(texts: Sequence[str], progress: Progress) -> Halves:
         vectors[block] = unit(sums)
         progress(0)
     return vectors
-
-
-_FOLDS = 4
-_MOST_TAUGHT = 3900
-# Turns a lead into something like a chance, so that it can be ranked beside confidences.
-_SLOPE, _HEIGHT = 6.0, 2.0
 
 
 def support(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coquina.models.embedded import LocalModel
-from coquina.models.embedded.model import ignore_progress
+from coquina.models.embedded.protocol import ignore_progress
 from coquina.tables.errors import printable
 from coquina.tools.functions import tool
 from coquina.tools.protocol import Tool, ToolContext, ToolError

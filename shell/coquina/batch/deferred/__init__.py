@@ -1,22 +1,27 @@
-"""Serves the requests of a run: from the records, from a batch under way, or by a new batch."""
+"""OpenAI's Batch API: half the price, with answers within a day."""
+
+from __future__ import annotations
 
 import asyncio
+import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Self
 
-from coquina.errors import FailureKind
-from coquina.models.batch_api.approval import approvers
-from coquina.models.batch_api.courier import Courier, Line, within_limits
-from coquina.models.batch_api.packs import Pack
-from coquina.models.batch_api.plan import plan, renewed, response
-from coquina.models.batch_api.records import Batch, Item, Records
-from coquina.models.batch_api.remote import PASSING
-from coquina.models.protocol import ModelError, Reply, Request
+from coquina.batch.deferred.plan import Pack, plan, renewed, response
+from coquina.batch.deferred.records import Batch, Item, Records
+from coquina.batch.deferred.transfers import PASSING, Line, Transfers, within_limits
+from coquina.errors import ConfigurationError, FailureKind
+from coquina.models import OpenAIModel
+from coquina.models.protocol import Guard, ModelError, ModelInfo, Reply, Request
 from coquina.telemetry import log
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
+
+__all__ = ["BatchApiModel"]
 
 _WAITING = "The item is waiting in a batch at the provider. Run the same job again later."
 # Until then, a batch with no id may be one that another process is still submitting.
@@ -24,8 +29,103 @@ _SUBMISSION = timedelta(hours=2)
 _FIRST_POLL = 1.0
 
 
+class BatchApiModel:
+    """Sends one client's packs through OpenAI's Batch API, and keeps track of them in a vault.
+
+    Unless it is to `wait`, items that are not finished fail as `not_sent`, and the same job
+    collects them when it is run again. Requests go as one batch once none has come for
+    `gather_seconds`. With `fresh`, the results of earlier, finished jobs are not used.
+    A job is finished once none of its client's batches is open. One that also waits for other
+    clients gives the `time.time()` of its start as `since`, or each run would begin it anew.
+
+    Two programs that start the same job at the same moment may both submit it, and pay twice.
+    """
+
+    provider = OpenAIModel.provider
+    """Whose list prices apply."""
+    price_factor = 0.5
+    """The share of the list price that is billed."""
+
+    def __init__(
+        self,
+        model: object,
+        vault: Vault,
+        *,
+        client: str | None = None,
+        wait: bool = False,
+        poll_seconds: float = 30,
+        gather_seconds: float = 2,
+        fresh: bool = False,
+        since: float = math.inf,
+    ) -> None:
+        if not isinstance(model, OpenAIModel):
+            raise ConfigurationError('The Batch API needs an OpenAI model, such as "openai:NAME".')
+        if not hasattr(vault, "store"):
+            raise ConfigurationError("The Batch API needs a Vault to keep track of its batches.")
+        if not (poll_seconds > 0 and gather_seconds > 0):
+            raise ConfigurationError("`poll_seconds` and `gather_seconds` must be positive.")
+        self.name, self.endpoint, self.client = model.name, model.endpoint, client
+        self._model, self._vault = model, vault
+        self._terms = _Terms(wait, poll_seconds, gather_seconds, fresh, since)
+        self._pending: dict[str, int] = {}
+        self._dispatchers: dict[asyncio.AbstractEventLoop, _Dispatcher] = {}
+
+    def __repr__(self) -> str:
+        return f"{self._model!r}, by the Batch API"
+
+    @property
+    def context_window(self) -> int | None:
+        """The wrapped model's window, in tokens."""
+        return self._model.context_window
+
+    @property
+    def info(self) -> ModelInfo:
+        """What the shell asks about this model."""
+        return ModelInfo(
+            endpoint=self.endpoint,
+            window=lambda: self.context_window,
+            provider=self.provider,
+            prefix=self._model.spec_prefix,
+            price_factor=self.price_factor,
+            is_deferred=True,
+            client=self.client,
+        )
+
+    @property
+    def pending(self) -> int:
+        """How many requests are in the unfinished batches that this model's runs need."""
+        return sum(self._pending.values())
+
+    def check(self) -> None:
+        """Raise `ConfigurationError` if the wrapped model has no API key."""
+        self._model.check()
+
+    def with_credentials(self, *, api_key: str | None = None, base_url: str | None = None) -> Self:
+        """Return a copy with a client's own key or endpoint. Its requests count in `pending`."""
+        own = self._model.with_credentials(api_key=api_key, base_url=base_url)
+        copy = type(self)(own, self._vault, client=self.client, **asdict(self._terms))
+        copy._pending = self._pending
+        return copy
+
+    def guarded(self, guard: Guard) -> Self:
+        """Batches need no pacing. A run starts with this call, and should look at them anew."""
+        self._dispatchers = {loop: each for loop, each in self._dispatchers.items() if each.callers}
+        return self
+
+    async def complete(self, request: Request) -> Reply:
+        """Answer a pack's items that have results, or else submit or await the rest.
+
+        It takes packs only: any other request fails as `bad_request`.
+        """
+        pack, loop = Pack(request, self.endpoint, self.name), asyncio.get_running_loop()
+        if loop not in self._dispatchers:
+            records = Records(self._vault, self.client, self.endpoint)
+            self._dispatchers[loop] = _Dispatcher(self._model, records, self._terms, self._pending)
+        return await self._dispatchers[loop].complete(pack)
+
+
 @dataclass(frozen=True)
-class Terms:
+class _Terms:
     wait: bool
     poll_seconds: float
     gather_seconds: float
@@ -40,25 +140,21 @@ class _Gathering:
     last_joined: float = 0.0
 
 
-class Desk:
-    """It starts no task of its own, so nothing is sent once its callers are cancelled.
+class _Dispatcher:
+    """Serves the requests of a run: from the records, from a batch under way, or by a new batch.
 
-    `pending` is kept up to date with the number of requests in each batch that is waited for.
+    It starts no task of its own, so nothing is sent once its callers are cancelled. `pending` is
+    kept up to date with the number of requests in each batch that is waited for.
     """
 
     def __init__(
-        self,
-        body: Callable[[Request], dict[str, Any]],
-        courier: Courier,
-        records: Records,
-        terms: Terms,
-        pending: dict[str, int],
+        self, model: OpenAIModel, records: Records, terms: _Terms, pending: dict[str, int]
     ) -> None:
         self.callers = 0
-        self._body, self._courier, self._records = body, courier, records
+        self._model, self._records, self._transfers = model, records, Transfers(model, records)
         self._terms, self._pending = terms, pending
         # Held from reading an item's record to acting on it.
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._has_begun = False
         self._gathering = _Gathering()
         self._batches: dict[str, Batch] = {}
@@ -76,10 +172,10 @@ class Desk:
             self.callers -= 1
 
     async def _step(self, pack: Pack) -> Reply | None:
-        async with self._turn:
+        async with self._lock:
             await self._begin()
             items = await self._current(pack)
-            decided = plan(items, pack.is_retry)
+            decided = plan(items, is_retry=bool(pack.request.complaint))
             if decided.serve:
                 return await self._serve(pack, {at: items[at] for at in decided.serve})
             if decided.ask and self._refusal:
@@ -88,7 +184,7 @@ class Desk:
             if decided.ask:
                 self._join(pack, items, decided.ask)
         if decided.ask:
-            await self._see_off(gathering)
+            await self._submit_when_quiet(gathering)
         else:
             await self._wait_for({item.batch for item in items if item.state == "sent"})
         return None
@@ -122,7 +218,7 @@ class Desk:
         batch = await self._records.batch(token)
         self._unreadable.pop(token, None)
         try:
-            await self._courier.advance(batch)
+            await self._transfers.advance(batch)
         except ModelError as error:
             if error.kind in PASSING and batch.batch_id:
                 log.warning("The batch %s could not be checked. %s", batch.batch_id, error)
@@ -151,24 +247,24 @@ class Desk:
         places = {key: at for at, key in enumerate(pack.keys) if key not in gathering.keys}
         new = [own for part in parts if (own := [a for a in part if places.get(pack.keys[a]) == a])]
         requests = list(map(pack.part, new))
-        for approve in approvers.get() if requests else ():
+        for approve in pack.request.approvers if requests else ():
             approve(requests)
         for part, request in zip(new, requests, strict=True):
-            line = Line.of(self._body(request), {pack.keys[at]: items[at] for at in part})
+            line = Line(self._model, request, {pack.keys[at]: items[at] for at in part})
             gathering.lines.append(line)
             gathering.keys.update(line.items)
         gathering.last_joined = monotonic()
 
-    async def _see_off(self, gathering: _Gathering) -> None:
+    async def _submit_when_quiet(self, gathering: _Gathering) -> None:
         """Return once the gathering has left. The first caller to find it quiet submits it."""
         while gathering is self._gathering:
             await asyncio.sleep(self._until_quiet(gathering))
-            async with self._turn:
+            async with self._lock:
                 if gathering is self._gathering and self._until_quiet(gathering) <= 0:
                     self._gathering = _Gathering()
                     try:
                         for lines in within_limits(gathering.lines):
-                            self._note(await self._courier.submit(lines))
+                            self._note(await self._transfers.submit(lines))
                     except ModelError as error:
                         self._refusal = error
 
@@ -188,7 +284,7 @@ class Desk:
             # Soon at first, since a batch that fails validation does so at once.
             poll = min(poll * 2, self._terms.poll_seconds)
             await asyncio.sleep(poll)
-            async with self._turn:
+            async with self._lock:
                 for token in out:
                     if self._is_out(token) and monotonic() - self._checked.get(token, 0) >= poll:
                         await self._check(token)

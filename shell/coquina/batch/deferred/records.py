@@ -17,7 +17,7 @@ from coquina_privacy.vault.record import Record
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
-STORE = "batch-api"
+_STORE = "batch-api"
 # A batch ends within a day, and the provider keeps its results for 30 more.
 RETENTION = timedelta(days=32)
 
@@ -25,16 +25,22 @@ RETENTION = timedelta(days=32)
 # rejected: only a smaller pack can do better. stopped: every request would fail this way.
 State = Literal["sent", "answered", "unanswered", "crashed", "rejected", "stopped"]
 
+_masker = cache(Masker)
+
 
 @dataclass(repr=False)
 class Item:
-    """An item's latest attempt, in a pack of `size`. `unreported` is usage no reply has carried."""
+    """An item's latest attempt, as `number` in a pack of `size`.
+
+    `unreported` is usage that no reply has carried yet. The fields' names are stored.
+    """
 
     state: State = "unanswered"
     batch: str = ""
     size: int = 0
+    number: int = 0
     tries: int = 0
-    entries: list[dict[str, Any]] = field(default_factory=list)
+    entries: list[Any] = field(default_factory=list)
     kind: str = ""
     message: str = ""
     unreported: Sequence[int] = ()
@@ -50,10 +56,15 @@ class Item:
 
 @dataclass(repr=False)
 class Batch:
-    """`lines` maps each custom_id to its items' keys. `litter` is set once results are safe."""
+    """One batch at the provider. The fields' names are stored.
+
+    `lines` maps each custom_id to its items' keys, and `echoes` to the digest of its pack.
+    `litter` lists the files to delete, once the results are safe.
+    """
 
     token: str
     lines: dict[str, list[str]]
+    echoes: dict[str, str] = field(default_factory=dict)
     started: float = field(default_factory=time.time)
     file_id: str = ""
     batch_id: str = ""
@@ -73,7 +84,7 @@ class Records:
     """One client's records at one endpoint."""
 
     def __init__(self, vault: Vault, client: str | None, endpoint: str) -> None:
-        self._store, self._client = vault.store(STORE), client
+        self._store, self._client = vault.store(_STORE), client
         self._index = f"open {endpoint}"
         # When the present series of batches began: the last time that none was open.
         self.since = 0.0
@@ -123,6 +134,3 @@ def _mentioned(record: Mapping[str, Any]) -> Iterator[str]:
         session = _masker().session()
         session.mask_data(entries)
         yield from (value for _, value in session.values())
-
-
-_masker = cache(Masker)
