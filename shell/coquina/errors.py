@@ -9,7 +9,7 @@ class ConfigurationError(ValueError):
 
 
 class FailureKind(StrEnum):
-    """Why an item has no answer. docs/reference/agents.md says what to do about each."""
+    """Why an item has no answer. The failure's message says what to do about it."""
 
     INVALID_REPLY = "invalid_reply"
     REFUSED = "refused"

@@ -11,21 +11,28 @@ from coquina.outcome import Outcome, ToolUse
 
 __all__ = ["Finished", "Suggestions", "TextDelta", "ThinkingDelta", "ToolEnded", "ToolStarted"]
 
+T = TypeVar("T")
 Result_co = TypeVar("Result_co", covariant=True)
 
 
 @dataclass(frozen=True)
 class TextDelta:
+    """The next piece of the answer, with real values restored. The run may yet fail."""
+
     text: str = field(repr=False)
 
 
 @dataclass(frozen=True)
 class ThinkingDelta:
+    """The next piece of the model's reasoning. It is no part of the answer."""
+
     text: str = field(repr=False)
 
 
 @dataclass(frozen=True)
 class ToolStarted:
+    """The model has called a tool. `arguments` hold real values."""
+
     id: str
     name: str
     arguments: Mapping[str, Any] = field(repr=False)
@@ -33,6 +40,8 @@ class ToolStarted:
 
 @dataclass(frozen=True)
 class ToolEnded:
+    """A tool's call is over, whether it worked or not: see `call.status`."""
+
     call: ToolUse
 
 
@@ -52,9 +61,6 @@ class Finished(Generic[Result_co]):
 
 Progress = TextDelta | ThinkingDelta | ToolStarted | ToolEnded | Suggestions
 Emit = Callable[[Any], None]
-
-
-T = TypeVar("T")
 
 
 async def events_of(run: Callable[[Emit], Awaitable[Outcome[Any]]]) -> AsyncGenerator[Any, None]:

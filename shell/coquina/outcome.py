@@ -24,6 +24,7 @@ class Usage:
 
     @property
     def total_tokens(self) -> int:
+        """The tokens in and out. Cached ones are counted once."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: Usage) -> Usage:
@@ -79,6 +80,7 @@ class ToolUse:
 
     @property
     def ok(self) -> bool:
+        """Whether the tool ran and returned. A call that timed out may still have taken effect."""
         return self.status == "ok"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -97,21 +99,35 @@ class Outcome(Generic[Result_co]):
     """An answer, or the agent's fallback value with the reason for it. True only when `ok`."""
 
     value: Result_co
+    """The answer, or what `on_failure` returned if there is none."""
     item: Any = field(default=None, repr=False)
+    """The input, as it was given."""
     failure: Failure | None = None
+    """Why there is no answer, or None."""
     needs_review: bool = False
+    """Whether a person should look at it. It is true of every failure."""
     confidence: float | None = None
+    """From 0 to 1, for a classifier whose model can tell. Otherwise None."""
     source: Source = "model"
+    """Who answered: a chat model, the journal (`cache`), the embedded model or a person."""
     prompt_version: str = "fallback"
+    """The stored prompt's version, or `fallback`, or `override` for a run's own `system`."""
     model: str = ""
+    """The model that answered, which in a fallback chain may not be the first."""
     usage: Usage = NO_USAGE
+    """This item's share of the tokens. An answer that was shared or saved has none."""
     review_reason: str = ""
+    """Why an answer needs review. A failure's reason is in `failure`."""
     tool_calls: tuple[ToolUse, ...] = ()
+    """The tools that were called, even if the run then failed."""
     request_id: str = field(default="", compare=False)
+    """The run's id in traces. All the items of a job share one."""
     sent_alone: bool = field(default=False, repr=False, compare=False)
+    """Whether it was kept out of the packs, because it seemed to give the model orders."""
 
     @property
     def ok(self) -> bool:
+        """Whether there is an answer. An answer may still need review."""
         return self.failure is None
 
     def __bool__(self) -> bool:
