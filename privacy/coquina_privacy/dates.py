@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import permutations
 
-from coquina_privacy.patterns import LazyPattern, any_of
+from coquina_privacy.patterns import YEAR, LazyPattern, any_of
 from coquina_privacy.spans import Span
 
 Day = tuple[int, int, int]  # Year, month and day.
@@ -34,7 +34,6 @@ _DAY = (
     r"(?:[0-3]?\d(?!\d)(?:st|nd|rd|th|er|e|º|°)?"
     rf"|(?:(?:twenty|thirty)[ -])?{any_of(_ORDINALS)})"
 )
-_YEAR = r"(?:19|20)\d\d"
 _SPOKEN_YEAR = (
     r"nineteen[ -](?:twen|thir|for|fif|six|seven|eigh|nine)ty"
     r"(?:[ -](?:one|two|three|four|five|six|seven|eight|nine)\b)?"
@@ -42,20 +41,20 @@ _SPOKEN_YEAR = (
 _GAP = r"[ ,./-]{0,3}(?:(?:of|de|del|the)[ ])?"
 DATE = LazyPattern(
     rf"""(?<![a-z0-9])(?:
-          {_YEAR}\ ?[-/.\ 年년]\ ?\d\d?\ ?[-/.\ 月월]\ ?\d\d?[日일]?
-        | \d\d?(?:\ ?[-/.]\ ?|\ )\d\d?(?:\ ?[-/.]\ ?|\ )(?:{_YEAR}|\d\d)
-        | {_YEAR}[-/\ ]{_MONTH}[-/\ ]{_DAY}
-        | {_DAY}{_GAP}{_MONTH}(?:{_GAP}(?:{_YEAR}|{_SPOKEN_YEAR}|'?\d\d(?![:\d])))?
-        | {_MONTH}{_GAP}{_DAY}(?:{_GAP}(?:{_YEAR}|{_SPOKEN_YEAR}|'\d\d))?
-        | {_MONTH}{_GAP}(?:{_YEAR}|'\d\d)
-        | {_YEAR}[01]\d[0-3]\d | [0-3]\d[0-3]\d(?:{_YEAR}|\d\d)
+          {YEAR}\ ?[-/.\ 年년]\ ?\d\d?\ ?[-/.\ 月월]\ ?\d\d?[日일]?
+        | \d\d?(?:\ ?[-/.]\ ?|\ )\d\d?(?:\ ?[-/.]\ ?|\ )(?:{YEAR}|\d\d)
+        | {YEAR}[-/\ ]{_MONTH}[-/\ ]{_DAY}
+        | {_DAY}{_GAP}{_MONTH}(?:{_GAP}(?:{YEAR}|{_SPOKEN_YEAR}|'?\d\d(?![:\d])))?
+        | {_MONTH}{_GAP}{_DAY}(?:{_GAP}(?:{YEAR}|{_SPOKEN_YEAR}|'\d\d))?
+        | {_MONTH}{_GAP}(?:{YEAR}|'\d\d)
+        | {YEAR}[01]\d[0-3]\d | [0-3]\d[0-3]\d(?:{YEAR}|\d\d)
     )(?!\d)""",
     re.VERBOSE | re.IGNORECASE,
 )
 _PART = LazyPattern(r"[0-9]+|[^\W\d_]+")
 
 
-def readings(written: str) -> Iterator[Day]:
+def _readings(written: str) -> Iterator[Day]:
     """The days that a written date may mean. Years have two digits, and -1 is a missing one."""
     parts: list[str] = _PART.regex.findall(written.lower())
     numbers = [part for part in parts if part.isdecimal()]
@@ -82,12 +81,12 @@ def spellings_to_watch(value: str) -> list[Day]:
         return []
     if not DATE.regex.fullmatch(value):
         return []
-    days = list(readings(value))
+    days = list(_readings(value))
     return days + [(-1, month, day) for _, month, day in days]
 
 
 def find_days(text: str, kinds: Mapping[Day, str]) -> Iterator[Span]:
     """Where the text spells one of these days."""
     for match in DATE.regex.finditer(text):
-        if kind := next((kinds[day] for day in readings(match[0]) if day in kinds), None):
+        if kind := next((kinds[day] for day in _readings(match[0]) if day in kinds), None):
             yield Span(*match.span(), kind)

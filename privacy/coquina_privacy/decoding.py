@@ -36,6 +36,13 @@ _VARIANT = LazyPattern(
 _LINK_OR_FORM = LazyPattern(r"(?:(?<=\w)=|://)\S++")
 _PLUS = LazyPattern(r"(?<=[\w,.)])\+(?=[\w(#])")
 
+_DIGIT = re.compile("[0-9]")
+_NUMBER = re.compile(r"[0-9\s()+./-]+")
+# In an IP address or a date, where the separators stand tells one from another.
+_IP = re.compile(r"(?:[0-9]{1,3}\.){3}[0-9]{1,3}")
+_DATE = re.compile(r"([0-9]{1,2}|[0-9]{4})[ ./-]([0-9]{1,2})[ ./-]([0-9]{1,2}|[0-9]{4})")
+_LARGE_NUMBER = re.compile(r"-?([1-9][0-9]{3,17})(?:\.([0-9]{1,9}))?")
+
 
 class Decoded:
     """A text without its escapes and variant characters, and the way back to the original.
@@ -144,14 +151,6 @@ def _meaning(escape: re.Match[str]) -> str:
         return octets.decode()
     except UnicodeDecodeError:
         return octets.decode("latin-1")
-
-
-_DIGIT = re.compile("[0-9]")
-_NUMBER = re.compile(r"[0-9\s()+./-]+")
-# In an IP address or a date, where the separators stand tells one from another.
-_IP = re.compile(r"(?:[0-9]{1,3}\.){3}[0-9]{1,3}")
-_DATE = re.compile(r"([0-9]{1,2}|[0-9]{4})[ ./-]([0-9]{1,2})[ ./-]([0-9]{1,2}|[0-9]{4})")
-_LARGE_NUMBER = re.compile(r"-?([1-9][0-9]{3,17})(?:\.([0-9]{1,9}))?")
 
 
 def number_spellings(value: str) -> list[str]:

@@ -1,15 +1,39 @@
-"""Decide what to hide in a text: what detectors find, less what the user lets pass."""
+"""Decide what to hide in a text: what is detected or has been met before, less what may pass."""
 
+from __future__ import annotations
+
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from coquina_privacy.decoding import Decoded, with_spaces_for_pluses
+from coquina_privacy.dates import Day, find_days, spellings_to_watch
+from coquina_privacy.decoding import (
+    Decoded,
+    may_be_escaped,
+    number_spellings,
+    with_spaces_for_pluses,
+)
 from coquina_privacy.detectors import Detector
 from coquina_privacy.detectors.addresses import parted_from_addresses
 from coquina_privacy.detectors.fields import cue_of
+from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES_AND_PARTICLES
+from coquina_privacy.patterns import MARKS, LazyPattern
 from coquina_privacy.phrases import Phrases
-from coquina_privacy.spans import INDIVISIBLE_KINDS, Span, outermost, unite
+from coquina_privacy.spans import INDIVISIBLE_KINDS, Span, gaps, outermost, outside, unite
+
+_NAME_WORD = LazyPattern(rf"(?:[^\W\d_]|[{MARKS}]){{2,}}")
+_ASCII_NAME_WORD = LazyPattern(r"[A-Za-z]{2,}")
+_BEFORE_NAME = LazyPattern(
+    r"(?i:\b(?:mrs?|ms|miss|mx|dr|herr|frau|hi|hello|hey|dear|thanks|regards|cheers|named?"
+    r"|name is|this is|i am|i'm|ask|tell|told|for|with|from|by|cc|signed)[ ,.:\n]{1,3}|[/@=])\Z"
+)
+_AFTER_NAME = LazyPattern(r"'s\b| (?:says|said|wants|asked|called|wrote|here)\b|[._@][a-z]")
+_SENTENCE_START = LazyPattern(r"(?:\A|[.!?\n])[ \"']{0,3}\Z")
+# After these, the word is a verb: "Will you call?", "Mark it urgent".
+_OBJECT = LazyPattern(r" (?:i|you|we|it|they|this|that|the|my|your|me|us|there)\b", re.I)
+
+_FEW_VALUES = 8
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -75,6 +99,82 @@ class Finder:
         return [part for span in spans for part in _unkept(span, kept, decoded.original)]
 
 
+class Memory:
+    """The values that a session has met, so that they are hidden wherever they recur.
+
+    Nothing lets a declared one pass. A detected one yields to `keep`.
+    """
+
+    __slots__ = ("_days", "_declared", "_detected", "_finder", "_shared", "_unlisted")
+
+    def __init__(self, finder: Finder, shared: Memory | None = None) -> None:
+        self._finder = finder
+        self._shared = shared
+        self._declared: Phrases | None = None
+        self._detected: Phrases | None = None
+        self._days: dict[Day, str] = {}
+        # Most values never recur, so the first few are listed only when they might.
+        self._unlisted: dict[str, str] = {}
+
+    def declare(self, value: str, kind: str) -> None:
+        if self._declared is None:
+            self._declared = Phrases()
+        words = _words_of(value) if kind == "PERSON" else ()
+        for spelling in (value, *words, "".join(words), *number_spellings(value)):
+            self._declared.add(spelling, kind)
+        self._days.update(dict.fromkeys(spellings_to_watch(value), kind))
+
+    def learn(self, decoded: Decoded, is_no_name: bool = False) -> list[Span]:
+        """Detect the values in a text, and remember them."""
+        spans = self._finder.detect(decoded)
+        if is_no_name:
+            spans = [span for span in spans if span.kind != "PERSON"]
+        return self.remember(decoded, spans)
+
+    def remember(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
+        for start, end, kind in spans:
+            self.note(decoded.original[start:end], kind)
+        return spans
+
+    def note(self, value: str, kind: str) -> None:
+        if value not in self._unlisted:
+            self._unlisted[value] = kind
+            if kind == "PERSON":
+                for word in _words_of(Decoded(value).text):
+                    self._unlisted.setdefault(word, kind)
+            elif kind == "BIRTH_DATE":
+                self._days.update(dict.fromkeys(spellings_to_watch(value), kind))
+        if len(self._unlisted) > _FEW_VALUES:
+            self._detected = _listed(self._unlisted, self._detected or Phrases())
+            self._unlisted = {}
+
+    def complete(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
+        """Add the known and remembered values to a text's spans, sorted and made disjoint."""
+        if known := self._finder.look_up(decoded):
+            self.remember(decoded, [span for span in known if span.kind == "PERSON"])
+        spans = unite(known + spans)
+        declared: list[Span] = []
+        recurring: list[Span] = []
+        memory: Memory | None = self
+        while memory is not None:
+            if memory._declared:
+                declared += memory._declared.find(decoded)
+            if memory._days:
+                declared += decoded.to_original(list(find_days(decoded.text, memory._days)))
+            if memory._detected:
+                recurring += memory._detected.find(decoded)
+            if memory._unlisted and _may_recur(memory._unlisted, decoded, spans):
+                recurring += _listed(memory._unlisted, Phrases()).find(decoded)
+            memory = memory._shared
+        if not declared and not recurring:
+            return spans
+        text, found = decoded.original, set(spans)
+        recurring = [span for span in recurring if span not in found]
+        declared = [span for span in declared if not _is_ordinary_use(text, span)]
+        recurring = [span for span in recurring if not _is_ordinary_use(text, span)]
+        return unite(declared + spans + self._finder.without_kept(recurring, decoded))
+
+
 def _unkept(span: Span, kept: list[Span], text: str) -> Iterator[Span]:
     start, end, kind = span
     index = bisect_right(kept, start, key=lambda phrase: phrase.end)
@@ -84,15 +184,54 @@ def _unkept(span: Span, kept: list[Span], text: str) -> Iterator[Span]:
         if kept[index].start > start or kept[index].end < end:
             yield span
     else:
-        while index < len(kept) and kept[index].start < end:
-            yield from _trimmed(start, kept[index].start, kind, text)
-            start = kept[index].end
-            index += 1
-        yield from _trimmed(start, end, kind, text)
+        for start, end, _ in outside(span, kept, text):
+            part = text[start:end]
+            yield Span(end - len(part.lstrip()), start + len(part.rstrip()), kind)
 
 
-def _trimmed(start: int, end: int, kind: str, text: str) -> Iterator[Span]:
-    part = text[start:end]
-    if any(map(str.isalnum, part)):
-        start += len(part) - len(part.lstrip())
-        yield Span(start, start + len(part.strip()), kind)
+def _words_of(name: str) -> list[str]:
+    pattern = _ASCII_NAME_WORD if name.isascii() else _NAME_WORD
+    words: list[str] = pattern.regex.findall(name)
+    # "Al" and "Le" are names too, where they do not stand between two other words.
+    outer = {words[0], words[-1]} if words else set()
+    return [
+        word
+        for word in words
+        if word.lower() not in TITLES_AND_PARTICLES
+        or (word in outer and word.lower() in ("al", "le", "do", "di", "van") and word.istitle())
+    ]
+
+
+def _is_ordinary_use(text: str, span: Span) -> bool:
+    """Whether an everyday word that is also somebody's name is here only the word."""
+    start, end, kind = span
+    word = text[start:end]
+    if kind != "PERSON" or not (word.lower() in EVERYDAY_WORDS or word.lower() in ("le", "di")):
+        return False
+    if word == text.strip():
+        return False
+    if word.islower():
+        is_name = _BEFORE_NAME.precedes(text, start, within=12) or _AFTER_NAME.regex.match(
+            text, end
+        )
+        return not is_name or _OBJECT.regex.match(text, end) is not None
+    return bool(_SENTENCE_START.precedes(text, start, within=5) and _OBJECT.regex.match(text, end))
+
+
+def _listed(values: dict[str, str], phrases: Phrases) -> Phrases:
+    for value, kind in values.items():
+        phrases.add(value, kind)
+    return phrases
+
+
+def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> bool:
+    """Whether a value could lie outside the spans; only plain ASCII gets a quick no."""
+    text = decoded.original
+    if decoded.had_escapes or not text.isascii():
+        return True
+    rest = _squeezed("".join(gaps(text, spans)))
+    return any(may_be_escaped(value) or _squeezed(value) in rest for value in values)
+
+
+def _squeezed(text: str) -> bytes:
+    return text.encode().lower().translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_+-")

@@ -14,8 +14,7 @@ from typing import Any
 from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import DETECTORS
 from coquina_privacy.detectors import Detector as SpanDetector
-from coquina_privacy.finder import Finder
-from coquina_privacy.memory import Memory
+from coquina_privacy.finder import Finder, Memory
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.session import NotingSession, OffSession, Session
 from coquina_privacy.spans import ANY_KIND, BUILT_IN_KINDS, Span, kind_name
@@ -25,73 +24,11 @@ Detector = Callable[[str], Iterable[tuple[int, int, str]]]
 Patterns = Mapping[str, str | re.Pattern[str] | Iterable[str | re.Pattern[str]]]
 
 
-@dataclass(frozen=True, slots=True)
-class PatternDetector:
-    kind: str
-    regex: re.Pattern[str]
-
-    def __call__(self, text: str) -> list[Span]:
-        return [Span(*match.span(), self.kind) for match in self.regex.finditer(text) if match[0]]
-
-
-@dataclass(frozen=True, slots=True)
-class CheckedDetector:
-    detector: Detector
-
-    def __call__(self, text: str) -> Iterator[Span]:
-        found = self.detector(text)
-        if not isinstance(found, Iterable):
-            raise TypeError(f"{self._name} must return a list of spans, even an empty one.")
-        for span in found:
-            try:
-                first, last, kind = span
-                start, end = index(first), index(last)
-            except (TypeError, ValueError):
-                raise TypeError(f"{self._name} must give (start, end, kind) tuples.") from None
-            if not 0 <= start <= end <= len(text):
-                raise ValueError(
-                    f"{self._name} gave the offsets {start} and {end} for a text of {len(text)} "
-                    "characters. They must index the text that it was given."
-                )
-            if start < end:
-                yield Span(start, end, kind_name(kind))
-
-    @property
-    def _name(self) -> str:
-        return f"The detector {getattr(self.detector, '__name__', type(self.detector).__name__)}"
-
-
-def pattern_detectors(patterns: Patterns | None) -> list[PatternDetector]:
-    if patterns is not None and not isinstance(patterns, Mapping):
-        raise TypeError('patterns maps kinds to regular expressions: {"ORDER": r"ORD-\\d+"}.')
-    detectors = []
-    for kind, given in (patterns or {}).items():
-        name = kind_name(kind)
-        sources = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-        detectors += [PatternDetector(name, _compiled(source, name)) for source in sources]
-    return detectors
-
-
-def checked_detectors(detectors: Iterable[Detector]) -> list[CheckedDetector]:
-    if not isinstance(detectors, Iterable):
-        raise TypeError("detectors takes a list of functions. Put it in square brackets.")
-    checked = [CheckedDetector(detector) for detector in detectors]
-    if not all(callable(each.detector) for each in checked):
-        raise TypeError("detectors takes a list of functions that each turn a text into spans.")
-    return checked
-
-
-def _compiled(source: str | re.Pattern[str], kind: str) -> re.Pattern[str]:
-    if not isinstance(source.pattern if isinstance(source, re.Pattern) else source, str):
-        raise TypeError(f'patterns["{kind}"] takes strings, or patterns compiled from strings.')
-    try:
-        return re.compile(source)
-    except re.error as error:
-        raise ValueError(f'patterns["{kind}"] is no valid regular expression: {error}.') from None
-
-
 class Masker:
     """Says what is personal data. Immutable, so threads and clients can share one.
+
+    Detection misses things, above all unusual names. Declare what you know, with `known` or with
+    `Private` fields.
 
     Args:
         known: Values to hide, by kind. They match as whole words, in any letter case.
@@ -119,7 +56,7 @@ class Masker:
         if known is not None and not isinstance(known, Mapping):
             raise TypeError('known maps kinds to values, for example {"ACCOUNT": ["Initech"]}.')
         by_kind = [(kind_name(kind), values) for kind, values in (known or {}).items()]
-        by_pattern, by_function = pattern_detectors(patterns), checked_detectors(detectors)
+        by_pattern, by_function = _pattern_detectors(patterns), _checked_detectors(detectors)
         kinds = BUILT_IN_KINDS.union((kind for kind, _ in by_kind), (p.kind for p in by_pattern))
         allowed = frozenset(kind_name(kind) for kind in checked_strings(allow, "allow"))
         if by_function:
@@ -144,7 +81,7 @@ class Masker:
 
     @classmethod
     def off(cls) -> Masker:
-        """A masker that hides nothing, not even `Private` fields."""
+        """A masker that hides nothing, not even `Private` fields. A model sees all of it."""
         return cls().switched_off()
 
     def switched_off(self) -> Masker:
@@ -155,6 +92,7 @@ class Masker:
 
     @property
     def enabled(self) -> bool:
+        """Whether it hides anything. False only after `off` or `switched_off`."""
         return self._enabled
 
     def without_exceptions(self) -> Masker:
@@ -166,7 +104,11 @@ class Masker:
         return masker
 
     def find(self, text: str) -> list[Span]:
-        """What a new session would hide in the text, in order and without overlaps."""
+        """What a new session would hide in the text, in order and without overlaps.
+
+        The offsets index the text as given, escapes included. A session that has met other texts
+        may hide more, since it remembers their values.
+        """
         if not isinstance(text, str):
             raise TypeError(f"find takes a string, not {type(text).__name__}.")
         if not self._enabled:
@@ -195,13 +137,7 @@ class Masker:
         """
         if not self._enabled:
             return NotingSession(self._finder) if is_kept else _idle_session()
-        session = Session(self._finder, prefix, shared)
-        if joining is not None and not isinstance(joining, OffSession):
-            session._continue(joining._pseudonyms, joining._declared)
-        elif resuming is not None:
-            session._pseudonyms.resume(resuming)
-            session._continue(session._pseudonyms, dict(resuming["declared"]))
-        return session
+        return Session(self._finder, prefix, shared, joining, resuming)
 
     def __repr__(self) -> str:
         if not self._enabled:
@@ -226,3 +162,68 @@ def checked_strings(values: Iterable[str], argument: str) -> Iterator[str]:
         if not isinstance(value, str):
             raise TypeError(f"{argument} takes strings only, but holds a {type(value).__name__}.")
         yield value
+
+
+@dataclass(frozen=True, slots=True)
+class _PatternDetector:
+    kind: str
+    regex: re.Pattern[str]
+
+    def __call__(self, text: str) -> list[Span]:
+        return [Span(*match.span(), self.kind) for match in self.regex.finditer(text) if match[0]]
+
+
+@dataclass(frozen=True, slots=True)
+class _CheckedDetector:
+    detector: Detector
+
+    def __call__(self, text: str) -> Iterator[Span]:
+        found = self.detector(text)
+        if not isinstance(found, Iterable):
+            raise TypeError(f"{self._name} must return a list of spans, even an empty one.")
+        for span in found:
+            try:
+                first, last, kind = span
+                start, end = index(first), index(last)
+            except (TypeError, ValueError):
+                raise TypeError(f"{self._name} must give (start, end, kind) tuples.") from None
+            if not 0 <= start <= end <= len(text):
+                raise ValueError(
+                    f"{self._name} gave the offsets {start} and {end} for a text of {len(text)} "
+                    "characters. They must index the text that it was given."
+                )
+            if start < end:
+                yield Span(start, end, kind_name(kind))
+
+    @property
+    def _name(self) -> str:
+        return f"The detector {getattr(self.detector, '__name__', type(self.detector).__name__)}"
+
+
+def _pattern_detectors(patterns: Patterns | None) -> list[_PatternDetector]:
+    if patterns is not None and not isinstance(patterns, Mapping):
+        raise TypeError('patterns maps kinds to regular expressions: {"ORDER": r"ORD-\\d+"}.')
+    detectors = []
+    for kind, given in (patterns or {}).items():
+        name = kind_name(kind)
+        sources = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+        detectors += [_PatternDetector(name, _compiled(source, name)) for source in sources]
+    return detectors
+
+
+def _checked_detectors(detectors: Iterable[Detector]) -> list[_CheckedDetector]:
+    if not isinstance(detectors, Iterable):
+        raise TypeError("detectors takes a list of functions. Put it in square brackets.")
+    checked = [_CheckedDetector(detector) for detector in detectors]
+    if not all(callable(each.detector) for each in checked):
+        raise TypeError("detectors takes a list of functions that each turn a text into spans.")
+    return checked
+
+
+def _compiled(source: str | re.Pattern[str], kind: str) -> re.Pattern[str]:
+    if not isinstance(source.pattern if isinstance(source, re.Pattern) else source, str):
+        raise TypeError(f'patterns["{kind}"] takes strings, or patterns compiled from strings.')
+    try:
+        return re.compile(source)
+    except re.error as error:
+        raise ValueError(f'patterns["{kind}"] is no valid regular expression: {error}.') from None

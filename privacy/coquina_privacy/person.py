@@ -15,8 +15,8 @@ from typing import NamedTuple
 from more_itertools import map_reduce
 
 from coquina_privacy.decoding import Decoded, loose_spelling
-from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES_AND_PARTICLES
-from coquina_privacy.patterns import LazyPattern, word_set
+from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES, TITLES_AND_PARTICLES
+from coquina_privacy.patterns import ACCENT, LazyPattern, word_set
 from coquina_privacy.phrases import Phrases
 
 _SHORTEST_CODE = 5
@@ -25,13 +25,9 @@ _LONGEST_NAME = 80
 _MOST_ACCENTINGS = 60
 _MOST_LONE_WORDS = 100
 
-_TITLES = word_set(
-    "mr mrs ms miss mx dr prof professor sir herr frau mme mlle sr sra jr ii iii phd"
-)
 _UNDECOMPOSED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 _ACCENTS = "áàâäãåąćçčďéèêëęěğíìîïłñńňóòôöõøőřśšşșťțúùûüůűýźżž"
 _DIGRAPHS = {"ä": "ae", "ö": "oe", "ü": "ue"}
-_MARK = LazyPattern(r"[\u0300-\u036f]")
 
 _WORD = LazyPattern(r"[^\W\d_]+")
 _NAME = LazyPattern(r"[^\W\d_](?:[^\W\d]|[\s,.'-])*")
@@ -243,7 +239,7 @@ def _name(loose: str) -> _Name | None:
     if len(loose) > _LONGEST_NAME or not _NAME.regex.fullmatch(plain := _unaccented(loose)):
         return None
     parts = [re.sub("[._]", " ", part).split() for part in plain.split(",")]
-    parts = [kept for part in parts if (kept := [word for word in part if word not in _TITLES])]
+    parts = [kept for part in parts if (kept := [word for word in part if word not in TITLES])]
     words = [word for part in reversed(parts) for word in part]
     if len(parts) > 2 or not 2 <= len(words) <= 5:
         return None
@@ -303,7 +299,7 @@ class _Words:
         if not 0 <= at < len(self.plain) or self._gaps_before[gap] != " ":
             return False
         word = self.plain[at]
-        return self._written[at][0].isupper() and word not in EVERYDAY_WORDS and word not in _TITLES
+        return self._written[at][0].isupper() and word not in EVERYDAY_WORDS and word not in TITLES
 
 
 def _plain_word(loose: str) -> str:
@@ -322,7 +318,7 @@ def _unaccented(text: str) -> str:
 @cache
 def _unaccented_character(character: str) -> str:
     decomposed = unicodedata.normalize("NFKD", character).casefold()
-    return _MARK.regex.sub("", decomposed).translate(_UNDECOMPOSED)
+    return ACCENT.regex.sub("", decomposed).translate(_UNDECOMPOSED)
 
 
 def _transliterations(loose: str) -> set[str]:

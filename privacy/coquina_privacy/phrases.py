@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterator
+from hashlib import blake2b
 from itertools import accumulate, compress, count
 
 from coquina_privacy.decoding import Decoded, plain_characters
-from coquina_privacy.patterns import LETTER, LazyPattern
+from coquina_privacy.patterns import ACCENT, LETTER, LazyPattern
 from coquina_privacy.spans import Span
 
 # Spaces, hyphens, underscores and backslashes only separate tokens: "Acme Corp" is "acme-corp".
@@ -14,7 +15,6 @@ _MARK = r"[^\s\\_+-]|(?<![\w,.])\+|\+(?!\w)"
 _TOKEN = LazyPattern(rf"([A-Za-z]++(?=[ ,.])|{LETTER}++|\d++|{_MARK})")
 _ASCII_TOKEN = LazyPattern(rf"([a-z]++|[0-9]++|{_MARK})")
 _TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
-_ACCENT = LazyPattern(r"[\u0300-\u036f]")
 
 # Longer values are listed as overlapping pieces, which bounds the work at each token.
 _LONGEST_PHRASE = 32
@@ -61,6 +61,10 @@ class Phrases:
             spans += self._scan(plain_characters(decoded.original))
         return spans
 
+    def digest(self) -> str:
+        """A short hash of what is listed. Saved answers are found by it, so its form is fixed."""
+        return blake2b(ascii(sorted(self._kinds)).encode(), digest_size=8).hexdigest()
+
     def _scan(self, text: str) -> Iterator[Span]:
         pieces, tokens = _split(text)
         lengths = self._lengths
@@ -92,7 +96,7 @@ def _split(text: str) -> tuple[list[str], list[str]]:
 def _fold(token: str) -> str:
     if len(token) < 200:  # Normalising a long run of accents takes quadratic time.
         token = unicodedata.normalize("NFKD", token)
-    return _ACCENT.regex.sub("", token.casefold()).replace("ı", "i")
+    return ACCENT.regex.sub("", token.casefold()).replace("ı", "i")
 
 
 def _in_word(text: str, position: int) -> bool:

@@ -26,18 +26,120 @@ from typing import (
 
 from coquina_privacy.spans import kind_name
 
+_LEAVES = (str, int, float, bytes, bytearray, range, date, time, Enum)
+# By name, since typing_extensions has its own copies.
+_QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
+
 
 @dataclass(frozen=True, slots=True)
 class Private:
     """Marks a field as personal data: `customer: Annotated[str, Private("PERSON")]`.
 
-    On a container or a model, it marks every value inside, and the keys of a mapping.
+    On a container or a model, it marks every value inside, and the keys of a mapping. The value is
+    then hidden wherever it recurs in the item, whatever `keep` and `allow` say. It needs its kind:
+    a bare `Private` raises `TypeError`.
     """
 
     kind: str
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", kind_name(self.kind))
+
+
+def private_values(item: object, annotation: object = None) -> Iterator[tuple[str, str]]:
+    """Each way in which a marked value of the item may be written, with its kind."""
+    pending: deque[tuple[object, Any, str]] = deque([(item, annotation, "")])
+    visited: dict[object, object] = {}  # Holds the values, so that their ids stay unique.
+    while pending:
+        value, hint, kind = pending.popleft()
+        if value is None or isinstance(value, bool | type | ModuleType):
+            continue
+        # Substituted hints are new objects each time, so in a cycle only their text repeats.
+        if (visit := (id(value), repr(hint) if get_origin(hint) else id(hint), kind)) in visited:
+            continue
+        visited[visit] = (value, hint)
+        if inner := _unwrap(hint, kind):
+            pending.extend((value, inner_hint, inner_kind) for inner_hint, inner_kind in inner)
+        elif (children := _children(value, hint, kind)) is not None:
+            pending.extend((child, child_hint, kind) for child, child_hint in children)
+        elif kind:
+            yield from ((spelling, kind) for spelling in _spellings(value, kind))
+
+
+def _unwrap(hint: Any, kind: str) -> list[tuple[Any, str]]:
+    """The hints inside a wrapper such as `Annotated` or a union; none for any other hint."""
+    if hint is None or type(hint) is type:
+        return []
+    origin = get_origin(hint)
+    if origin is Annotated:
+        inner, *markers = get_args(hint)
+        if any(marker is Private for marker in markers):
+            raise TypeError('Private needs a kind, for example Private("PERSON").')
+        return [(inner, next((m.kind for m in markers if isinstance(m, Private)), kind))]
+    if origin in (Union, UnionType) or getattr(origin, "_name", None) in _QUALIFIERS:
+        return [(inner, kind) for inner in get_args(hint)]
+    for attribute in ("__value__", "__supertype__"):  # A `type` alias, a `NewType`.
+        if hasattr(hint, attribute):
+            return [(_substitute(getattr(hint, attribute), _arguments_of(hint)), kind)]
+    return []
+
+
+def _children(value: object, hint: Any, kind: str) -> list[tuple[object, Any]] | None:
+    """The parts of a value with their hints, or None for a value that has no parts."""
+    if isinstance(value, _LEAVES):
+        return None
+    arguments = get_args(hint)
+    declared = get_origin(hint) or hint
+    # A plain dict or tuple does not know its TypedDict or NamedTuple; only the hint does.
+    has_fields = isinstance(declared, type) and type(value) in (dict, tuple, list)
+    hints = _hints(declared, hint) if has_fields else {}
+    if hints and hasattr(declared, "_fields") and isinstance(value, tuple | list):
+        return list(zip(value, hints.values(), strict=False)) + [(v, None) for v in value]
+    if isinstance(value, Mapping):
+        if hints or (isinstance(declared, type) and (hints := _hints(declared, hint))):
+            return [(child, hints.get(name)) for name, child in value.items()]
+        key_hint, value_hint = arguments if len(arguments) == 2 else (None, None)
+        return [(key, key_hint) for key in value] + [(v, value_hint) for v in value.values()]
+    cls: type = type(value)
+    if hints := _hints(cls, hint if get_origin(hint) else getattr(value, "__orig_class__", None)):
+        extras = getattr(value, "__pydantic_extra__", None) or {}
+        fields = [(getattr(value, name, None), hint) for name, hint in hints.items()]
+        unlisted = [v for name, v in getattr(value, "__dict__", {}).items() if name not in hints]
+        return fields + [(extra, None) for extra in (*extras.values(), *([] if kind else unlisted))]
+    if isinstance(value, Sequence | Set):
+        if isinstance(value, tuple) and len(arguments) == len(value) and ... not in arguments:
+            return list(zip(value, arguments, strict=True))
+        return [(child, arguments[0] if arguments else None) for child in value]
+    # Any other object may wrap a marked one, unless it is itself a value, as a path is.
+    prints_as_value = any("__str__" in vars(base) for base in cls.__mro__[:-1])
+    if hasattr(value, "__dict__") and not (kind and prints_as_value):
+        return [(child, None) for child in vars(value).values()]
+    return None
+
+
+def _hints(cls: type, generic: Any) -> dict[str, Any]:
+    hints = _field_hints(cls)
+    if arguments := _arguments_of(generic):
+        return {name: _substitute(hint, arguments) for name, hint in hints.items()}
+    return hints
+
+
+def _spellings(value: object, kind: str) -> Iterator[str]:
+    if isinstance(value, Enum):
+        yield value.name
+        value = value.value
+    if reveal := getattr(value, "get_secret_value", None):
+        value = reveal()
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if not any(map(str.isalnum, text)) and len(text.strip()) < 2:
+        return  # A lone "?" or "." stands for a missing value.
+    yield text
+    if isinstance(value, float):
+        yield text.removesuffix(".0")
+    elif isinstance(value, date | time):
+        yield from (value.isoformat(), value.isoformat().replace("+00:00", "Z"), repr(value))
+        if isinstance(value, datetime):
+            yield value.date().isoformat()
 
 
 class _Unknown:
@@ -73,15 +175,15 @@ class _Names(dict[str, Any]):
         if name not in getattr(self._owner, "__annotations__", ()) and name in vars(self._owner):
             return vars(self._owner)[name]
 
-        if (found := imported(name, self._module)) is not None:
+        if (found := _imported(name, self._module)) is not None:
             return found
-        if may_hide_marker(name, self._module):
+        if _may_hide_marker(name, self._module):
             raise _HiddenMarker
         return _Unknown
 
 
 @lru_cache(maxsize=512)
-def field_hints(cls: type) -> dict[str, Any]:
+def _field_hints(cls: type) -> dict[str, Any]:
     """The hint of each field, and of each property that is computed or marked."""
     hints: dict[str, Any] = {}
     if cls.__module__.partition(".")[0] in ("pydantic", "pydantic_core") and not hasattr(
@@ -98,7 +200,7 @@ def field_hints(cls: type) -> dict[str, Any]:
                 continue
             hint = _resolve(annotation, base, name)
             if get_origin(hint) is not ClassVar:
-                hints[name] = substitute(hint, bound)
+                hints[name] = _substitute(hint, bound)
         for name, member in vars(base).items():
             getter = getattr(member, "fget", None) or getattr(member, "func", None)
             if hasattr(type(member), "__get__") and (
@@ -131,13 +233,13 @@ def holds_marker(hint: Any, depth: int = 8) -> bool:
     return depth > 0 and any(holds_marker(each, depth - 1) for each in inner)
 
 
-def arguments_of(hint: Any) -> dict[Any, Any]:
+def _arguments_of(hint: Any) -> dict[Any, Any]:
     """What the type variables of a generic stand for: `Box[Name]` gives `{T: Name}`."""
     variables = getattr(get_origin(hint), "__parameters__", ())
     return dict(zip(variables, get_args(hint), strict=False))
 
 
-def substitute(hint: Any, arguments: dict[Any, Any]) -> Any:
+def _substitute(hint: Any, arguments: dict[Any, Any]) -> Any:
     if isinstance(hint, TypeVar):
         return arguments.get(hint, hint)
     variables = getattr(hint, "__parameters__", ()) if get_origin(hint) else ()
@@ -150,13 +252,13 @@ def _inherited_arguments(cls: type, base: type) -> dict[Any, Any]:
     """What `cls` has put in place of the type variables of one of its bases."""
     for parent in vars(cls).get("__orig_bases__", cls.__bases__):
         origin = get_origin(parent) or parent
-        given = arguments_of(parent)
+        given = _arguments_of(parent)
         # A typed dict copies the fields of its parents, and does not list them as bases.
         if origin is base or (given and base is cls and issubclass(cls, dict)):
             return given
         if isinstance(origin, type) and base in origin.__mro__:
             inner = _inherited_arguments(origin, base)
-            return {variable: substitute(hint, given) for variable, hint in inner.items()}
+            return {variable: _substitute(hint, given) for variable, hint in inner.items()}
     return {}
 
 
@@ -199,7 +301,7 @@ def _nodes(module: str) -> list[ast.AST] | None:
         return None
 
 
-def imported(name: str, module: str) -> object:
+def _imported(name: str, module: str) -> object:
     """What an import under `TYPE_CHECKING`, or in a function, gives the name; else None."""
     for node in _nodes(module) or ():
         if not isinstance(node, ast.Import | ast.ImportFrom):
@@ -221,7 +323,7 @@ def imported(name: str, module: str) -> object:
     return None
 
 
-def may_hide_marker(name: str, module: str, seen: frozenset[str] = frozenset()) -> bool:
+def _may_hide_marker(name: str, module: str, seen: frozenset[str] = frozenset()) -> bool:
     """Whether the name may be an alias, or a typed dict, with `Private` in it."""
     scope = getattr(sys.modules.get(module), "__dict__", {})
     nodes = _nodes(module)
@@ -232,7 +334,7 @@ def may_hide_marker(name: str, module: str, seen: frozenset[str] = frozenset()) 
         if isinstance(node, ast.arg) and node.arg == name and mentions_marker:
             return True
         if isinstance(node, ast.ImportFrom) and (origin := _origin_of(name, node)):
-            if node.module in sys.modules and may_hide_marker(origin, node.module, seen | {name}):
+            if node.module in sys.modules and _may_hide_marker(origin, node.module, seen | {name}):
                 return name not in seen
         elif _defines(node, name):
             for part in ast.walk(node):
@@ -242,7 +344,9 @@ def may_hide_marker(name: str, module: str, seen: frozenset[str] = frozenset()) 
                     if part.id in scope:
                         if holds_marker(scope[part.id]):
                             return True
-                    elif part.id not in seen and may_hide_marker(part.id, module, seen | {part.id}):
+                    elif part.id not in seen and _may_hide_marker(
+                        part.id, module, seen | {part.id}
+                    ):
                         return True
     return False
 
@@ -264,104 +368,3 @@ def _defines(node: ast.AST, name: str) -> bool:
     else:  # An annotated assignment or a `type` statement.
         targets = [getattr(node, "target", None), getattr(node, "name", None)]
     return any(isinstance(target, ast.Name) and target.id == name for target in targets)
-
-
-_LEAVES = (str, int, float, bytes, bytearray, range, date, time, Enum)
-# By name, since typing_extensions has its own copies.
-_QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
-
-
-def private_values(item: object, annotation: object = None) -> Iterator[tuple[str, str]]:
-    """Each way in which a marked value of the item may be written, with its kind."""
-    pending: deque[tuple[object, Any, str]] = deque([(item, annotation, "")])
-    visited: dict[object, object] = {}  # Holds the values, so that their ids stay unique.
-    while pending:
-        value, hint, kind = pending.popleft()
-        if value is None or isinstance(value, bool | type | ModuleType):
-            continue
-        # Substituted hints are new objects each time, so in a cycle only their text repeats.
-        if (visit := (id(value), repr(hint) if get_origin(hint) else id(hint), kind)) in visited:
-            continue
-        visited[visit] = (value, hint)
-        if inner := _unwrap(hint, kind):
-            pending.extend((value, inner_hint, inner_kind) for inner_hint, inner_kind in inner)
-        elif (children := _children(value, hint, kind)) is not None:
-            pending.extend((child, child_hint, kind) for child, child_hint in children)
-        elif kind:
-            yield from ((spelling, kind) for spelling in _spellings(value, kind))
-
-
-def _unwrap(hint: Any, kind: str) -> list[tuple[Any, str]]:
-    """The hints inside a wrapper such as `Annotated` or a union; none for any other hint."""
-    if hint is None or type(hint) is type:
-        return []
-    origin = get_origin(hint)
-    if origin is Annotated:
-        inner, *markers = get_args(hint)
-        if any(marker is Private for marker in markers):
-            raise TypeError('Private needs a kind, for example Private("PERSON").')
-        return [(inner, next((m.kind for m in markers if isinstance(m, Private)), kind))]
-    if origin in (Union, UnionType) or getattr(origin, "_name", None) in _QUALIFIERS:
-        return [(inner, kind) for inner in get_args(hint)]
-    for attribute in ("__value__", "__supertype__"):  # A `type` alias, a `NewType`.
-        if hasattr(hint, attribute):
-            return [(substitute(getattr(hint, attribute), arguments_of(hint)), kind)]
-    return []
-
-
-def _children(value: object, hint: Any, kind: str) -> list[tuple[object, Any]] | None:
-    """The parts of a value with their hints, or None for a value that has no parts."""
-    if isinstance(value, _LEAVES):
-        return None
-    arguments = get_args(hint)
-    declared = get_origin(hint) or hint
-    # A plain dict or tuple does not know its TypedDict or NamedTuple; only the hint does.
-    has_fields = isinstance(declared, type) and type(value) in (dict, tuple, list)
-    hints = _hints(declared, hint) if has_fields else {}
-    if hints and hasattr(declared, "_fields") and isinstance(value, tuple | list):
-        return list(zip(value, hints.values(), strict=False)) + [(v, None) for v in value]
-    if isinstance(value, Mapping):
-        if hints or (isinstance(declared, type) and (hints := _hints(declared, hint))):
-            return [(child, hints.get(name)) for name, child in value.items()]
-        key_hint, value_hint = arguments if len(arguments) == 2 else (None, None)
-        return [(key, key_hint) for key in value] + [(v, value_hint) for v in value.values()]
-    cls: type = type(value)
-    if hints := _hints(cls, hint if get_origin(hint) else getattr(value, "__orig_class__", None)):
-        extras = getattr(value, "__pydantic_extra__", None) or {}
-        fields = [(getattr(value, name, None), hint) for name, hint in hints.items()]
-        unlisted = [v for name, v in getattr(value, "__dict__", {}).items() if name not in hints]
-        return fields + [(extra, None) for extra in (*extras.values(), *([] if kind else unlisted))]
-    if isinstance(value, Sequence | Set):
-        if isinstance(value, tuple) and len(arguments) == len(value) and ... not in arguments:
-            return list(zip(value, arguments, strict=True))
-        return [(child, arguments[0] if arguments else None) for child in value]
-    # Any other object may wrap a marked one, unless it is itself a value, as a path is.
-    prints_as_value = any("__str__" in vars(base) for base in cls.__mro__[:-1])
-    if hasattr(value, "__dict__") and not (kind and prints_as_value):
-        return [(child, None) for child in vars(value).values()]
-    return None
-
-
-def _hints(cls: type, generic: Any) -> dict[str, Any]:
-    hints = field_hints(cls)
-    if arguments := arguments_of(generic):
-        return {name: substitute(hint, arguments) for name, hint in hints.items()}
-    return hints
-
-
-def _spellings(value: object, kind: str) -> Iterator[str]:
-    if isinstance(value, Enum):
-        yield value.name
-        value = value.value
-    if reveal := getattr(value, "get_secret_value", None):
-        value = reveal()
-    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    if not any(map(str.isalnum, text)) and len(text.strip()) < 2:
-        return  # A lone "?" or "." stands for a missing value.
-    yield text
-    if isinstance(value, float):
-        yield text.removesuffix(".0")
-    elif isinstance(value, date | time):
-        yield from (value.isoformat(), value.isoformat().replace("+00:00", "Z"), repr(value))
-        if isinstance(value, datetime):
-            yield value.date().isoformat()

@@ -9,22 +9,7 @@ from string import digits
 from typing import Any, NamedTuple, NoReturn
 
 from coquina_privacy.patterns import LazyPattern
-from coquina_privacy.spans import ANY_KIND, LITERAL, PREFIXES
-
-
-class PlaceholderError(ValueError):
-    """An answer holds a placeholder that stands for no value of this session."""
-
-
-class Label(NamedTuple):
-    """What all spellings of one placeholder share. `number` is empty when it was dropped."""
-
-    name: str
-    number: str
-
-    def __str__(self) -> str:
-        return f"[{self.name}_{self.number}]" if self.number else f"[{self.name}]"
-
+from coquina_privacy.spans import ANY_KIND, LITERAL, PREFIXES, Span
 
 # Brackets count only in pairs, so the text beside a placeholder is never taken for part of it.
 _BRACKETS = (
@@ -52,6 +37,30 @@ _POSSIBLE_START = LazyPattern(rf"[\[\\&%<{{【［]|{_WORD_START}[A-Za-z]")
 _UNFINISHED_LABEL = LazyPattern(rf" ?(?:([A-Za-z]{_NAME_CHARACTER}*+)(?:[ -][0-9]*+)? ?)?")
 _LONGEST_PLACEHOLDER = 140
 
+# Kinds that models make up by analogy. With a number and square brackets they are no ordinary text.
+_LOOKALIKE_KINDS = frozenset(
+    {"NAME", "FIRST_NAME", "LAST_NAME", "FULL_NAME", "CUSTOMER", "USER", "ADDRESS", "ACCOUNT"}
+    | {"EMAIL_ADDRESS", "PHONE_NUMBER", "CREDIT_CARD", "IP_ADDRESS", "SECRET", "ID", "SSN"}
+    | {"COMPANY", "ORG", "ORGANIZATION", "LOCATION", "DATE"}
+)
+
+
+class PlaceholderError(ValueError):
+    """An answer holds a placeholder that stands for no value of this session.
+
+    Only strict restoring raises it. The message never quotes the answer.
+    """
+
+
+class Label(NamedTuple):
+    """What all spellings of one placeholder share. `number` is empty when it was dropped."""
+
+    name: str
+    number: str
+
+    def __str__(self) -> str:
+        return f"[{self.name}_{self.number}]" if self.number else f"[{self.name}]"
+
 
 class Mention(NamedTuple):
     """Something in a text that is spelled like a placeholder."""
@@ -61,74 +70,6 @@ class Mention(NamedTuple):
     label: Label
     spelling: str
     bracket: str  # The opening one, or nothing.
-
-
-def mentions(text: str, start: int = 0) -> Iterator[Mention]:
-    """Everything from `start` on that could be a placeholder, in order."""
-    for match in _PLACEHOLDER.regex.finditer(text, start):
-        group = match.lastindex or 0
-        spelling = match[group]
-        stem = spelling.rstrip(digits)
-        number = spelling[len(stem) :]
-        label = Label(_name(stem), number and (number.lstrip("0") or "0"))
-        bracket = _BRACKETS[group - 1][0] if group <= len(_BRACKETS) else ""
-        yield Mention(match.start(), match.end(), label, spelling, bracket)
-
-
-def may_hold_placeholder(text: str) -> bool:
-    """A quick test that spares most texts the scan."""
-    return (
-        "[" in text or "_" in text or "<" in text or "{" in text or "&" in text
-        or "%5B" in text or "【" in text or "［" in text
-    )  # fmt: skip
-
-
-def unfinished_start(
-    text: str, start: int, issued: Collection[str], watched: Collection[str]
-) -> int:
-    """Where a placeholder begins that more text could complete, or else the end of `text`.
-
-    It has one of the `issued` names, or one that is `watched` because it would be an error.
-    """
-    start = max(start, len(text) - _LONGEST_PLACEHOLDER)
-    for candidate in _POSSIBLE_START.regex.finditer(text, start):
-        tail = text[candidate.start() :]
-        if tail[0].isalpha():
-            bare = tail.removesuffix("\\")
-            if " " not in bare and _may_become(bare, "", issued, watched if bare.isupper() else ()):
-                return candidate.start()
-        elif any(
-            left.startswith(tail)
-            or (tail.startswith(left) and _may_become(tail[len(left) :], right, issued, watched))
-            for left, right in _BRACKETS
-        ):
-            return candidate.start()
-    return len(text)
-
-
-def _may_become(text: str, closer: str, issued: Collection[str], watched: Collection[str]) -> bool:
-    match = _UNFINISHED_LABEL.regex.match(text)
-    assert match is not None  # The pattern matches the empty string.
-    rest = text[match.end() :]
-    if rest not in ("", "\\") and (rest == closer or not closer.startswith(rest)):
-        return False
-    spelling = match[1] or ""
-    begun, whole = _name(spelling), _name(spelling.rstrip(digits))
-    if ANY_KIND in watched or (watched and begun.partition("_")[0] in PREFIXES):
-        return True
-    return any(name == whole or name.startswith(begun) for name in (*issued, *watched))
-
-
-def _name(stem: str) -> str:
-    return stem.replace("\\", "").rstrip(" _-").upper()
-
-
-# Kinds that models make up by analogy. With a number and square brackets they are no ordinary text.
-_LOOKALIKE_KINDS = frozenset(
-    {"NAME", "FIRST_NAME", "LAST_NAME", "FULL_NAME", "CUSTOMER", "USER", "ADDRESS", "ACCOUNT"}
-    | {"EMAIL_ADDRESS", "PHONE_NUMBER", "CREDIT_CARD", "IP_ADDRESS", "SECRET", "ID", "SSN"}
-    | {"COMPANY", "ORG", "ORGANIZATION", "LOCATION", "DATE"}
-)
 
 
 class Pseudonyms:
@@ -177,8 +118,11 @@ class Pseudonyms:
             self._values[label] = value
         return str(label)
 
-    def reserve(self, text: str) -> list[Mention]:
-        """Set aside the placeholders that input spells, and return those it is too late for."""
+    def reserve(self, text: str, offset: int = 0) -> list[Span]:
+        """Set aside the placeholders that input spells, and return those it is too late for.
+
+        `offset` is where `text` starts in the text that the spans are to index.
+        """
         taken = []
         if may_hold_placeholder(text):
             for mention in mentions(text):
@@ -186,7 +130,7 @@ class Pseudonyms:
                     if self.value(mention.label) is None:
                         self._reserved.add(mention.label)
                     else:
-                        taken.append(mention)
+                        taken.append(Span(offset + mention.start, offset + mention.end, LITERAL))
         return taken
 
     def value(self, label: Label) -> str | None:
@@ -280,11 +224,6 @@ class Pseudonyms:
             yield from self._shared._chain()
 
 
-def _split_prefix(name: str) -> tuple[str, str]:
-    prefix, _, kind = name.partition("_")
-    return (prefix, kind) if kind and prefix in PREFIXES else ("", name)
-
-
 class Restorer:
     """Restores one stream; get it from `Session.restorer`.
 
@@ -300,17 +239,20 @@ class Restorer:
         self._held = ""
 
     def feed(self, chunk: str) -> str:
-        """Return the restored text so far, less an ending that may become a placeholder."""
+        """Return the next piece of restored text, less an ending that may become a placeholder.
+
+        The piece may be empty. What is held back comes with a later chunk, or from `finish`.
+        """
         if self._pseudonyms is None:
             return chunk
         text = self._before + self._held + chunk
         issued = self._pseudonyms.issued_names()
         watched = self._pseudonyms.watched_names() if self._strict else ()
-        end = unfinished_start(text, 1, issued, watched) if issued or watched else len(text)
+        end = _unfinished_start(text, 1, issued, watched) if issued or watched else len(text)
         return self._release(self._pseudonyms, text, end)
 
     def finish(self) -> str:
-        """Return what was held back. Call it when the stream ends."""
+        """Return what was held back. Call it when the stream ends, or the end may be lost."""
         if self._pseudonyms is None:
             return ""
         text = self._before + self._held
@@ -334,3 +276,68 @@ class Restorer:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A Restorer holds real values, so it cannot be pickled or copied.")
+
+
+def mentions(text: str, start: int = 0) -> Iterator[Mention]:
+    """Everything from `start` on that could be a placeholder, in order."""
+    for match in _PLACEHOLDER.regex.finditer(text, start):
+        group = match.lastindex or 0
+        spelling = match[group]
+        stem = spelling.rstrip(digits)
+        number = spelling[len(stem) :]
+        label = Label(_name(stem), number and (number.lstrip("0") or "0"))
+        bracket = _BRACKETS[group - 1][0] if group <= len(_BRACKETS) else ""
+        yield Mention(match.start(), match.end(), label, spelling, bracket)
+
+
+def may_hold_placeholder(text: str) -> bool:
+    """A quick test that spares most texts the scan."""
+    return (
+        "[" in text or "_" in text or "<" in text or "{" in text or "&" in text
+        or "%5B" in text or "【" in text or "［" in text
+    )  # fmt: skip
+
+
+def _unfinished_start(
+    text: str, start: int, issued: Collection[str], watched: Collection[str]
+) -> int:
+    """Where a placeholder begins that more text could complete, or else the end of `text`.
+
+    It has one of the `issued` names, or one that is `watched` because it would be an error.
+    """
+    start = max(start, len(text) - _LONGEST_PLACEHOLDER)
+    for candidate in _POSSIBLE_START.regex.finditer(text, start):
+        tail = text[candidate.start() :]
+        if tail[0].isalpha():
+            bare = tail.removesuffix("\\")
+            if " " not in bare and _may_become(bare, "", issued, watched if bare.isupper() else ()):
+                return candidate.start()
+        elif any(
+            left.startswith(tail)
+            or (tail.startswith(left) and _may_become(tail[len(left) :], right, issued, watched))
+            for left, right in _BRACKETS
+        ):
+            return candidate.start()
+    return len(text)
+
+
+def _may_become(text: str, closer: str, issued: Collection[str], watched: Collection[str]) -> bool:
+    match = _UNFINISHED_LABEL.regex.match(text)
+    assert match is not None  # The pattern matches the empty string.
+    rest = text[match.end() :]
+    if rest not in ("", "\\") and (rest == closer or not closer.startswith(rest)):
+        return False
+    spelling = match[1] or ""
+    begun, whole = _name(spelling), _name(spelling.rstrip(digits))
+    if ANY_KIND in watched or (watched and begun.partition("_")[0] in PREFIXES):
+        return True
+    return any(name == whole or name.startswith(begun) for name in (*issued, *watched))
+
+
+def _name(stem: str) -> str:
+    return stem.replace("\\", "").rstrip(" _-").upper()
+
+
+def _split_prefix(name: str) -> tuple[str, str]:
+    prefix, _, kind = name.partition("_")
+    return (prefix, kind) if kind and prefix in PREFIXES else ("", name)

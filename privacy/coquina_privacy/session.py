@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from hashlib import blake2b
 from typing import Any, NoReturn
 
 from coquina_privacy.decoding import Decoded
-from coquina_privacy.everyday import plain_texts
-from coquina_privacy.finder import Finder
+from coquina_privacy.detectors.fields import plain_texts
+from coquina_privacy.finder import Finder, Memory
 from coquina_privacy.json_values import Scalar, fields, map_scalars, scalars
-from coquina_privacy.memory import Memory
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.private import private_values
 from coquina_privacy.pseudonyms import (
@@ -22,11 +19,16 @@ from coquina_privacy.pseudonyms import (
     may_hold_placeholder,
     mentions,
 )
-from coquina_privacy.spans import INDIVISIBLE_KINDS, LITERAL, PREFIXES, Span, gaps
+from coquina_privacy.spans import INDIVISIBLE_KINDS, LITERAL, PREFIXES, Span, gaps, outside
+
+_digest = lru_cache(maxsize=16)(Phrases.digest)
 
 
 class Masked(str):
-    """Text that may go to a model. Joining or slicing it gives a plain `str` again."""
+    """Text that may go to a model. Joining or slicing it gives a plain `str` again.
+
+    Get it from `Session.mask`. Calling the class yourself hides nothing.
+    """
 
     __slots__ = ()
 
@@ -39,7 +41,14 @@ class Session:
 
     __slots__ = ("_declared", "_finder", "_is_echo", "_memory", "_pseudonyms")
 
-    def __init__(self, finder: Finder, prefix: str = "", shared: Session | None = None) -> None:
+    def __init__(
+        self,
+        finder: Finder,
+        prefix: str = "",
+        shared: Session | None = None,
+        joining: Session | None = None,
+        resuming: Mapping[str, Any] | None = None,
+    ) -> None:
         if prefix and prefix not in PREFIXES:
             raise ValueError('A session\'s prefix is "VAR", "EXAMPLE" or empty.')
         self._finder, self._is_echo = finder, False
@@ -48,6 +57,17 @@ class Session:
         self._pseudonyms: Pseudonyms = Pseudonyms(
             finder.kinds, prefix, shared._pseudonyms if shared else None
         )
+        if joining is not None and not isinstance(joining, OffSession):
+            self._pseudonyms, self._declared = joining._pseudonyms, joining._declared
+        elif resuming is not None:
+            self._pseudonyms.resume(resuming)
+            self._declared = dict(resuming["declared"])
+        else:
+            return
+        for value, kind in self._declared.copy().items():
+            self._memory.declare(value, kind)
+        for kind, value in self._pseudonyms.values():
+            self._memory.note(value, kind)
 
     def declare(self, item: object, annotation: object = None) -> None:
         """Hide the item's `Private` values in all that is masked from now on.
@@ -65,7 +85,11 @@ class Session:
         self._learn(data, list(scalars(data)))
 
     def mask(self, text: str) -> Masked:
-        """Replace personal data by placeholders. `restore` gives back exactly `text`."""
+        """Replace personal data by placeholders. `restore` gives back exactly `text`.
+
+        A value keeps its placeholder throughout the session, and is hidden in later texts even
+        where detection would miss it. Texts that were masked earlier do not gain from later ones.
+        """
         if not isinstance(text, str):
             raise TypeError(f"mask takes a string, not {type(text).__name__}. Try mask_data.")
         decoded = Decoded(text)
@@ -110,7 +134,10 @@ class Session:
         return str(self._pseudonyms.restore(text, strict=strict, escape=escape))
 
     def restore_data(self, data: Any, *, strict: bool = False) -> Any:
-        """Restore inside every string and key of a JSON value."""
+        """Restore inside every string and key of a JSON value, and return a copy.
+
+        `strict` is as for `restore`. A number that was masked comes back as text.
+        """
 
         def restore(scalar: Scalar, *, is_key: bool = False) -> Scalar:
             if not isinstance(scalar, str):
@@ -130,11 +157,11 @@ class Session:
         )
 
     def restorer(self, *, strict: bool = False) -> Restorer:
-        """Start restoring a stream."""
+        """Start restoring one stream, whose chunks may cut a placeholder in two."""
         return Restorer(self._pseudonyms, strict=strict)
 
     def values(self) -> list[tuple[str, str]]:
-        """The kind and real value of all that this session has replaced, in order."""
+        """The kind and real value of all that was replaced, in order. Do not log it."""
         return self._pseudonyms.values()
 
     def declared(self) -> dict[str, str]:
@@ -157,15 +184,11 @@ class Session:
         view._is_echo = True
         return view
 
-    def _continue(self, pseudonyms: Pseudonyms, declared: dict[str, str]) -> None:
-        self._pseudonyms, self._declared = pseudonyms, declared
-        for value, kind in declared.copy().items():
-            self._memory.declare(value, kind)
-        for kind, value in pseudonyms.values():
-            self._memory.note(value, kind)
-
     def only_placeholders(self, masked: str) -> bool:
-        """Whether masking replaced something and left no letter or digit beside it."""
+        """Whether masking replaced something and left no letter or digit beside it.
+
+        A model has nothing to go by in such a text. `masked` must come from this session.
+        """
         if "[" not in masked:
             return False
         spans = [
@@ -211,13 +234,13 @@ class Session:
             return spans
         if self._is_echo:
             own = self._pseudonyms.reserve(text)
-            return _outside(spans, [(mention.start, mention.end) for mention in own], text)
+            return [part for span in spans for part in outside(span, own, text)]
         # Each gap is read alone, as it will be once brackets stand on either side of it.
         starts = (0, *(span.end for span in spans))
         literals = [
-            Span(start + mention.start, start + mention.end, LITERAL)
+            literal
             for start, gap in zip(starts, gaps(text, spans), strict=True)
-            for mention in self._pseudonyms.reserve(gap)
+            for literal in self._pseudonyms.reserve(gap, start)
         ]
         return sorted(spans + literals)
 
@@ -272,23 +295,6 @@ class NotingSession(OffSession):
 
     def declare(self, item: object, annotation: object = None) -> None:
         self._declared.update(private_values(item, annotation))
-
-
-def _outside(spans: list[Span], holes: list[tuple[int, int]], text: str) -> list[Span]:
-    """Return the parts of the spans that lie outside the holes, and hold a letter or digit."""
-    parts, ends = [], [end for _, end in holes]
-    for start, end, kind in spans:
-        index = bisect_right(ends, start)
-        while index < len(holes) and holes[index][0] < end:
-            parts.append(Span(start, holes[index][0], kind))
-            start, index = holes[index][1], index + 1
-        parts.append(Span(start, end, kind))
-    return [part for part in parts if any(map(str.isalnum, text[part.start : part.end]))]
-
-
-@lru_cache(maxsize=16)
-def _digest(phrases: Phrases) -> str:
-    return blake2b(ascii(sorted(phrases._kinds)).encode(), digest_size=8).hexdigest()
 
 
 def _digits(number: float) -> str:

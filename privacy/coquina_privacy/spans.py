@@ -1,6 +1,7 @@
 """Stretches of text that hold personal data, their kinds, and how they combine."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,14 @@ ANY_KIND = "*"
 # The kind given to input that spells a placeholder already in use.
 LITERAL = "LITERAL"
 PREFIXES = ("EXAMPLE", "VAR")
+
+
+class Span(NamedTuple):
+    """`text[start:end]` is personal data of this kind. It holds offsets, and not the value."""
+
+    start: int
+    end: int
+    kind: str
 
 
 def kind_name(kind: str) -> str:
@@ -35,18 +44,6 @@ def kind_name(kind: str) -> str:
             "EXAMPLE_. Choose another name."
         )
     return name
-
-
-class Span(NamedTuple):
-    """`text[start:end]` is personal data of this kind."""
-
-    start: int
-    end: int
-    kind: str
-
-
-def _in_order(spans: Iterable[Span]) -> list[Span]:
-    return sorted(spans, key=lambda span: (span.start, -span.end))
 
 
 def unite(spans: list[Span]) -> list[Span]:
@@ -80,6 +77,17 @@ def outermost(spans: Iterable[Span]) -> Iterator[Span]:
             yield span
 
 
+def outside(span: Span, holes: list[Span], text: str) -> list[Span]:
+    """The parts of a span that lie outside sorted, disjoint holes, and hold a letter or digit."""
+    start, end, kind = span
+    parts, index = [], bisect_right(holes, start, key=lambda hole: hole.end)
+    while index < len(holes) and holes[index].start < end:
+        parts.append(Span(start, holes[index].start, kind))
+        start, index = holes[index].end, index + 1
+    parts.append(Span(start, end, kind))
+    return [part for part in parts if any(map(str.isalnum, text[part.start : part.end]))]
+
+
 def gaps(text: str, spans: Iterable[Span]) -> list[str]:
     """The text before, between and after sorted, disjoint spans."""
     pieces = []
@@ -89,3 +97,7 @@ def gaps(text: str, spans: Iterable[Span]) -> list[str]:
         position = end
     pieces.append(text[position:])
     return pieces
+
+
+def _in_order(spans: Iterable[Span]) -> list[Span]:
+    return sorted(spans, key=lambda span: (span.start, -span.end))

@@ -20,21 +20,17 @@ from coquina_prompts.prompt import (
 
 log = logging.getLogger("coquina.prompts")
 
-_PATIENCE = 1.8
-_SLOW_FAILURE = 0.25
-_RETRY_AFTER = 1.0
-_GIVE_UP_ON_A_FETCH = 15.0
+_WAIT_SECONDS = 1.8
+_SLOW_FAILURE_SECONDS = 0.25
+_RETRY_SECONDS = 1.0
+_LONGEST_FETCH_SECONDS = 15.0
 _MOST_ENTRIES = 100_000
 
 _Name = tuple[str, str | None]
 
 # Replaced by each save in this process, which outdates what any store object holds.
-_era = object()
-
-
-def outdate_all() -> None:
-    global _era
-    _era = object()
+_last_save = object()
+_sources: weakref.WeakSet["CachedSource"] = weakref.WeakSet()
 
 
 class Found(NamedTuple):
@@ -54,10 +50,12 @@ class Copies(Protocol):
 class _Entry(NamedTuple):
     found: Found
     fresh_until: float
-    era: object
+    last_save: object
 
 
 class CachedSource(ABC):
+    """A `PromptSource` that answers from memory, and outlasts an outage. A store adds `_fetch`."""
+
     def __init__(self, name: str, cache_seconds: float, copies: Copies | None) -> None:
         self.name = name
         self._cache_seconds, self._copies = cache_seconds, copies
@@ -81,16 +79,21 @@ class CachedSource(ABC):
         """Ask the store. Raise `PromptError` for a mistake; anything else is an outage."""
 
     def cached(self, key: str, *, client: str | None = None) -> Found | None:
-        """Return what `get` would, if that takes no I/O."""
+        """Return what `get` would, if that takes no I/O, and else None.
+
+        That the store has no such prompt is a `Found` whose `prompt` is None.
+        """
         entry = self._entries.get((key, client_name(client)))
-        if entry and entry.era is _era and monotonic() < entry.fresh_until:
+        if entry and entry.last_save is _last_save and monotonic() < entry.fresh_until:
             return _for(client, entry.found)
         return None
 
     def get(self, key: str, *, client: str | None = None) -> Prompt | None:
         """Return the client's prompt, else the shared one, else None.
 
-        During an outage, return the last good copy, or raise `PromptsUnavailable`.
+        What the client's leaves out is filled in from the shared one. The answer may be
+        `cache_seconds` old. During an outage, return the last good copy, or raise
+        `PromptsUnavailable`.
         """
         if found := self.cached(key, client=client):
             return found.prompt
@@ -98,7 +101,7 @@ class CachedSource(ABC):
         fetch, started = self._start_fetch(name)
         try:
             # A store that has hung once is only tried in the background, until it answers.
-            found = fetch.result(0 if self._hanging else started + _PATIENCE - monotonic())
+            found = fetch.result(0 if self._hanging else started + _WAIT_SECONDS - monotonic())
         except TimeoutError:
             if not fetch.done():
                 self._hanging = True
@@ -113,22 +116,22 @@ class CachedSource(ABC):
 
     def _start_fetch(self, name: _Name) -> tuple[Future[Found], float]:
         with self._lock:
-            fetch, started, era = self._fetches.get(name, (None, -math.inf, None))
+            fetch, started, last_save = self._fetches.get(name, (None, -math.inf, None))
             age = monotonic() - started
-            if fetch and era is _era:
-                is_resting = self._hanging and age < _RETRY_AFTER
-                if is_resting or (not fetch.done() and age < _GIVE_UP_ON_A_FETCH):
+            if fetch and last_save is _last_save:
+                is_resting = self._hanging and age < _RETRY_SECONDS
+                if is_resting or (not fetch.done() and age < _LONGEST_FETCH_SECONDS):
                     return fetch, started
             if len(self._fetches) >= _MOST_ENTRIES:
                 oldest = next(iter(self._fetches))
                 del self._fetches[oldest]
                 self._entries.pop(oldest, None)
-            fetch, started, era = self._fetches[name] = Future(), monotonic(), _era
+            fetch, started, last_save = self._fetches[name] = Future(), monotonic(), _last_save
         # A daemon, so that a fetch that never returns cannot keep the process from ending.
-        threading.Thread(target=self._run_fetch, args=(name, fetch, era), daemon=True).start()
+        threading.Thread(target=self._run_fetch, args=(name, fetch, last_save), daemon=True).start()
         return fetch, started
 
-    def _run_fetch(self, name: _Name, fetch: Future[Found], era: object) -> None:
+    def _run_fetch(self, name: _Name, fetch: Future[Found], last_save: object) -> None:
         started = monotonic()
         try:
             found = Found(self._fetch(*name))
@@ -136,7 +139,7 @@ class CachedSource(ABC):
             self._hanging = False
             fetch.set_exception(mistake)
         except Exception as error:
-            self._hanging |= monotonic() - started > _SLOW_FAILURE
+            self._hanging |= monotonic() - started > _SLOW_FAILURE_SECONDS
             cause = str(error) if isinstance(error, PromptsUnavailable) else type(error).__name__
             fetch.set_exception(PromptsUnavailable(cause))
             if self._hanging:
@@ -145,8 +148,8 @@ class CachedSource(ABC):
             with self._lock:
                 # A fetch that was overtaken may hold an older version.
                 if self._fetches.get(name, (None,))[0] is fetch:
-                    self._entries[name] = _Entry(found, started + self._cache_seconds, era)
-            if monotonic() - started < _PATIENCE:
+                    self._entries[name] = _Entry(found, started + self._cache_seconds, last_save)
+            if monotonic() - started < _WAIT_SECONDS:
                 self._hanging, self._outage = False, None
             fetch.set_result(found)
 
@@ -160,7 +163,7 @@ class CachedSource(ABC):
 
         with self._lock:
             if self._next_probe is None or not self._next_probe.is_alive():
-                self._next_probe = threading.Timer(_RETRY_AFTER, probe)
+                self._next_probe = threading.Timer(_RETRY_SECONDS, probe)
                 self._next_probe.daemon = True
                 self._next_probe.start()
 
@@ -181,17 +184,19 @@ class CachedSource(ABC):
             raise PromptsUnavailable(f"The prompt store {self.name} is unavailable.")
         with self._lock:
             if self._entries.get(name) is entry:
-                self._entries[name] = _Entry(found, monotonic() + _RETRY_AFTER, _era)
+                self._entries[name] = _Entry(found, monotonic() + _RETRY_SECONDS, _last_save)
         return found
+
+
+def outdate_all() -> None:
+    global _last_save
+    _last_save = object()
 
 
 def _for(client: str | None, found: Found) -> Found:
     if found.prompt and found.prompt.client:
         refuse_second_spelling(found.prompt.client, client)
     return found
-
-
-_sources: weakref.WeakSet[CachedSource] = weakref.WeakSet()
 
 
 def _leave_parents() -> None:

@@ -15,7 +15,12 @@ AGENT_FILE = "agent.yaml"
 
 
 class FolderPrompts(CachedSource):
-    """Reads PATH/KEY/ and PATH/KEY/clients/CLIENT/. Edits show within `cache_seconds`."""
+    """Reads PATH/KEY/ and PATH/KEY/clients/CLIENT/. Edits show within `cache_seconds`.
+
+    Each folder holds a system-prompt.md, an agent.yaml or both. A version is a hash of their
+    content. A bad file raises `PromptError` when first read; after a good version, that one goes on
+    serving, with a warning in the log.
+    """
 
     def __init__(self, path: str | Path, *, cache_seconds: float = 1) -> None:
         # Not resolved, since a release may point a link at another folder.

@@ -11,7 +11,12 @@ _TIMEOUT = 10.0
 
 
 class HttpPrompts(CachedSource):
-    """A change on the server shows within `cache_seconds`, plus the server's own second."""
+    """Reads prompts from `coquina prompts serve` at `url`. It cannot change them.
+
+    A change on the server shows within `cache_seconds`, plus the server's own second. Nothing is
+    fetched until the first `get`, so that is where a wrong `token` raises `PromptError`. `copies`
+    keeps the last good answers, so that a new process can start during an outage.
+    """
 
     def __init__(
         self,

@@ -6,13 +6,82 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol, Self
 
+_VARIABLE = re.compile(r"(\\?)(\{\{ *([^\W\d]\w*) *\}\})")
+
+Labels = Iterable[str] | Mapping[str, str | None]
+
 
 class PromptError(ValueError):
-    """A prompt, a file or a credential is wrong. The message names the fix."""
+    """A prompt, a file or a credential is wrong. The message names the fix.
+
+    Unlike `PromptsUnavailable`, trying again will not help.
+    """
 
 
 class PromptsUnavailable(Exception):
     """The store cannot be reached, and there is no earlier copy of the prompt."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One version of what is stored for a key. With no client it is shared by all.
+
+    `labels` maps each label to its description. `settings` are the other fields of an
+    agent.yaml. `inherits` is the version of the shared prompt that filled in what this left out.
+    """
+
+    key: str
+    text: str
+    version: int | str = 1
+    client: str | None = None
+    labels: Mapping[str, str] | None = None
+    model: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    inherits: int | str | None = None
+    note: str = ""
+    saved_at: datetime | None = None
+
+    @property
+    def version_label(self) -> str:
+        """Whose version it is and which, as outcomes record it: "acme@2", or "acme@2+shared@5".
+
+        The second form says that the shared prompt filled in what the client's left out.
+        """
+        own = f"{self.client or 'shared'}@{self.version}"
+        return own if self.inherits is None else f"{own}+shared@{self.inherits}"
+
+    @property
+    def is_empty(self) -> bool:
+        """True of a reset, which leaves everything to the next prompt in line."""
+        return not (self.text or self.labels or self.model or self.settings)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the fields as data for JSON, which `from_json` reads back."""
+        data = {**vars(self), "saved_at": self.saved_at and self.saved_at.isoformat()}
+        spelling = spelling_of(self.client or None)
+        return data | {"spelling": spelling} if spelling else data
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Prompt":
+        """Rebuild a prompt from what `to_json` returned. Bad data raises `ValueError`."""
+        from pydantic import TypeAdapter
+
+        prompt = TypeAdapter(cls).validate_python(data)
+        return replace(prompt, client=stored_name(prompt.client, data.get("spelling")))
+
+
+class PromptSource(Protocol):
+    """Where an agent finds its prompts. Any object with this `get` method will do.
+
+    An agent asks on every run, so a source that is slow must keep its own cache.
+    """
+
+    def get(self, key: str, *, client: str | None = None) -> Prompt | None:
+        """Return the client's prompt, else the shared one, else None.
+
+        Raise `PromptsUnavailable` if it cannot be known.
+        """
+        ...
 
 
 class ClientId(str):
@@ -31,7 +100,11 @@ class ClientId(str):
 
 
 def client_name(client: str | None) -> str | None:
-    """Return the one spelling of a client's name."""
+    """Return the one spelling of a client's name: in lower case, and without outer spaces.
+
+    None, for no client, stays None. A blank name raises `PromptError`. An id of letters and digits
+    also remembers how it was written, so that stores can refuse another that differs only in case.
+    """
     if client is None or isinstance(client, ClientId):
         return client
     if not isinstance(client, str) or not client.strip() or "\0" in client:
@@ -83,9 +156,6 @@ class Spellings:
         self._first.pop(client, None)
 
 
-_VARIABLE = re.compile(r"(\\?)(\{\{ *([^\W\d]\w*) *\}\})")
-
-
 def variable_names(text: str) -> list[str]:
     return list(dict.fromkeys(name for escape, _, name in _VARIABLE.findall(text) if not escape))
 
@@ -95,63 +165,9 @@ def fill(text: str, values: Mapping[str, str]) -> str:
     if missing := [name for name in variable_names(text) if name not in values]:
         raise PromptError(
             f"The prompt needs a value for {', '.join(missing)}. Pass "
-            f'variables={{"{missing[0]}": ...}}, or --var {missing[0]}=VALUE.'
+            f'`variables={{"{missing[0]}": ...}}`.'
         )
     return _VARIABLE.sub(lambda match: match[2] if match[1] else values[match[3]], text)
-
-
-Labels = Iterable[str] | Mapping[str, str | None]
-
-
-@dataclass(frozen=True)
-class Prompt:
-    """One version of what is stored for a key. With no client it is shared by all.
-
-    `labels` maps each label to its description. `settings` are the other fields of an
-    agent.yaml. `inherits` is the version of the shared prompt that filled in what this left out.
-    """
-
-    key: str
-    text: str
-    version: int | str = 1
-    client: str | None = None
-    labels: Mapping[str, str] | None = None
-    model: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    inherits: int | str | None = None
-    note: str = ""
-    saved_at: datetime | None = None
-
-    @property
-    def version_label(self) -> str:
-        own = f"{self.client or 'shared'}@{self.version}"
-        return own if self.inherits is None else f"{own}+shared@{self.inherits}"
-
-    @property
-    def is_empty(self) -> bool:
-        """True of a reset, which leaves everything to the next prompt in line."""
-        return not (self.text or self.labels or self.model or self.settings)
-
-    def to_json(self) -> dict[str, Any]:
-        data = {**vars(self), "saved_at": self.saved_at and self.saved_at.isoformat()}
-        spelling = spelling_of(self.client or None)
-        return data | {"spelling": spelling} if spelling else data
-
-    @classmethod
-    def from_json(cls, data: Any) -> "Prompt":
-        from pydantic import TypeAdapter
-
-        prompt = TypeAdapter(cls).validate_python(data)
-        return replace(prompt, client=stored_name(prompt.client, data.get("spelling")))
-
-
-class PromptSource(Protocol):
-    def get(self, key: str, *, client: str | None = None) -> Prompt | None:
-        """Return the client's prompt, else the shared one, else None.
-
-        Raise `PromptsUnavailable` if it cannot be known.
-        """
-        ...
 
 
 def inherit(own: Prompt | None, shared: Prompt | None) -> Prompt | None:

@@ -46,10 +46,11 @@ _versions = sa.Table(
 
 
 class SqlPrompts(CachedSource):
-    """`url` is sqlite:///FILE or postgresql://USER@HOST/NAME.
+    """Keeps every version of each prompt. `url` is sqlite:///FILE or postgresql://USER@HOST/NAME.
 
     Other processes see a save within `cache_seconds`. `on_superseded(old, new)` is called after
-    each save, rollback or reset that replaces a version.
+    each save, rollback or reset that replaces a version; an error in it is logged, and undoes
+    nothing. Prompts are not encrypted, so keep personal data out of them.
     """
 
     def __init__(
@@ -65,12 +66,12 @@ class SqlPrompts(CachedSource):
         super().__init__(name, cache_seconds, copies)
         self._on_superseded = on_superseded
         self._is_sqlite = self._engine.name == "sqlite"
-        self._turn = threading.Lock() if self._is_sqlite else nullcontext()
+        self._transaction_lock = threading.Lock() if self._is_sqlite else nullcontext()
         self._has_table = False
 
     def _leave_parent(self) -> None:
         super()._leave_parent()
-        self._turn = threading.Lock() if self._is_sqlite else nullcontext()
+        self._transaction_lock = threading.Lock() if self._is_sqlite else nullcontext()
         if self._engine.url.database not in (None, "", ":memory:") or not self._is_sqlite:
             self._engine.dispose(close=False)
 
@@ -84,7 +85,11 @@ class SqlPrompts(CachedSource):
         model: str | None = None,
         note: str = "",
     ) -> Prompt:
-        """Add a version. What a client's version leaves out, it inherits from the shared one."""
+        """Add a version, and return it.
+
+        What a client's version leaves out, it inherits from the shared one. Nothing is carried over
+        from the version before, so give the labels again when only the text changes.
+        """
         if not key or key != key.strip() or not key.isprintable():
             raise PromptError('A key is a name such as "ticket.triage".')
         if len(text or "") > MAX_TEXT_CHARACTERS:
@@ -137,14 +142,20 @@ class SqlPrompts(CachedSource):
         return self._append(replace(earlier, note=f"Rollback to version {version}"))
 
     def reset(self, key: str, *, client: str | None = None) -> Prompt:
-        """Add an empty version, so that the client goes back to the shared prompt."""
+        """Add an empty version, so that the client goes back to the shared prompt.
+
+        With no client, it is the shared prompt that is withdrawn. Resetting twice adds nothing.
+        """
         history = self.history(key, client=client)
         if history and not history[-1].is_empty:
             return self._append(Prompt(key, "", 0, self._named(client), note="Reset"))
         return history[-1] if history else Prompt(key, "", 0, client_name(client))
 
     def erase(self, *, client: str) -> int:
-        """Delete every version of one client's prompts, for good, and return how many."""
+        """Delete every version of one client's prompts, for good, and return how many.
+
+        The shared prompts stay. Other processes may serve the client's for `cache_seconds` more.
+        """
         if (name := self._named(client)) is None:
             raise PromptError("Name the client whose prompts are to be erased.")
         with self._transaction() as connection:
@@ -157,10 +168,11 @@ class SqlPrompts(CachedSource):
         return count
 
     def history(self, key: str, *, client: str | None = None) -> list[Prompt]:
-        """List the versions as they were saved, oldest first."""
+        """List the versions as they were saved, oldest first, with nothing inherited filled in."""
         return self._select(_of(key, self._named(client)).order_by(_versions.c.version))
 
     def version(self, key: str, version: int, *, client: str | None = None) -> Prompt:
+        """Return one version as it was saved, counted from 1, or raise `PromptError`."""
         history = self.history(key, client=client)
         if not 1 <= version <= len(history):
             has = f"versions 1 to {len(history)}" if history else "no versions"
@@ -172,7 +184,10 @@ class SqlPrompts(CachedSource):
     def diff(
         self, key: str, old: int | None = None, new: int | None = None, *, client: str | None = None
     ) -> str:
-        """Compare two versions; by default, the newest with the one before."""
+        """Compare two versions as a unified diff; by default, the newest with the one before.
+
+        It covers the model, the labels and the text, and is empty if those are the same.
+        """
         after = self.version(key, new or len(self.history(key, client=client)) or 1, client=client)
         old = old or int(after.version) - 1
         before = self.version(key, old, client=client) if old else Prompt(key, "", 0, after.client)
@@ -230,7 +245,7 @@ class SqlPrompts(CachedSource):
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
         try:
-            with self._turn:
+            with self._transaction_lock:
                 if not self._has_table:
                     self._create_table()
                 with self._engine.begin() as connection:

@@ -16,7 +16,7 @@ from coquina.cost import Meter
 from coquina.teams import Runs
 from coquina.testing import ScriptedModel
 from coquina_privacy import Masker, Private, Vault, VaultError
-from coquina_privacy.vault.keyring import Drawer
+from coquina_privacy.vault.keyring import ClientAccess
 from coquina_privacy.vault.record import Record
 from people import GIVEN, HERS, KEY, ROWS, STRANGERS, TEXTS, classifier
 from support import LABELS, Writer, agent_for
@@ -278,8 +278,8 @@ def test_others_can_write_while_forget_reads_and_the_file_is_rewritten_once(tmp_
             writes.append(other.execute("BEGIN EXCLUSIVE"))
         return open_record(drawer, *record)
 
-    open_record = Drawer.open_record
-    monkeypatch.setattr(Drawer, "open_record", write_meanwhile)
+    open_record = ClientAccess.open_record
+    monkeypatch.setattr(ClientAccess, "open_record", write_meanwhile)
     sa.event.listen(sa.Engine, "before_cursor_execute", note)
     try:
         assert vault.forget([KIM], all_clients=True) == {"tokens": 0, "journal": 3}
@@ -290,7 +290,7 @@ def test_others_can_write_while_forget_reads_and_the_file_is_rewritten_once(tmp_
 
 def test_forget_reads_every_page_and_leaves_no_mention(tmp_path, monkeypatch):
     monkeypatch.setattr("coquina_privacy.vault.erasure._ROWS_IN_A_PAGE", 7)
-    monkeypatch.setattr("coquina_privacy.vault.mentions._ROWS_IN_A_PAGE", 7)
+    monkeypatch.setattr("coquina_privacy.vault.erasure._MENTIONS_IN_A_PAGE", 7)
     vault = Vault(f"sqlite:///{tmp_path / 'v.db'}", key=KEY)
     entries = [Record(b"%d" % n, [KIM, LEE][n % 2], [f"code-{n}", "same"]) for n in range(100)]
     vault.store("journal").put(entries, client=None)

@@ -1,16 +1,19 @@
 """Detectors: each takes decoded text and gives spans of it, in any order, in linear time.
 
-To add one, write the function, list it here and name its kind in `kinds.py`. Escapes, `keep`,
+To add one, write the function, list it here and name its kind in `spans.py`. Escapes, `keep`,
 `allow`, overlaps and recurring values are dealt with elsewhere.
 """
 
 from collections.abc import Callable, Iterable
 
 from coquina_privacy.detectors.addresses import find_addresses, find_east_asian_addresses
-from coquina_privacy.detectors.cues import Reading
-from coquina_privacy.detectors.emails import find_emails, find_spelled_emails
 from coquina_privacy.detectors.fields import find_fields, find_in_columns
-from coquina_privacy.detectors.identifiers import find_ibans, find_ips
+from coquina_privacy.detectors.identifiers import (
+    find_emails,
+    find_ibans,
+    find_ips,
+    find_spelled_emails,
+)
 from coquina_privacy.detectors.labelled import find_labelled
 from coquina_privacy.detectors.numbers import (
     find_cards_and_phones,
@@ -18,10 +21,13 @@ from coquina_privacy.detectors.numbers import (
     find_partial_cards,
 )
 from coquina_privacy.detectors.secrets import find_secrets
+from coquina_privacy.patterns import Reading
 from coquina_privacy.spans import Span
 
+Detector = Callable[[str], Iterable[Span]]
 
-def find_by_cue(text: str) -> list[Span]:
+
+def _find_by_cue(text: str) -> list[Span]:
     reading = Reading(text)
     spans = [*find_labelled(reading), *find_secrets(reading), *find_addresses(reading)]
     if ":" in text or "=" in text or "</" in text:
@@ -37,13 +43,11 @@ def find_by_cue(text: str) -> list[Span]:
     return spans
 
 
-Detector = Callable[[str], Iterable[Span]]
-
 # Of two that find the same span, the earlier names its kind.
 DETECTORS: tuple[Detector, ...] = (
     find_emails,
     find_ibans,
     find_ips,
-    find_by_cue,
+    _find_by_cue,
     find_cards_and_phones,
 )

@@ -4,35 +4,12 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from coquina_privacy.detectors.cues import Reading
 from coquina_privacy.detectors.streets import find_postcodes, find_streets, find_units
 from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS
-from coquina_privacy.patterns import LazyPattern, word_set
+from coquina_privacy.patterns import LazyPattern, Reading, word_set
 from coquina_privacy.spans import Span, unite
 
-# A postcode that closes an address, or one with its town; then words on the same line.
-_AFTER_POSTCODE = LazyPattern(
-    r"""(?: \b[a-z]{1,2}\d[a-z\d]?\ \d[a-z]{2} | (?<=[a-z,]\ )(?!no|at|to)[a-z]{2}\ \d{5}(?:-\d{4})?
-          | \b\d{4,5}(?:\ ?[a-z]{2})?\ (?P<town>[^\W\d_]{4,30}) )
-    (?P<words>(?:,?\ [^\W\d_]{3,40}){1,6})\Z""",
-    re.VERBOSE | re.IGNORECASE,
-)
 _SEPARATORS = " \t\r\n,;>"
-
-
-def before_trailing_words(text: str, start: int, end: int) -> int:
-    """Where an address ends, if only dictionary words follow its postcode and town."""
-    match = _AFTER_POSTCODE.regex.search(text, max(start, end - 120), end)
-    if match is None:
-        return end
-    # Imported late, since they load numpy.
-    from coquina_privacy.detectors.word_kinds import is_plain_english, is_plain_german
-    from coquina_privacy.tagger.features import key_of
-
-    # In English, a number and a word may as well start a street: "Unit 3, 1200 Harbor View".
-    is_plain = is_plain_german if match["town"] else is_plain_english
-    words = match["words"].replace(",", "").split()
-    return match.start("words") if all(is_plain(key_of(word)) for word in words) else end
 
 
 def parted_from_addresses(text: str, spans: list[Span]) -> list[Span]:
@@ -140,6 +117,30 @@ def find_addresses(reading: Reading) -> Iterator[Span]:
         if end >= reach:
             reach = _grown(text, end)
         yield Span(start, before_trailing_words(text, start, max(end, reach)), "ADDRESS")
+
+
+# A postcode that closes an address, or one with its town; then words on the same line.
+_AFTER_POSTCODE = LazyPattern(
+    r"""(?: \b[a-z]{1,2}\d[a-z\d]?\ \d[a-z]{2} | (?<=[a-z,]\ )(?!no|at|to)[a-z]{2}\ \d{5}(?:-\d{4})?
+          | \b\d{4,5}(?:\ ?[a-z]{2})?\ (?P<town>[^\W\d_]{4,30}) )
+    (?P<words>(?:,?\ [^\W\d_]{3,40}){1,6})\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def before_trailing_words(text: str, start: int, end: int) -> int:
+    """Where an address ends, if only dictionary words follow its postcode and town."""
+    match = _AFTER_POSTCODE.regex.search(text, max(start, end - 120), end)
+    if match is None:
+        return end
+    # Imported late, since they load numpy.
+    from coquina_privacy.detectors.word_kinds import is_plain_english, is_plain_german
+    from coquina_privacy.tagger.features import key_of
+
+    # In English, a number and a word may as well start a street: "Unit 3, 1200 Harbor View".
+    is_plain = is_plain_german if match["town"] else is_plain_english
+    words = match["words"].replace(",", "").split()
+    return match.start("words") if all(is_plain(key_of(word)) for word in words) else end
 
 
 def _is_uncased(text: str, position: int) -> bool:

@@ -1,9 +1,9 @@
-"""Values that a field's name or a column's header gives away."""
+"""Values that a field's name or a column's header gives away, or shows to be harmless."""
 
 import re
 from collections.abc import Callable, Iterator
 
-from coquina_privacy.detectors import cues
+from coquina_privacy.detectors import labelled
 from coquina_privacy.detectors.secrets import (
     is_stand_in,
     looks_like_key,
@@ -12,6 +12,7 @@ from coquina_privacy.detectors.secrets import (
     token_at,
 )
 from coquina_privacy.everyday import FUNCTION_WORDS, STATES
+from coquina_privacy.json_values import Scalar
 from coquina_privacy.patterns import LazyPattern, word_set
 from coquina_privacy.spans import Span
 
@@ -86,23 +87,23 @@ def _fits(pattern: LazyPattern) -> Callable[[str], bool]:
     return lambda value: pattern.regex.fullmatch(value) is not None
 
 
-PERSON: Cue = ("PERSON", _is_name)
-STREET: Cue = ("ADDRESS", _is_street)
+_PERSON: Cue = ("PERSON", _is_name)
+_STREET: Cue = ("ADDRESS", _is_street)
 _TABLE: tuple[tuple[tuple[str, ...] | str, Cue], ...] = (
     (_SESSIONS, ("SECRET", _is_opaque)),
-    (cues.KEY, ("SECRET", _is_token)),
-    (cues.CODE, ("SECRET", _fits(_DIGITS))),
-    ((*cues.PASSWORD, "client secret", "user pass", "db pass"), ("SECRET", _is_given)),
+    (labelled.KEY, ("SECRET", _is_token)),
+    (labelled.CODE, ("SECRET", _fits(_DIGITS))),
+    ((*labelled.PASSWORD, "client secret", "user pass", "db pass"), ("SECRET", _is_given)),
     ("pass", ("SECRET", looks_secret)),
-    ((*cues.NATIONAL_ID, "sin", "tin", "ein", "nie"), ("NATIONAL_ID", _is_identifier)),
-    ((*cues.ACCOUNT, "routing", "acct"), ("ACCOUNT", _is_identifier)),
+    ((*labelled.NATIONAL_ID, "sin", "tin", "ein", "nie"), ("NATIONAL_ID", _is_identifier)),
+    ((*labelled.ACCOUNT, "routing", "acct"), ("ACCOUNT", _is_identifier)),
     ("iban", ("IBAN", _is_identifier)),
-    ((*cues.CARD, *_LAST_DIGITS.split()), ("CARD", _is_identifier)),
-    ((*cues.BIRTH_DATE, "born on", "birth year", "year of birth"), ("BIRTH_DATE", _is_date)),
-    (cues.POSTCODE, ("ADDRESS", _fits(_SHORT_CODE))),
-    (_STREETS, STREET),
+    ((*labelled.CARD, *_LAST_DIGITS.split()), ("CARD", _is_identifier)),
+    ((*labelled.BIRTH_DATE, "born on", "birth year", "year of birth"), ("BIRTH_DATE", _is_date)),
+    (labelled.POSTCODE, ("ADDRESS", _fits(_SHORT_CODE))),
+    (_STREETS, _STREET),
     (_PHONES, ("PHONE", _fits(_NUMBER))),
-    (_NAMES, PERSON),
+    (_NAMES, _PERSON),
 )
 _CUES = {
     name.replace(" ", ""): cue
@@ -112,17 +113,10 @@ _CUES = {
 _LONGEST_KEY = 64
 
 
+# Not cached: a key may itself be personal data, which must not outlive its session.
 def cue_of(key: str, parent: str = "") -> Cue | None:
     """The cue in a key, in any style of spelling. `parent` is the key of the enclosing object."""
-    return _cue_of(key[-_LONGEST_KEY:], parent[-_LONGEST_KEY:])
-
-
-def _words(key: str) -> list[str]:
-    return [word.lower() for word in _KEY_WORD.regex.findall(key)]
-
-
-# Not cached: a key may itself be personal data, which must not outlive its session.
-def _cue_of(key: str, parent: str) -> Cue | None:
+    key, parent = key[-_LONGEST_KEY:], parent[-_LONGEST_KEY:]
     words = _words(key)
     if not words:
         return None
@@ -130,27 +124,63 @@ def _cue_of(key: str, parent: str) -> Cue | None:
         return _CUES["last4"]
     if parent and len(words) == 1:
         outer = _words(parent)
-        if words[0] in _ADDRESS_PARTS and _cue_of(parent, "") is STREET:
-            return STREET
+        if words[0] in _ADDRESS_PARTS and cue_of(parent) is _STREET:
+            return _STREET
         if words[0] in ("name", "first", "last", "given", "family", "number", "id") and outer:
             words = [outer[-1].removesuffix("s"), *words]
             words = words[::-1] if words[0] == "name" else words
     return _cue_in(words) or _cue_in([*words[:-1], words[-1].removesuffix("s")], plural=True)
 
 
+def _words(key: str) -> list[str]:
+    return [word.lower() for word in _KEY_WORD.regex.findall(key)]
+
+
 def _cue_in(words: list[str], *, plural: bool = False) -> Cue | None:
     if plural and words[-1] in ("token", "key", "pas", "session"):
         return None  # Counts and lists of something else.
     if words[-1] == "name" and len(words) > 1 and words[-2] in _ROLES:
-        return PERSON
+        return _PERSON
     # The last words say what a field is: "billing_zip" is a zip, and "zip_size" is none.
     for start in range(max(0, len(words) - 4), len(words)):
         if cue := _CUES.get("".join(words[start:])):
-            is_other = cue is STREET and start > 0 and words[start - 1] in _OTHER_ADDRESSES
+            is_other = cue is _STREET and start > 0 and words[start - 1] in _OTHER_ADDRESSES
             return None if is_other else cue
     if len(words) > 1 and (words[-1] in _FILLERS or words[-2:] == ["zip", "code"]):
         return _cue_in(words[:-1])
     return None
+
+
+_CATEGORIES = word_set("""
+    status state stage priority severity urgency level tier plan type kind category color colour
+    size material flavor flavour variant product model device browser lang language locale season
+""")
+_USUAL_KEYS = _CATEGORIES | word_set("attrs brand desc eta fields gross max qty stack ts ua vin")
+_LONGEST_CATEGORY = 80
+
+
+def plain_texts(fields: list[tuple[str, str, Scalar]]) -> set[str]:
+    """Return the usual keys, and the values of plain words that are given only as a category."""
+    plain = {key for each in fields for key in each[:2] if key.lower() in _USUAL_KEYS}
+    others: set[str] = set()
+    for key, _, value in fields:
+        if isinstance(value, str):
+            noun = key.lower().removesuffix("name").strip("_ ").rpartition("_")[2]
+            (plain if noun in _CATEGORIES and _is_plain(value) else others).add(value)
+    return plain - others
+
+
+def _is_plain(value: str) -> bool:
+    from coquina_privacy.tagger.lexicon import shipped_lexicon
+
+    if len(value) > _LONGEST_CATEGORY or not value.isascii():
+        return False
+    entries = (shipped_lexicon()[word] for word in re.findall("[a-z]{2,}", value.lower()))
+    is_code = len(value) == 2  # Of a language or a size.
+    return is_code or all(
+        entry.english >= 6 and entry.is_usually_lower_case and entry.first_name < 4
+        for entry in entries
+    )
 
 
 _SIGN = LazyPattern(r"(?:=>|:(?!//|:)|=(?!=)|>(?=[^<>\n]{1,200}</))[ \t]{0,16}")
@@ -210,7 +240,7 @@ def _values(
 
 
 def _unquoted(text: str, start: int, cue: Cue, *, is_prose: bool) -> str:
-    if cue not in (PERSON, STREET):
+    if cue not in (_PERSON, _STREET):
         number = _NUMBER_IN_TEXT.regex.match(text, start)
         value = number[0].split(". ")[0] if number else peek(text, start)
         # In prose, the readers of labels know better where a date or a number ends.
@@ -226,8 +256,8 @@ def _unquoted(text: str, start: int, cue: Cue, *, is_prose: bool) -> str:
         (i for i, word in enumerate(words) if i and (word in FUNCTION_WORDS or word in STATES)),
         len(words),
     )
-    value = " ".join(words[: min(length, 4 if cue is PERSON else 8)])
-    if cue is STREET and is_prose and not any(map(str.isdigit, value)):
+    value = " ".join(words[: min(length, 4 if cue is _PERSON else 8)])
+    if cue is _STREET and is_prose and not any(map(str.isdigit, value)):
         return ""
     return value if value and cue[1](value) else ""
 

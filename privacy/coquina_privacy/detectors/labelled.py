@@ -1,4 +1,7 @@
-"""Values that running text announces: "my customer number is 48213", "born on 3 May 1990"."""
+"""The words that announce a value, and how the value is read from running text after them.
+
+For example "my customer number is 48213", or "born on 3 May 1990".
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,12 +10,116 @@ from functools import cache
 from typing import NamedTuple
 
 from coquina_privacy.dates import DATE
-from coquina_privacy.detectors import cues
-from coquina_privacy.detectors.cues import Reading
 from coquina_privacy.detectors.secrets import looks_secret, peek, read_key, read_password, token_at
 from coquina_privacy.detectors.streets import read_postcode
-from coquina_privacy.patterns import LazyPattern, any_of
+from coquina_privacy.patterns import YEAR, LazyPattern, Reading, any_of
 from coquina_privacy.spans import Span
+
+
+def _phrases(listed: str) -> tuple[str, ...]:
+    return tuple(" ".join(phrase.split()) for phrase in listed.split(","))
+
+
+def _numbers_of(nouns: str) -> tuple[str, ...]:
+    endings = ("number", "no", "nr", "num", "id")
+    return tuple(f"{noun} {ending}" for noun in nouns.split() for ending in endings)
+
+
+NATIONAL_ID = _phrases("""
+    ssn, social security, social insurance, sin number, national insurance, nino, ni number, ni no,
+    national id, national identity, identity number, identity card, id card, id number,
+    personal id, personal number, government id, passport, driving licence, driving license,
+    driver s license, driver s licence, drivers license, drivers licence, driver license,
+    licence no, license no, pan number, my pan, my social, dl number,
+    tax id, tax number, tax identification, tax file number, tax reference, tax code,
+    taxpayer id, tfn, itin, tin number, utr, vat number, vat id, nhs number, medicare, pps number,
+    ppsn, aadhaar, aadhar, pan card, nric, residence permit, green card,
+    steuer id, steuerid, steuernummer, steueridentifikationsnummer, identifikationsnummer, idnr,
+    sozialversicherungsnummer, rentenversicherungsnummer, personalausweis, personalausweisnummer,
+    ausweisnummer, reisepass, reisepassnummer, passnummer, führerschein, führerscheinnummer, ahv,
+    sécurité sociale, securite sociale, numéro fiscal, passeport, permis de conduire,
+    carte d identité, dni, nif, pasaporte, seguridad social, curp, cédula, carnet de conducir,
+    codice fiscale, partita iva, passaporto, patente, carta d identità, cpf, passaporte,
+    bsn, burgerservicenummer, sofinummer, paspoort, paspoortnummer, rijbewijs, rijbewijsnummer,
+    rijksregisternummer, cpr, cprnummer, personnummer, personnummeret, personnr, fødselsnummer,
+    pasnummer, kørekort, körkort, førerkort, henkilötunnus, hetu, kennitala, pesel, paszport,
+    rodné číslo, паспорт, снилс, инн, 身份证, 护照, マイナンバー
+""")
+# These are ordinary words too, so the number must follow at once.
+_NATIONAL_ID_IF_ADJACENT = _phrases("sin, tin, ein, nie, nip, nir, ni, dl")
+
+ACCOUNT = _numbers_of(
+    "account acct acc customer client member membership policy patient subscriber contract "
+    "employee loyalty insurance ins routing transit"
+) + _phrases("""
+    bank account, sort code, sortcode, bsb, aba, clabe, medical record, mrn, frequent flyer,
+    kontonummer, kontonr, konto nr, bankleitzahl, blz, kundennummer, kundennr, kunden nr,
+    vertragsnummer, versicherungsnummer, versichertennummer, versicherungsscheinnummer,
+    mitgliedsnummer, policennummer, numéro de compte, numéro client, numéro de client, n client,
+    numéro de contrat, numéro de police, numéro d adhérent, número de cuenta, numero de cuenta,
+    número de cliente, numero de cliente, número de póliza, numero di conto, numero cliente,
+    codice cliente, numero di polizza, rekeningnummer, klantnummer, polisnummer, kundenummer,
+    kundnummer, policenummer, medlemsnummer, clearingnummer, reg nr, tilinumero, asiakasnumero,
+    numer konta, номер счета, номер счёта, 账号, 口座番号
+""")
+_ACCOUNT_IF_ADJACENT = _phrases("""
+    account, acct, acc, acnt, a c, sc, routing, sort, policy, customer, member,
+    checking, savings, iban, konto, compte,
+    cuenta, conto, rekening, póliza, polizza
+""")
+
+CARD = _phrases("""
+    card number, card no, cc number, kartennummer, kreditkartennummer, numéro de carte,
+    número de tarjeta, numero di carta, kaartnummer, kortnummer
+""")
+
+BIRTH_DATE = _phrases("""
+    born, dob, d o b, date of birth, birth date, birthdate, birthday, bday, geboren, geb,
+    geburtsdatum, geburtstag, né, née, date de naissance, nacido, nacida, nací, nació,
+    fecha de nacimiento, cumpleaños, nato il, nata il, nato a, nata a, data di nascita,
+    geboortedatum, født, fødselsdato, fødselsdag, född, födelsedatum, syntynyt, syntymäaika,
+    data de nascimento, nascido, nascida, data urodzenia, urodzony, urodzona, дата рождения,
+    родился, родилась, 出生, 生日, 生年月日
+""")
+
+PASSWORD = _phrases("""
+    password, pass word, passwd, passw, pswd, psw, pwd, pw, p w,
+    passphrase, pass phrase, passcode, seed phrase, recovery phrase,
+    security answer, secret answer, memorable word, wifi key, wi fi key, wpa key, network key,
+    wlan schlüssel, passwort, kennwort, mot de passe, mdp,
+    contraseña, contrasena, senha, parola d ordine, wachtwoord, adgangskode, kodeord, passord,
+    lösenord, lösenordet, salasana, hasło, пароль, 密码, パスワード
+""")
+
+KEY = _phrases("""
+    token, secret, api key, apikey, access key, secret key, private key, licence key, license key,
+    product key, signing key, encryption key, account key, subscription key, auth key, master key,
+    recovery key, recovery code, backup code, session id, sessionid, credentials
+""")
+
+CODE = _phrases("""
+    pin, pincode, pinkode, pinkod, puk, cvv, cvc, csc, security code, passcode, otp, totp,
+    one time code, one time password, verification code, authentication code, auth code,
+    authenticator code, login code, access code, sms code, fa code, factor code, digit code,
+    reset code, activation code, backup code, recovery code, door code, gate code,
+    entry code, alarm code, geheimzahl, tan,
+    prüfziffer, sicherheitscode, bestätigungscode, einmalcode, code secret, code confidentiel,
+    code de vérification, code de sécurité, cryptogramme, código de verificación,
+    código de seguridad, codice di verifica, codice di sicurezza, verificatiecode,
+    beveiligingscode, engangskode, engångskod, 验证码
+""")
+
+_CODE_LIST = _phrases("recovery code, recovery codes, backup code, backup codes")
+
+_CODE_IF_LONG = _phrases("""
+    your code, code you texted, code you sent, code i received, code i got, code from the sms
+""")
+
+POSTCODE = _phrases("""
+    zip, zipcode, postcode, post code, postal code, postalcode, eircode, plz, postleitzahl,
+    code postal, código postal, codigo postal, codice postale, cep, postnummer, postnr,
+    postinumero, kod pocztowy, 邮编, 郵便番号
+""")
 
 # Takes the text and the label's offsets, and gives the value's.
 Reader = Callable[[str, int, int], tuple[int, int] | None]
@@ -49,12 +156,14 @@ _UNIT = LazyPattern(
     r"|points|digits|characters|errors?)\b)",
     re.IGNORECASE,
 )
-_CODE = LazyPattern(r"(?:\d{3}[ -]\d{3}|\d{4}[ -]\d{4}|\d(?: \d){3,5}|\d{3,10})(?![\w]|[-.,:/]\d)")
+_CODE_DIGITS = LazyPattern(
+    r"(?:\d{3}[ -]\d{3}|\d{4}[ -]\d{4}|\d(?: \d){3,5}|\d{3,10})(?![\w]|[-.,:/]\d)"
+)
 _CODE_ASIDE = LazyPattern(r"2?(?: [^\W\d_]{1,12}){1,6}? (?:is|was|ist|lautet|est|es|è|to|:) ?:? ?")
 _LISTED_CODE = (
     r"(?=[a-z-]{0,12}\d)(?:\d{4} \d{4}|[a-z0-9]{4,16}+(?:-[a-z0-9]{4,8}){1,5}|[a-z0-9]{8,16})"
 )
-_CODE_LIST = LazyPattern(
+_LISTED_CODES = LazyPattern(
     rf"{_LISTED_CODE}\b(?:(?:[\s,;]{{1,6}}| and ){_LISTED_CODE}\b){{0,19}}", re.IGNORECASE
 )
 # From a label in a question to where its answer starts, past the time and the speaker's name.
@@ -65,7 +174,7 @@ _UP_TO_ANSWER = LazyPattern(
     r"(?:[^\n:]{1,30}: ?)?"
     r"(?:(?i:sure|yes|yeah|yep|ok|okay|of course)[,.!]? )?"
 )
-_YEAR = LazyPattern(r"(?:19|20)\d\d")
+_YEAR = LazyPattern(YEAR)
 _DATE_ASIDE = LazyPattern(r"[^\d.!?;\n]{0,48}")
 _UP_TO_LABEL = LazyPattern(r"[ (]{0,3}(?:(?:is|as) (?:my|his|her|the) |in [^\W\d_]{2,20} )?")
 
@@ -101,10 +210,10 @@ def _read_adjacent_id(text: str, start: int, end: int) -> tuple[int, int] | None
 
 
 def _read_code(text: str, start: int, end: int) -> tuple[int, int] | None:
-    code = _CODE.regex.match(text, _after_links(text, end + text.startswith("2 ", end)))
+    code = _CODE_DIGITS.regex.match(text, _after_links(text, end + text.startswith("2 ", end)))
     if code is None and (aside := _CODE_ASIDE.regex.match(text, end)):
         is_other = any(word in aside[0] for word in ("error", "code", "status", "fee", "limit"))
-        code = None if is_other else _CODE.regex.match(text, aside.end())
+        code = None if is_other else _CODE_DIGITS.regex.match(text, aside.end())
     if code is None or _UNIT.regex.match(text, code.end()):
         return None
     is_year = text.endswith(" in ", 0, code.start()) and _YEAR.regex.fullmatch(code[0])
@@ -117,7 +226,7 @@ def _read_long_code(text: str, start: int, end: int) -> tuple[int, int] | None:
 
 
 def _read_code_list(text: str, start: int, end: int) -> tuple[int, int] | None:
-    codes = _CODE_LIST.regex.match(text, _after_links(text, end))
+    codes = _LISTED_CODES.regex.match(text, _after_links(text, end))
     return codes.span() if codes else None
 
 
@@ -155,25 +264,25 @@ class _Label(NamedTuple):
 
 # Of two that find the same value, the earlier names its kind.
 _READERS: tuple[tuple[tuple[str, ...], str, Reader], ...] = (
-    (cues.PASSWORD, "SECRET", read_password),
-    ((*cues.KEY, "key"), "SECRET", read_key),
-    (cues.CODE, "SECRET", _read_code),
-    (cues.CODE_LIST, "SECRET", _read_code_list),
-    (cues.CODE_IF_LONG, "SECRET", _read_long_code),
-    (cues.BIRTH_DATE, "BIRTH_DATE", _read_birth_date),
-    (cues.POSTCODE, "ADDRESS", _read_postcode),
-    (cues.ACCOUNT, "ACCOUNT", _read_identifier),
-    (cues.NATIONAL_ID, "NATIONAL_ID", _read_identifier),
-    (cues.CARD, "CARD", _read_identifier),
-    (cues.ACCOUNT_IF_ADJACENT, "ACCOUNT", _read_adjacent),
-    (cues.NATIONAL_ID_IF_ADJACENT, "NATIONAL_ID", _read_adjacent_id),
+    (PASSWORD, "SECRET", read_password),
+    ((*KEY, "key"), "SECRET", read_key),
+    (CODE, "SECRET", _read_code),
+    (_CODE_LIST, "SECRET", _read_code_list),
+    (_CODE_IF_LONG, "SECRET", _read_long_code),
+    (BIRTH_DATE, "BIRTH_DATE", _read_birth_date),
+    (POSTCODE, "ADDRESS", _read_postcode),
+    (ACCOUNT, "ACCOUNT", _read_identifier),
+    (NATIONAL_ID, "NATIONAL_ID", _read_identifier),
+    (CARD, "CARD", _read_identifier),
+    (_ACCOUNT_IF_ADJACENT, "ACCOUNT", _read_adjacent),
+    (_NATIONAL_ID_IF_ADJACENT, "NATIONAL_ID", _read_adjacent_id),
 )
 _LABELS = [
     _Label(phrase, frozenset(phrase.split()), kind, read)
     for phrases, kind, read in _READERS
     for phrase in phrases
 ]
-_UNSPACED = [index for index, label in enumerate(_LABELS) if label.phrase >= "\u3040"]
+_UNSPACED_LABELS = [index for index, label in enumerate(_LABELS) if label.phrase >= "\u3040"]
 _BY_LONGEST_WORD: dict[str, list[int]] = {}
 for _index, _label in enumerate(_LABELS):
     _BY_LONGEST_WORD.setdefault(max(_label.phrase.split(), key=len), []).append(_index)
@@ -209,7 +318,7 @@ def find_labelled(reading: Reading) -> Iterator[Span]:
         if _LABELS[index].words <= words
     ]
     if not text.isascii():
-        present += (index for index in _UNSPACED if _LABELS[index].phrase in text)
+        present += (index for index in _UNSPACED_LABELS if _LABELS[index].phrase in text)
     for index in sorted(present):
         phrase, _, kind, read = _LABELS[index]
         if not reading.has_digit and read not in (read_password, read_key):

@@ -1,9 +1,7 @@
-"""How sure the tagger must be to call a word a name, in log-odds.
+"""People's names and street addresses, from the tagger's scores for each token.
 
-A miss is a leak and a false alarm only a placeholder, so the bar is low. It rises for words
-that a classification may depend on.
-
-The session's memory finds them where they stand alone.
+The bars say how sure it must be to call a word a name, in log-odds. A miss is a leak and a false
+alarm only a placeholder, so they are low. They rise for words that a classification may depend on.
 """
 
 from bisect import bisect_right
@@ -13,7 +11,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 from coquina_privacy.detectors.addresses import before_trailing_words
-from coquina_privacy.detectors.emails import find_emails
+from coquina_privacy.detectors.identifiers import find_emails
 from coquina_privacy.detectors.names_east_asian import find_east_asian_names
 from coquina_privacy.detectors.word_kinds import (
     follows_german_article,
@@ -37,7 +35,7 @@ from coquina_privacy.tagger.features import LONGEST_WORD, key_of, text_casing, t
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
 from coquina_privacy.tagger.network import Network
 
-FAINT = -7.8
+_FAINT = -7.8
 _DIM = -7.0
 _WEAK = -6.3
 _SLIGHT = -5.3
@@ -68,8 +66,30 @@ _RELATIONS = word_set("""
     neighbor boss
 """)
 
+_SHORTEST = 4
 
-def is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bool:
+# Log-odds.
+_SURE = 0.5
+_ADDRESS_PART = -2.0
+_ADDRESS = 0.5
+_CLEAR_LEAD = 3.0
+
+# Long texts are read in sections, with context on both sides, which bounds the memory.
+_SECTION = 20_000
+_MARGIN = 300
+
+_GLUE = frozenset("-‐'’._")
+_ADDRESS_MARKS = frozenset(",.-/#'’º°")
+# They join a name's parts, and are everywhere in the languages that they come from.
+_PREPOSITIONS = frozenset(("von", "der", "den", "de", "zu", "af", "av", "la", "le", "des", "das"))
+_LONGEST_GAP = 3
+_FIRST_EAST_ASIAN = "\u3040"
+
+# By token index: the log-odds of a name and of an address.
+_Scores = dict[int, tuple[float, float]]
+
+
+def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bool:
     """Whether the token is a word of a name. `is_cased` says that the text uses both cases."""
     word = tokens[index].lstrip()
     if len(word) > LONGEST_WORD or not word[:1].isalpha():
@@ -146,7 +166,7 @@ def _is_rare_word(word: str) -> bool:
     return entry.english < 3 and is_compound_noun(key)
 
 
-def completes_name(token: str, odds: float, *, beside: str, is_after: bool) -> bool:
+def _completes_name(token: str, odds: float, *, beside: str, is_after: bool) -> bool:
     """Whether a word belongs to the sure name beside it, as in Dana Visa or dana kraft."""
     word = token.lstrip()
     if len(word) > LONGEST_WORD or _bar(word, True, False) == _NEVER:
@@ -160,7 +180,7 @@ def completes_name(token: str, odds: float, *, beside: str, is_after: bool) -> b
     return beside.islower() and entry.is_listed_name and not is_function_word and odds > _SLIGHT
 
 
-def is_listed_part(token: str, odds: float) -> bool:
+def _is_listed_part(token: str, odds: float) -> bool:
     """Whether a common word belongs to the doubtful name beside it, as in Nguyễn Văn An."""
     word = token.lstrip()
     entry = shipped_lexicon()[key_of(word)]
@@ -211,13 +231,10 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
         return _SLIGHT if entry.is_listed_name else _FAIR
     if opens_sentence and entry == UNLISTED:
         return _WEAK
-    return _WEAK if is_word else FAINT if word.istitle() or word.isupper() else _DIM
+    return _WEAK if is_word else _FAINT if word.istitle() or word.isupper() else _DIM
 
 
-_SHORTEST = 4
-
-
-def find_in_handles(tokens: list[str], sure: list[int]) -> Iterator[int]:
+def _find_in_handles(tokens: list[str], sure: list[int]) -> Iterator[int]:
     """The index of each rare word that starts or ends with one of the sure tokens."""
     keys = {key_of(tokens[index].lstrip()) for index in sure}
     lexicon = shipped_lexicon()
@@ -244,27 +261,6 @@ def _holds(word: str, stems: set[str]) -> bool:
     if max(entry.english, entry.foreign) >= 5 and entry.english_casing < 6:
         return False
     return any(key[:cut] in stems or key[cut:] in stems for cut in range(1, len(key)))
-
-
-# Log-odds.
-_SURE = 0.5
-_ADDRESS_PART = -2.0
-_ADDRESS = 0.5
-_CLEAR_LEAD = 3.0
-
-# Long texts are read in sections, with context on both sides, which bounds the memory.
-_SECTION = 20_000
-_MARGIN = 300
-
-_GLUE = frozenset("-‐'’._")
-_ADDRESS_MARKS = frozenset(",.-/#'’º°")
-# They join a name's parts, and are everywhere in the languages that they come from.
-_PREPOSITIONS = frozenset(("von", "der", "den", "de", "zu", "af", "av", "la", "le", "des", "das"))
-_LONGEST_GAP = 3
-_FIRST_EAST_ASIAN = "\u3040"
-
-# By token index: the log-odds of a name and of an address.
-_Scores = dict[int, tuple[float, float]]
 
 
 @dataclass(slots=True)
@@ -301,7 +297,7 @@ class NameFinder:
 
     def _find(self, text: str, casing: int) -> list[Span]:
         tokens = tokenise(text)
-        scored = self._network.candidates(tokens, casing, FAINT)
+        scored = self._network.candidates(tokens, casing, _FAINT)
         hits = _hits(tokens, scored, is_cased=not casing)
         spans = _spans(text, tokens, hits, scored) if hits else []
         if not text.isascii():
@@ -318,13 +314,13 @@ def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list
                 continue
             token, odds = tokens[beside], scored[beside][0]
             if (
-                completes_name(token, odds, beside=tokens[index], is_after=beside > index)
+                _completes_name(token, odds, beside=tokens[index], is_after=beside > index)
                 if person > _SURE
-                else is_listed_part(token, odds)
+                else _is_listed_part(token, odds)
             ):
                 hits[beside] = scored[beside]
-    for index in [*find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
-        hits.setdefault(index, (FAINT, FAINT))
+    for index in [*_find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
+        hits.setdefault(index, (_FAINT, _FAINT))
     # A name that ran into an email address would make one placeholder of the two.
     for start, end, _ in find_emails(text):
         for index in range(bisect_right(ends, start), bisect_right(ends, end)):
@@ -360,7 +356,7 @@ def _hits(tokens: list[str], scored: _Scores, *, is_cased: bool) -> _Scores:
         if address > _ADDRESS_PART and address > person:
             if word[:1].isalnum() and word < _FIRST_EAST_ASIAN:
                 hits[index] = person, address
-        elif is_name(tokens, index, person, is_cased=is_cased):
+        elif _is_name(tokens, index, person, is_cased=is_cased):
             hits[index] = person, address
     return hits
 
@@ -412,7 +408,7 @@ def _can_stand_alone(word: str) -> bool:
 
 
 def _names(tokens: list[str], index: int, scored: _Scores) -> bool:
-    return index in scored and is_name(tokens, index, scored[index][0], is_cased=True)
+    return index in scored and _is_name(tokens, index, scored[index][0], is_cased=True)
 
 
 def _could_be_address(words: list[str]) -> bool:

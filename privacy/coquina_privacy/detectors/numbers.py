@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from importlib import import_module
 
-from coquina_privacy.detectors.cues import Reading
-from coquina_privacy.patterns import LazyPattern, word_set
+from coquina_privacy.patterns import YEAR, LazyPattern, Reading, word_set
 from coquina_privacy.spans import Span
 
-_HINT = LazyPattern(r"9(?:99999|99[-. ]99|9[ .]99[ .]99|9\.999\.9|[Aa]99[Aa]9|999[Aa])")
+_NATIONAL_ID_HINT = LazyPattern(r"9(?:99999|99[-. ]99|9[ .]99[ .]99|9\.999\.9|[Aa]99[Aa]9|999[Aa])")
 _PADDED_DAY, _MONTH = r"(?:[0-2]\d|3[01])", r"(?:0[1-9]|1[0-2])"
-_SHAPES = LazyPattern(
+_NATIONAL_ID = LazyPattern(
     rf"""(?<![A-Z0-9])(?<![A-Z0-9][-./])(?:
       \d{{3}}-\d\d-\d{{4}} | (?<!\d\ )(?<!\+)[1-8]\d\d\ \d\d\ \d{{4}}(?!\ \d)   # United States
     | (?:(?-i:[A-Z]{{2}})\ ?|[A-Z]{{2}})\d\d\ ?\d\d\ ?\d\d\ ?[A-D]            # United Kingdom
@@ -35,12 +34,12 @@ _ELEVEN_DIGIT_IDS = ("pl.pesel", "de.idnr", "no.fodselsnummer")
 
 
 def find_national_ids(reading: Reading) -> Iterator[Span]:
-    for match in reading.matches(_SHAPES, _HINT, 30):
+    for match in reading.matches(_NATIONAL_ID, _NATIONAL_ID_HINT, 30):
         if not _NOT_AN_ID_LABEL.precedes(reading.text, match.start(), within=20):
             yield Span(*match.span(), "NATIONAL_ID")
 
 
-def has_id_checksum(digits: str) -> bool:
+def _has_id_checksum(digits: str) -> bool:
     """Whether eleven digits, which are hidden anyway, are better named an id than a phone."""
     if digits[0] in "01":  # A trunk prefix or a country code.
         return False
@@ -51,12 +50,11 @@ def has_id_checksum(digits: str) -> bool:
 _STRETCH = LazyPattern(r"[0-9](?:[\s().,:/+-]{0,3}+[0-9]){6,}+")
 
 _DAY = r"(?:[0-2]?\d|3[01])"
-_YEAR = r"(?:19|20)\d\d"
 _HARMLESS = rf"""(?:
-      {_YEAR}[-/.]{_DAY}[-/.]{_DAY}(?!\d)
-    | {_DAY}[-/.]{_DAY}[-/.](?:{_YEAR}(?!\d)|\d\d(?![-/.]?\d))
-    | {_DAY}\ {_DAY}\ {_YEAR}(?!\ ?\d)
-    | {_YEAR}[-/]{_YEAR}(?![-/.]?\d)
+      {YEAR}[-/.]{_DAY}[-/.]{_DAY}(?!\d)
+    | {_DAY}[-/.]{_DAY}[-/.](?:{YEAR}(?!\d)|\d\d(?![-/.]?\d))
+    | {_DAY}\ {_DAY}\ {YEAR}(?!\ ?\d)
+    | {YEAR}[-/]{YEAR}(?![-/.]?\d)
     | (?<=\()1\d{{3}}-1\d{{3}}(?![-.]?\d)  # The years of a life.
     | (?!0\d)[12]?\d?\d(?:\.[12]?\d?\d){{3}}(?![-.]?\d)  # An IP address has its own detector.
     | [0-2]?\d:[0-5]\d(?::[0-5]\d(?:[.,]\d{{1,9}})?)?(?:\ ?[+-](?:0\d|1[0-4]):?[034][05])?(?!\d)
@@ -189,7 +187,7 @@ def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> st
         _is_personal_run(digits) if len(groups) == 1 else _is_personal_grouping(groups, digits)
     ):
         return None
-    if len(groups) == 1 and len(digits) == 11 and has_id_checksum(digits):
+    if len(groups) == 1 and len(digits) == 11 and _has_id_checksum(digits):
         return "NATIONAL_ID"
     return "CARD" if len(digits) >= 13 and len(groups[0]) >= 4 and digits[0] != "0" else "PHONE"
 
@@ -256,11 +254,11 @@ _CARD_WORDS = word_set("""
     creditcard kort kortet cartão
 """)
 _ACCOUNT_WORDS = word_set("account acct iban checking savings konto compte cuenta conto rekening")
-_CUE_WORDS = _CARD_WORDS | word_set("""
+_PARTIAL_CARD_WORDS = _CARD_WORDS | word_set("""
     end ends ending ended last endet endend endziffern endung letzten terminant termine terminada
     termina terminante derniers últimos ultime eindigend eindigt laatste ender slutter slutar
 """)
-_DIGITS = LazyPattern(r"[0-9](?<![0-9].)[0-9]{3,5}(?![0-9]|[.,/-][0-9])")
+_LAST_DIGITS = LazyPattern(r"[0-9](?<![0-9].)[0-9]{3,5}(?![0-9]|[.,/-][0-9])")
 _HIDDEN_PART = LazyPattern(r"(?:[*•●]{3}|xxx|•{2})[ -]?\Z", re.IGNORECASE)
 _ENDING = LazyPattern(
     r"""(?: \b(?:end(?:s|ing|ed|et|end)|starts|starting|begins|beginning|termin\w+|finissant|finisce
@@ -282,11 +280,11 @@ def find_partial_cards(reading: Reading) -> Iterator[Span]:
     text, lower = reading.text, reading.lower
     if "9999" not in reading.shape:
         return
-    if _CUE_WORDS.isdisjoint(reading.words) and not (
+    if _PARTIAL_CARD_WORDS.isdisjoint(reading.words) and not (
         "***" in text or "xxx" in lower or "•" in text
     ):
         return
-    for digits in _DIGITS.regex.finditer(text):
+    for digits in _LAST_DIGITS.regex.finditer(text):
         start, end = digits.span()
         is_year = "1990" <= digits[0] < "2050" and len(digits[0]) == 4
         before = lower[max(0, start - 70) : start]

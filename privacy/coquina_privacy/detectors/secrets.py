@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from sys import maxsize
 
-from coquina_privacy.detectors.cues import Reading, spans_of
 from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS, STATES
-from coquina_privacy.patterns import UNSPACED, LazyPattern, any_of, word_set
+from coquina_privacy.patterns import UNSPACED, LazyPattern, Reading, any_of, word_set
 from coquina_privacy.spans import Span
 
 _VERB = any_of("is was to ist lautet war est es era è er är var é jest 是 为 は")
@@ -131,8 +131,9 @@ def _stated_password(text: str, start: int, end: int) -> tuple[int, int] | None:
         if length > 2 and sum(not _is_ordinary(word) for word in words[:length]) > 2:
             return position, position + len(" ".join(words[:length]))
     is_odd_word = len(token) > 3 and token.isalpha() and not _is_ordinary(token.lower())
-    if is_odd_word and not is_stand_in(token) and _ends_clause(text, position + len(token)):
-        return position, position + len(token)
+    stop = position + len(token)
+    if is_odd_word and not is_stand_in(token) and _CLAUSE_END.regex.match(text, stop):
+        return position, stop
     return None
 
 
@@ -150,10 +151,6 @@ def read_key(text: str, start: int, end: int) -> tuple[int, int] | None:
         return None
     _, stop = token_at(text, position)
     return position, stop - text.endswith("`", position, stop)
-
-
-def _ends_clause(text: str, position: int) -> bool:
-    return _CLAUSE_END.regex.match(text, position) is not None
 
 
 def _is_state(value: str) -> bool:
@@ -233,17 +230,17 @@ _LOGIN_PAIR = LazyPattern(
 def find_secrets(reading: Reading) -> Iterator[Span]:
     text, words = reading.text, reading.words
     for start, end in _long_words(reading):
-        yield from spans_of(_FAMILY, text, "SECRET", start, end)
+        yield from _secrets(_FAMILY, text, start, end)
         yield from _random_strings(reading, start, end)
     if not _LOGIN_WORDS.isdisjoint(words):
-        pairs = spans_of(_LOGIN_PAIR, text, "SECRET")
+        pairs = _secrets(_LOGIN_PAIR, text)
         yield from (span for span in pairs if _is_password(text[span.start : span.end]))
     if "begin" in words and "PRIVATE KEY" in text:
-        yield from spans_of(_PRIVATE_KEY, text, "SECRET")
+        yield from _secrets(_PRIVATE_KEY, text)
     if "bearer" in words or "basic" in words or "authorization" in words:
         yield from _authorisations(text)
     if "cookie" in words or "cookies" in words:
-        yield from spans_of(_COOKIE, text, "SECRET")
+        yield from _secrets(_COOKIE, text)
     if "@" in text and "://" in text:
         yield from _given(_URL_PASSWORD, text)
     if "-" in text and (" --" in text or " -u" in text or " -p" in text):
@@ -264,8 +261,14 @@ def _is_password(value: str) -> bool:
     return looks_secret(value) and not value.startswith("/") and not value.isupper()
 
 
+def _secrets(pattern: LazyPattern, text: str, start: int = 0, end: int = maxsize) -> Iterator[Span]:
+    """A span for each match: the last group that took part, or else all of it."""
+    for match in pattern.regex.finditer(text, start, end):
+        yield Span(*match.span(match.lastindex or 0), "SECRET")
+
+
 def _given(pattern: LazyPattern, text: str) -> Iterator[Span]:
-    spans = spans_of(pattern, text, "SECRET")
+    spans = _secrets(pattern, text)
     return (span for span in spans if not is_stand_in(text[span.start : span.end]))
 
 

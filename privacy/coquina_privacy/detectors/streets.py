@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from coquina_privacy.detectors.cues import Reading
 from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS
-from coquina_privacy.patterns import LazyPattern, any_of, word_set
+from coquina_privacy.patterns import LazyPattern, Reading, any_of, word_set
 
 # "12 Mill Road". The second set holds ordinary words, so those need capitals or a "live at".
 _SURE_TYPES = word_set(

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from coquina_privacy.ner.network import Network
 
 
+__all__ = ["TransformerNames"]
+
+
 _TOKEN = re.compile(r"[^\W_]+|[^\s\ud800-\udfff]")
 _JOINERS = frozenset({" ", "-", "'", "’", ". "})
 # A miss is a leak and a false alarm only a pseudonym, so the bar is low.
@@ -23,7 +26,8 @@ _LEAST_CHANCE = 0.1
 class TransformerNames:
     """Finds names with dslim/bert-base-NER. Pass it in `Masker(detectors=[...])`.
 
-    The model is fetched and converted once, or read from `folder`.
+    The model is fetched and converted once, or read from `folder`. That happens here, and not at
+    the first text. No text leaves the process. It is far slower than the default tagger.
     """
 
     def __init__(self, folder: str | Path | None = None) -> None:
@@ -53,6 +57,3 @@ def _network(folder: Path | None) -> Network:
     from coquina_privacy.ner.network import Network
 
     return Network(folder)
-
-
-__all__ = ["TransformerNames"]

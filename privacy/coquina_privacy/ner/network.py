@@ -15,16 +15,80 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 from tokenizers.models import WordPiece
 
-HEAD = "head.npz"
-VOCABULARY = "vocab.txt"
+_HEAD = "head.npz"
+_VOCABULARY = "vocab.txt"
+
+_REPOSITORY = "dslim/bert-base-NER"
+_REVISION = "d1a3e8f13f8c3566299d95fcfc9a8d2382a9affc"
+
+_FILES = ("config.json", _VOCABULARY, "model.safetensors")
+_CONTEXT = 24
+_STRIDE = 200
 
 
-def convert(source: Path, target: Path) -> None:
+class Network:
+    def __init__(self, folder: Path | None) -> None:
+        converted = _converted(folder)
+        self._encoder = ctranslate2.Encoder(str(converted))
+        pieces = WordPiece(converted / _VOCABULARY, max_input_chars_per_word=40)
+        self._tokenizer = Tokenizer(pieces).compile()
+        self._start, self._end = (self._tokenizer.get_vocab()[t] for t in ("[CLS]", "[SEP]"))
+        with np.load(converted / _HEAD) as head:
+            self._weight, self._bias = head["weight"], head["bias"]
+            self._is_person = head["is_person"]
+
+    def name_chances(self, words: list[str]) -> list[float]:
+        ids: list[int] = []
+        first_pieces = []
+        for word in words:
+            first_pieces.append(len(ids))
+            ids += self._tokenizer.encode(word).ids
+        chances: list[float] = []
+        for start in range(0, len(ids), _STRIDE):
+            before = min(start, _CONTEXT)
+            window = self._window_chances(ids[start - before : start + _STRIDE + _CONTEXT])
+            chances += window[before : before + _STRIDE]
+        return [chances[piece] for piece in first_pieces]
+
+    def _window_chances(self, ids: list[int]) -> list[float]:
+        output = self._encoder.forward_batch([[self._start, *ids, self._end]])
+        scores = np.array(output.last_hidden_state)[0, 1:-1] @ self._weight.T + self._bias
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        chances: list[float] = (odds[:, self._is_person].sum(axis=1) / odds.sum(axis=1)).tolist()
+        return chances
+
+
+def _converted(folder: Path | None) -> Path:
+    origin = _REVISION
+    if folder is not None:
+        if missing := [name for name in _FILES if not (folder / name).is_file()]:
+            raise ValueError(f"{folder} lacks {', '.join(missing)}. Copy them from {_REPOSITORY}.")
+        origin = f"{folder.resolve()} {(folder / _FILES[-1]).stat().st_mtime_ns}"
+    name = sha256(origin.encode()).hexdigest()[:16]
+    target = hub.cached_assets_path("coquina", "ner") / name
+    if not target.is_dir():
+        _convert(folder or _download(), target)
+    return target
+
+
+def _download() -> Path:
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    try:
+        paths = [hub.hf_hub_download(_REPOSITORY, name, revision=_REVISION) for name in _FILES]
+    except Exception as error:  # The hub raises its own, its HTTP client's and the system's.
+        raise ValueError(
+            f"{_REPOSITORY} could not be downloaded ({type(error).__name__}). It needs the network "
+            f"once; or put {', '.join(_FILES)} in a folder and name that."
+        ) from error
+    return Path(paths[0]).parent
+
+
+def _convert(source: Path, target: Path) -> None:
     """Write the converted model to `target`, which appears whole or not at all."""
     config = json.loads((source / "config.json").read_bytes())
     weights = load_file(source / "model.safetensors")
     spec = transformer_spec.TransformerEncoderModelSpec(_encoder(config, weights))
-    vocabulary = (source / VOCABULARY).read_text(encoding="utf-8").removesuffix("\n")
+    vocabulary = (source / _VOCABULARY).read_text(encoding="utf-8").removesuffix("\n")
     spec.register_vocabulary(vocabulary.split("\n"))
     spec.config.unk_token = "[UNK]"
     spec.config.layer_norm_epsilon = config["layer_norm_eps"]
@@ -34,12 +98,12 @@ def convert(source: Path, target: Path) -> None:
         draft = Path(scratch, "model")
         draft.mkdir()
         spec.save(str(draft))
-        shutil.copyfile(source / VOCABULARY, draft / VOCABULARY)
+        shutil.copyfile(source / _VOCABULARY, draft / _VOCABULARY)
         is_person = np.zeros(len(config["id2label"]), bool)
         for index, label in config["id2label"].items():
             is_person[int(index)] = label.endswith(("PER", "PERSON"))
         head = weights["classifier.weight"], weights["classifier.bias"]
-        np.savez(draft / HEAD, weight=head[0], bias=head[1], is_person=is_person)
+        np.savez(draft / _HEAD, weight=head[0], bias=head[1], is_person=is_person)
         try:
             draft.rename(target)
         except OSError:
@@ -82,68 +146,3 @@ def _encoder(config: dict[str, Any], weights: dict[str, Any]) -> Any:
         fill(layer.ffn.linear_1, f"{at}.output.dense")
         fill_norm(layer.ffn.layer_norm, f"{at}.output")
     return encoder
-
-
-REPOSITORY = "dslim/bert-base-NER"
-REVISION = "d1a3e8f13f8c3566299d95fcfc9a8d2382a9affc"
-
-_FILES = ("config.json", VOCABULARY, "model.safetensors")
-_CONTEXT = 24
-_STRIDE = 200
-
-
-class Network:
-    def __init__(self, folder: Path | None) -> None:
-        converted = _converted(folder)
-        self._encoder = ctranslate2.Encoder(str(converted))
-        pieces = WordPiece(converted / VOCABULARY, max_input_chars_per_word=40)
-        self._tokenizer = Tokenizer(pieces).compile()
-        self._start, self._end = (self._tokenizer.get_vocab()[t] for t in ("[CLS]", "[SEP]"))
-        with np.load(converted / HEAD) as head:
-            self._weight, self._bias = head["weight"], head["bias"]
-            self._is_person = head["is_person"]
-
-    def name_chances(self, words: list[str]) -> list[float]:
-        ids: list[int] = []
-        first_pieces = []
-        for word in words:
-            first_pieces.append(len(ids))
-            ids += self._tokenizer.encode(word).ids
-        chances: list[float] = []
-        for start in range(0, len(ids), _STRIDE):
-            before = min(start, _CONTEXT)
-            window = self._window_chances(ids[start - before : start + _STRIDE + _CONTEXT])
-            chances += window[before : before + _STRIDE]
-        return [chances[piece] for piece in first_pieces]
-
-    def _window_chances(self, ids: list[int]) -> list[float]:
-        output = self._encoder.forward_batch([[self._start, *ids, self._end]])
-        scores = np.array(output.last_hidden_state)[0, 1:-1] @ self._weight.T + self._bias
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        chances: list[float] = (odds[:, self._is_person].sum(axis=1) / odds.sum(axis=1)).tolist()
-        return chances
-
-
-def _converted(folder: Path | None) -> Path:
-    origin = REVISION
-    if folder is not None:
-        if missing := [name for name in _FILES if not (folder / name).is_file()]:
-            raise ValueError(f"{folder} lacks {', '.join(missing)}. Copy them from {REPOSITORY}.")
-        origin = f"{folder.resolve()} {(folder / _FILES[-1]).stat().st_mtime_ns}"
-    name = sha256(origin.encode()).hexdigest()[:16]
-    target = hub.cached_assets_path("coquina", "ner") / name
-    if not target.is_dir():
-        convert(folder or _download(), target)
-    return target
-
-
-def _download() -> Path:
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
-    try:
-        paths = [hub.hf_hub_download(REPOSITORY, name, revision=REVISION) for name in _FILES]
-    except Exception as error:  # The hub raises its own, its HTTP client's and the system's.
-        raise ValueError(
-            f"{REPOSITORY} could not be downloaded ({type(error).__name__}). It needs the network "
-            f"once; or put {', '.join(_FILES)} in a folder and name that."
-        ) from error
-    return Path(paths[0]).parent

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from coquina_privacy.spans import Span
 
+__all__ = ["Tagger"]
+
+
 _Find = Callable[[str], list[Span]]
 _SHIPPED_WEIGHTS = Path(__file__).parent / "data" / "weights.npz"
 _LOADING = threading.Lock()
@@ -57,6 +60,3 @@ def _load_version(path: Path, _modified: int) -> _Find:
     from coquina_privacy.tagger.network import Network
 
     return NameFinder(Network.load(path))
-
-
-__all__ = ["Tagger"]

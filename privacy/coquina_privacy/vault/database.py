@@ -30,80 +30,6 @@ _REMINDER_SECONDS = 15.0
 
 _log = logging.getLogger("coquina.waiting")
 
-
-class Outage:
-    """How long a server has been away. All callers share it, so none sits through a second wait."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._has_answered = False
-        self._since: float | None = None
-        self._seen_at = self._said_at = -math.inf
-
-    def end(self) -> None:
-        self._has_answered, self._since = True, None
-
-    def pause(self, asked_at: float, seconds: float) -> bool:
-        """After a failed try that began at `asked_at`, wait a little and say whether to go on."""
-        now, since = monotonic(), self._since
-        # While nobody was trying, the server may have come back and gone again.
-        if since is None or asked_at - self._seen_at > _REMINDER_SECONDS:
-            self._since, self._said_at = (since := asked_at), -math.inf
-        self._seen_at = now
-        # One that never answered more likely has a wrong address.
-        if not self._has_answered or (left := since + seconds - now) <= 0:
-            return False
-        if now - self._said_at > _REMINDER_SECONDS:
-            self._said_at = now
-            _log.info("The database %s is away. Waiting up to %.0f s more.", self._name, left)
-        sleep(_RECONNECT_SECONDS)
-        return True
-
-
-class PatientConnection(sqlite3.Connection):
-    """Waits in Python, since SQLite's own wait can neither be interrupted nor announced."""
-
-    _gave_up_at = -math.inf
-
-    def cursor(self, factory: Any = None) -> Any:
-        return super().cursor(factory or _PatientCursor)
-
-    def commit(self) -> None:
-        self.patiently(super().commit)
-
-    def patiently(self, work: Callable[..., T], *arguments: Any) -> T:
-        started = monotonic()
-        while True:
-            try:
-                return work(*arguments)
-            except sqlite3.OperationalError as error:
-                if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
-                    raise
-                waited = monotonic() - started
-                # Those who queued behind one full wait do not each sit through another.
-                if waited > LOCK_SECONDS or started - self._gave_up_at < _SAME_LOCK_SECONDS:
-                    self._gave_up_at = monotonic()
-                    raise
-            if waited > _NOTICE_SECONDS:
-                _log.info(
-                    "Another process has locked the database. Waiting up to %.0f s more.",
-                    LOCK_SECONDS - waited,
-                )
-            sleep(0.01)  # SQLite refuses at once where it sees no use in waiting.
-
-
-class _PatientCursor(sqlite3.Cursor):
-    def execute(self, sql: str, parameters: Any = (), /) -> Self:
-        return self._patiently(super().execute, sql, parameters)
-
-    def executemany(self, sql: str, rows: Any, /) -> Self:
-        # The lock is taken for the first row, so a second try repeats none.
-        return self._patiently(super().executemany, sql, list(rows))
-
-    def _patiently(self, work: Callable[..., T], *arguments: Any) -> T:
-        return cast(PatientConnection, self.connection).patiently(work, *arguments)
-
-
 _CONNECT_SECONDS = 10
 _CACHE_KIBIBYTES = 32_768
 _VALUES_IN_A_QUERY = 2000
@@ -122,9 +48,9 @@ class Database:
         self.is_sqlite = self._url.get_backend_name() == "sqlite"
         self.name = self._url.set(query={}).render_as_string(hide_password=True)
         self._engine = self._sqlite_engine() if self.is_sqlite else self._postgres_engine()
-        self._process, self._outage = os.getpid(), Outage(self.name)
+        self._process, self._outage = os.getpid(), _Outage(self.name)
         # SQLite has one writer, and threads queue better on a lock than on its polling.
-        self._turn = threading.RLock() if self.is_sqlite else nullcontext()
+        self.transaction_lock = threading.RLock() if self.is_sqlite else nullcontext()
         self.close = weakref.finalize(self, _dispose, self._engine, self._process)
         _FORK_GUARD.watch(self)
 
@@ -141,7 +67,7 @@ class Database:
             connect_args={
                 "timeout": TRY_SECONDS,
                 "check_same_thread": False,
-                "factory": PatientConnection,
+                "factory": _PatientConnection,
             },
             poolclass=sa.StaticPool,
             hide_parameters=True,
@@ -187,7 +113,7 @@ class Database:
             self._process = os.getpid()
         connection = None
         try:
-            with self._turn, self._engine.begin() as connection:
+            with self.transaction_lock, self._engine.begin() as connection:
                 yield connection
         except sa.exc.IntegrityError:
             raise
@@ -249,6 +175,79 @@ class Database:
             ) from None
 
 
+class _Outage:
+    """How long a server has been away. All callers share it, so none sits through a second wait."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._has_answered = False
+        self._since: float | None = None
+        self._seen_at = self._said_at = -math.inf
+
+    def end(self) -> None:
+        self._has_answered, self._since = True, None
+
+    def pause(self, asked_at: float, seconds: float) -> bool:
+        """After a failed try that began at `asked_at`, wait a little and say whether to go on."""
+        now, since = monotonic(), self._since
+        # While nobody was trying, the server may have come back and gone again.
+        if since is None or asked_at - self._seen_at > _REMINDER_SECONDS:
+            self._since, self._said_at = (since := asked_at), -math.inf
+        self._seen_at = now
+        # One that never answered more likely has a wrong address.
+        if not self._has_answered or (left := since + seconds - now) <= 0:
+            return False
+        if now - self._said_at > _REMINDER_SECONDS:
+            self._said_at = now
+            _log.info("The database %s is away. Waiting up to %.0f s more.", self._name, left)
+        sleep(_RECONNECT_SECONDS)
+        return True
+
+
+class _PatientConnection(sqlite3.Connection):
+    """Waits in Python, since SQLite's own wait can neither be interrupted nor announced."""
+
+    _gave_up_at = -math.inf
+
+    def cursor(self, factory: Any = None) -> Any:
+        return super().cursor(factory or _PatientCursor)
+
+    def commit(self) -> None:
+        self.patiently(super().commit)
+
+    def patiently(self, work: Callable[..., T], *arguments: Any) -> T:
+        started = monotonic()
+        while True:
+            try:
+                return work(*arguments)
+            except sqlite3.OperationalError as error:
+                if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+                    raise
+                waited = monotonic() - started
+                # Those who queued behind one full wait do not each sit through another.
+                if waited > LOCK_SECONDS or started - self._gave_up_at < _SAME_LOCK_SECONDS:
+                    self._gave_up_at = monotonic()
+                    raise
+            if waited > _NOTICE_SECONDS:
+                _log.info(
+                    "Another process has locked the database. Waiting up to %.0f s more.",
+                    LOCK_SECONDS - waited,
+                )
+            sleep(0.01)  # SQLite refuses at once where it sees no use in waiting.
+
+
+class _PatientCursor(sqlite3.Cursor):
+    def execute(self, sql: str, parameters: Any = (), /) -> Self:
+        return self._patiently(super().execute, sql, parameters)
+
+    def executemany(self, sql: str, rows: Any, /) -> Self:
+        # The lock is taken for the first row, so a second try repeats none.
+        return self._patiently(super().executemany, sql, list(rows))
+
+    def _patiently(self, work: Callable[..., T], *arguments: Any) -> T:
+        return cast(_PatientConnection, self.connection).patiently(work, *arguments)
+
+
 class _ForkGuard:
     """Makes a fork wait for SQLite transactions, whose locks no thread of the child would free."""
 
@@ -267,7 +266,7 @@ class _ForkGuard:
     def _hold(self) -> None:
         self._changing.acquire()
         for database in list(self._databases):
-            self._held.enter_context(database._turn)
+            self._held.enter_context(database.transaction_lock)
 
     def _release(self) -> None:
         self._held.close()

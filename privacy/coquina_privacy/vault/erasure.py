@@ -1,10 +1,11 @@
-"""Erasing one person, or one client, from every store.
+"""Erasing one person, or one client, from every store, and the index that finds a person.
 
-A person is searched for a page at a time and without a lock, so that others keep working.
+The index leads from a personal value to whatever mentions it. A person is searched for a page at a
+time and without a lock, so that others keep working.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain
@@ -15,13 +16,12 @@ from more_itertools import chunked
 
 from coquina_privacy.decoding import loose_spelling
 from coquina_privacy.masker import Masker
-from coquina_privacy.person import Person, numbers_people, short_number
-from coquina_privacy.vault.database import delete_in, select_in
+from coquina_privacy.person import Person, index_spellings, numbers_people, short_number
+from coquina_privacy.vault.database import Database, delete_in, insert_rows, select_in
 from coquina_privacy.vault.errors import Doubt, VaultKeyError
-from coquina_privacy.vault.keyring import Drawer, Keyring, Stored
-from coquina_privacy.vault.mentions import drop_stale_mentions, holders_of
-from coquina_privacy.vault.record import IN_TEXT, number_in_column, text_of_record
-from coquina_privacy.vault.schema import mentions, records, tokens
+from coquina_privacy.vault.keyring import ClientAccess, Keyring, StoredClient
+from coquina_privacy.vault.record import IN_TEXT, Filed, number_in_column, text_of_record
+from coquina_privacy.vault.schema import mentions, records, tokens, utf8
 from coquina_privacy.vault.tokens import digests_of, opened_token
 
 _STORE_NAMES = {tokens: sa.literal("tokens"), records: records.c.store}
@@ -29,8 +29,16 @@ _STORE_NAMES = {tokens: sa.literal("tokens"), records: records.c.store}
 _SEARCHED = ("journal", "decisions", "conversations", "runs", "scanned pages", "batch-api")
 _ROWS_IN_A_PAGE = 5000
 
+_MENTIONS_IN_A_PAGE = 20_000
+_IS_STALE = sa.and_(
+    *(
+        ~sa.exists().where(table.c.client == mentions.c.client, table.c.digest == mentions.c.holder)
+        for table in (records, tokens)
+    )
+)
 
-class Search:
+
+class PersonSearch:
     """Finds what one client holds of a person. `found` are the digests of records and tokens.
 
     `doubts` are the places in which a short number may be theirs, each with its digests.
@@ -39,14 +47,14 @@ class Search:
     def __init__(
         self,
         keyring: Keyring,
-        client: Stored,
+        client: StoredClient,
         person: Person,
         kind: str | None,
         columns: Collection[str] | None,
     ) -> None:
         self._keyring, self._client, self._person = keyring, client, person
         self._kind, self._columns = kind, columns
-        self._holders_of = partial(holders_of, keyring, client)
+        self._holders_of = partial(_holders_of, keyring, client)
         self.found = self._holders_of(chain(person.spellings, person.guesses()))
         self.doubts: list[tuple[Doubt, set[bytes]]] = []
         numbered, lookalikes = self._read_tokens()
@@ -56,14 +64,14 @@ class Search:
         for number in person.short_numbers:
             self._place(number, numbered[number], lookalikes)
 
-    def _rows(self, table: sa.Table, *columns: str) -> Iterator[tuple[Drawer, Any]]:
+    def _rows(self, table: sa.Table, *columns: str) -> Iterator[tuple[ClientAccess, Any]]:
         """Yield all of the client's rows, each outside the transaction that read it."""
         query = sa.select(*table.c["digest", *columns]).where(table.c.client == self._client.name)
         query = query.order_by(table.c.digest).limit(_ROWS_IN_A_PAGE)
 
-        def page(after: bytes, drawer: Drawer) -> list[tuple[Drawer, Any]]:
-            rows = drawer.connection.execute(query.where(table.c.digest > after))
-            return [(drawer, row) for row in rows]
+        def page(after: bytes, access: ClientAccess) -> list[tuple[ClientAccess, Any]]:
+            rows = access.connection.execute(query.where(table.c.digest > after))
+            return [(access, row) for row in rows]
 
         after = b""
         while rows := self._keyring.read(self._client, partial(page, after)):
@@ -75,11 +83,11 @@ class Search:
         person, kinds, inside = self._person, set[str](), set[str]()
         numbered: dict[str, dict[str, set[bytes]]] = defaultdict(lambda: defaultdict(set))
         lookalikes = set()
-        for drawer, (digest, token, sealed, kind) in self._rows(tokens, "token", "sealed", "kind"):
+        for access, (digest, token, sealed, kind) in self._rows(tokens, "token", "sealed", "kind"):
             if is_wanted := self._kind in (None, kind):
                 kinds.add(kind)
             with suppress(VaultKeyError):
-                value = opened_token(drawer, digest, token, sealed)
+                value = opened_token(access, digest, token, sealed)
                 if person.short_numbers and (number := short_number(value)):
                     if is_wanted and number in person.short_numbers:
                         numbered[number][kind].add(digest)
@@ -99,10 +107,10 @@ class Search:
         """Detection misses things. An altered row is skipped, so that it cannot block erasure."""
         # Most of a journal's entries are alike but for their confidence.
         is_named_in = lru_cache(maxsize=256)(self._person.is_named_in)
-        for drawer, (digest, store, sealed) in self._rows(records, "store", "sealed"):
+        for access, (digest, store, sealed) in self._rows(records, "store", "sealed"):
             if store in _SEARCHED and digest not in self.found:
                 with suppress(VaultKeyError):
-                    if is_named_in(text_of_record(drawer.open_record(store, digest, sealed))):
+                    if is_named_in(text_of_record(access.open_record(store, digest, sealed))):
                         self.found.add(digest)
 
     def _join(self, first: set[bytes], last: set[bytes]) -> None:
@@ -147,13 +155,11 @@ class Search:
     ) -> tuple[dict[str, set[bytes]], dict[bytes, str]]:
         """Sort decisions by the column that held the number, and return their texts too."""
 
-        def opened(drawer: Drawer) -> dict[bytes, Any]:
-            query = sa.select(records.c.digest, records.c.sealed)
-            query = query.where(records.c.client == drawer.client)
-            rows, found = select_in(drawer.connection, query, records.c.digest, [*decisions]), {}
-            for digest, sealed in rows:
+        def opened(access: ClientAccess) -> dict[bytes, Any]:
+            found = {}
+            for digest, sealed in access.select(records, [*decisions], "digest", "sealed"):
                 with suppress(VaultKeyError):
-                    found[digest] = drawer.open_record("decisions", digest, sealed)
+                    found[digest] = access.open_record("decisions", digest, sealed)
             return found
 
         stored = self._keyring.read(self._client, opened) or {}
@@ -202,15 +208,15 @@ class Search:
 
     def _delete(self, digests: list[bytes], connection: sa.Connection) -> Counter[str]:
         counts = Counter[str]()
-        if (drawer := self._keyring.lock(connection, self._client)) is None:
+        if (access := self._keyring.lock(connection, self._client)) is None:
             return counts
         for table, store in _STORE_NAMES.items():
-            its_own = table.c.client == drawer.client
+            its_own = table.c.client == access.client
             found = select_in(connection, sa.select(store).where(its_own), table.c.digest, digests)
             counts.update(name for (name,) in found)
-            delete_in(connection, sa.delete(table).where(its_own), table.c.digest, digests)
+            access.delete(table, digests)
         if counts["tokens"]:
-            drawer.renew_salt()
+            access.renew_salt()
         return counts
 
 
@@ -223,3 +229,55 @@ def erase_rows(connection: sa.Connection, client: str) -> Counter[str]:
         sa.delete(tokens).where(tokens.c.client == client)
     ).rowcount
     return counts
+
+
+def add_mentions(
+    database: Database, access: ClientAccess, holders: Iterable[tuple[bytes, Iterable[str]]]
+) -> None:
+    digest = access.keys.mention_digest
+    pairs = {
+        (digest(utf8(spelling)), holder)
+        for holder, values in holders
+        for value in values
+        for spelling in ([value] if isinstance(value, Filed) else index_spellings(value))
+    }
+    rows = [(access.client, *pair) for pair in sorted(pairs)]
+    insert_rows(access.connection, database.insert(mentions).on_conflict_do_nothing(), rows)
+
+
+def _holders_of(keyring: Keyring, client: StoredClient, spellings: Iterable[str]) -> set[bytes]:
+    """Return the digests of the records and tokens that are filed under any of these."""
+
+    def holders(some: list[str], access: ClientAccess) -> list[bytes]:
+        digests = [access.keys.mention_digest(utf8(spelling)) for spelling in some]
+        return [holder for (holder,) in access.select(mentions, digests, "holder")]
+
+    pages = chunked(spellings, _MENTIONS_IN_A_PAGE)
+    return {each for some in pages for each in keyring.read(client, partial(holders, some)) or ()}
+
+
+def drop_stale_mentions(keyring: Keyring, client: StoredClient) -> None:
+    """Delete the mentions whose holder is gone, since each could confirm a guessed value.
+
+    It goes a page at a time, and takes the lock only to delete, so that others keep working.
+    """
+    its_own = mentions.c.client == client.name
+
+    def next_page(after: bytes, connection: sa.Connection) -> tuple[bytes | None, list[bytes]]:
+        later = sa.select(mentions.c.digest).where(its_own, mentions.c.digest > after)
+        end = connection.scalar(
+            later.order_by(mentions.c.digest).offset(_MENTIONS_IN_A_PAGE).limit(1)
+        )
+        page = later.where(mentions.c.digest <= end) if end else later
+        return end, list(connection.scalars(page.where(_IS_STALE).distinct()))
+
+    def delete(digests: list[bytes], connection: sa.Connection) -> None:
+        keyring.lock(connection, client)
+        stale = sa.delete(mentions).where(its_own, _IS_STALE)
+        delete_in(connection, stale, mentions.c.digest, digests)
+
+    after: bytes | None = b""
+    while after is not None:
+        after, stale = keyring.database.run(partial(next_page, after))
+        if stale:
+            keyring.database.run(partial(delete, stale))

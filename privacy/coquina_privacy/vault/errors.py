@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class VaultError(Exception):
-    """The vault cannot be read or written."""
+    """The vault cannot be read or written. No message holds a value, a key or a password."""
 
 
 class VaultKeyError(VaultError):
@@ -48,7 +48,10 @@ class Doubt(NamedTuple):
 
 
 class AmbiguousNumber(VaultError):
-    """`forget` has erased all else, as `counts` says, and left what `doubts` lists."""
+    """`forget` has erased all else, as `counts` says, and left what `doubts` lists.
+
+    The erasure is not complete until each doubt is settled. The doubts hold real texts.
+    """
 
     def __init__(self, doubts: list[Doubt], counts: dict[str, int]) -> None:
         super().__init__(doubts, counts)
@@ -56,6 +59,7 @@ class AmbiguousNumber(VaultError):
 
     @property
     def problem(self) -> str:
+        """The places in doubt, in words that quote no value and suggest no fix."""
         places = "; ".join(dict.fromkeys(doubt.where for doubt in self.doubts))
         return (
             f"A short number is ambiguous: it stands in {places}. That may be somebody else's, "

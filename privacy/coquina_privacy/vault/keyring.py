@@ -6,7 +6,7 @@ A rotation changes the master key and keeps the ring key, so a vault that is ope
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -14,11 +14,21 @@ from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 import sqlalchemy as sa
 
 from coquina_privacy.vault import schema
-from coquina_privacy.vault.database import Database
+from coquina_privacy.vault.database import Database, delete_in, select_in
 from coquina_privacy.vault.errors import ClientError, VaultError, VaultKeyError
 from coquina_privacy.vault.notes import Ban, Bans, Notes
-from coquina_privacy.vault.schema import FIRST_FORMAT, FORMAT_VERSION, clients, header
-from coquina_privacy.vault.sealing import KEY_BYTES, Cipher, ClientKeys, KeyedHash, utf8
+from coquina_privacy.vault.schema import (
+    FIRST_FORMAT,
+    FORMAT_VERSION,
+    KEY_BYTES,
+    Cipher,
+    ClientKeys,
+    KeyedHash,
+    clients,
+    from_utf8,
+    header,
+    utf8,
+)
 from coquina_privacy.vault.work import work_began
 
 T = TypeVar("T")
@@ -42,7 +52,7 @@ class _Spelt(Protocol):
     spelling: str | None
 
 
-class Stored(NamedTuple):
+class StoredClient(NamedTuple):
     """A client's name as it is stored; no client is the empty name.
 
     An id of letters and digits, such as Salesforce's, can differ from another only in letter case.
@@ -53,28 +63,12 @@ class Stored(NamedTuple):
     spelling: str | None = None
 
 
-def stored_client(client: str | None) -> Stored:
-    if client is None:
-        return Stored("")
-    if not isinstance(client, str) or not client.strip():
-        raise ValueError("`client` must be a name, or None for no client.")
-    written = client.strip()
-    if type(client) is not str and isinstance(client, _Spelt):
-        return Stored(written.casefold(), client.spelling)
-    is_id = any(map(str.isdigit, written)) and any(map(str.isalpha, written))
-    return Stored(written.casefold(), written if is_id else None)
-
-
 class _Erased(Exception):
     """Undoes a write for a client that was erased after the work began."""
 
 
-def _place(*parts: str) -> bytes:
-    return utf8("\0".join(parts))
-
-
 @dataclass(frozen=True, repr=False)
-class Drawer:
+class ClientAccess:
     """One client's part of the vault, unlocked for one transaction.
 
     In a write, `ban` covers the people who were forgotten after the work under way began.
@@ -88,6 +82,15 @@ class Drawer:
 
     def place(self, *parts: str) -> bytes:
         return _place(self.client, *parts)
+
+    def select(self, table: sa.Table, digests: Sequence[bytes], *columns: str) -> Iterator[Any]:
+        """Yield these columns of the client's rows that have one of the digests."""
+        query = sa.select(*table.c[columns]).where(table.c.client == self.client)
+        return select_in(self.connection, query, table.c.digest, digests)
+
+    def delete(self, table: sa.Table, digests: Sequence[bytes]) -> None:
+        its_own = sa.delete(table).where(table.c.client == self.client)
+        delete_in(self.connection, its_own, table.c.digest, digests)
 
     def open_record(self, store: str, digest: bytes, sealed: bytes) -> Any:
         return json.loads(self.keys.cipher.open(sealed, self.place(store) + digest))
@@ -104,14 +107,10 @@ class Drawer:
         )
 
 
-def _new_salt(keys: ClientKeys, client: str) -> bytes:
-    return keys.cipher.seal(os.urandom(KEY_BYTES), _place(client, "salt"))
-
-
 class Keyring:
-    def __init__(self, database: Database, key: bytes) -> None:
+    def __init__(self, database: Database, master_key: bytes) -> None:
         self.database, self.notes = database, Notes(database)
-        self._master = Cipher(key)
+        self._master = Cipher(master_key)
         self._wrappers: tuple[Cipher, ...] = (self._master,)
         self._unwrapped: dict[str, tuple[bytes, ClientKeys]] = {}
         self._last_warned: tuple[str, int] | None = None
@@ -162,27 +161,27 @@ class Keyring:
         return _open(self._wrappers, self._key_check(connection), _KEY_CHECK)[0]
 
     def read(
-        self, client: Stored, work: Callable[[Drawer], T], wait: float | None = None
+        self, client: StoredClient, work: Callable[[ClientAccess], T], wait: float | None = None
     ) -> T | None:
         """Return what the work returns, or None for a client that has stored nothing."""
 
         def unlocked(connection: sa.Connection) -> T | None:
-            drawer = self._drawer(connection, client)
-            return work(drawer) if drawer else None
+            access = self._access(connection, client)
+            return work(access) if access else None
 
         return self.database.run(unlocked, wait)
 
     def write(
-        self, client: Stored, work: Callable[[Drawer], T], wait: float | None = None
+        self, client: StoredClient, work: Callable[[ClientAccess], T], wait: float | None = None
     ) -> T | None:
-        """A client's writers take turns, so what one reads stays true until it commits.
+        """A client's writers go one at a time, so what one reads stays true until it commits.
 
         Returns None, having done nothing, if the client was erased after the work under way began.
         """
 
         def locked(connection: sa.Connection) -> T:
             is_new = False
-            while (drawer := self.lock(connection, client)) is None:
+            while (access := self.lock(connection, client)) is None:
                 self._add_client(connection, client.name)
                 is_new = True
             ban = self.bans.since_work_began(connection, client.name)
@@ -192,7 +191,7 @@ class Keyring:
             is_telling = client.spelling and (is_new or client.spelling != client.name)
             if is_telling and not self.notes.get(connection, _SPELLING, client.name):
                 self.notes.put(connection, _SPELLING, client.name, utf8(client.spelling or ""))
-            return work(replace(drawer, ban=ban) if ban else drawer)
+            return work(replace(access, ban=ban) if ban else access)
 
         try:
             return self.database.run(locked, wait)
@@ -211,23 +210,23 @@ class Keyring:
         def listed(connection: sa.Connection) -> list[str | None]:
             noted = self.notes.of_topic(connection, _SPELLING)
             found = sorted(connection.scalars(names))
-            return [_text(noted[name]) if name in noted else name or None for name in found]
+            return [from_utf8(noted[name]) if name in noted else name or None for name in found]
 
         return self.database.run(listed, wait)
 
-    def lock(self, connection: sa.Connection, client: Stored) -> Drawer | None:
+    def lock(self, connection: sa.Connection, client: StoredClient) -> ClientAccess | None:
         locked = connection.execute(_LOCK_CLIENT, {"name": client.name}).rowcount
-        return self._drawer(connection, client) if locked else None
+        return self._access(connection, client) if locked else None
 
-    def check_spelling(self, connection: sa.Connection, client: Stored) -> None:
+    def check_spelling(self, connection: sa.Connection, client: StoredClient) -> None:
         noted = client.spelling and self.notes.get(connection, _SPELLING, client.name)
-        if noted and (first := _text(noted)) != client.spelling:
+        if noted and (first := from_utf8(noted)) != client.spelling:
             raise ClientError(
                 f"The clients {first} and {client.spelling} differ only in letter case. If they "
                 f"are one, write {first}. If they are two, give one another name."
             )
 
-    def _drawer(self, connection: sa.Connection, client: Stored) -> Drawer | None:
+    def _access(self, connection: sa.Connection, client: StoredClient) -> ClientAccess | None:
         name = client.name
         row = connection.execute(_CLIENT_ROW, {"name": name}).first()
         if row is None:
@@ -238,7 +237,7 @@ class Keyring:
         if keys is None or key_id != row.key_id:
             keys = ClientKeys(_open(self._wrappers, row.wrapped_key, _place(name, "key"))[1])
             self._unwrapped[name] = row.key_id, keys
-        return Drawer(connection, name, keys, row.sealed_salt)
+        return ClientAccess(connection, name, keys, row.sealed_salt)
 
     def _refuse_orphans(self, connection: sa.Connection, name: str) -> None:
         """Rows without their client's key were tampered with; a new key would hide that."""
@@ -258,7 +257,7 @@ class Keyring:
         }
         connection.execute(self.database.insert(clients).on_conflict_do_nothing(), row)
 
-    def destroy_key(self, connection: sa.Connection, client: Stored) -> None:
+    def destroy_key(self, connection: sa.Connection, client: StoredClient) -> None:
         # Waits for a first write of this client, whose key would otherwise outlive its rows.
         self._locked_wrapper(connection)
         self.check_spelling(connection, client)
@@ -292,8 +291,16 @@ class Keyring:
         self._master = new
 
 
-def _text(noted: bytes) -> str:
-    return noted.decode(errors="surrogatepass")
+def stored_client(client: str | None) -> StoredClient:
+    if client is None:
+        return StoredClient("")
+    if not isinstance(client, str) or not client.strip():
+        raise ValueError("`client` must be a name, or None for no client.")
+    written = client.strip()
+    if type(client) is not str and isinstance(client, _Spelt):
+        return StoredClient(written.casefold(), client.spelling)
+    is_id = any(map(str.isdigit, written)) and any(map(str.isalpha, written))
+    return StoredClient(written.casefold(), written if is_id else None)
 
 
 def lock_header(connection: sa.Connection) -> None:
@@ -305,3 +312,11 @@ def _open(ciphers: Iterable[Cipher], sealed: bytes, place: bytes) -> tuple[Ciphe
         with suppress(VaultKeyError):
             return cipher, cipher.open(sealed, place)
     raise VaultKeyError
+
+
+def _place(*parts: str) -> bytes:
+    return utf8("\0".join(parts))
+
+
+def _new_salt(keys: ClientKeys, client: str) -> bytes:
+    return keys.cipher.seal(os.urandom(KEY_BYTES), _place(client, "salt"))

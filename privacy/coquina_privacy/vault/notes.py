@@ -12,13 +12,23 @@ from more_itertools import sliced, windowed
 from coquina_privacy.person import Person, index_spellings, is_distinctive, spellings_among
 from coquina_privacy.vault.database import Database
 from coquina_privacy.vault.errors import VaultError
-from coquina_privacy.vault.schema import notes
-from coquina_privacy.vault.sealing import KeyedHash, utf8
+from coquina_privacy.vault.schema import KeyedHash, notes, utf8
 from coquina_privacy.vault.work import is_at_work, work_began
 
 _OF_TOPIC = notes.c.topic == sa.bindparam("of")
 _NAMED = _OF_TOPIC & (notes.c.name == sa.bindparam("called"))
 _ONE = sa.select(notes.c.content).where(_NAMED)
+
+_ERASED, _CLEARED, _FORGOTTEN = _TOPICS = "erased", "cleared", "forgotten"
+_EVERY_CLIENT = "all"
+_HASH_BYTES = 8
+# Longer than a job lasts, even through the Batch API. Until then the key could confirm a guess.
+_KEPT_NANOSECONDS = 7 * 24 * 3600 * 10**9
+_MOST_WORDS_IN_A_VALUE = 4
+_SINCE = sa.select(notes.c.topic, notes.c.name, notes.c.content).where(
+    notes.c.topic.in_([sa.literal(topic) for topic in _TOPICS]),
+    notes.c.noted_at >= sa.bindparam("since"),
+)
 
 
 class Notes:
@@ -57,18 +67,6 @@ class Notes:
         connection.execute(
             insert.on_conflict_do_update(index_elements=["topic", "name"], set_=values)
         )
-
-
-_ERASED, _CLEARED, _FORGOTTEN = _TOPICS = "erased", "cleared", "forgotten"
-_EVERY_CLIENT = "all"
-_HASH_BYTES = 8
-# Longer than a job lasts, even through the Batch API. Until then the key could confirm a guess.
-_KEPT_NANOSECONDS = 7 * 24 * 3600 * 10**9
-_MOST_WORDS_IN_A_VALUE = 4
-_SINCE = sa.select(notes.c.topic, notes.c.name, notes.c.content).where(
-    notes.c.topic.in_([sa.literal(topic) for topic in _TOPICS]),
-    notes.c.noted_at >= sa.bindparam("since"),
-)
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,6 +13,9 @@ UNOWNED = "unowned copies"
 IN_TEXT = "\0"
 
 
+_masker = cache(Masker)
+
+
 class Record(NamedTuple):
     """`data` is any JSON value. `mentions` are the personal values it holds or is keyed on."""
 
@@ -24,6 +27,10 @@ class Record(NamedTuple):
         return "<Record>"
 
 
+class Filed(str):
+    """A mention that is filed exactly as it is, under no other spelling."""
+
+
 def text_of_record(data: Any) -> str:
     """Return all its text. One that keeps a `Session.state` as "session" gets its real values."""
     # The bar keeps a match from running across two fields.
@@ -31,13 +38,6 @@ def text_of_record(data: Any) -> str:
     if isinstance(data, dict) and isinstance(state := data.get("session"), dict):
         return _masker().session(resuming=state).restore(text)
     return text
-
-
-_masker = cache(Masker)
-
-
-class Filed(str):
-    """A mention that is filed exactly as it is, under no other spelling."""
 
 
 def number_in_column(number: str, column: str) -> Filed:

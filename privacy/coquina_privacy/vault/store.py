@@ -10,13 +10,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from coquina_privacy.masker import checked_strings
-from coquina_privacy.vault.database import delete_in, insert_rows, select_in
+from coquina_privacy.vault.database import insert_rows, select_in
+from coquina_privacy.vault.erasure import add_mentions, drop_stale_mentions
 from coquina_privacy.vault.errors import VaultError
-from coquina_privacy.vault.keyring import Drawer, Keyring, Stored, stored_client
-from coquina_privacy.vault.mentions import add_mentions, drop_stale_mentions
+from coquina_privacy.vault.keyring import ClientAccess, Keyring, StoredClient, stored_client
 from coquina_privacy.vault.record import Record, text_of_record
-from coquina_privacy.vault.schema import records
-from coquina_privacy.vault.sealing import utf8
+from coquina_privacy.vault.schema import records, utf8
 
 
 class Store:
@@ -26,27 +25,29 @@ class Store:
         self._keyring, self._name, self._wait = keyring, name, wait
         self._database = keyring.database
 
-    def _digests(self, drawer: Drawer, keys: Iterable[bytes]) -> list[bytes]:
+    def _digests(self, access: ClientAccess, keys: Iterable[bytes]) -> list[bytes]:
         prefix = utf8(f"{self._name}\0")
-        return [drawer.keys.record_id(prefix + key) for key in keys]
+        return [access.keys.record_id(prefix + key) for key in keys]
 
     def get(
         self, keys: Sequence[bytes], *, client: str | None, max_age: timedelta | None = None
     ) -> list[Any]:
-        """Return each key's data, or None."""
+        """Return the data under each record key, or None where there is none or it is too old."""
         read = partial(self._read, keys=keys, max_age=max_age)
         found = self._keyring.read(stored_client(client), read, self._wait)
         return found or [None] * len(keys)
 
-    def _read(self, drawer: Drawer, keys: Sequence[bytes], max_age: timedelta | None) -> list[Any]:
-        digests = self._digests(drawer, keys)
+    def _read(
+        self, access: ClientAccess, keys: Sequence[bytes], max_age: timedelta | None
+    ) -> list[Any]:
+        digests = self._digests(access, keys)
         query = sa.select(records.c.digest, records.c.sealed)
-        query = query.where(records.c.client == drawer.client)
+        query = query.where(records.c.client == access.client)
         if max_age is not None:
             query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
         found = {
-            digest: drawer.open_record(self._name, digest, sealed)
-            for digest, sealed in select_in(drawer.connection, query, records.c.digest, digests)
+            digest: access.open_record(self._name, digest, sealed)
+            for digest, sealed in select_in(access.connection, query, records.c.digest, digests)
         }
         return [found.get(digest) for digest in digests]
 
@@ -64,14 +65,14 @@ class Store:
     def mention(self, entries: Sequence[tuple[bytes, list[str]]], *, client: str | None) -> None:
         """Add personal values to those by which `forget` reaches the records with these keys."""
 
-        def add(drawer: Drawer) -> None:
-            digests = self._digests(drawer, (key for key, _ in entries))
-            held = set(self._held(drawer, digests))
+        def add(access: ClientAccess) -> None:
+            digests = self._digests(access, (key for key, _ in entries))
+            held = set(self._held(access, digests))
             pairs = [(d, values) for d, (_, values) in zip(digests, entries, strict=True)]
-            banned = {d for d, values in pairs if drawer.ban and drawer.ban.covers(values)}
-            self._delete(drawer, [*banned])
+            banned = {d for d, values in pairs if access.ban and access.ban.covers(values)}
+            access.delete(records, [*banned])
             held -= banned
-            add_mentions(self._database, drawer, (pair for pair in pairs if pair[0] in held))
+            add_mentions(self._database, access, (pair for pair in pairs if pair[0] in held))
 
         self._keyring.write(stored_client(client), add, self._wait)
 
@@ -84,8 +85,8 @@ class Store:
         """
         tried: list[tuple[str, str]] = []
 
-        def read_and_write(drawer: Drawer) -> None:
-            (data,) = self._read(drawer, [key], None)
+        def read_and_write(access: ClientAccess) -> None:
+            (data,) = self._read(access, [key], None)
             before = json.dumps(data)
             # The connection was lost at the last try, perhaps after its commit had passed.
             if tried and before == tried[-1][1]:
@@ -93,14 +94,16 @@ class Store:
             if tried and before != tried[-1][0]:
                 raise VaultError("The database went away during a change, which may be lost.")
             if record := change(data):
-                self._write(drawer, [_settled(record)], reads_text=True)
+                self._write(access, [_settled(record)], reads_text=True)
                 tried.append((before, json.dumps(record.data)))
 
         self._keyring.write(stored_client(client), read_and_write, self._wait)
 
-    def _write(self, drawer: Drawer, entries: Sequence[Record], reads_text: bool = False) -> bool:
+    def _write(
+        self, access: ClientAccess, entries: Sequence[Record], reads_text: bool = False
+    ) -> bool:
         database, banned = self._database, set[bytes]()
-        if ban := drawer.ban:
+        if ban := access.ban:
             banned = {
                 key
                 for key, data, mentions in entries
@@ -108,21 +111,21 @@ class Store:
                 or ban.covers(mentions, text_of_record(data) if reads_text else "")
             }
             # Had they been saved in time, `forget` would have taken each whole.
-            self._delete(drawer, self._digests(drawer, banned))
+            access.delete(records, self._digests(access, banned))
             entries = [entry for entry in entries if entry.key not in banned]
-        digests = self._digests(drawer, (entry.key for entry in entries))
-        place, now = drawer.place(self._name), _milliseconds_ago()
-        sealed = drawer.keys.cipher.seal_all(
+        digests = self._digests(access, (entry.key for entry in entries))
+        place, now = access.place(self._name), _milliseconds_ago()
+        sealed = access.keys.cipher.seal_all(
             [json.dumps(entry.data).encode() for entry in entries],
             [place + digest for digest in digests],
         )
         latest = sorted(dict(zip(digests, sealed, strict=True)).items())
-        rows = [(drawer.client, digest, self._name, now, blob) for digest, blob in latest]
+        rows = [(access.client, digest, self._name, now, blob) for digest, blob in latest]
         insert = database.insert(records)
         newer = {"sealed": insert.excluded.sealed, "saved_at": insert.excluded.saved_at}
         upsert = insert.on_conflict_do_update(index_elements=["client", "digest"], set_=newer)
-        insert_rows(drawer.connection, upsert, rows)
-        add_mentions(database, drawer, zip(digests, (e.mentions for e in entries), strict=True))
+        insert_rows(access.connection, upsert, rows)
+        add_mentions(database, access, zip(digests, (e.mentions for e in entries), strict=True))
         return not banned
 
     def clients(self) -> list[str | None]:
@@ -133,11 +136,11 @@ class Store:
     def values(self, *, client: str | None) -> list[Any]:
         """Return the data of all of one client's records, oldest first."""
 
-        def opened(drawer: Drawer) -> list[Any]:
+        def opened(access: ClientAccess) -> list[Any]:
             query = sa.select(records.c.digest, records.c.sealed).order_by(records.c.saved_at)
-            query = query.where(records.c.client == drawer.client, records.c.store == self._name)
-            rows = drawer.connection.execute(query)
-            return [drawer.open_record(self._name, *row) for row in rows]
+            query = query.where(records.c.client == access.client, records.c.store == self._name)
+            rows = access.connection.execute(query)
+            return [access.open_record(self._name, *row) for row in rows]
 
         return self._keyring.read(stored_client(client), opened, self._wait) or []
 
@@ -146,22 +149,17 @@ class Store:
         owner = stored_client(client)
 
         def delete(connection: sa.Connection) -> int:
-            if (drawer := self._keyring.lock(connection, owner)) is None:
+            if (access := self._keyring.lock(connection, owner)) is None:
                 return 0
-            self._delete(drawer, found := self._held(drawer, self._digests(drawer, keys)))
+            access.delete(records, found := self._held(access, self._digests(access, keys)))
             return len(found)
 
         if count := self._database.run(delete, self._wait):
             drop_stale_mentions(self._keyring, owner)
         return count
 
-    def _held(self, drawer: Drawer, digests: list[bytes]) -> list[bytes]:
-        query = sa.select(records.c.digest).where(records.c.client == drawer.client)
-        return [row[0] for row in select_in(drawer.connection, query, records.c.digest, digests)]
-
-    def _delete(self, drawer: Drawer, digests: list[bytes]) -> None:
-        its_own = sa.delete(records).where(records.c.client == drawer.client)
-        delete_in(drawer.connection, its_own, records.c.digest, digests)
+    def _held(self, access: ClientAccess, digests: list[bytes]) -> list[bytes]:
+        return [digest for (digest,) in access.select(records, digests, "digest")]
 
     def scrub(self, done: str) -> None:
         """Leave no encrypted remnant of what was deleted or replaced. Slow on a large vault."""
@@ -178,7 +176,9 @@ class Store:
         Raises now if the database is read-only or stays locked.
         """
         bans = self._keyring.bans
-        self._keyring.write(stored_client(client), lambda d: bans.expire(d.connection), self._wait)
+        self._keyring.write(
+            stored_client(client), lambda access: bans.expire(access.connection), self._wait
+        )
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
         """Delete the older records of one client, or of all, and return how many."""
@@ -195,18 +195,20 @@ class Store:
         self.check_spelling(client)
         name = stored_client(client).name
         self._database.run(lambda c: self._keyring.bans.on_store(c, name, self._name), self._wait)
-        self._database.run(partial(self._keyring.lock, client=Stored(name)), self._wait)
+        self._database.run(partial(self._keyring.lock, client=StoredClient(name)), self._wait)
         its_own = records.c.client == name
         return self._delete_where(its_own & (records.c.store == self._name), scrub)
 
     def _delete_where(self, doomed: sa.ColumnElement[bool], scrub: bool = True) -> int:
-        def delete(owner: Stored, connection: sa.Connection) -> int:
+        def delete(owner: StoredClient, connection: sa.Connection) -> int:
             self._keyring.lock(connection, owner)
             its_own = records.c.client == owner.name
             return connection.execute(sa.delete(records).where(doomed, its_own)).rowcount
 
         count, owners = 0, sa.select(records.c.client).where(doomed).distinct()
-        for owner in map(Stored, self._database.run(lambda c: c.scalars(owners).all(), self._wait)):
+        for owner in map(
+            StoredClient, self._database.run(lambda c: c.scalars(owners).all(), self._wait)
+        ):
             count += self._database.run(partial(delete, owner), self._wait)
             drop_stale_mentions(self._keyring, owner)
         if count and scrub:

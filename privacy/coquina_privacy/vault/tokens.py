@@ -14,31 +14,31 @@ import sqlalchemy as sa
 from coquina_privacy.json_values import Scalar, map_scalars
 from coquina_privacy.vault.database import insert_rows, select_in
 from coquina_privacy.vault.errors import VaultKeyError
-from coquina_privacy.vault.keyring import TOKEN_BYTES, Drawer
-from coquina_privacy.vault.schema import reveals, tokens
-from coquina_privacy.vault.sealing import utf8
+from coquina_privacy.vault.keyring import TOKEN_BYTES, ClientAccess
+from coquina_privacy.vault.schema import from_utf8, reveals, tokens, utf8
 
 # Kinds cannot end with an underscore or hold lower-case letters, so a token reads one way.
 TOKEN = r"[A-Z][A-Z0-9_]{0,31}_[0-9a-f]{24}"
 _CASED_ID = re.compile(r"(?=.*[0-9])(?=.*[a-z])(?=.*[A-Z])[0-9A-Za-z]{10,64}")
+_COLUMNS = "digest", "token", "sealed"
+
+_Convert = Callable[[str], str]
 
 
-def digests_of(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
-    digest, normalise = drawer.keys.value_digest, unicodedata.normalize
+def digests_of(access: ClientAccess, values: Sequence[str], kind: str) -> list[bytes]:
+    digest, normalise = access.keys.value_digest, unicodedata.normalize
     return [digest(utf8(f"{kind}\0{normalise('NFC', v.strip().casefold())}")) for v in values]
 
 
-def distinct_digests(drawer: Drawer, values: Sequence[str], kind: str) -> list[bytes]:
+def distinct_digests(access: ClientAccess, values: Sequence[str], kind: str) -> list[bytes]:
     """`digests_of`, but a secret or an id that differs from an earlier one in case gets its own."""
-    digests = digests_of(drawer, values, kind)
+    digests = digests_of(access, values, kind)
     cased = [at for at, value in enumerate(values) if kind == "SECRET" or _is_cased_id(value)]
-    rows = select_in(
-        drawer.connection, _rows_of(drawer), tokens.c.digest, [digests[at] for at in cased]
-    )
-    first = {row.digest: opened_token(drawer, *row) for row in rows} if cased else {}
+    rows = access.select(tokens, [digests[at] for at in cased], *_COLUMNS)
+    first = {row.digest: opened_token(access, *row) for row in rows} if cased else {}
     for at in cased:
         if first.setdefault(digests[at], value := values[at].strip()) != value:
-            digests[at] = drawer.keys.value_digest(utf8(f"{kind}\0\0{value}"))
+            digests[at] = access.keys.value_digest(utf8(f"{kind}\0\0{value}"))
     return digests
 
 
@@ -47,38 +47,34 @@ def _is_cased_id(value: str) -> bool:
     return value.isalnum() and bool(_CASED_ID.fullmatch(value))
 
 
-def opened_token(drawer: Drawer, digest: bytes, token: str, sealed: bytes) -> str:
+def opened_token(access: ClientAccess, digest: bytes, token: str, sealed: bytes) -> str:
     if not isinstance(digest, bytes) or not isinstance(token, str):
         raise VaultKeyError
-    plain = drawer.keys.cipher.open(sealed, drawer.place(token) + digest)
-    return plain.decode(errors="surrogatepass")
+    return from_utf8(access.keys.cipher.open(sealed, access.place(token) + digest))
 
 
-def _rows_of(drawer: Drawer) -> sa.Select[bytes, str, bytes]:
-    query = sa.select(tokens.c.digest, tokens.c.token, tokens.c.sealed)
-    return query.where(tokens.c.client == drawer.client)
-
-
-def issue(drawer: Drawer, values: Sequence[str], digests: list[bytes], kind: str) -> list[str]:
+def issue(
+    access: ClientAccess, values: Sequence[str], digests: list[bytes], kind: str
+) -> list[str]:
     """Return each value's token, storing the first spelling of those that are new."""
     value_of = dict(zip(reversed(digests), reversed(values), strict=True))
-    # In index order, which keeps a large batch from scattering over the file.
+    # In index order, which keeps many new rows from scattering over the file.
     ordered = sorted(value_of)
     token_of: dict[bytes, str] = {}
-    for row in select_in(drawer.connection, _rows_of(drawer), tokens.c.digest, ordered):
-        opened_token(drawer, *row)
+    for row in access.select(tokens, ordered, *_COLUMNS):
+        opened_token(access, *row)
         token_of[row.digest] = row.token
-    client, token_hash, place = drawer.client, drawer.token_hash(), drawer.place("")
+    client, token_hash, place = access.client, access.token_hash(), access.place("")
     new = [digest for digest in ordered if digest not in token_of]
     issued = [f"{kind}_{token_hash(digest).hex()}" for digest in new]
-    sealed = drawer.keys.cipher.seal_all(
+    sealed = access.keys.cipher.seal_all(
         [utf8(value_of[digest].strip()) for digest in new],
         [place + token.encode() + digest for token, digest in zip(issued, new, strict=True)],
     )
     token_of.update(zip(new, issued, strict=True))
     try:
         rows = list(zip(repeat(client), new, repeat(kind), issued, sealed))
-        insert_rows(drawer.connection, sa.insert(tokens), rows)
+        insert_rows(access.connection, sa.insert(tokens), rows)
     except sa.exc.IntegrityError:
         # The token exists but its value's digest was not found, so that row was altered.
         raise VaultKeyError from None
@@ -90,12 +86,12 @@ def dead_token(kind: str) -> str:
     return f"{kind}_{os.urandom(TOKEN_BYTES).hex()}"
 
 
-def look_up(drawer: Drawer, wanted: Sequence[str]) -> dict[str, str]:
-    query = sa.select(tokens.c.digest, tokens.c.token, tokens.c.sealed, tokens.c.client)
+def look_up(access: ClientAccess, wanted: Sequence[str]) -> dict[str, str]:
+    query = sa.select(*tokens.c[*_COLUMNS, "client"])
     # Filtered here: given the client, SQLite would scan its rows instead of using the index.
-    rows = select_in(drawer.connection, query, tokens.c.token, wanted)
+    rows = select_in(access.connection, query, tokens.c.token, wanted)
     return {
-        row.token: opened_token(drawer, *row[:3]) for row in rows if row.client == drawer.client
+        row.token: opened_token(access, *row[:3]) for row in rows if row.client == access.client
     }
 
 
@@ -104,11 +100,8 @@ def record_reveal(connection: sa.Connection, client: str, count: int) -> None:
     connection.execute(sa.insert(reveals), row)
 
 
-Convert = Callable[[str], str]
-
-
-def map_strings(data: Any, value: Convert, key: Convert | None = None) -> Any:
-    def of_strings(convert: Convert) -> Callable[[Scalar], Scalar]:
+def map_strings(data: Any, value: _Convert, key: _Convert | None = None) -> Any:
+    def of_strings(convert: _Convert) -> Callable[[Scalar], Scalar]:
         return lambda scalar: convert(scalar) if isinstance(scalar, str) else scalar
 
     def refuse(key: Scalar) -> Scalar:
@@ -119,7 +112,7 @@ def map_strings(data: Any, value: Convert, key: Convert | None = None) -> Any:
     )
 
 
-def with_secrets(data: Any, objects: Any, convert: Convert) -> Any:
+def with_secrets(data: Any, objects: Any, convert: _Convert) -> Any:
     """Put each converted secret where pydantic wrote asterisks for it.
 
     `data` is a model's dump as JSON, and `objects` its dump as Python objects.

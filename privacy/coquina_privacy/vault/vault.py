@@ -22,13 +22,11 @@ from coquina_privacy.session import Session
 from coquina_privacy.spans import kind_name
 from coquina_privacy.vault import tokens as token_rows
 from coquina_privacy.vault.database import Database
-from coquina_privacy.vault.erasure import Search, erase_rows
+from coquina_privacy.vault.erasure import PersonSearch, add_mentions, erase_rows
 from coquina_privacy.vault.errors import AmbiguousNumber, ClientError, Doubt
-from coquina_privacy.vault.keyring import Drawer, Keyring, lock_header, stored_client
-from coquina_privacy.vault.mentions import add_mentions
+from coquina_privacy.vault.keyring import ClientAccess, Keyring, lock_header, stored_client
 from coquina_privacy.vault.record import UNOWNED
-from coquina_privacy.vault.schema import clients, header, reveals
-from coquina_privacy.vault.sealing import KEY_BYTES
+from coquina_privacy.vault.schema import KEY_BYTES, clients, header, reveals
 from coquina_privacy.vault.store import Store
 from coquina_privacy.vault.tokens import TOKEN, field_names, map_strings, with_secrets
 
@@ -40,6 +38,8 @@ _TWO_NAMES = re.compile(r"(\[PERSON_\d+\])(?:,[ ]?|[ \r]?\n[> ]*)(\[PERSON_\d+\]
 
 
 class Reveal(NamedTuple):
+    """One entry of `Vault.reveal_log`: when, for which client, and how many values were shown."""
+
     at: datetime
     client: str | None
     values: int
@@ -59,6 +59,7 @@ class Vault:
 
     @staticmethod
     def new_key() -> bytes:
+        """Make a random master key. It is not stored anywhere: save it before you use it."""
         return os.urandom(KEY_BYTES)
 
     @staticmethod
@@ -92,19 +93,18 @@ class Vault:
         if not listed:
             return []
         inside = [list(checked_strings(each, "Each of `containing`")) for each in containing or ()]
-
         if containing is not None and len(inside) != len(listed):
             raise ValueError("`containing` needs one list for each value.")
 
-        def issue(drawer: Drawer) -> list[str]:
+        def issue(access: ClientAccess) -> list[str]:
             kept, held = listed, inside
-            if ban := drawer.ban:
+            if ban := access.ban:
                 pairs = zip(listed, inside or [[]] * len(listed), strict=True)
                 allowed = [pair for pair in pairs if not ban.covers([pair[0], *pair[1]])]
                 kept, held = [value for value, _ in allowed], [own for _, own in allowed]
-            digests = token_rows.distinct_digests(drawer, kept, kind)
-            add_mentions(self._database, drawer, zip(digests, held, strict=False))
-            issued = token_rows.issue(drawer, kept, digests, kind)
+            digests = token_rows.distinct_digests(access, kept, kind)
+            add_mentions(self._database, access, zip(digests, held, strict=False))
+            issued = token_rows.issue(access, kept, digests, kind)
             return or_dead(dict(zip(kept, issued, strict=True))) if ban else issued
 
         def or_dead(token_of: dict[str, str]) -> list[str]:
@@ -115,11 +115,14 @@ class Vault:
         return self._keyring.write(stored_client(client), issue) or or_dead({})
 
     def reveal(self, tokens: Iterable[str], *, client: str | None = None) -> list[str | None]:
-        """Return each token's value as first spelt, or None if this client has no such token."""
+        """Return each token's value as first spelt, or None if this client has no such token.
+
+        Give tokens without brackets. Each call is noted in `reveal_log`, so it needs write access.
+        """
         listed = list(checked_strings(tokens, "tokens"))
         wanted = [token for token in set(listed) if _WHOLE_TOKEN.fullmatch(token)]
         owner = stored_client(client)
-        found = self._keyring.read(owner, lambda d: token_rows.look_up(d, wanted)) or {}
+        found = self._keyring.read(owner, lambda access: token_rows.look_up(access, wanted)) or {}
         values = [found.get(token) for token in listed]
         if listed:
             count = len(values) - values.count(None)
@@ -131,11 +134,13 @@ class Vault:
         bare = {value: value.strip().strip("[]") for value in checked_strings(values, "values")}
         if not (wanted := list(filter(_WHOLE_TOKEN.fullmatch, set(bare.values())))):
             return set()
-        found = self._keyring.read(stored_client(client), lambda d: token_rows.look_up(d, wanted))
+        found = self._keyring.read(
+            stored_client(client), lambda access: token_rows.look_up(access, wanted)
+        )
         return {value for value, token in bare.items() if found and token in found}
 
     def reveal_log(self, *, client: str | None = None) -> list[Reveal]:
-        """List the reveals of one client, or of all, oldest first."""
+        """List the reveals of one client, or of all, oldest first. It has counts, and no values."""
         query = sa.select(reveals).order_by(reveals.c.id)
         if client is not None:
             owner = stored_client(client)
@@ -147,13 +152,17 @@ class Vault:
     def tokenise_text(
         self, text: str, *, client: str | None = None, masker: Masker | None = None
     ) -> str:
-        """Replace what `masker` finds by tokens in square brackets."""
+        """Replace what `masker` finds by tokens in square brackets.
+
+        What detection misses stays readable. Unlike a placeholder, a value's token is the same in
+        all of the client's texts.
+        """
         return self.tokenise_texts([text], client=client, masker=masker)[0]
 
     def tokenise_texts(
         self, texts: Iterable[str], *, client: str | None = None, masker: Masker | None = None
     ) -> list[str]:
-        """`tokenise_text` for many, with far fewer transactions."""
+        """`tokenise_text` for many texts of one client, with far fewer transactions."""
         masker, listed = masker or Masker(), list(checked_strings(texts, "texts"))
         masked = [_with_whole_names(text, masker) for text in listed]
         swap = self._swapper([session for session, _ in masked], client)
@@ -218,7 +227,10 @@ class Vault:
         return swap_for
 
     def reveal_text(self, text: str, *, client: str | None = None) -> str:
-        """Put the values back. Tokens that this client does not have stay as they are."""
+        """Put the values back, as one recorded reveal.
+
+        A token that was erased, or is another client's, stays as it is and raises nothing.
+        """
         revealed: str = self.reveal_data(text, client=client)
         return revealed
 
@@ -235,7 +247,7 @@ class Vault:
 
     @staticmethod
     def tokens_in(data: Any) -> list[str]:
-        """List the tokens in a text or a JSON value."""
+        """List what looks like a token in a text or a JSON value, whether a vault has it or not."""
         return [m[1] or m[2] for text in texts_in(data) for m in _TOKEN_IN_TEXT.finditer(text)]
 
     def reveal_model(self, data: Any, model: type[T], *, client: str | None = None) -> T:
@@ -326,7 +338,7 @@ class Vault:
             raise ValueError("Give `client` or `all_clients`, not both.")
         if not all_clients:
             self._refuse_misspelt(client)
-        # First of all, so that whatever a job stores while we search is somebody else's.
+        # First of all, so that whatever other work stores while we search is somebody else's.
         whose = None if all_clients else stored_client(client).name
         self._database.run(partial(self._keyring.bans.on_person, person=person, client=whose))
         # Each lock waits for the writes that began before that: new clients', then the client's.
@@ -335,7 +347,7 @@ class Vault:
         counts, doubts = Counter(tokens=0), list[Doubt]()
         for owner in map(stored_client, self.clients() if all_clients else [client]):
             self._database.run(partial(self._keyring.lock, client=owner))
-            search = Search(self._keyring, owner, person, kind, named)
+            search = PersonSearch(self._keyring, owner, person, kind, named)
             if ask:
                 search.settle(ask)
             counts.update(search.erase())

@@ -98,7 +98,11 @@ def distinct_names(header: Sequence[str]) -> list[str]:
 
 
 def added_names(header: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Names for new columns, each prefixed `coquina_` as often as it takes to be unique."""
+    """Names for new columns, each prefixed `coquina_` as often as it takes to be unique.
+
+    Names that differ only in letter case, spaces or underscores count as the same. So use the names
+    that come back: `label` is `coquina_label` in a file that has a column `Label`.
+    """
     taken = {fold(name) for name in header}
     result = []
     for name in names:

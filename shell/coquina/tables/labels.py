@@ -39,7 +39,11 @@ class _Entry(NamedTuple):
 
 
 def read_labels(value: str) -> dict[str, str]:
-    """Labels and their descriptions ("" if none), from "a,b,c" or from the file `value` names."""
+    """Labels and their descriptions ("" if none), from "a,b,c" or from the file `value` names.
+
+    A file may be YAML, JSON, a table or one label a line. A value that looks like a path but names
+    no file raises `TableError`, as does a label that is empty or given twice, in any letter case.
+    """
     # Unlike Path.exists, this accepts a list of labels too long to be a file name.
     if os.path.exists(value):  # noqa: PTH110
         return _collect(_file_entries(value), value)
@@ -53,7 +57,10 @@ def read_labels(value: str) -> dict[str, str]:
 
 
 def read_examples(path: str | Path) -> list[tuple[str, str]]:
-    """The (text, label) pairs of a table with the columns `text` and `label`."""
+    """The (text, label) pairs of a table with the columns `text` and `label`.
+
+    A row that lacks either raises `TableError`. The labels are not checked against any list.
+    """
     with read_table(path, columns=("text", "label")) as table:
         text, label = table.column("text"), table.column("label")
         examples = [(str(row[text]), _tidy(row[label])) for row in table.rows()]

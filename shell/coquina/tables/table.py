@@ -142,11 +142,15 @@ class Table:
         return self._length
 
     def rows(self) -> Iterator[list[str]]:
-        """A new, independent pass over the data rows, each as wide as the header."""
+        """A new, independent pass over the data rows, each as wide as the header.
+
+        Blank rows are left out, so a row's number need not be its line's. Every cell is a `str`.
+        One that was a number or a date keeps that type in `write_table`, unless it is edited.
+        """
         return self._squared(self._spool)
 
     def row(self, number: int) -> list[str]:
-        """One data row, counted from 1. Neighbours are quick to get."""
+        """One data row, counted from 1, or `IndexError`. Neighbours are quick to get."""
         if not 1 <= number <= self._length:
             raise IndexError(f"{self.name} has no data row {number}.")
         return next(self._squared([self._spool[number - 1]]))
@@ -160,7 +164,10 @@ class Table:
             yield [row[index] for index in self._kept] if has_gaps else row
 
     def column(self, name: str) -> int:
-        """The index of the column called `name`, whatever its letter case and spaces."""
+        """The index of the column called `name`, whatever its letter case and spaces.
+
+        An exact match wins. If no column or several match, `TableError` lists the columns.
+        """
         matches = matching_columns(self.header, name)
         if len(matches) == 1:
             return matches[0]
@@ -173,7 +180,10 @@ class Table:
         raise TableError(f'{self.name} has no column "{name}". Its columns are {columns}.')
 
     def text_column(self) -> int:
-        """The index of the one column that plainly holds the text."""
+        """The index of the one column that plainly holds the text, by its name and first rows.
+
+        It does not guess between several, such as a subject and a body: `TableError` lists them.
+        """
         sample = list(islice(self.rows(), max(20, _PROFILED_CELLS // len(self.header))))
         candidates = text_candidates(self.header, sample)
         if len(candidates) == 1:
@@ -184,6 +194,7 @@ class Table:
         )
 
     def close(self) -> None:
+        """Free the rows' temporary file. The header stays, but rows can no longer be read."""
         self._spool.close()
 
     def __enter__(self) -> Self:

@@ -45,24 +45,30 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, boxes: Iterable["Box"]) -> Self:
+        """The smallest box that holds all of these. There must be at least one."""
         lefts, tops, rights, bottoms = zip(*boxes, strict=True)
         return cls(min(lefts), min(tops), max(rights), max(bottoms))
 
     @property
     def height(self) -> float:
+        """The distance from top to bottom."""
         return self.bottom - self.top
 
     @property
     def middle(self) -> float:
+        """How far down the page the box's centre lies."""
         return (self.top + self.bottom) / 2
 
     def holds_centre_of(self, other: "Box") -> bool:
+        """Whether the other's centre is in this box. Its right and bottom edges do not count."""
         centre = (other.left + other.right) / 2
         return self.left <= centre < self.right and self.top <= other.middle < self.bottom
 
 
 @dataclass(frozen=True)
 class Word:
+    """A word and its place. `confidence` runs from 0 to 1, and is 1 in a text layer."""
+
     text: str = field(repr=False)
     box: Box
     confidence: float = 1.0
@@ -70,6 +76,8 @@ class Word:
 
 @dataclass(frozen=True)
 class Paragraph:
+    """A block of running text. `box` is `None` in a format that has no positions."""
+
     text: str = field(repr=False)
     box: Box | None = None
 
@@ -83,6 +91,7 @@ class Grid:
 
     @property
     def text(self) -> str:
+        """The table as Markdown, under its first row. Line breaks in a cell become spaces."""
         cells = [[" ".join(cell.split()).replace("|", r"\|") for cell in row] for row in self.rows]
         lines = [cells[0], ["---"] * len(cells[0]), *cells[1:]]
         return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -117,6 +126,7 @@ class Document:
 
     @property
     def paragraphs(self) -> list[Paragraph]:
+        """The running text in reading order, without what stands in tables."""
         return [part for page in self.pages for part in page.blocks if isinstance(part, Paragraph)]
 
     @property
@@ -126,7 +136,10 @@ class Document:
 
 
 class Ocr(Protocol):
-    """An engine that reads pictures of pages."""
+    """An engine that reads pictures of pages. Any object with this `read` method will do.
+
+    It sees each page before any masking.
+    """
 
     def read(self, image: "Image") -> Page:
         """Read one RGB picture. Raise `OcrError` if no other page could be read either."""

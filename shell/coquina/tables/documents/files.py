@@ -63,7 +63,10 @@ def read_document(path: str | Path, *, ocr: Ocr | str | None = None) -> Document
 
 
 def is_documents(path: Path) -> bool:
-    """Whether `path` is a folder, a mailbox, a mail message, a Word file, a PDF or an image."""
+    """Whether `path` is a folder, a mailbox, a mail message, a Word file, a PDF or an image.
+
+    A file is judged by its suffix alone, and need not exist. A text file by itself is a table.
+    """
     # Unlike Path.is_dir, this never raises.
     return os.path.isdir(path) or path.suffix.lower() in _SUFFIXES  # noqa: PTH112
 
@@ -72,7 +75,11 @@ def is_documents(path: Path) -> bool:
 def read_documents(
     path: Path, *, ocr: Ocr | str | None, columns: Sequence[str], sheet: str | None
 ) -> Iterator[Contents]:
-    """The items in `path`. Read the rows inside the block: bad input raises `TableError` there."""
+    """Give the items in `path` as a header and rows. `read_table` calls this, and is easier to use.
+
+    Read the rows inside the block: bad input raises `TableError` there. In a folder or a mailbox,
+    an item that cannot be read raises nothing, and has a note in its column `problem`.
+    """
     engine = _choose_engine(ocr)
     suffix = path.suffix.lower()
     with naming(path):

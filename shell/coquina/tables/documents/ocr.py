@@ -92,6 +92,7 @@ class LocalOcr:
     """
 
     def read(self, image: "Image") -> Page:
+        """Read one picture, turned upright first. Without the extra, this raises `OcrError`."""
         image = _straighten(image)
         found = _engine()(image, use_det=True, use_cls=False, use_rec=True, return_word_box=True)
         words = list(_words(found))
@@ -207,6 +208,10 @@ class AzureOcr:
             )
 
     def read(self, image: "Image") -> Page:
+        """Send one picture to Azure, and wait for its text. Each call is billed.
+
+        A service that cannot be reached, refuses the key or takes too long raises `OcrError`.
+        """
         picture = io.BytesIO()
         image.save(picture, "JPEG", quality=90)
         picture.seek(0)

@@ -1,11 +1,12 @@
 """A table's rows as records of a user's model."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -20,14 +21,57 @@ from coquina.tables.typed.values import (
     CellError,
     Convention,
     Evidence,
-    ModelT,
-    Problem,
-    Record,
     currencies_of,
 )
 
+__all__ = ["Problem", "Record", "Records", "read_records"]
+
+
 DecimalMark = Literal[".", ","]
+ModelT = TypeVar("ModelT", bound=BaseModel)
 _ADDED_COLUMN = re.compile(r"(coquina_)*column_\d+")
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """What is wrong with a field, or with the whole row if `field` is `None`. Holds no value.
+
+    `kind` is a short code, such as "not_a_date" or "blank", or else pydantic's type of error.
+    """
+
+    field: str | None
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.field or 'the row'}: {self.kind}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Record(Generic[ModelT]):
+    """A row, good or bad. Its repr shows no cell.
+
+    Attributes:
+        row: The position among the data rows, from 1. Empty rows are not counted.
+        cells: The row as written, in the order of `Records.header`.
+        value: The model, or `None` if there are problems.
+        fields: The value of each field that has no problem, by its name.
+        open_ended: The fields that are `None` because their cell says "ongoing" or the like.
+    """
+
+    row: int
+    cells: tuple[str, ...] = dataclasses.field(repr=False)
+    value: ModelT | None = dataclasses.field(repr=False)
+    fields: Mapping[str, Any] = dataclasses.field(repr=False)
+    problems: tuple[Problem, ...] = ()
+    open_ended: frozenset[str] = frozenset()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the row has no problem. It is also the record's truth value."""
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 def read_records(
@@ -97,7 +141,9 @@ class Records(Generic[ModelT]):
         self._model = model
         self._fields = fields
         self._indexes = match_columns(table, fields)
-        self._names = {key: field.name for field in fields for key in (field.key, *field.aliases)}
+        self._names = {
+            key: field.name for field in fields for key in (field.input_name, *field.aliases)
+        }
         self.header = table.header
         self.columns = {field.name: table.header[i] for field, i in self._indexes.items()}
         self._width = len(self.header)
@@ -180,13 +226,13 @@ class Records(Generic[ModelT]):
             if named and named.isdisjoint(self._currencies[field]):
                 problems.append(Problem(field.name, "other_currency"))
             elif not isinstance(value, NoValue):
-                inputs[field.key] = value
+                inputs[field.input_name] = value
             elif value is NoValue.BLANK and not field.info.is_required():
                 continue
             elif not field.nullable:
                 problems.append(Problem(field.name, value.value))
             else:
-                inputs[field.key] = None
+                inputs[field.input_name] = None
                 if value is NoValue.OPEN_ENDED:
                     open_ended.add(field.name)
         return inputs, problems, frozenset(open_ended)
@@ -207,9 +253,9 @@ class Records(Generic[ModelT]):
         for field in self._fields:
             if field.name in bad:
                 continue
-            if field.key in inputs:
+            if field.input_name in inputs:
                 try:
-                    usable[field.name] = field.validate_alone(inputs[field.key])
+                    usable[field.name] = field.validate_alone(inputs[field.input_name])
                 except ValidationError:
                     continue  # it passed only with the help of the model's own validators
             elif not field.info.default_factory_takes_validated_data:
@@ -220,6 +266,7 @@ class Records(Generic[ModelT]):
         return len(self._table)
 
     def close(self) -> None:
+        """Free the rows' temporary file. Records that were read stay usable, but no more can be."""
         self._table.close()
 
     def __enter__(self) -> Self:
@@ -227,6 +274,3 @@ class Records(Generic[ModelT]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-__all__ = ["Problem", "Record", "Records", "read_records"]

@@ -62,14 +62,17 @@ class NoValue(Enum):
 
 
 class Field:
-    """`key` is what pydantic knows the field by; `way` is its column's side of `convention`."""
+    """A field of the user's model.
+
+    pydantic knows it as `input_name`. `way` is its column's side of `convention`.
+    """
 
     def __init__(self, model: type[BaseModel], name: str) -> None:
         self.name = name
         self._config = model.model_config
         self.info = model.model_fields[name]
         self.aliases = _aliases(self.info.validation_alias)
-        self.key = self.aliases[0] if self.aliases else name
+        self.input_name = self.aliases[0] if self.aliases else name
         members = list(_union_members(self.info.annotation))
         self.nullable = NoneType in members or Any in members
         spellings = [pair for member in members for pair in _spellings(member)]
@@ -197,11 +200,13 @@ def _choice_key(text: str) -> str:
 
 def match_columns(table: Table, fields: Sequence[Field]) -> dict[Field, int]:
     """Each field's column. A field with a default may have none."""
-    keys = [_key(name) for name in table.header]
-    aliases = {_key(alias) for field in fields for alias in field.aliases}
+    keys = [_bare_name(name) for name in table.header]
+    aliases = {_bare_name(alias) for field in fields for alias in field.aliases}
     columns = {}
     for field in fields:
-        names = {_key(alias) for alias in field.aliases} | ({_key(field.name)} - aliases)
+        names = {_bare_name(alias) for alias in field.aliases} | (
+            {_bare_name(field.name)} - aliases
+        )
         matches = [index for index, key in enumerate(keys) if key in names]
         if len(matches) > 1:
             raise TableError(
@@ -223,11 +228,11 @@ def match_columns(table: Table, fields: Sequence[Field]) -> dict[Field, int]:
     return columns
 
 
-def _key(name: str) -> str:
+def _bare_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", plain(name)) or name.strip()
 
 
 def _with_suggestion(field: Field, table: Table, unused: dict[str, int]) -> str:
-    close = get_close_matches(_key(field.key), unused, n=1)
+    close = get_close_matches(_bare_name(field.input_name), unused, n=1)
     hint = f" (did you mean {list_columns(table.header, [unused[close[0]]])}?)" if close else ""
-    return f'"{field.key}"{hint}'
+    return f'"{field.input_name}"{hint}'

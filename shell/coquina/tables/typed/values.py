@@ -2,17 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from typing import Any, Generic, TypeVar
-
-from pydantic import BaseModel
 
 from coquina.tables.errors import TableError
-
-ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 class CellError(Exception):
@@ -21,44 +16,6 @@ class CellError(Exception):
     def __init__(self, kind: str) -> None:
         super().__init__(kind)
         self.kind = kind
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What is wrong with a field, or with the whole row if `field` is `None`. Holds no value."""
-
-    field: str | None
-    kind: str
-
-    def __str__(self) -> str:
-        return f"{self.field or 'the row'}: {self.kind}"
-
-
-@dataclass(frozen=True)
-class Record(Generic[ModelT]):
-    """A row, good or bad. Its repr shows no cell.
-
-    Attributes:
-        row: The position among the data rows, from 1. Empty rows are not counted.
-        cells: The row as written, in the order of `Records.header`.
-        value: The model, or `None` if there are problems.
-        fields: The value of each field that has no problem, by its name.
-        open_ended: The fields that are `None` because their cell says "ongoing" or the like.
-    """
-
-    row: int
-    cells: tuple[str, ...] = field(repr=False)
-    value: ModelT | None = field(repr=False)
-    fields: Mapping[str, Any] = field(repr=False)
-    problems: tuple[Problem, ...] = ()
-    open_ended: frozenset[str] = frozenset()
-
-    @property
-    def ok(self) -> bool:
-        return not self.problems
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 def plain(text: str) -> str:
@@ -99,10 +56,10 @@ def _months_by_abbreviation() -> dict[str, int]:
     return {word: min(months) for word, months in meanings.items() if len(months) == 1}
 
 
-MONTHS = _months_by_abbreviation()
+_MONTHS = _months_by_abbreviation()
 
 # Weekdays, ordinal endings and joining words: a date means the same without them.
-DATE_FILLERS = _words(
+_DATE_FILLERS = _words(
     "monday tuesday wednesday thursday friday saturday sunday "
     "mon tue tues wed thu thur thurs fri sat sun "
     "montag dienstag mittwoch donnerstag freitag samstag sonntag mo di mi do fr sa so "
@@ -115,7 +72,7 @@ DATE_FILLERS = _words(
 )
 
 # CST, IST and BST are missing because each names several zones.
-ZONE_HOURS = (
+_ZONE_HOURS = (
     {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2}
     | {"mez": 1, "mesz": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11}
     | {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
@@ -226,7 +183,7 @@ _TIME = re.compile(
     r"(?:(?<=\d)t|(?<![\d:]))(?P<hour>\d\d?)(?=[:h]\d\d| ?[ap]\.?m\b)"
     r"(?:[:h](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?(?![\d:])"
     r"(?: ?(?P<half>[ap])\.? ?m\b\.?)?(?: uhr)?"
-    rf"(?: ?(?P<zone>{'|'.join(ZONE_HOURS)})\b)?"
+    rf"(?: ?(?P<zone>{'|'.join(_ZONE_HOURS)})\b)?"
     r"(?: ?(?P<sign>[+-])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?(?![\d:])(?: \(.*\))?)?"
 )
 # Without seconds or ISO's "T", 09:00-11:00 is a span and not a time with an offset.
@@ -270,9 +227,9 @@ def _from_serial(days: int, fraction: float) -> datetime:
 
 
 def _day(text: str, day_first: bool) -> date:
-    parts = [part for part in _PART.findall(text) if part not in DATE_FILLERS]
+    parts = [part for part in _PART.findall(text) if part not in _DATE_FILLERS]
     numbers = [part for part in parts if part.isdecimal()]
-    months = [str(MONTHS[part]) for part in parts if part in MONTHS]
+    months = [str(_MONTHS[part]) for part in parts if part in _MONTHS]
     if not parts or len(parts) > 3 or len(months) > 1 or len(numbers + months) < len(parts):
         raise CellError("not_a_date")
     if len(parts) < 3:
@@ -331,7 +288,7 @@ def _zone(clock: re.Match[str]) -> timezone | None:
     if clock["sign"]:
         offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
         return timezone(-offset if clock["sign"] == "-" else offset)
-    return timezone(timedelta(hours=ZONE_HOURS[clock["zone"]])) if clock["zone"] else None
+    return timezone(timedelta(hours=_ZONE_HOURS[clock["zone"]])) if clock["zone"] else None
 
 
 @dataclass(frozen=True)
