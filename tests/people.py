@@ -1,6 +1,6 @@
 """Texts about one person, and about strangers who are like her, in every store that holds text.
 
-vault/format-1-people.db is what `store_all` wrote under release 0.1, with KEY.
+privacy/vault/format-1-people.db is what `store_all` wrote under release 0.1, with KEY.
 """
 
 from coquina import Classifier, Conversations, Credentials, Decisions, Journal

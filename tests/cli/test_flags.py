@@ -14,6 +14,7 @@ from coquina.cli.terminal import with_flags
         ("classify", "Add `fresh=True`.", "Add --fresh."),
         ("classify", "Pass `batch_api=False`.", "Pass --no-batch-api."),
         ("run", "Give `variables` or `tool_pool`.", "Give --var or --tools."),
+        ("run", 'Pass `variables={"tone": ...}`.', "Pass --var tone=VALUE."),
         ("vault forget", "Give `columns`, `kind` or `ask`.", "Give --column, --kind or `ask`."),
         ("usage", "Choose one with `sheet`.", "Choose one with `sheet`."),
         ("run", "Its `folder` is an argument.", "Its `folder` is an argument."),

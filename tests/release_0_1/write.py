@@ -27,7 +27,7 @@ from release_0_1 import programs, surroundings
 from release_0_1.programs import LABELS, TEXTS
 from review import conftest as review
 from simulator import completion
-from tables.test_documents_azure import Service, analysis
+from tables.documents.test_azure import Service, analysis
 
 FILES = {
     "in.csv": "account,text\n"

@@ -52,6 +52,8 @@ def _as_flag(mention: re.Match[str]) -> str:
     flag: str = max(option.opts, key=len)
     if value == "False":
         return next(iter(option.secondary_opts), mention[0])
+    if pair := re.fullmatch(r'\{"(\w+)": \.\.\.\}', value or ""):
+        return f"{flag} {pair[1]}=VALUE"
     return flag if value in (None, "True") else flag + " " + value.strip('["]')
 
 

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import people
-from coquina import BatchAgent, Classifier, Conversations, Decisions, Journal
+from coquina import BatchAgent, Classifier, Conversations, Credentials, Decisions, Journal
 from coquina.cost import Meter
-from coquina.teams import Runs
+from coquina.teams import Gate, Runs, Sequential, Step
 from coquina.testing import ScriptedModel
 from coquina_privacy import Masker, Private, Vault, VaultError
 from coquina_privacy.vault.keyring import ClientAccess
-from coquina_privacy.vault.record import Record
+from coquina_privacy.vault.record import UNOWNED, Record
 from people import GIVEN, HERS, KEY, ROWS, STRANGERS, TEXTS, classifier
-from support import LABELS, Writer, agent_for
+from support import LABELS, Writer, agent_for, coquina
 
 KIM, LEE = "kim@example.com", "lee@example.org"
 
@@ -297,3 +297,51 @@ def test_forget_reads_every_page_and_leaves_no_mention(tmp_path, monkeypatch):
     assert vault.forget([KIM])["journal"] == 50
     with closing(sqlite3.connect(tmp_path / "v.db")) as file:
         assert file.execute("SELECT count(*) FROM coquina_mentions").fetchall() == [(100,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "is_erased"),
+    [
+        ("account K-88213 is locked", "k-88213", True),
+        ("Anna Berg Logistics here", "Anna Berg", True),
+        ("I live at 12 Elm Street, London N1 9GU", "12 Elm Street", True),
+        ("account K-882130 is locked", "K-88213", False),
+        ("Anna Bergman here", "Anna Berg", False),
+        ("my bill is wrong", "Bill", False),
+        ("write to anna.kim7@example.com", "kim7@example.com", False),
+    ],
+)
+def test_forget_reads_the_stored_text(database_url, text, value, is_erased):
+    vault, echo = (
+        Vault(database_url, key=Vault.new_key()),
+        ScriptedModel(lambda r: r.messages[-1].text),
+    )
+    Decisions(vault, key="k").record([(text, "other")])
+    Writer(echo, conversations=Conversations(vault)).run_sync(text, conversation="c")
+    Sequential(Step(Writer(echo), name="draft"), Gate("check"), runs=Runs(vault)).run_sync(text)
+    erased = dict.fromkeys(["decisions", "conversations", "runs"] if is_erased else [], 1)
+    assert vault.forget([value]) == {"tokens": 0, **erased}
+
+
+def test_an_answer_goes_but_not_the_clients_endpoint():
+    vault = Vault("sqlite://", key=Vault.new_key())
+    Credentials(vault).set("openai", client="acme", base_url="https://K-88213.example.com/v1")
+    Writer(ScriptedModel("Unlock K-88213."), journal=Journal(vault)).run_sync("x", client="acme")
+    assert vault.forget(["K-88213"], client="acme") == {"tokens": 0, "journal": 1}
+
+
+def test_an_empty_list_of_values_does_not_pass_for_an_erasure():
+    coquina("vault", "tokenise", "kim@example.com")
+    assert coquina("vault", "forget", "--yes", input="").returncode == 2
+
+
+@pytest.mark.parametrize("how", ["forget", "erase"])
+def test_any_clients_erasure_deletes_the_copies_that_may_be_anyones(database_url, how):
+    with Vault(database_url, key=Vault.new_key()) as vault:
+        vault.tokenise(["kim@example.com"], kind="EMAIL", client="acme")
+        vault.store(UNOWNED).put([Record(b"page", "a scanned page")], client=None)
+        if how == "forget":
+            vault.forget(["kim@example.com"], client="acme")
+        else:
+            vault.erase(client="acme")
+        assert vault.store(UNOWNED).values(client=None) == []

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import subprocess
 import sys
 import tracemalloc
 from datetime import UTC, date, datetime
@@ -230,3 +231,14 @@ def test_the_default_output_has_the_format_of_the_input(given_suffix, written):
 
 def test_the_default_output_of_a_folder_is_beside_it(tmp_path):
     assert default_output(f"{tmp_path}/") == f"{tmp_path}.labelled.csv"
+
+
+@pytest.mark.parametrize(("name", "module"), [("a.csv", "delimited"), ("a.jsonl", "json_rows")])
+def test_only_the_format_of_the_file_is_imported(tmp_path, name, module):
+    path = saved(tmp_path / name, "text\nhello\n" if module == "delimited" else '{"text": "a"}\n')
+    code = (
+        "import sys; from coquina.tables.formats import FORMATS, read_table\n"
+        "read_table(sys.argv[1]).close()\n"
+        "print(*[f.module for f in FORMATS if f'coquina.tables.{f.module}' in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == module
