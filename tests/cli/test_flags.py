@@ -1,3 +1,7 @@
+import ast
+import re
+from pathlib import Path
+
 import pytest
 from typer.testing import CliRunner
 
@@ -16,6 +20,8 @@ from coquina.cli.terminal import with_flags
         ("run", "Give `variables` or `tool_pool`.", "Give --var or --tools."),
         ("run", 'Pass `variables={"tone": ...}`.', "Pass --var tone=VALUE."),
         ("vault forget", "Give `columns`, `kind` or `ask`.", "Give --column, --kind or `ask`."),
+        ("run", 'Pass `variables={"tone": ...}`.', "Pass --var tone=VALUE."),
+        ("prompts set", 'Use `inherit=["text"]`.', "Use --inherit text."),
         ("usage", "Choose one with `sheet`.", "Choose one with `sheet`."),
         ("run", "Its `folder` is an argument.", "Its `folder` is an argument."),
         ("mask", 'No sheet "`keep`". Give `sheet`.', 'No sheet "`keep`". Give --sheet.'),
@@ -24,3 +30,19 @@ from coquina.cli.terminal import with_flags
 def test_a_keyword_becomes_the_flag_of_the_running_command(command, written, printed):
     CliRunner().invoke(app, [*command.split(), "--help"])
     assert with_flags(written) == printed
+
+
+def test_nothing_below_the_command_line_names_a_flag():
+    top = Path(__file__).parents[2]
+    # A whole command, ours or another program's, is the same advice from Python.
+    whole_command = re.compile(r"`coquina .*|pip install .*|python -m .*")
+    named = [
+        f"{path.relative_to(top)}:{node.lineno}"
+        for package in ("shell", "prompts", "privacy")
+        for path in (top / package).rglob("*.py")
+        if "cli" not in path.relative_to(top).parts and path.name != "__main__.py"
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        if re.search(r"(^|[ (])(--[a-z]{2}|-o\b)", whole_command.sub("", node.value))
+    ]
+    assert named == []

@@ -92,7 +92,7 @@ def test_a_reply_that_is_cut_off_names_a_flag_that_helps(provider):
 )
 def test_a_missing_model_names_the_flag(call):
     refused = coquina(*call, env={"COQUINA_MODEL": ""})
-    assert (refused.returncode, "(--model)" in refused.stderr) == (2, True)
+    assert (refused.returncode, "--model" in refused.stderr) == (2, True)
 
 
 def test_a_misspelt_key_is_announced_for_mixed_clients():

@@ -12,7 +12,6 @@ from time import monotonic
 from coquina.cli.terminal import complain, say, with_flags
 from coquina.errors import ConfigurationError
 from coquina.tables.errors import TableError
-from coquina.telemetry import waiting_log
 
 _REPEAT_SECONDS = 25.0
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -33,6 +32,7 @@ def install(leave: Callable[[], None]) -> None:
     sys.unraisablehook = lambda raised: report(raised.exc_value)
     if logging.lastResort:
         logging.lastResort.setFormatter(_WithoutMessages())
+    waiting_log = logging.getLogger("coquina.waiting")
     waiting_log.setLevel(logging.INFO)
     waiting_log.addHandler(_Notices())
     waiting_log.propagate = False

@@ -48,10 +48,10 @@ def _history(store: SqlPrompts, key: str, client: str | None) -> list[Prompt]:
 @app.command("list")
 def list_prompts(client: options.Client = None, prompts: options.Prompts = None) -> None:
     """List the current version for each key and client."""
-    store = Workspace().open_prompts(prompts)
-    if not isinstance(store, coquina_prompts.FolderPrompts | coquina_prompts.SqlPrompts):
+    current = getattr(Workspace().open_prompts(prompts), "current", None)
+    if current is None:
         raise ConfigurationError("A prompt server gives prompts by key; it lists none.")
-    listed = [prompt for prompt in store.current() if not client or prompt.client in (None, client)]
+    listed = [prompt for prompt in current() if not client or prompt.client in (None, client)]
     if listed:
         show("\n".join(map(_line, listed)))
     else:

@@ -186,7 +186,7 @@ class Plan:
         if missing := self._variables(client).difference(given):
             raise ConfigurationError(
                 f"{{{{{min(missing)}}}}} is neither a step nor a variable of this run. A run is "
-                f"given its variables as it starts: `variables=`, or --var {min(missing)}=VALUE."
+                f'given its variables as it starts: `variables={{"{min(missing)}": ...}}`.'
             )
 
     def _variables(self, client: str | None) -> set[str]:

@@ -240,7 +240,7 @@ class Keeper:
                 # It may be a late or repeated answer to the earlier gate.
                 raise ConfigurationError(
                     f"Run {run_id} has had a decision already, and now waits at {at}. Nothing was "
-                    f'changed. Look at what is pending, then name the gate: gate="{at}" (--gate).'
+                    f'changed. Look at what is pending, then name the gate: `gate="{at}"`.'
                 )
             if gate not in (None, at):
                 raise ConfigurationError(f"Run {run_id} waits at {at}, not at {gate}.")

@@ -58,7 +58,7 @@ def notes(result: Evaluation) -> list[str]:
     if result.from_journal:
         lines.append(
             f"Answers from the journal: {result.from_journal:,}. Their tokens and cost are not "
-            "counted here; --fresh measures the whole."
+            "counted here; `fresh=True` measures the whole."
         )
     return lines
 

@@ -47,7 +47,7 @@ class TruthReader(LabelReader):
         names = self.labels
         more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
         is_several = not self.multi and len(names_in(written, multi=True)) > 1
-        fix = "Several labels a row need `multi` or --multi." if is_several else ""
+        fix = "Several labels a row need `multi=True`." if is_several else ""
         # Not quoted: from the wrong column, it would be someone's text.
         raise ConfigurationError(
             f"{place}: the true label is not one of the labels: "
