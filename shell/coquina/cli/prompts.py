@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import coquina_prompts
 from coquina.cli import options
-from coquina.cli.terminal import confirm, say, show
+from coquina.cli.terminal import confirm, quote, say, show
 from coquina.errors import ConfigurationError
 from coquina.loop.prompts import checked_client
 from coquina.models.specs import resolve_model
@@ -72,11 +72,11 @@ def show_prompt(
         prompt = _database(prompts).version(key, version, client=client)
     if prompt is None:
         raise ConfigurationError(f"There is no prompt {key}. `coquina prompts list` has the keys.")
-    say(_line(prompt).replace("\t", "  "))
+    quote(_line(prompt).replace("\t", "  "))
     if prompt.model:
         say(f"Model: {prompt.model}")
     if prompt.labels:
-        say(f"Labels: {', '.join(prompt.labels)}")
+        quote(f"Labels: {', '.join(prompt.labels)}")
     show(prompt.text)
 
 

@@ -63,7 +63,12 @@ def harmless(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(harmless(with_flags(message)), file=sys.stderr)
+    quote(with_flags(message))
+
+
+def quote(text: str) -> None:
+    """As `say`, for somebody's own words, which are not reworded."""
+    print(harmless(text), file=sys.stderr)
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, names: int = 1) -> None:

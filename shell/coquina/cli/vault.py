@@ -9,7 +9,7 @@ from typer import Option
 
 from coquina.batch.journal import Journal
 from coquina.cli import options
-from coquina.cli.terminal import agrees, confirm, counted, say, show
+from coquina.cli.terminal import agrees, confirm, counted, quote, say, show
 from coquina.cost.meter import cost_in_words
 from coquina.errors import ConfigurationError
 from coquina.masking import FileOptions
@@ -176,7 +176,7 @@ def log(client: options.Client = None) -> None:
 def _is_theirs(doubt: Doubt) -> bool:
     say(f"{doubt.number} is ambiguous. For {options.whose(doubt.client)} it is in {doubt.where}.")
     for text in doubt.texts[:_TEXTS_SHOWN]:
-        say(f"  {shorten(text, 200)}")
+        quote(f"  {shorten(text, 200)}")
     return agrees("Is that this person's? Erase it too?")
 
 
