@@ -19,19 +19,3 @@ class Settings(BaseSettings):
     coquina_model: str | None = None
     coquina_azure_entra: bool = False
     openai_model: str | None = None
-    openai_api_key: SecretStr | None = None
-    azure_openai_api_key: SecretStr | None = None
-    anthropic_api_key: SecretStr | None = None
-    google_api_key: SecretStr | None = None
-    gemini_api_key: SecretStr | None = None
-
-    def first(self, *variables: str) -> str | None:
-        """Return the text of the first of these variables that is set."""
-        for variable in variables:
-            if value := getattr(self, variable.lower()):
-                return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-        return None
-
-    def provider_keys(self) -> list[str]:
-        """Name the provider keys that are set."""
-        return [name.upper() for name, value in self if name.endswith("_api_key") and value]

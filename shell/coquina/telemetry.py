@@ -68,8 +68,8 @@ def fingerprint(value: str | None, client: str | None) -> str | None:
 def _key() -> bytes:
     from coquina.settings import Settings
 
-    given = Settings().first("COQUINA_TRACE_KEY")
-    return blake2b(given.encode()).digest() if given else _PROCESS_KEY
+    secret = Settings().coquina_trace_key
+    return blake2b(secret.get_secret_value().encode()).digest() if secret else _PROCESS_KEY
 
 
 @lru_cache(maxsize=1)

@@ -53,6 +53,22 @@ def test_a_model_keeps_the_identity_that_its_answers_are_saved_under(model, expe
     assert identities_of(model) == expected
 
 
+def test_a_wrapper_that_forwards_the_rest_keeps_its_own_endpoint_and_window():
+    wrapper = Forwarding(OpenAIModel("m", api_key="k", base_url="http://localhost:1/v1"))
+    wrapper.endpoint, wrapper.context_window = "mine", 700
+
+    assert (identities_of(wrapper), info_of(wrapper).window()) == ([("mine", "forwarding")], 700)
+
+
+def test_a_check_applies_to_the_one_object_that_has_it():
+    def refuse():
+        raise ConfigurationError("Not today.")
+
+    assert all(Classifier(LABELS, Own()).run_sync(["one"]))
+    with pytest.raises(ConfigurationError, match="Not today"):
+        Classifier(LABELS, Own(check=refuse)).run_sync(["one"])
+
+
 def test_a_window_that_changes_later_is_seen():
     info = info_of(model := Own())
     assert info.window() is None

@@ -35,7 +35,7 @@ from coquina.loop.performer import NOBODY, Caller
 from coquina.loop.prompts import as_configuration_error
 from coquina.models import LocalModel
 from coquina.models.protocol import is_deferred
-from coquina.models.specs import AnyModel
+from coquina.models.specs import AnyModel, api_key_variable
 from coquina.results.result_type import ResultType, result_type_for
 from coquina.telemetry import log
 from coquina_privacy import Session
@@ -255,12 +255,10 @@ class ClassifierDefinition(BatchDefinition):
             )
 
     def last_resort_model(self, stored: Prompt | None) -> str:
-        from coquina.settings import Settings
-
         if self.completed(stored).text.strip():
             raise self.no_model('It has instructions, which "local" cannot read.')
-        if keys := Settings().provider_keys():
-            raise self.no_model(f'{keys[0]} is set, so "local" is not assumed.')
+        if variable := api_key_variable():
+            raise self.no_model(f'{variable} is set, so "local" is not assumed.')
         return "local"
 
 

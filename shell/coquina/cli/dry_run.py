@@ -29,7 +29,6 @@ class _Printer:
     def __init__(self, model: Any, price_factor: float) -> None:
         self.name: str = model.name
         real = info_of(model)
-        self.is_dry_run, self.pack_size = True, real.pack_size
         self.info = ModelInfo(
             window=real.window,
             pack_size=real.pack_size,

@@ -1,13 +1,17 @@
 """What the shell asks of a model: messages in, parts or a typed error out."""
 
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, TypeGuard, TypeVar, cast, runtime_checkable
 
 from coquina.errors import Failure, FailureKind
 from coquina.outcome import NO_USAGE, Usage
+
+T = TypeVar("T")
 
 LONGEST_WAIT = 120.0
 
@@ -347,12 +351,28 @@ class Previewable(Protocol):
         ...
 
 
+_fitting: dict[tuple[int, object], bool] = {}
+
+
+def _fits(model: object, protocol: Callable[..., T]) -> TypeGuard[T]:
+    """Remember `isinstance` for each model: on a protocol, it takes a thirtieth of a whole run."""
+    if (fits := _fitting.get(known := (id(model), protocol))) is None:
+        # What a wrapper forwards with `__getattr__` describes the model inside, and not itself.
+        is_own = protocol is not Described or "info" in dir(model)
+        fits = is_own and isinstance(model, cast(type, protocol))
+        # A model with no weak references cannot tell us when its id is free, so it is not kept.
+        with suppress(TypeError):
+            weakref.finalize(model, _fitting.pop, known, None)
+            _fitting[known] = fits
+    return fits
+
+
 def info_of(model: object) -> ModelInfo:
     """Return what a model declares, or else what its plain attributes say.
 
     Read it once for a run or a job, and not for each item.
     """
-    if isinstance(model, Described) and isinstance(info := model.info, ModelInfo):
+    if _fits(model, Described) and isinstance(info := model.info, ModelInfo):
         return info
 
     def stated(attribute: str, default: Any = None) -> Any:
@@ -376,13 +396,13 @@ def info_of(model: object) -> ModelInfo:
 
 def check_model(model: object) -> None:
     """Raise `ConfigurationError` if the model can tell that it will not work."""
-    if isinstance(model, Checkable):
+    if _fits(model, Checkable):
         model.check()
 
 
 def guarded(model: Model, guard: Guard) -> Model:
     """Return what a run calls in the model's place: `guard(model)`, unless the model decides."""
-    return model.guarded(guard) if isinstance(model, Guardable) else guard(model)
+    return model.guarded(guard) if _fits(model, Guardable) else guard(model)
 
 
 def members_of(model: Any) -> list[Any]:

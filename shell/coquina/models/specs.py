@@ -10,6 +10,7 @@ from coquina.models.azure import AzureModel
 from coquina.models.breaker import TRANSIENT
 from coquina.models.embedded import LocalModel
 from coquina.models.google import GoogleModel
+from coquina.models.http import from_environment
 from coquina.models.ollama import OllamaModel
 from coquina.models.openai import OpenAIModel
 from coquina.models.protocol import (
@@ -208,3 +209,9 @@ def set_limits(model: AnyModel, **limits: float | None) -> None:
         for name, limit in limits.items():
             if limit is not None:
                 setattr(member, name, limit)
+
+
+def api_key_variable() -> str | None:
+    """Name the first of the providers' key variables that is set."""
+    variables = (name for provider in PROVIDERS for name in provider.key_variables)
+    return next(filter(from_environment, variables), None)

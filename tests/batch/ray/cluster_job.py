@@ -152,11 +152,11 @@ def typed_job(data, folder):
 def limiter_outlives_its_first_user(ray):
     """A second dataset finds the limiter by name, and the first may be freed at any moment."""
     first, second = job_limiter(), job_limiter()
-    ray.get(first.turn.remote(quota := Quota("any", None, None), 1))
+    ray.get(first.permit.remote(quota := Quota("any", None, None), 1))
     del first
     gc.collect()
     time.sleep(1)
-    return bool(ray.get(second.turn.remote(quota, 1)))
+    return bool(ray.get(second.permit.remote(quota, 1)))
 
 
 def main(database, folder):

@@ -31,15 +31,15 @@ class LocalLimiter:
 
     def __init__(self):
         self.quotas, self._limiter = [], Limiter()
-        self.turn = SimpleNamespace(remote=self._turn)
+        self.permit = SimpleNamespace(remote=self._permit)
         self.settle = SimpleNamespace(remote=self._settle)
 
-    def _turn(self, quota, tokens):
+    def _permit(self, quota, tokens):
         self.quotas.append(quota)
-        return self._limiter.turn(quota, tokens)
+        return self._limiter.permit(quota, tokens)
 
-    def _settle(self, turn, **facts):
-        return asyncio.ensure_future(self._limiter.settle(turn, **facts))
+    def _settle(self, permit, **facts):
+        return asyncio.ensure_future(self._limiter.settle(permit, **facts))
 
 
 def work(agent, texts, limiter=None):
@@ -89,7 +89,7 @@ def test_a_failed_batch_has_the_schema_of_any_other(provider):
     assert failed.schema == work(agent, tickets(2)).schema
 
 
-def test_after_a_rejected_key_packs_do_not_queue_for_turns(provider):
+def test_after_a_rejected_key_packs_do_not_queue_for_permits(provider):
     provider.intercept = lambda call: error(401, "Bad key.")
     limiter = LocalLimiter()
     agent = Classifier(LABELS, model_at(provider), pack_size=1, concurrency=1)
@@ -118,17 +118,17 @@ def test_each_member_of_a_chain_has_its_own_limit_and_no_key_reaches_the_limiter
 
 async def test_a_crowd_of_first_calls_waits_for_one_reply():
     limiter, quota = Limiter(), Quota("model", None, None)
-    turns = [asyncio.create_task(limiter.turn(quota, 10)) for _ in range(40)]
-    first = await turns[0]
+    permits = [asyncio.create_task(limiter.permit(quota, 10)) for _ in range(40)]
+    first = await permits[0]
     await asyncio.sleep(0)
-    assert sum(turn.done() for turn in turns) == 8
+    assert sum(permit.done() for permit in permits) == 8
     await limiter.settle(first, used=10, limits=None, throttled=False)
-    assert len(await asyncio.gather(*turns)) == 40
+    assert len(await asyncio.gather(*permits)) == 40
 
 
-async def test_a_restarted_limiter_ignores_earlier_turns():
-    turn, restarted = await Limiter().turn(Quota("model", None, None), 10), Limiter()
-    await restarted.settle(turn, used=10, limits=None, throttled=True)
+async def test_a_restarted_limiter_ignores_earlier_permits():
+    permit, restarted = await Limiter().permit(Quota("model", None, None), 10), Limiter()
+    await restarted.settle(permit, used=10, limits=None, throttled=True)
     assert not restarted._queues
 
 

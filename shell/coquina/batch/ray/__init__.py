@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 from coquina.batch.agent import BatchAgent
 from coquina.concurrency import run_blocking
 from coquina.errors import ConfigurationError
+from coquina.loop.definition import definition_of
 from coquina.loop.options import RunOptions
 from coquina.models import LocalModel
 
 if TYPE_CHECKING:
     from ray.data import Dataset
 
+__all__ = ["run_dataset"]
 
 AgentSource = BatchAgent[Any, Any] | Callable[[], BatchAgent[Any, Any]]
 
@@ -50,9 +52,10 @@ def run_dataset(
             raise ConfigurationError(f"`{name}` must be a whole number, at least 1.")
     options = RunOptions(client=client, variables=variables)
     local = built(agent)
+    definition = definition_of(local)
     _check_travels(agent, options)
     # A caller's mistake should raise here, not in a worker once the job is under way.
-    context = run_blocking(local.coquina_definition.start(options))
+    context = run_blocking(definition.start(options))
     if not isinstance(dataset, ray.data.Dataset):
         raise TypeError(f"Expected a Ray dataset, not a {type(dataset).__name__}.")
     if not ray.is_initialized():
@@ -75,9 +78,7 @@ def run_dataset(
         num_cpus=0.5,
     )
     labelled.context.execution_options.preserve_order = True
-    is_free_to_repeat = bool(local.coquina_definition.journal) or isinstance(
-        context.model, LocalModel
-    )
+    is_free_to_repeat = definition.journal is not None or isinstance(context.model, LocalModel)
     return labelled if is_free_to_repeat else labelled.materialize()
 
 
@@ -92,6 +93,3 @@ def _check_travels(agent: AgentSource, options: RunOptions) -> None:
             "The agent or its variables cannot be sent to the workers. Pass a function that "
             "builds the agent, and open its vault, journal and prompt store inside that function."
         ) from None
-
-
-__all__ = ["run_dataset"]

@@ -32,7 +32,9 @@ class Quota(NamedTuple):
     tokens_per_minute: float | None
 
 
-class Turn(NamedTuple):
+class Permit(NamedTuple):
+    """Leave to make one call, from the limiter that had this `life`."""
+
     life: uuid.UUID
     quota: Quota
     ticket: Ticket
@@ -65,19 +67,20 @@ class Limiter:
         self._life = uuid.uuid4()
         self._queues: dict[Quota, _Queue] = {}
 
-    async def turn(self, quota: Quota, tokens: int) -> Turn:
+    async def permit(self, quota: Quota, tokens: int) -> Permit:
         """Return once such a call may go, first come first served."""
         if quota not in self._queues:
             self._queues[quota] = _Queue(quota)
-        return Turn(self._life, quota, await self._queues[quota].admit(tokens))
+        return Permit(self._life, quota, await self._queues[quota].admit(tokens))
 
     async def settle(
-        self, turn: Turn, *, used: int | None, limits: RateLimits | None, throttled: bool
+        self, permit: Permit, *, used: int | None, limits: RateLimits | None, throttled: bool
     ) -> None:
+        """Learn from how a permitted call ended."""
         # A ticket from before a restart holds another pacer's counts, and another machine's clock.
-        if turn.life == self._life:
-            queue = self._queues[turn.quota]
-            queue.pacer.settle(turn.ticket, used=used, limits=limits, throttled=throttled)
+        if permit.life == self._life:
+            queue = self._queues[permit.quota]
+            queue.pacer.settle(permit.ticket, used=used, limits=limits, throttled=throttled)
             queue.has_news.set()
 
 
@@ -97,19 +100,19 @@ def job_limiter() -> Any:
     return _first_handles.setdefault(handle, handle)
 
 
-def taking_turns(agent: BatchAgent[Any, Any], limiter: Any) -> BatchAgent[Any, Any]:
-    """Return a copy that chooses its model as before, and calls it only in its turn."""
+def paced_by(agent: BatchAgent[Any, Any], limiter: Any) -> BatchAgent[Any, Any]:
+    """Return a copy that chooses its model as before, and calls it when the limiter permits."""
 
-    def in_turn(line: Model) -> Model:
+    def limited(line: Model) -> Model:
         if isinstance(line, Breaker):
-            return _InTurn(line, limiter)
+            return _Limited(line, limiter)
         # Each member of a chain has a limit of its own.
-        return line.guarded(in_turn) if isinstance(line, Guardable) else line
+        return line.guarded(limited) if isinstance(line, Guardable) else line
 
-    return with_options(agent, wrappers=(in_turn,))
+    return with_options(agent, wrappers=(limited,))
 
 
-class _InTurn:
+class _Limited:
     def __init__(self, line: Breaker, limiter: Any) -> None:
         self._line, self._quota, self._limiter = line, _quota_of(line.model), limiter
         self.name = line.name
@@ -118,7 +121,7 @@ class _InTurn:
         # After a rejected key nothing is sent, and rows should not queue to be told so.
         if self._line.health.stopped:
             return await self._line.complete(request)
-        turn = await self._limiter.turn.remote(self._quota, request_tokens(request))
+        permit = await self._limiter.permit.remote(self._quota, request_tokens(request))
         used, limits, throttled = None, None, False
         try:
             reply = await self._line.complete(request)
@@ -128,7 +131,7 @@ class _InTurn:
             limits, throttled = error.limits, error.kind is FailureKind.RATE_LIMITED
             raise
         finally:
-            self._limiter.settle.remote(turn, used=used, limits=limits, throttled=throttled)
+            self._limiter.settle.remote(permit, used=used, limits=limits, throttled=throttled)
 
 
 def _quota_of(model: Model) -> Quota:

@@ -1,4 +1,4 @@
-"""A worker's side: one agent, given one batch of rows after another."""
+"""A worker's side: one agent, given one block of rows after another."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -11,14 +11,18 @@ from pydantic_core import to_jsonable_python
 
 from coquina.batch.agent import BatchAgent
 from coquina.batch.columns import RESULT_COLUMNS, frame_items, with_results
-from coquina.batch.ray.limiter import taking_turns
+from coquina.batch.ray.limiter import paced_by
 from coquina.batch.stoppages import Stoppages
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.base import Shell
+from coquina.loop.definition import definition_of
 from coquina.loop.options import RunOptions
 from coquina.outcome import Outcome
 from coquina.tables.columns import added_names
 from coquina.tables.frames import Frame
+
+AnyAgent = BatchAgent[Any, Any]
+Column = str | Sequence[str] | None
 
 _SCALARS = {
     "string": pa.string(),
@@ -91,7 +95,7 @@ def _arrow_type(schema: Any, definitions: dict[str, Any]) -> pa.DataType:
     raise _NoArrowType
 
 
-class ArrowFrame(Frame):
+class _ArrowFrame(Frame):
     def __init__(self, table: pa.Table, values: ValueColumn) -> None:
         self._table, self._values = table, values
         self.header = list(table.column_names)
@@ -104,7 +108,7 @@ class ArrowFrame(Frame):
         return self.header[self._text_column()]
 
     def extended(self, columns: Mapping[str, list[Any]]) -> pa.Table:
-        """Add the result columns, typed alike in every batch, even one whose rows all failed."""
+        """Add the result columns, typed alike in every block, even one whose rows all failed."""
         values, *rest = columns.values()
         arrays = [self._values.array(values)] + [
             pa.array(cells, pa.float64() if name == "confidence" else pa.string())
@@ -116,11 +120,9 @@ class ArrowFrame(Frame):
         return table
 
 
-AnyAgent = BatchAgent[Any, Any]
-Column = str | Sequence[str] | None
-
-
 class Worker:
+    """What Ray calls with each block. Its agent lasts, so an outage is not met anew each time."""
+
     def __init__(
         self,
         agent: AnyAgent | Callable[[], AnyAgent],
@@ -128,26 +130,26 @@ class Worker:
         options: RunOptions,
         limiter: Any,
     ) -> None:
-        self._agent = taking_turns(built(agent), limiter)
+        self._agent = paced_by(built(agent), limiter)
+        self._definition = self._agent.coquina_definition
         self._column, self._options, self._stoppages = column, options, Stoppages()
-        self._values = ValueColumn(self._agent.coquina_definition.output_type)
+        self._values = ValueColumn(self._definition.output_type)
 
-    def __call__(self, batch: pa.Table) -> pa.Table:
-        frame = ArrowFrame(batch, self._values)
-        items = frame_items(frame, self._column, self._agent.coquina_definition.item_type)
+    def __call__(self, block: pa.Table) -> pa.Table:
+        frame = _ArrowFrame(block, self._values)
+        items = frame_items(frame, self._column, self._definition.item_type)
         outcomes = self._agent.run_sync(items, stoppages=self._stoppages, **self._options)
-        return with_results(
-            frame, self._values.storable(outcomes), self._agent.coquina_definition.value_column
-        )
+        return with_results(frame, self._values.storable(outcomes), self._definition.value_column)
 
 
 def built(agent: object) -> AnyAgent:
+    """Return the agent, or the one that the function makes, if it can be run on workers."""
     made = agent() if callable(agent) and not isinstance(agent, Shell) else agent
     if not isinstance(made, BatchAgent):
         raise ConfigurationError(
             f"Expected a BatchAgent, or a function that returns one, not {type(made).__name__}."
         )
-    if made.coquina_definition.budget is not None:
+    if definition_of(made).budget is not None:
         raise ConfigurationError(
             "A `budget` cannot be shared between workers, so it would be exceeded. Leave it out."
         )
@@ -155,12 +157,10 @@ def built(agent: object) -> AnyAgent:
 
 
 def settled_column(agent: AnyAgent, samples: list[pa.Table], column: Column) -> Column:
-    """Check the first rows, and choose the text column once, so that batches cannot differ."""
-    frame = ArrowFrame(
-        pa.concat_tables(samples, promote_options="permissive"),
-        ValueColumn(agent.coquina_definition.output_type),
-    )
-    if column is None and agent.coquina_definition.item_type in (None, str):
+    """Check the first rows, and choose the text column once, so that blocks cannot differ."""
+    definition, rows = definition_of(agent), pa.concat_tables(samples, promote_options="permissive")
+    frame = _ArrowFrame(rows, ValueColumn(definition.output_type))
+    if column is None and definition.item_type in (None, str):
         column = frame.obvious_text_column()
-    frame_items(frame, column, agent.coquina_definition.item_type)
+    frame_items(frame, column, definition.item_type)
     return column
