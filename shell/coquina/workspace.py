@@ -6,7 +6,6 @@ import base64
 import json
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, cast
 
 from coquina.errors import ConfigurationError
+from coquina.tables.target import write_atomically
 from coquina.telemetry import log
 from coquina_privacy import ClientError, VaultError, VaultKeyError
 from coquina_privacy.masker import checked_strings
@@ -408,16 +408,8 @@ def _read_key(path: Path) -> bytes:
 def _publish(path: Path, key: bytes) -> bool:
     """Write a key file whole and readable by its owner alone, unless it exists."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".key") as draft:
-        draft.write(key.hex() + "\n")
-        draft.flush()
-        os.fsync(draft.fileno())
-        try:
-            os.link(draft.name, path)
-        except FileExistsError:
-            return False
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+    try:
+        write_atomically(path, f"{key.hex()}\n".encode(), overwrite=False)
+    except FileExistsError:
+        return False
     return True
