@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from coquina.errors import ConfigurationError
 from coquina.tables.target import write_atomically
@@ -27,13 +27,23 @@ from coquina_prompts.prompt import client_name
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from coquina.batch.classifier import Classifier
     from coquina.batch.decisions import Decision
     from coquina.batch.journal import Journal
     from coquina.cost import Charge, Meter
     from coquina.credentials import Credentials
     from coquina.labelling.corrections import CorrectionReport
-    from coquina.labelling.options import CorrectOptions, FilePath, OutputOptions
+    from coquina.labelling.options import (
+        BatchApiOptions,
+        CorrectOptions,
+        FilePath,
+        LabelOptions,
+        OutputOptions,
+    )
+    from coquina.labelling.report import LabelReport
     from coquina.labelling.review import Review
+    from coquina.labelling.scoring import ScoreReport
+    from coquina.labelling.stand_ins import DryRunReport, OnRequest
     from coquina.masking import FileOptions
     from coquina_privacy import Vault
     from coquina_privacy.vault.errors import Doubt
@@ -136,7 +146,8 @@ class Workspace:
     def meter(self) -> Meter:
         """Counts the calls of the agents that were given this workspace.
 
-        The counts are saved as replies arrive, and `coquina usage` lists them as one run.
+        The counts are saved as replies arrive, and `coquina usage` lists them as one run. Each
+        labelling of a file is a run of its own there, and is not counted here.
         """
         from coquina.cost import Meter
 
@@ -156,6 +167,68 @@ class Workspace:
             raise ConfigurationError("`month` takes a year and a month, such as 2030-01.")
         found = read_charges(self.vault, client=client, since=since) if self.has_vault() else []
         return [each for each in found if month in (None, f"{each.started.astimezone():%Y-%m}")]
+
+    def label(
+        self,
+        path: FilePath,
+        classifier: Classifier[Any],
+        *,
+        output: FilePath | None = None,
+        **options: Unpack[BatchApiOptions],
+    ) -> LabelReport:
+        """Label a table or a folder of documents into `output`: by default IN.labelled, beside it.
+
+        A copy of the classifier gets this workspace's journal, prompts, credentials and meter,
+        unless it has its own, and heeds the decisions made here. So calling again pays only for
+        the rows that have no answer yet. It blocks, also while the same labelling runs elsewhere.
+
+        Rows that fail are counted in the report. It raises `ConfigurationError` rather than
+        write over an input or a person's edits, `LabelsAtStake` rather than replace labels with
+        failures, and `BatchPending` while the Batch API is at work.
+        """
+        from coquina.labelling.labeller import label
+
+        return label(self, path, classifier, output, options)
+
+    def dry_run(
+        self,
+        path: FilePath,
+        classifier: Classifier[Any],
+        *,
+        batch_api: bool = False,
+        on_request: OnRequest | None = None,
+        **options: Unpack[LabelOptions],
+    ) -> DryRunReport:
+        """Tell what `label` would send and cost, and send nothing.
+
+        `on_request` is given the JSON body of each request, masked as it would be sent.
+        """
+        from coquina.labelling.labeller import dry_run
+
+        return dry_run(self, path, classifier, batch_api, on_request, options)
+
+    def evaluate(
+        self,
+        path: FilePath,
+        classifier: Classifier[Any],
+        *,
+        label_column: str,
+        against: Classifier[Any] | None = None,
+        output: FilePath | None = None,
+        report: FilePath | None = None,
+        **options: Unpack[LabelOptions],
+    ) -> ScoreReport:
+        """Score a classifier against the true labels in a file, and compare it with `against`.
+
+        People's decisions are not used, nor examples that are among the rows. Rows with a blank
+        text or label are skipped. `output` gets the scored rows, labelled, and `report` is an
+        HTML page. One budget covers both sides.
+        """
+        from coquina.labelling.labeller import masker_of
+        from coquina.labelling.scoring import ScoredFile
+
+        file = ScoredFile(self, path, label_column, masker=masker_of(classifier), **options)
+        return file.evaluate(classifier, against, output=output, report=report)
 
     def correct(self, path: FilePath, **options: Unpack[CorrectOptions]) -> CorrectionReport:
         """Keep the labels that a person changed in an output, or approved by setting `ok`.

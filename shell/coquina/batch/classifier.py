@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
-from typing import Annotated, Any, Literal, Unpack, cast, overload
+from functools import lru_cache, partial, reduce
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, cast, overload
 
 from typing_extensions import TypeVar
 
@@ -41,6 +41,9 @@ from coquina.telemetry import log
 from coquina_privacy import Session
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
+
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
 
 Value = TypeVar("Value", default=str | None)
 
@@ -142,6 +145,8 @@ class ClassifierDefinition(BatchDefinition):
     on_cascade: Callable[[CascadeReport], object] | None = None
     # A classifier that is being scored must not know what people decided.
     heeds_decisions: bool = True
+    # Decisions made in this vault hold too, and first, even if the journal is in another.
+    decided_in: Vault | None = None
 
     def chain(self, job: JobState) -> tuple[Answerer, Feed]:
         """A question passes the links from the top down, and its answer comes back up."""
@@ -162,10 +167,10 @@ class ClassifierDefinition(BatchDefinition):
                 feed = Feed(rows, ahead=lambda: 1, patience=math.inf, held=rows, overlaps=False)
 
         links: list[Callable[[Answerer], Answerer]] = []
-        if journal and self.heeds_decisions:
-            key = self.agent.key
-            decisions = Decisions(journal.vault, labels=labels, key=key, client=context.client)
-            links.append(lambda rest: Decided(rest, decisions, labels, multi=self.multi))
+        vaults = dict.fromkeys(filter(None, [self.decided_in, journal.vault if journal else None]))
+        for vault in vaults if self.heeds_decisions else ():
+            decisions = Decisions(vault, labels=labels, key=self.agent.key, client=context.client)
+            links.append(partial(Decided, decisions=decisions, labels=labels, multi=self.multi))
         links.append(RejectFullyMasked)
         if (share := self.review_share) is not None:
             links.append(lambda rest: ReviewShare(rest, share, labels, ranking))

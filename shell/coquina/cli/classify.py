@@ -1,34 +1,24 @@
 """`coquina classify`: a table in, the same table with labels out."""
 
-from contextlib import ExitStack
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from coquina.batch.columns import STATUSES
 from coquina.batch.journal import basis_digest
 from coquina.cli import options
-from coquina.cli.batch_api import Batches, refuse_if_waiting
-from coquina.cli.dry_run import show_requests
-from coquina.cli.job_settings import JobSettings, with_job_settings
-from coquina.cli.job_setup import JobSetup
-from coquina.cli.outputs.writing import write_labelled
-from coquina.cli.summary import Summary, show_cascade
-from coquina.cli.terminal import say
-from coquina.cli.turns import turn_at
-from coquina.cost import Meter
-from coquina.cost.meter import cost_in_words
+from coquina.cli.labelling import LabellingSettings, print_request, show_cascade, with_settings
+from coquina.cli.terminal import say, say_table
 from coquina.errors import ConfigurationError
-from coquina.labelling.edits import LabelsAtStake, refuse_inputs
-from coquina.labelling.ledger import Ledger, full_path
-from coquina.labelling.rows import choose_columns
-from coquina.tables import default_output
-from coquina_privacy.vault.work import working
+from coquina.labelling import BatchPending, LabelReport, LabelsAtStake
+from coquina.labelling.ledger import full_path
+from coquina.workspace import Workspace
 
 
-@with_job_settings
+@with_settings
 def classify(
-    settings: JobSettings,
+    settings: LabellingSettings,
     output: Annotated[
         str | None,
         Option(
@@ -47,46 +37,43 @@ def classify(
     """Give each row of a table a label."""
     if wait and not batch_api:
         raise ConfigurationError("--wait needs --batch-api.")
-    setup = JobSetup(settings)
-    output = output or default_output(settings.source)
-    refuse_inputs(output, settings.labels, settings.examples)
-    with working(), setup.read() as table, ExitStack() as stack:
-        columns = choose_columns(table, settings.column or (), say)
-        vault = setup.workspace.vault if batch_api else setup.vault()
-        meter, name, batches = Meter(vault), _job_name(settings), None
-        if not settings.dry_run:
-            stack.enter_context(turn_at(name, setup.workspace.folder))
-        if vault and batch_api:
-            batches = Batches(vault, name, wait=wait, fresh=settings.fresh)
-        elif vault and not settings.dry_run:
-            refuse_if_waiting(vault, name, give_up=batch_api is False)
-        job = setup.job(table, columns, vault, meter, tokenise=tokenise, batches=batches)
-        if settings.dry_run or vault is None:
-            show_requests(job, setup.budget)
-            return
-        if batches:
-            stack.enter_context(batches.resumed(setup.budget))
-        summary = Summary(job)
-        try:
-            with meter:
-                write_labelled(job, output, Ledger(vault), summary.add, batches)
-        except LabelsAtStake as kept:
-            summary.show(meter)
-            say(str(kept))
-            raise typer.Exit(1) from None
-        except KeyboardInterrupt:
-            say("Interrupted. The answers so far are in the journal: run it again to go on.")
-            say(f"Cost so far: {cost_in_words(meter.charges)}.")
-            raise
-    summary.show(meter)
-    show_cascade(setup.cascades)
-    if output != "-":
-        say(f"Wrote {output}")
-    if summary.statuses["failed"]:
+    workspace, source, keywords = Workspace(), settings.source, settings.keywords(tokenise)
+    classifier = settings.classifier(settings.masker(), settings.store(workspace))
+    if settings.dry_run:
+        workspace.dry_run(
+            source, classifier, batch_api=bool(batch_api), on_request=print_request, **keywords
+        )
+        return
+    # Earlier releases named a labelling by its options as they were typed.
+    typed = settings.client, settings.key, settings.labels, settings.model, settings.fresh
+    try:
+        report = workspace.label(
+            source,
+            classifier,
+            output=output,
+            batch_api=batch_api,
+            wait=wait,
+            former_name=basis_digest([full_path(source), *typed]),
+            **keywords,
+        )
+    except BatchPending as pending:
+        say(str(pending))
+        raise typer.Exit(3) from None
+    except LabelsAtStake as kept:
+        _show(kept.report)
+        say(str(kept))
+        raise typer.Exit(1) from None
+    _show(report)
+    show_cascade(report.cascades)
+    if report.output != "-":
+        say(f"Wrote {report.output}")
+    if report.failed:
         raise typer.Exit(1)
 
 
-def _job_name(given: JobSettings) -> bytes:
-    """The same for a command that is run again, even with another output or budget."""
-    task = given.client, given.key, given.labels, given.model, given.fresh
-    return basis_digest([full_path(given.source), *task])
+def _show(report: LabelReport) -> None:
+    counts = sorted(report.counts.items(), key=lambda each: -each[1].total())
+    rows = [[name, *(f"{own[status]:,}" for status in STATUSES)] for name, own in counts]
+    say_table(["client" if report.by_client else "label", *STATUSES], rows)
+    for line in report.summary():
+        say(line)

@@ -1,156 +1,212 @@
-"""Labels a table's rows, for one client or for a column of them."""
+"""What `classify` and `eval` share: their options, and how a labelling is shown."""
 
-import asyncio
-from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import repeat
-from typing import Any
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import Annotated, Any
 
-from more_itertools import chunked, map_reduce
+from typer import Option
 
-from coquina.batch.agent import JobOptions
+from coquina.batch.cascade import CascadeReport
 from coquina.batch.classifier import Classifier
-from coquina.batch.journal import RowText
-from coquina.batch.stoppages import Stoppages
-from coquina.cli.terminal import progress_bar
-from coquina.concurrency import run_blocking
-from coquina.cost import Budget
-from coquina.errors import ConfigurationError, Failure, FailureKind
-from coquina.labelling.rows import TokenColumns, client_in, distinct_clients, text_of
-from coquina.models.protocol import info_of
-from coquina.models.specs import AnyModel
-from coquina.outcome import Outcome
-from coquina.tables import Table
+from coquina.cli import options
+from coquina.cli.terminal import announcing, progress_bar, say, say_table
+from coquina.cost import Budget, Charge
+from coquina.cost.meter import cost_in_words
+from coquina.errors import ConfigurationError, counted
+from coquina.labelling.options import LabelOptions, Observer
+from coquina.masking import make_masker
+from coquina.tables import printable, read_examples, read_labels
+from coquina.workspace import Workspace
+from coquina_privacy import Masker
+from coquina_prompts import PromptSource
 
-Row = list[str]
-Labelled = Generator[tuple[Row, Outcome[Any]], None, None]
-Report = Callable[[int], None]
-
-_ROWS_IN_A_ROUND = 20_000
-_CLIENTS_AT_ONCE = 4
-_NO_CLIENT = Failure(FailureKind.INPUT_ERROR, "The client cell is blank.")
+_WEAKEST_LABELS = 5
 
 
-@dataclass
-class Labelling:
-    """`stand_ins` replace clients' models, and `refused` clients' rows fail unasked.
+@dataclass(frozen=True)
+class LabellingSettings:
+    source: options.Input
+    labels: options.Labels = None
+    column: options.Columns = None
+    model: options.Model = None
+    client: options.Client = None
+    client_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column that names each row's client.")
+    ] = None
+    key: options.Key = None
+    prompts: options.Prompts = None
+    var: options.Variables = None
+    instructions: Annotated[
+        str | None, Option(metavar="TEXT", help="What the model should know. Sent as written.")
+    ] = None
+    examples: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with `text` and `label` columns.")
+    ] = None
+    decided_examples: Annotated[
+        bool, Option("--decided-examples", help="Also use people's decisions as examples.")
+    ] = False
+    multi: Annotated[bool, Option("--multi", help="Give each row every label that fits.")] = False
+    cascade: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="Answer easy rows locally, keeping this agreement with the model, such as 0.98.",
+        ),
+    ] = None
+    review_share: Annotated[
+        float | None, Option(metavar="SHARE", help="Send the most doubtful 0.05, say, to review.")
+    ] = None
+    review_below: Annotated[
+        float | None,
+        Option(metavar="CONFIDENCE", help="Review a chat model's rows under this. Default: 0.5."),
+    ] = None
+    keep: options.Keep = None
+    allow: options.Allow = None
+    ner: options.Ner = False
+    fresh: options.Fresh = False
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print each request and the cost, and send nothing.")
+    ] = False
+    pack_size: Annotated[int | None, Option(min=1, help="Most rows in a call.")] = None
+    concurrency: Annotated[int | None, Option(min=1, help="Most calls at once.")] = None
+    requests_per_minute: options.Pace = None
+    tokens_per_minute: options.Pace = None
+    timeout: options.Timeout = None
+    max_outage: Annotated[
+        float | None,
+        Option(metavar="SECONDS", min=0, help="How long to wait out an outage. Default: 600."),
+    ] = None
+    max_output_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="The longest reply. Default: the model's own.")
+    ] = None
+    budget: options.Dollars = None
+    encoding: options.Encoding = None
+    separator: options.Separator = None
+    sheet: options.Sheet = None
+    ocr: options.Ocr = None
 
-    `fallbacks` name the later models of each client's chain, and `personal` the columns that say
-    whose a row is.
-    """
+    def masker(self) -> Masker:
+        return make_masker(self.keep, self.allow, self.ner)
 
-    classifier: Classifier[Any]
-    table: Table
-    columns: list[int]
-    client: str | None
-    client_column: int | None
-    variables: Mapping[str, str]
-    tokens: TokenColumns | None = None
-    budget: Budget | None = None
-    stand_ins: dict[str | None, AnyModel] = field(default_factory=dict)
-    refused: dict[str | None, Failure] = field(default_factory=dict)
-    fallbacks: dict[str | None, set[str]] = field(default_factory=dict)
-    personal: list[int] = field(default_factory=list)
-    stoppages: Stoppages = field(default_factory=Stoppages)
+    def store(self, workspace: Workspace) -> PromptSource | None:
+        if self.prompts and not self.key:
+            raise ConfigurationError("--prompts needs --key, the name of the prompt to use.")
+        return workspace.open_prompts(self.prompts) if self.key else None
 
-    def clients(self) -> list[str | None]:
-        if self.client_column is None:
-            return [self.client]
-        return distinct_clients(row[self.client_column] for row in self.table.rows())
-
-    def row_clients(self) -> Iterable[str | None]:
-        if self.client_column is None:
-            return repeat(self.client, len(self.table))
-        return map(self._client_of, self.table.rows())
-
-    def check(self, client: str | None) -> None:
-        """Raise what a run for this client would raise, before anything is sent."""
-        self.classifier.run_sync([], **self._options(client))
-
-    def refuse(self, client: str | None, error: ConfigurationError) -> None:
-        self.refused[client] = Failure(FailureKind.BAD_REQUEST, f"Client {client}: {error}")
-
-    def progress(self, title: str) -> AbstractContextManager[Report]:
-        # A cascade answers nothing while it learns, and most rows at once when it has.
-        if self.classifier.cascade:
-            return progress_bar(f"{title} and learning", len(self.table), is_steady=False)
-        return progress_bar(title, len(self.table))
-
-    def rows(self, report: Report) -> Labelled:
-        return self._one_client(report) if self.client_column is None else self._mixed(report)
-
-    @property
-    def _is_slow(self) -> bool:
-        """A batch may take a day, so no row waits for another's."""
-        return any(info_of(model).is_deferred for model in self.stand_ins.values())
-
-    def _options(self, client: str | None) -> JobOptions:
-        model = self.stand_ins.get(client)
-        return JobOptions(client=client, variables=self.variables, model=model, budget=self.budget)
-
-    def _client_of(self, row: Row) -> str | None:
-        return self.client if self.client_column is None else client_in(row[self.client_column])
-
-    def _item(self, row: Row) -> str:
-        text = text_of(row, self.columns)
-        return RowText(text, [row[column] for column in self.personal]) if self.personal else text
-
-    def _one_client(self, report: Report) -> Labelled:
-        items = map(self._item, self.table.rows())
-        options = self._options(self.client) | JobOptions(progress=report)
-        rows = (
-            self.tokens.apply(self.table.rows(), self.client) if self.tokens else self.table.rows()
+    def classifier(
+        self, masker: Masker, store: PromptSource | None, labels: dict[str, str] | None = None
+    ) -> Classifier[Any]:
+        """`labels` are used if the options name none."""
+        return Classifier(
+            labels if self.labels is None else read_labels(self.labels),
+            self.model,
+            instructions=self.instructions,
+            examples=read_examples(self.examples) if self.examples else [],
+            key=self.key,
+            prompts=store,
+            masker=masker,
+            pack_size=self.pack_size,
+            concurrency=self.concurrency,
+            max_output_tokens=self.max_output_tokens,
+            cascade=self.cascade,
+            review_share=self.review_share,
+            review_below=self.review_below,
+            max_outage=self.max_outage,
+            **dict[str, Any](multi=self.multi),
         )
-        with closing(self.classifier.iterate_sync(items, **options)) as outcomes:
-            yield from zip(rows, outcomes, strict=True)
 
-    def _mixed(self, report: Report) -> Labelled:
-        done = 0
-        # These two need all of a client's rows together.
-        ranks = self.classifier.cascade or self.classifier.review_share is not None
-        has_rounds = len(self.table) > _ROWS_IN_A_ROUND and not (ranks or self._is_slow)
-        totals = Counter(self.row_clients() if has_rounds else ())
-        for rows in chunked(self.table.rows(), _ROWS_IN_A_ROUND if has_rounds else None):
-            groups = map_reduce(rows, self._client_of)
-            outcomes = run_blocking(self._ask_each(groups, totals, report, done))
-            finished = {}
-            for client, own in groups.items():
-                written = self.tokens.apply(own, client) if self.tokens else own
-                finished[client] = zip(written, outcomes[client], strict=True)
-            yield from (next(finished[self._client_of(row)]) for row in rows)
-            done += len(rows)
+    def keywords(self, tokenise: list[str] | None) -> LabelOptions:
+        return LabelOptions(
+            column=self.column,
+            client=self.client,
+            client_column=self.client_column,
+            variables=options.assignments(self.var, "--var"),
+            tokenise=tokenise,
+            fresh=self.fresh,
+            budget=None if self.budget is None else Budget(self.budget),
+            decided_examples=self.decided_examples,
+            requests_per_minute=self.requests_per_minute,
+            tokens_per_minute=self.tokens_per_minute,
+            timeout=self.timeout,
+            encoding=self.encoding,
+            separator=self.separator,
+            sheet=self.sheet,
+            ocr=self.ocr,
+            inputs=[self.labels, self.examples],
+            # On a terminal, a dry run's requests show that it is at work.
+            observer=_Terminal(has_bar=not (self.dry_run and sys.stdout.isatty())),
+        )
 
-    async def _ask_each(
-        self,
-        groups: Mapping[str | None, list[Row]],
-        totals: Mapping[str | None, int],
-        report: Report,
-        before: int,
-    ) -> dict[str | None, list[Outcome[Any]]]:
-        turns = asyncio.Semaphore(len(groups) if self._is_slow else _CLIENTS_AT_ONCE)
-        done = Counter[str | None]()
 
-        def note(client: str | None, count: int) -> None:
-            done[client] = count
-            report(before + done.total())
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `LabellingSettings` in place of the command's first parameter."""
+    shared = signature(LabellingSettings).parameters
+    _, *own = signature(command).parameters.values()
+    parameters = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in (*own, *shared.values())]
 
-        async def ask(client: str | None) -> list[Outcome[Any]]:
-            if failure := self.refused.get(client) if client else _NO_CLIENT:
-                unasked = Outcome(None, failure=failure, needs_review=True, prompt_version="")
-                return [unasked] * len(groups[client])
-            async with turns:
-                items = list(map(self._item, groups[client]))
-                own = JobOptions(
-                    progress=partial(note, client), part_of=totals[client], stoppages=self.stoppages
-                )
-                return await self.classifier.run(items, **self._options(client) | own)
+    def expanded(**given: Any) -> None:
+        command(LabellingSettings(**{name: given.pop(name) for name in shared}), **given)
 
-        tasks = {client: asyncio.create_task(ask(client)) for client in groups}
-        try:
-            return dict(zip(tasks, await asyncio.gather(*tasks.values()), strict=True))
-        finally:
-            for task in tasks.values():
-                task.cancel()
+    expanded.__name__, expanded.__doc__ = command.__name__, command.__doc__
+    expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+    vars(expanded)["__signature__"] = Signature(parameters)
+    return expanded
+
+
+class _Terminal(Observer):
+    def __init__(self, *, has_bar: bool) -> None:
+        self._has_bar = has_bar
+
+    def notice(self, text: str) -> None:
+        say(text)
+
+    def waiting(self, what: str) -> AbstractContextManager[object]:
+        return announcing(what)
+
+    def progress(
+        self, title: str, total: int, *, is_steady: bool = True
+    ) -> AbstractContextManager[Callable[[int], None]]:
+        bar = progress_bar if self._has_bar else super().progress
+        return bar(title, total, is_steady=is_steady)
+
+    def interrupted(self, charges: Sequence[Charge]) -> None:
+        say("Interrupted. The answers so far are in the journal: run it again to go on.")
+        say(f"Cost so far: {cost_in_words(charges)}.")
+
+
+def print_request(body: dict[str, Any]) -> None:
+    print(printable(json.dumps(body, ensure_ascii=False)))
+
+
+def show_cascade(reports: list[CascadeReport]) -> None:
+    for report in reports:
+        title = f"Cascade for {report.client}" if report.client else "Cascade"
+        if not report.local:
+            what = (
+                "no row was answered locally"
+                if report.failed
+                else "the large model answered every row"
+            )
+            say(f"{title}: {what}. {report.reason}".strip())
+            continue
+        say(
+            f"{title}: {report.local:,} of {counted(report.rows, 'row')} answered locally, saving "
+            f"{report.local / report.rows:.0%}. Agreement with the large model: about "
+            f"{report.agreement:.1%}, and at least {report.promised * 100:g}% with 95% confidence."
+        )
+        if report.failed:
+            say(f"That holds only once the {counted(report.failed, 'failed row')} can be answered.")
+        labels = list(report.labels.items())
+        if len(reports) > 1:
+            labels = sorted(labels, key=lambda label: label[1].agreement)[:_WEAKEST_LABELS]
+        rows = [
+            [name, f"{own.rows:,}", f"{own.local:,}", f"{own.checked:,}", f"{own.agreement:.1%}"]
+            for name, own in labels
+        ]
+        which = "label" if len(labels) == len(report.labels) else "weakest labels"
+        say_table([which, "rows", "local", "checked", "estimated agreement"], rows)

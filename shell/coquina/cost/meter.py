@@ -174,6 +174,21 @@ class Meter:
                 log.warning("Usage could not be saved. %s", error)
 
 
+class SubMeter(Meter):
+    """Counts one piece of work apart, while `whole` counts it among all the rest."""
+
+    def __init__(self, whole: Meter) -> None:
+        super().__init__()
+        self._whole = whole
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._whole.__exit__(*exc_info)
+
+    def wrapper(self, model: Model, client: str | None) -> Callable[[Model], Model]:
+        own, whole = super().wrapper(model, client), self._whole.wrapper(model, client)
+        return lambda inner: whole(own(inner))
+
+
 _meters: WeakSet[Meter] = WeakSet()
 
 

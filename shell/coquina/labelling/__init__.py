@@ -1,1 +1,53 @@
 """Labelling a file, and correcting, reviewing and scoring it. `Workspace` is the way in."""
+
+from typing import TYPE_CHECKING
+
+from coquina.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from coquina.labelling.corrections import CorrectionReport
+    from coquina.labelling.labeller import LabelsAtStake
+    from coquina.labelling.options import (
+        BatchApiOptions,
+        CorrectOptions,
+        LabelOptions,
+        Observer,
+        OutputOptions,
+    )
+    from coquina.labelling.report import LabelReport
+    from coquina.labelling.review import FileBehind, Review, ReviewItem, ReviewProgress
+    from coquina.labelling.scoring import EarlierVersion, ScoredFile, ScoreReport
+    from coquina.labelling.stand_ins import BatchPending, DryRunReport
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "corrections": "CorrectionReport",
+            "labeller": "LabelsAtStake",
+            "options": "BatchApiOptions CorrectOptions LabelOptions Observer OutputOptions",
+            "report": "LabelReport",
+            "review": "FileBehind Review ReviewItem ReviewProgress",
+            "scoring": "EarlierVersion ScoredFile ScoreReport",
+            "stand_ins": "BatchPending DryRunReport",
+        },
+    )
+
+__all__ = [
+    "BatchApiOptions",
+    "BatchPending",
+    "CorrectOptions",
+    "CorrectionReport",
+    "DryRunReport",
+    "EarlierVersion",
+    "FileBehind",
+    "LabelOptions",
+    "LabelReport",
+    "LabelsAtStake",
+    "Observer",
+    "OutputOptions",
+    "Review",
+    "ReviewItem",
+    "ReviewProgress",
+    "ScoreReport",
+    "ScoredFile",
+]

@@ -309,10 +309,6 @@ def under_key(parts: Parts, storage: Storage, options: OutputOptions) -> dict[st
     return keyed
 
 
-class LabelsAtStake(Exception):
-    """The output was left as it was, since a run that failed rows would have lost its labels."""
-
-
 def refuse_inputs(output: str, *inputs: FilePath | None) -> None:
     for path in inputs:
         with suppress(OSError):
@@ -355,30 +351,24 @@ def refuse_edited(output: str, ledger: Ledger) -> None:
         )
 
 
-def refuse_losing_labels(
+def labels_at_stake(
     output: str,
     failed: Counter[bytes],
-    *,
-    has_labels: bool,
-    text_columns: Sequence[str],
+    text_columns: Sequence[str] | None,
     results: Mapping[str, str],
-) -> None:
-    """`failed` counts a run's failed rows by digest, and `has_labels` says that others got one.
+) -> int:
+    """Count the labels in a file that a labelling's failed rows, by digest, would take away.
 
-    It goes by the file and not the ledger, since a colleague may have written it.
+    Without `text_columns`, it has labelled no row at all. It goes by the file and not the
+    ledger, since a colleague may have written it.
     """
     labelled, unlabelled = Counter[bytes](), Counter[bytes]()
     with suppress(TableError), read_table(output, columns=["label", "status"]) as table:
         label, status = table.column(results["label"]), table.column(results["status"])
-        text = list(map(table.column, text_columns if has_labels else ()))
+        text = list(map(table.column, text_columns or ()))
         for row in table.rows():
-            if (digest := row_digest(text_of(row, text))) in failed or not has_labels:
+            if (digest := row_digest(text_of(row, text))) in failed or not text_columns:
                 is_labelled = row[label].strip() or row[status] == "ok"
                 (labelled if is_labelled else unlabelled)[digest] += 1
     # A text that is there twice may have failed for one client alone, as it did before.
-    if lost := (labelled & (failed - unlabelled) if has_labels else labelled).total():
-        raise LabelsAtStake(
-            f"{output} was left as it was, since {counted(lost, 'label')} in it would be lost. "
-            "Run it again once the cause is mended: answered rows are free. To have this run's "
-            "rows as they are, choose another `output`."
-        )
+    return (labelled & (failed - unlabelled) if text_columns else labelled).total()

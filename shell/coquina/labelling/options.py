@@ -51,7 +51,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 class LabelOptions(ReadOptions, total=False):
-    """Keywords of `Workspace.label`, `Workspace.dry_run` and `Workspace.evaluate`."""
+    """Keywords of `Workspace.dry_run` and `Workspace.evaluate`, and most of `Workspace.label`."""
 
     column: str | Sequence[str] | None
     """The column with the text, or several to join. Default: the one that plainly holds it."""
@@ -79,6 +79,17 @@ class LabelOptions(ReadOptions, total=False):
     """Other files that no output may replace, such as those with the labels and examples."""
     observer: Observer | None
     """Is told of notices and progress as they come."""
+
+
+class BatchApiOptions(LabelOptions, total=False):
+    """Keywords of `Workspace.label`."""
+
+    batch_api: bool | None
+    """Use OpenAI's Batch API: half price, within a day. False gives up one that is under way."""
+    wait: bool
+    """Stay until that batch is finished, in place of raising `BatchPending`."""
+    former_name: bytes | None
+    """The command line's earlier name for this labelling, under which a batch may be waiting."""
 
 
 class OutputOptions(TypedDict, total=False):

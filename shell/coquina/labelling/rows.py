@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from itertools import repeat
+from typing import TYPE_CHECKING, Self
 
 from more_itertools import chunked, map_reduce
 
-from coquina.errors import counted
-from coquina.tables import Table
+from coquina.errors import ConfigurationError, counted
+from coquina.labelling.options import (
+    FilePath,
+    LabelOptions,
+    Observer,
+    Storage,
+    listed,
+    read_options,
+)
+from coquina.loop.prompts import checked_client
+from coquina.tables import Table, read_table
 from coquina.tables.frames import joined_text
 from coquina_privacy import BUILT_IN_KINDS, Masker
 from coquina_privacy.vault.record import UNOWNED, Record
@@ -27,6 +39,81 @@ if TYPE_CHECKING:
 Row = list[str]
 
 _ROWS_IN_A_COMMIT = 2000
+
+
+class InputFile:
+    """A file that has been read, with the options for labelling it and the notices so far.
+
+    `expected` names further columns that help to find the header.
+    """
+
+    def __init__(
+        self,
+        storage: Storage,
+        path: FilePath,
+        masker: Masker,
+        options: LabelOptions,
+        *,
+        is_dry_run: bool = False,
+        expected: Sequence[str] = (),
+    ) -> None:
+        self.storage, self.path, self.options = storage, os.fspath(path), options
+        self.is_dry_run, self.observer = is_dry_run, options.get("observer") or Observer()
+        self.client, by_column = checked_client(options.get("client")), options.get("client_column")
+        self.notices: list[str] = []
+        if self.client and by_column:
+            raise ConfigurationError("Give `client` or `client_column`, not both.")
+        if options.get("decided_examples") and by_column:
+            raise ConfigurationError(
+                "`decided_examples` would show one client's rows to another. Use it with `client`."
+            )
+        if (ocr := options.get("ocr")) == "azure":
+            if is_dry_run:
+                raise ConfigurationError(
+                    '`ocr="azure"` uploads pages, and `dry_run` sends nothing. Drop one.'
+                )
+            fresh = options.get("fresh", False)
+            ocr = SavedOcr(storage.vault, self.client, masker, is_owned=not by_column, fresh=fresh)
+        names = [*listed(options.get("column")), *listed(by_column or None), *expected]
+        with self.observer.waiting(f"Reading {self.path}") if self.path != "-" else nullcontext():
+            self.table = read_table(self.path, columns=names, ocr=ocr, **read_options(options))
+        try:
+            self.client_column = self.table.column(by_column) if by_column else None
+            self.columns = self._text_columns()
+        except BaseException:
+            self.table.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.table.close()
+
+    def notify(self, notice: str) -> None:
+        self.notices.append(notice)
+        self.observer.notice(notice)
+
+    def clients(self) -> list[str | None]:
+        """Two ids that differ only in letter case are refused."""
+        if self.client_column is None:
+            return [self.client]
+        cells = dict.fromkeys(row[self.client_column] for row in self.table.rows())
+        names, spellings = list(filter(None, map(client_in, cells))), Spellings()
+        for name in names:
+            spellings.add(name)
+        return list(dict.fromkeys(names))
+
+    def client_of(self, row: Row) -> str | None:
+        return self.client if self.client_column is None else client_in(row[self.client_column])
+
+    def row_clients(self) -> Iterable[str | None]:
+        if self.client_column is None:
+            return repeat(self.client, len(self.table))
+        return map(self.client_of, self.table.rows())
+
+    def _text_columns(self) -> list[int]:
+        return choose_columns(self.table, listed(self.options.get("column")), self.notify)
 
 
 def choose_columns(table: Table, names: Sequence[str], notify: Callable[[str], None]) -> list[int]:
@@ -52,14 +139,6 @@ def text_of(row: list[str], columns: Sequence[int]) -> str:
 @lru_cache(maxsize=4096)
 def client_in(cell: str) -> str | None:
     return client_name(cell.replace("\0", "").strip() or None)
-
-
-def distinct_clients(cells: Iterable[str]) -> list[str | None]:
-    """List a column's clients. Two ids that differ only in letter case are refused."""
-    names, spellings = list(filter(None, map(client_in, dict.fromkeys(cells)))), Spellings()
-    for name in names:
-        spellings.add(name)
-    return list(dict.fromkeys(names))
 
 
 class SavedOcr:

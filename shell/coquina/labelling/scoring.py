@@ -1,0 +1,301 @@
+"""Scoring a classifier against a file's column of known labels, or comparing two."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
+
+from coquina.batch.cascade import CascadeReport
+from coquina.batch.classifier import Classifier
+from coquina.batch.evaluation import Comparison, Evaluation, html_report
+from coquina.batch.evaluation.scores import KnownRow
+from coquina.batch.evaluation.trial import Trial, models_of
+from coquina.batch.labels import is_blank, names_in
+from coquina.errors import ConfigurationError
+from coquina.labelling.edits import refuse_inputs
+from coquina.labelling.labeller import Labelling, LabelsAtStake
+from coquina.labelling.options import FilePath, LabelOptions, Storage, listed, refuse_unknown
+from coquina.labelling.rows import InputFile, Row, choose_columns, text_of
+from coquina.labelling.stand_ins import DryRunReport, OnRequest
+from coquina.outcome import Outcome
+from coquina.results.schema import fold
+from coquina.tables import Table, TableError, read_labels
+from coquina.tables.columns import is_sentence, matching_columns
+from coquina.tables.target import open_target, reporting
+from coquina_privacy import Masker
+from coquina_prompts import Prompt, PromptsUnavailable, client_name
+from coquina_prompts.prompt import inherit
+
+if TYPE_CHECKING:
+    from coquina_prompts import SqlPrompts
+
+_MOST_LABELS = 500
+
+
+@dataclass(frozen=True)
+class ScoreReport:
+    """What `Workspace.evaluate` found. Failed rows count as wrong, so check `evaluation.failed`."""
+
+    evaluation: Evaluation
+    """The classifier's scores."""
+    comparison: Comparison | None
+    """Those scores as the new, beside those of `against` as the old."""
+    notices: list[str]
+    """What was assumed or chosen, such as the text column, the prompt and the model."""
+    cascades: list[CascadeReport]
+    """What the classifier's cascade did for each client."""
+    unwritten: str
+    """Why the `output` was left as it was, or "" if it was not."""
+
+
+class EarlierVersion:
+    """A database of prompts as it would be with one rolled back. Pass it as `prompts=`.
+
+    `client` is whose prompt has that version number. Without it, it is the shared prompt's.
+    """
+
+    def __init__(
+        self, store: SqlPrompts, key: str, number: int, *, client: str | None = None
+    ) -> None:
+        self._store, self.prompt = store, store.version(key, number, client=client)
+
+    def get(self, key: str, *, client: str | None = None) -> Prompt | None:
+        """Return the prompt that this client would get."""
+        own = self._stored(key, client_name(client)) if client else None
+        return inherit(own, self._stored(key, None))
+
+    def _stored(self, key: str, client: str | None) -> Prompt | None:
+        if (key, client) == (self.prompt.key, self.prompt.client):
+            return self.prompt
+        return next(reversed(self._store.history(key, client=client)), None)
+
+
+class ScoredFile(InputFile):
+    """The rows of a file that have both a text and a true label, held in memory.
+
+    `Workspace.evaluate` makes one. Make it yourself to take the labels from the file, or for a
+    dry run. Give it the classifier's `masker`.
+    """
+
+    def __init__(
+        self,
+        workspace: Storage,
+        path: FilePath,
+        label_column: str,
+        *,
+        masker: Masker | None = None,
+        dry_run: bool = False,
+        **options: Unpack[LabelOptions],
+    ) -> None:
+        refuse_unknown(options, LabelOptions)
+        self._label_column, self._masker = label_column, masker or Masker()
+        super().__init__(
+            workspace, path, self._masker, options, is_dry_run=dry_run, expected=[label_column]
+        )
+        with self.table as whole:
+            label, rows = whole.column(label_column), list(whole.rows())
+        if label in (*self.columns, self.client_column):
+            raise ConfigurationError(
+                "The label column cannot also be the text or the client, since that gives the "
+                "answer away. Check `label_column`, `column` and `client_column`."
+            )
+        self._cells = {
+            number: row[label]
+            for number, row in enumerate(rows, 1)
+            if not is_blank(row[label]) and text_of(row, self.columns)
+        }
+        if not self._cells:
+            raise ConfigurationError(
+                f"No row of {whole.name} has both a text and a label. Check `label_column`."
+            )
+        self.table = _Excerpt(whole, [rows[number - 1] for number in self._cells])
+        self.table.unsure_rows = {
+            place for place, number in enumerate(self._cells, 1) if number in whole.unsure_rows
+        }
+        self._skipped = len(rows) - len(self._cells)
+
+    def labels(self, *, multi: bool = False) -> dict[str, str]:
+        """Return the labels in the label column. Raises if they look like slips, or like text."""
+        found: dict[str, str] = {}
+        first_rows: dict[str, int] = {}
+        for number, cell in self._cells.items():
+            for name in names_in(cell, multi=multi):
+                if fold(name) in found:
+                    continue
+                found[fold(name)] = name
+                # A slip of the keyboard would become a label, and lower the score unseen.
+                bare = fold(name).rstrip(".:;!? ")
+                if bare in first_rows:
+                    raise ConfigurationError(
+                        f"{self.table.name}, data rows {first_rows[bare]} and {number}: the labels "
+                        "differ only in a closing mark. Make them agree, or give `labels`."
+                    )
+                first_rows[bare] = number
+                # Labels are sent and reported as written, so a column of text must not pass.
+                if "," in name or is_sentence(name) or self._masker.find(name):
+                    raise ConfigurationError(
+                        f"{self.table.name}, data row {number}: the label has a comma, or reads "
+                        "like text or personal data. Check `label_column`, or give `labels`."
+                    )
+                if len(found) > _MOST_LABELS:
+                    raise ConfigurationError(
+                        f"The label column has over {_MOST_LABELS} different values. Check "
+                        "`label_column`, or give `labels`."
+                    )
+        if len(found) < 2:
+            raise ConfigurationError("The label column has only one label. Give all with `labels`.")
+        self.notify(f"Labels: the {len(found)} in the label column (change them with `labels`).")
+        # The last comma keeps a label such as "readme.md" from being taken for a file.
+        return read_labels("".join(f"{name}," for name in sorted(found.values(), key=str.casefold)))
+
+    def evaluate(
+        self,
+        classifier: Classifier[Any],
+        against: Classifier[Any] | None = None,
+        *,
+        output: FilePath | None = None,
+        report: FilePath | None = None,
+    ) -> ScoreReport:
+        """Do the work of `Workspace.evaluate`, which describes it."""
+        if self.is_dry_run:
+            raise ConfigurationError("This file was read for a dry run. Call `preview`.")
+        inputs = self.options.get("inputs", ())
+        if output:
+            refuse_inputs(os.fspath(output), *inputs)
+        (new, trial), *others = self._sides(classifier, against)
+        known, comparison, unwritten = self._known(trial), None, ""
+        with ExitStack() as stack:
+            # Opened first, so that a bad path shows before anything is paid for.
+            page = None if report is None else self._open_page(stack, os.fspath(report))
+            outcomes = [] if output else _outcomes(new)
+            try:
+                if output:
+                    new.write(os.fspath(output), outcomes)
+            except LabelsAtStake as kept:
+                unwritten = str(kept)
+            result = trial.evaluation(known, outcomes, self._skipped, _name(new, outcomes))
+            for old, other in others:
+                same, outcomes = list(map(other.respelt, known, self.row_clients())), _outcomes(old)
+                name = _name(old, outcomes, beside=new)
+                comparison = result.compare(other.evaluation(same, outcomes, self._skipped, name))
+            if page and report:
+                with reporting(os.fspath(report)):
+                    page.write(html_report(comparison or result).encode(errors="replace"))
+        return ScoreReport(result, comparison, list(self.notices), new.cascades, unwritten)
+
+    def preview(
+        self,
+        classifier: Classifier[Any],
+        against: Classifier[Any] | None = None,
+        *,
+        on_request: OnRequest | None = None,
+    ) -> list[DryRunReport]:
+        """Tell what each side would send, as `Workspace.dry_run` does. It needs `dry_run=True`."""
+        if not self.is_dry_run:
+            raise ConfigurationError("A preview needs a file that was read with `dry_run=True`.")
+        sides = self._sides(classifier, against, on_request)
+        self._known(sides[0][1])  # A true label that is not a label is an error here too.
+        return [labelling.preview() for labelling, _ in sides]
+
+    def _text_columns(self) -> list[int]:
+        """The label column is never taken for the text, however wordy it is."""
+        at = self.table.column(self._label_column)
+        unlabelled = _Excerpt(
+            self.table, [[*row[:at], "", *row[at + 1 :]] for row in self.table.rows()]
+        )
+        return choose_columns(unlabelled, listed(self.options.get("column")), self.notify)
+
+    def _sides(
+        self,
+        classifier: Classifier[Any],
+        against: Classifier[Any] | None,
+        on_request: OnRequest | None = None,
+    ) -> list[tuple[Labelling, Trial]]:
+        """Check the prompts and models of the new side and of any old one. Nothing is sent."""
+        labellings = [Labelling(self, each) for each in (classifier, against) if each is not None]
+        sizes = {each.classifier.coquina_definition.chosen_pack_size for each in labellings}
+        sides = []
+        for labelling in labellings:
+            labelling.budget = labellings[0].budget
+            labelling.check(on_request=on_request)
+            labels = {}
+            for client in self.clients():
+                # A client without a usable prompt has no labels, and its rows fail.
+                with suppress(ConfigurationError, PromptsUnavailable):
+                    labels[client] = labelling.classifier.labels_for(client)
+            trial = Trial(
+                labelling.classifier,
+                self._texts(),
+                labels,
+                labelling.meter,
+                compares_packs=len(sizes) > 1,
+            )
+            labelling.classifier = trial.classifier
+            sides.append((labelling, trial))
+        if len(sizes) > 1 and labellings[-1].local_clients:
+            raise ConfigurationError('"local" reads no packs, so pack sizes cannot be compared.')
+        return sides
+
+    def _known(self, trial: Trial) -> list[KnownRow]:
+        rows = zip(self._cells.items(), self.table.rows(), strict=True)
+        return [
+            KnownRow(
+                number,
+                text_of(row, self.columns),
+                trial.truth(cell, self.client_of(row), f"{self.table.name}, data row {number}"),
+            )
+            for (number, cell), row in rows
+        ]
+
+    def _texts(self) -> Iterator[str]:
+        """Every form in which a scored row might be among the examples."""
+        # An examples file is read by its `text` column, whichever column is scored.
+        parts = {*self.columns, *matching_columns(self.table.header, "text")}
+        for row in self.table.rows():
+            yield from {text_of(row, self.columns), *(row[part] for part in parts)}
+
+    def _open_page(self, stack: ExitStack, path: str) -> BinaryIO:
+        """The file appears, whole, when `stack` closes without an error."""
+        try:
+            refuse_inputs(path, self.path, *self.options.get("inputs", ()))
+            if not path.lower().endswith((".html", ".htm")):
+                raise ConfigurationError("`report` takes a file name that ends in .html.")
+            return stack.enter_context(open_target(path, self.table.file_status))
+        except (ConfigurationError, TableError) as error:
+            raise ConfigurationError(str(error).replace("`output`", "`report`")) from None
+
+
+class _Excerpt(Table):
+    """Some rows of a table, held in memory."""
+
+    def __init__(self, table: Table, rows: list[Row]) -> None:
+        self.__dict__.update(table.__dict__)
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self._rows)
+
+
+def _outcomes(labelling: Labelling) -> list[Outcome[Any]]:
+    with labelling.rows("Scoring") as labelled:
+        return [outcome for _, outcome in labelled]
+
+
+def _name(
+    side: Labelling, outcomes: Sequence[Outcome[Any]], beside: Labelling | None = None
+) -> str:
+    """Without a client's name or a path, since it goes into the report."""
+    parts = [models_of(outcomes)]
+    if isinstance(side.prompts, EarlierVersion):
+        parts.append(f"prompt version {side.prompts.prompt.version}")
+    elif beside and side.prompts is not beside.prompts:
+        parts.append("other prompts")
+    if size := side.classifier.coquina_definition.chosen_pack_size:
+        parts.append(f"packs of {size}")
+    return ", ".join(parts)
