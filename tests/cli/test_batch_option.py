@@ -1,10 +1,14 @@
 import json
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
 from genai_prices import Usage, calc_price
 
+from coquina import Classifier, ConfigurationError, Workspace
+from coquina.labelling import BatchPending
+from coquina.models import OpenAIModel
 from support import coquina, tickets
 
 BatchProvider = runpy.run_path(Path(__file__).parents[1] / "batch/deferred/conftest.py")[
@@ -61,3 +65,20 @@ def test_a_wrong_call_is_refused(classify, wrong):
     ran = classify(*wrong)
     assert ran.returncode == 2
     assert "batch" in ran.stderr.lower()
+
+
+def test_python_and_the_command_share_a_batch(classify, provider, tmp_path):
+    model = OpenAIModel("gpt-4o", base_url=provider.url, api_key="test-key")
+    classifier = Classifier(["billing", "technical", "other"], model)
+    label = partial(Workspace().label, tmp_path / "in.csv", classifier, client_column="client")
+    assert classify("--batch-api").returncode == 3
+
+    with pytest.raises(ConfigurationError, match="began in the Batch API"):
+        label()
+    with pytest.raises(BatchPending):
+        label(batch_api=True)
+    provider.finish()
+
+    assert (label(batch_api=True).ok, len(provider.batches)) == (20, 2)
+    assert classify().returncode == 0
+    assert len(provider.items_asked) == 20
