@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from coquina.cli.commands import app
 from coquina.cli.terminal import with_flags
+from support import coquina
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,13 @@ from coquina.cli.terminal import with_flags
 def test_a_keyword_becomes_the_flag_of_the_running_command(command, written, printed):
     CliRunner().invoke(app, [*command.split(), "--help"])
     assert with_flags(written) == printed
+
+
+def test_a_failed_rows_note_names_the_flag(provider):
+    job = ("classify", "-", "--labels=billing,other", "--model=openai:m", "--column=text")
+    table = "id,text\n1,kim@example.com\n2,billing question\n"
+    ran = coquina(*job, input=table, env={"OPENAI_BASE_URL": provider.url})
+    assert "--allow them: EMAIL" in ran.stdout and "--allow them: EMAIL" in ran.stderr
 
 
 def test_nothing_below_the_command_line_names_a_flag():

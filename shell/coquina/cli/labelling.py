@@ -14,7 +14,7 @@ from typer import Option
 from coquina.batch.cascade import CascadeReport
 from coquina.batch.classifier import Classifier
 from coquina.cli import options
-from coquina.cli.terminal import announcing, progress_bar, say, say_table
+from coquina.cli.terminal import announcing, progress_bar, say, say_table, with_flags
 from coquina.cost import Budget, Charge
 from coquina.cost.meter import cost_in_words
 from coquina.errors import ConfigurationError, counted
@@ -164,6 +164,9 @@ class _Terminal(Observer):
 
     def notice(self, text: str) -> None:
         say(text)
+
+    def reworded(self, failure: str) -> str:
+        return with_flags(failure)
 
     def waiting(self, what: str) -> AbstractContextManager[object]:
         return announcing(what)

@@ -8,7 +8,8 @@ from zlib import crc32
 import typer
 
 from coquina.cli import options
-from coquina.cli.terminal import counted, harmless, say
+from coquina.cli.terminal import harmless, say
+from coquina.errors import counted
 from coquina.masking import FileOptions, make_masker, mask_file
 from coquina.workspace import Workspace
 from coquina_privacy import Span

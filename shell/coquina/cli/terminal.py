@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from coquina.errors import ConfigurationError
-from coquina.errors import counted as counted
 from coquina.tables.errors import printable
 
 _NOTICEABLE_SECONDS = 3

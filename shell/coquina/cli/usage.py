@@ -11,11 +11,11 @@ from more_itertools import map_reduce
 from typer import Option
 
 from coquina.cli import options
-from coquina.cli.terminal import counted, say, show
+from coquina.cli.terminal import say, show
 from coquina.cost import Charge, Total
 from coquina.cost.meter import cost_in_words
 from coquina.cost.prices import dollars
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, counted
 from coquina.workspace import Workspace
 
 _FIGURES = ("calls", "in", "cached", "out", "cost")

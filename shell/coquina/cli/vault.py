@@ -9,9 +9,9 @@ from typer import Option
 
 from coquina.batch.journal import Journal
 from coquina.cli import options
-from coquina.cli.terminal import agrees, confirm, counted, quote, say, show
+from coquina.cli.terminal import agrees, confirm, quote, say, show
 from coquina.cost.meter import cost_in_words
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, counted
 from coquina.masking import FileOptions
 from coquina.workspace import Erasure, Workspace, decode_key
 from coquina_privacy import AmbiguousNumber

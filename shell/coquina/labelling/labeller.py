@@ -461,6 +461,8 @@ class Labelling:
             for number, ((row, answer), client) in enumerate(rows, 1):
                 outcome = _doubted(answer) if number in table.unsure_rows else answer
                 label, status, _, source, version, _ = cells = result_cells(outcome)
+                if outcome.failure:
+                    cells[-1] = file.observer.reworded(cells[-1])
                 writer.write(row, cells)
                 digest = row_digest(text_of(row, file.columns))
                 marks[client].add(digest, Mark(label, status, source, version))

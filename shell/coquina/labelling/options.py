@@ -25,6 +25,10 @@ class Observer:
     def notice(self, text: str) -> None:
         """Take something that a person should know. The report lists it too."""
 
+    def reworded(self, failure: str) -> str:
+        """Return what a failed row's note is to say. The message names Python keywords."""
+        return failure
+
     def waiting(self, what: str) -> AbstractContextManager[object]:
         """Return a context for a step that may take long, such as "Reading tickets.csv"."""
         return nullcontext()
