@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -47,12 +47,6 @@ class Charge:
     cost: float | None = None
 
 
-def total_cost(charges: Iterable[Charge]) -> float | None:
-    """Return the sum, or None if any part of it is unknown."""
-    costs = [charge.cost for charge in charges]
-    return None if None in costs else sum(cost or 0.0 for cost in costs)
-
-
 @dataclass(frozen=True)
 class Total:
     """The sum of some charges. `cost` is US dollars, or None if any part of it is unknown."""
@@ -65,7 +59,9 @@ class Total:
     def of(cls, charges: Sequence[Charge]) -> Self:
         """Add up charges, such as those that `read_charges` returns."""
         usage = sum((charge.usage for charge in charges), NO_USAGE)
-        return cls(sum(charge.calls for charge in charges), usage, total_cost(charges))
+        costs = [charge.cost for charge in charges]
+        cost = None if None in costs else sum(filter(None, costs), 0.0)
+        return cls(sum(charge.calls for charge in charges), usage, cost)
 
 
 def cost_in_words(charges: Sequence[Charge]) -> str:
@@ -128,12 +124,12 @@ class Meter:
     @property
     def usage(self) -> Usage:
         """The tokens of all its charges together."""
-        return sum((charge.usage for charge in self.charges), NO_USAGE)
+        return Total.of(self.charges).usage
 
     @property
     def cost(self) -> float | None:
         """US dollars so far, or None if a model that answered has no known price."""
-        return total_cost(self.charges)
+        return Total.of(self.charges).cost
 
     def wrapper(self, model: Model, client: str | None) -> Callable[[Model], Model]:
         """Return what counts a run's calls to `model`."""

@@ -109,13 +109,13 @@ def _request_body(
         system[0]["cache_control"] = {"type": "ephemeral"}
         body["system"] = system
     body["messages"] = []
-    turns = (message for message in messages if message.role != "system")
-    for are_results, run in groupby(turns, lambda message: message.role == "tool"):
+    said = (message for message in messages if message.role != "system")
+    for are_results, group in groupby(said, lambda message: message.role == "tool"):
         if are_results:
             # The results of one reply's calls go back in one message.
-            body["messages"].append({"role": "user", "content": list(map(_result, run))})
+            body["messages"].append({"role": "user", "content": list(map(_result, group))})
         else:
-            body["messages"] += [{"role": m.role, "content": _content(m, name)} for m in run]
+            body["messages"] += [{"role": m.role, "content": _content(m, name)} for m in group]
     if request.tools:
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
@@ -129,7 +129,7 @@ def _request_body(
 
 
 def _filled(text: str) -> str:
-    # The API rejects a blank turn, which is what a correction quotes after a blank reply.
+    # The API rejects a blank message, which is what a correction quotes after a blank reply.
     return text if text.strip() else "(empty)"
 
 

@@ -30,7 +30,6 @@ _SMALLEST_USUAL_WINDOW = 2048
 _FIRST_FEW = 16
 _GUESS_ERROR = 1.4
 
-
 # Statuses that may only mean a feature is not on offer, as 403 does for log-probabilities.
 _OBJECTIONS = (403, 500, 501)
 _ABOUT_FORMAT = re.compile(
@@ -88,7 +87,11 @@ class HttpModel(ABC):
         requests_per_minute: float | None = None,
         tokens_per_minute: float | None = None,
     ) -> None:
-        """`timeout` is the seconds for a call or a stream's pause, `context_window` tokens."""
+        """Nothing is sent until the first call, and a missing key is found by `check`.
+
+        `timeout` is the seconds allowed for a call, or for a pause in a stream. `context_window`
+        is in tokens. The two limits set the pace by hand, for all the runs that share this object.
+        """
         if not name.strip():
             raise ConfigurationError(
                 f'The model has no name. Write it as "{self.spec_prefix}:NAME".'
@@ -105,7 +108,7 @@ class HttpModel(ABC):
         self._headers = tuple((headers or {}).items())
         self._stated_window = context_window
         # Whether the headers that the package takes from the environment are meant for this model.
-        self._inherits = self._headers_variable.lower().startswith(self.spec_prefix)
+        self._inherits = self._headers_variable.lower().startswith(f"{self.spec_prefix}_")
         self._set_key(from_environment(*self.key_variables) if api_key is None else api_key)
         self._point_at(str(base_url or from_environment(self._url_variable) or self._home))
 

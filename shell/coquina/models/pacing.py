@@ -18,7 +18,6 @@ _CALLS_TO_MEASURE = 5
 _FORGET_AFTER = 30
 _QUICKENING = 0.0004
 
-
 _DURATION = re.compile(r"([0-9.]+)(ms|s|m|h|d|$)")
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400}
 _NAMINGS = ("x-ratelimit-{field}-{unit}", "anthropic-ratelimit-{unit}-{field}")

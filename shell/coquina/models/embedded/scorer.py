@@ -82,11 +82,11 @@ def _kernel(left: Floats, right: Floats) -> Floats:
 
 def _spread_over(labels: Indices) -> Indices:
     """Take examples from each label in turn, so that a rare one keeps all of its own."""
-    turn = np.empty_like(labels)
+    rank = np.empty_like(labels)
     for label in np.unique(labels):
         members = labels == label
-        turn[members] = np.arange(members.sum())
-    return np.argsort(turn, kind="stable")
+        rank[members] = np.arange(members.sum())
+    return np.argsort(rank, kind="stable")
 
 
 def smoothed(vectors: Floats, label_count: int, progress: Progress) -> Floats:
