@@ -34,7 +34,7 @@ from coquina.loop.options import RunOptions
 from coquina.loop.performer import NOBODY, Caller
 from coquina.loop.prompts import as_configuration_error
 from coquina.models import LocalModel
-from coquina.models.protocol import is_deferred
+from coquina.models.protocol import info_of
 from coquina.models.specs import AnyModel, api_key_variable
 from coquina.results.result_type import ResultType, result_type_for
 from coquina.telemetry import log
@@ -195,7 +195,8 @@ class ClassifierDefinition(BatchDefinition):
         self, options: RunOptions, caller: Caller = NOBODY, session: Session | None = None
     ) -> RunContext:
         context = await super().start(options, caller, session)
-        if self.cascade and (is_deferred(context.model) or isinstance(context.model, LocalModel)):
+        is_deferred = info_of(context.model).is_deferred
+        if self.cascade and (is_deferred or isinstance(context.model, LocalModel)):
             raise ConfigurationError(
                 "The cascade learns in rounds from a large model that answers at once. Name one, "
                 'such as "openai:NAME", without the Batch API; or drop the cascade.'
@@ -210,8 +211,7 @@ class ClassifierDefinition(BatchDefinition):
             # Nothing leaves the process, so the embedded model reads the real text.
             return replace(context, masker=context.masker.switched_off(), session=None)
         # The Batch API cannot be asked again in another way if its model refuses them.
-        wants_logprobs = not is_deferred(context.model)
-        return replace(context, wants_logprobs=wants_logprobs, review_below=self.review_below)
+        return replace(context, wants_logprobs=not is_deferred, review_below=self.review_below)
 
     async def prepare(self, context: RunContext, item: Any) -> Question | Failure:
         if is_missing(item):

@@ -428,8 +428,3 @@ def chain_endpoint(members: Sequence[Model]) -> str:
     """Join the members' endpoints. A class name that stands in for one is left out."""
     endpoints = ((info_of(member).endpoint, type(member).__qualname__) for member in members)
     return ",".join(endpoint for endpoint, default in endpoints if endpoint and endpoint != default)
-
-
-def is_deferred(model: object) -> bool:
-    """Say whether its answers may come hours later, as a batch's do."""
-    return info_of(model).is_deferred
