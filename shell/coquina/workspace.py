@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from coquina_privacy.vault.store import Store
     from coquina_prompts import SqlPrompts
 
+__all__ = ["Erasure", "Workspace"]
+
 _KEY_BYTES = 32
 
 
