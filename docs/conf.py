@@ -14,9 +14,6 @@ project = "Coquina"
 release = installed_version("coquina")
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
-# The index lists pages in reading order. Its patterns catch any new page, and may match none.
-suppress_warnings = ["toc.empty_glob"]
-
 myst_heading_anchors = 4
 # Smart quotes would turn the two hyphens of a flag into a dash.
 smartquotes = False
