@@ -109,7 +109,7 @@ def test_python_raises_with_the_install_command(run, extra, module, call):
 
 def test_messages_name_every_extra_and_spell_it_one_way():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"].keys() - {"all", "dev", "test"}
+    extras = project["optional-dependencies"].keys() - {"all", "dev", "docs", "test"}
     sources = [
         file for root in ("shell", "prompts", "privacy") for file in (ROOT / root).rglob("*.py")
     ]

@@ -17,6 +17,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from PIL import Image
+from review import conftest as review
 
 from batch.deferred.conftest import BatchProvider
 from coquina import Decisions
@@ -25,7 +26,6 @@ from coquina.testing import ScriptedModel, calling
 from coquina_prompts import Prompt
 from release_0_1 import programs, surroundings
 from release_0_1.programs import LABELS, TEXTS
-from review import conftest as review
 from simulator import completion
 from tables.documents.test_azure import Service, analysis
 

@@ -7,7 +7,13 @@ from pathlib import Path
 from random import Random
 
 from coquina_privacy.tagger.network import Network
-from coquina_privacy.tagger.train.examples import Example, Label, read_folder
+from coquina_privacy.tagger.train.examples import (
+    Example,
+    Label,
+    carelessly_typed,
+    read_folder,
+    with_other_names,
+)
 
 
 def main() -> None:
@@ -41,7 +47,6 @@ def main() -> None:
 def _examples(
     labelled: list[Example], copies: int, generated: int, random: Random
 ) -> Iterator[Example]:
-    from coquina_privacy.tagger.train.examples import carelessly_typed, with_other_names
     from coquina_privacy.tagger.train.generator import Generator
     from coquina_privacy.tagger.train.people import People
 

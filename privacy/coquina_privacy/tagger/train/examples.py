@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from coquina_privacy.tagger.train.people import People
+if TYPE_CHECKING:
+    from coquina_privacy.tagger.train.people import People
 
 
 class Label(IntEnum):
@@ -72,7 +73,7 @@ def _label(value: str, kind: str) -> Label:
     return Label.UNKNOWN if "@" in value or "://" in value else Label.NEUTRAL
 
 
-def with_other_names(example: Example, people: People, random: Random) -> Example:
+def with_other_names(example: Example, people: "People", random: Random) -> Example:
     def replace(name: str) -> str:
         if " " in name or random.random() < 0.1:
             return people.full("en", everyday=0.08)
