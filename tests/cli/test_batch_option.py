@@ -7,8 +7,10 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from coquina import Classifier, ConfigurationError, Workspace
+from coquina.batch.journal import basis_digest
 from coquina.labelling import BatchPending
 from coquina.models import OpenAIModel
+from coquina_privacy.vault.record import Record
 from support import coquina, tickets
 
 BatchProvider = runpy.run_path(Path(__file__).parents[1] / "batch/deferred/conftest.py")[
@@ -82,3 +84,20 @@ def test_python_and_the_command_share_a_batch(classify, provider, tmp_path):
     assert (label(batch_api=True).ok, len(provider.batches)) == (20, 2)
     assert classify().returncode == 0
     assert len(provider.items_asked) == 20
+
+
+def test_a_batch_that_an_earlier_release_began_is_not_paid_for_again(classify, provider, tmp_path):
+    typed = [
+        str((tmp_path / "in.csv").resolve()),
+        None,
+        None,
+        "billing,technical,other",
+        None,
+        False,
+    ]
+    waiting = Record(basis_digest(typed), {"began": 0, "spent": 0})
+    Workspace().vault.store("batch jobs").put([waiting], client=None)
+
+    assert "--no-batch-api to pay for them again" in classify().stderr
+    assert provider.calls == []
+    assert [classify("--no-batch-api").returncode, classify().returncode] == [0, 0]

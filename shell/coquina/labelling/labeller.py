@@ -165,49 +165,18 @@ class Labelling:
 
     def __init__(self, file: InputFile, classifier: Classifier[Any]) -> None:
         own, storage, options = classifier.coquina_definition, file.storage, file.options
-        self._file, self._masker, self.is_fresh = (
-            file,
-            masker_of(classifier),
-            options.get("fresh", False),
-        )
+        self._file, self._masker = file, masker_of(classifier)
+        self.is_fresh = options.get("fresh", False)
         budget = own.budget if options.get("budget") is None else options["budget"]
         self.budget = None if budget is None else as_budget(budget)
         # A dry run reads a vault that is there, and makes none.
         self._vault = vault = None if file.is_dry_run and not storage.has_vault() else storage.vault
         # With a meter to itself, a labelling is a run of its own in the report of usage.
-        is_lent = own.meter is None or (vault and own.meter is storage.meter)
-        self.meter = SubMeter(own.meter) if own.meter and not is_lent else Meter(vault)
-        journal = own.journal or (vault and storage.journal)
-        if self.is_fresh and isinstance(journal, Journal):
-            journal = Journal(journal.vault, fresh=True)
+        is_workspaces = vault and own.meter is storage.meter
+        self.meter = SubMeter(own.meter) if own.meter and not is_workspaces else Meter(vault)
         self._prompts = _Pinned(own.prompts or storage.prompts) if classifier.key else None
         self.cascades: list[CascadeReport] = []
-
-        def note_cascade(report: CascadeReport) -> None:
-            self.cascades.append(report)
-            if own.on_cascade:
-                own.on_cascade(report)
-
-        if file.is_dry_run and own.cascade:
-            file.notify(
-                "The cascade chooses rows by their answers, so this shows the job without it."
-            )
-        self.classifier = with_options(
-            classifier,
-            journal=journal,
-            decided_in=vault,
-            prompts=self._prompts,
-            credentials=own.credentials or (vault and storage.credentials),
-            meter=self.meter,
-            budget=None,
-            cascade=None if file.is_dry_run else own.cascade,
-            on_cascade=note_cascade,
-        )
-        if vault and options.get("decided_examples"):
-            labels, key = self.classifier.labels_for(file.client), classifier.key
-            decided = Decisions(vault, labels=labels, key=key, client=file.client).examples()
-            usable = [pair for pair in decided if pair[1] in (own.labels or labels)]
-            self.classifier = with_options(self.classifier, examples=[*own.examples, *usable])
+        self.classifier = self._equipped(classifier)
         self._batches: BatchApiModels | None = None
         self._stand_ins: dict[str | None, AnyModel] = {}
         self._refused: dict[str | None, Failure] = {}
@@ -222,15 +191,45 @@ class Labelling:
             )
         self._personal = [] if file.is_dry_run else self._personal_columns()
 
+    def _equipped(self, classifier: Classifier[Any]) -> Classifier[Any]:
+        own, file, vault = classifier.coquina_definition, self._file, self._vault
+        journal = own.journal or (vault and file.storage.journal)
+        if self.is_fresh and isinstance(journal, Journal):
+            journal = Journal(journal.vault, fresh=True)
+
+        def note_cascade(report: CascadeReport) -> None:
+            self.cascades.append(report)
+            if own.on_cascade:
+                own.on_cascade(report)
+
+        if file.is_dry_run and own.cascade:
+            file.notify(
+                "The cascade chooses rows by their answers, so this shows the job without it."
+            )
+        twin = with_options(
+            classifier,
+            journal=journal,
+            decided_in=vault,
+            prompts=self._prompts,
+            credentials=own.credentials or (vault and file.storage.credentials),
+            meter=self.meter,
+            budget=None,  # As a number it would be counted afresh for each client.
+            cascade=None if file.is_dry_run else own.cascade,
+            on_cascade=note_cascade,
+        )
+        if not (vault and file.options.get("decided_examples")):
+            return twin
+        labels = twin.labels_for(file.client)
+        decided = Decisions(vault, labels=labels, key=twin.key, client=file.client).examples()
+        usable = [pair for pair in decided if pair[1] in (own.labels or labels)]
+        return with_options(twin, examples=[*own.examples, *usable])
+
     @property
     def name(self) -> bytes:
         """The same for a labelling that is done again, even with another output or budget."""
         own, file = self.classifier.coquina_definition, self._file
-        task = (
-            self.classifier.key,
-            sorted(own.labels or ()),
-            own.fixed_model and own.fixed_model.name,
-        )
+        model = own.fixed_model and own.fixed_model.name
+        task = self.classifier.key, sorted(own.labels or ()), model
         return basis_digest([full_path(file.path), file.client, *task, self.is_fresh])
 
     @property

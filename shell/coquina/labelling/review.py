@@ -321,13 +321,8 @@ def _read_items(file: LabelledFile) -> list[ReviewItem]:
             continue
         client, digest, mark = file.lines[number]
         part, confidence = file.parts[client], _number(file.cell(row, "confidence"))
-        cells = (
-            known_labels(mark.label, client),
-            mark.status,
-            mark.source,
-            confidence,
-            file.cell(row, "note"),
-        )
+        given, note = known_labels(mark.label, client), file.cell(row, "note")
+        cells = given, mark.status, mark.source, confidence, note
         item = ReviewItem(client, text, part.labels, part.multi, *cells, [])
         first = items.setdefault((client, digest), item)
         first.rows.append(number)
