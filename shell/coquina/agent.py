@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import (
     AsyncGenerator,
+    Callable,
     Generator,
     Iterable,
     Iterator,
@@ -12,6 +13,7 @@ from collections.abc import (
 )
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, Unpack
 
 from coquina.concurrency import run_blocking, sharing_the_loop
@@ -25,7 +27,7 @@ from coquina.loop.context import RunContext
 from coquina.loop.definition import Definition
 from coquina.loop.items import Answer, Answerer, Question, as_text, to_outcome, to_question
 from coquina.loop.options import AgentOptions, RunOptions, checked_number
-from coquina.loop.performer import NOBODY, Caller
+from coquina.loop.performer import NOBODY, Caller, Performer
 from coquina.loop.single import SingleAsker, StreamRestorer, Turn, answer_to
 from coquina.models import Message
 from coquina.models.protocol import info_of
@@ -142,6 +144,12 @@ class AgentDefinition(Definition):
     approve: Approver | None
     max_steps: int
     conversations: Conversations | None
+    prepare: Callable[[Performer], None] | None = None
+
+    def make_ready(self, client: str | None, timeout: float | None) -> None:
+        super().make_ready(client, timeout)
+        prepare = methodcaller("make_ready", client, timeout)
+        self.resolve(self.agent, {**self.given, "prepare": prepare})
 
     def check(self) -> None:
         self._approvable(self._own_tools)
@@ -161,6 +169,7 @@ class AgentDefinition(Definition):
             session = conversation.session
         else:
             session = self.masker.session(joining=caller.session)
+        caller = replace(caller, prepare=self.prepare) if self.prepare else caller
         context = await self.start(options, caller, session)
         offered = (*self.tools_for(context.prompt, tools), *caller.tools)
         with context.traced() as traced:

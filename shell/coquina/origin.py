@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +14,10 @@ from coquina.conversations import Conversations
 from coquina.credentials import Credentials
 from coquina.declared import DeclaredAgent, LoadOptions, load_agent
 from coquina.errors import ConfigurationError
-from coquina.loop.base import Shell
+from coquina.loop.performer import Defined
 from coquina.masking import make_masker
-from coquina.models.protocol import check_model
-from coquina.models.specs import set_limits
-from coquina.teams import Runs, Step, Team, TeamOutcome, load_team
+from coquina.teams import Runs, Team, TeamOutcome, load_team
 from coquina.teams.loading import is_team
-from coquina.teams.team import before_asking
 from coquina.tools.protocol import Approver
 
 if TYPE_CHECKING:
@@ -105,8 +101,8 @@ class StoredRun:
         self.id, self.vault, self._runs = run_id, vault, Runs(vault)
         for name in [client] if client else self._runs.clients():
             if found := self._runs.find(run_id, name):
-                self.client: str | None = found["client"]
-                self._origin, self._was_decided = found["origin"], bool(found["shown"])
+                self.client: str | None = found.client
+                self._origin, self._was_decided = found.origin, bool(found.shown)
                 return
         whose = f" of client {client}" if client else ""
         raise ConfigurationError(
@@ -140,17 +136,9 @@ class StoredRun:
         return replace(origin, model=model or origin.model).team(self.vault, approve)
 
 
-def make_ready(work: object, client: str | None = None, timeout: float | None = None) -> None:
+def make_ready(work: Defined, client: str | None = None, timeout: float | None = None) -> None:
     """Find a missing API key in an agent or a team now, and not after some steps.
 
-    `timeout` is set on each of their models, in seconds.
+    `timeout` is set on each of their models, in seconds, and on those of agents among their tools.
     """
-    # An agent that is another's tool may not exist yet, so it is made ready when it is asked.
-    before_asking.set(partial(make_ready, client=client, timeout=timeout))
-    if isinstance(work, Team):
-        for step in work.graph.steps.values():
-            if isinstance(step, Step):
-                make_ready(step.work, client, timeout)
-    elif isinstance(work, Shell):
-        set_limits(model := work.model_for(client), timeout=timeout)
-        check_model(model)
+    work.coquina_definition.make_ready(client, timeout)

@@ -247,3 +247,14 @@ def test_a_failure_stops_the_teams_in_other_branches_until_it_is_resumed(vault):
     outcome = team.run_sync("x", on_event=on_event)
     assert (outcome.status, pay.requests) == ("failed", [])
     assert team.resume_sync(outcome.run_id).value == {"a": "Now.", "branch": "pay(x)"}
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_repeated_decision_does_not_answer_the_next_gate(approved):
+    team = Sequential(Gate("check"), agent("draft"), Gate("send"), payer := agent("pay"))
+    run_id = team.run_sync("x").run_id
+    assert team.decide_sync(run_id, True).gate == "send"
+    with pytest.raises(ConfigurationError, match='name the gate: `gate="send"`'):
+        team.decide_sync(run_id, approved)
+    assert (team.status(run_id).status, payer.requests) == ("waiting", [])
+    assert team.decide_sync(run_id, True, gate="send").value == "pay(draft(x))"

@@ -133,6 +133,7 @@ class Classifier(BatchAgent[Any, Value]):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ClassifierDefinition(BatchDefinition):
+    classifies = True
     value_column = "label"
     constructor_only = ("workspace", "multi", "instructions", "examples", "cascade", "review_share")
 

@@ -41,6 +41,7 @@ from coquina.models.specs import (
     AnyModel,
     refuse_settings,
     resolve_model,
+    set_limits,
     spec_from_environment,
 )
 from coquina.results.result_type import ResultType, result_type_for
@@ -229,6 +230,10 @@ class Definition(Performer):
         client = checked_client(client)
         model = self.fixed_model or self._model_named_by(self.stored_prompt(client))
         return self.credentials.apply(model, client) if self.credentials else model
+
+    def make_ready(self, client: str | None, timeout: float | None) -> None:
+        set_limits(model := self.model_for(client), timeout=timeout)
+        check_model(model)
 
     def check_local(self) -> None:
         raise ConfigurationError(

@@ -12,7 +12,7 @@ from coquina.errors import ConfigurationError
 from coquina.listeners import Listener
 from coquina.loop.checks import Check
 from coquina.loop.items import Layer
-from coquina.models.specs import AnyModel
+from coquina.loop.performer import PassedOptions
 from coquina_privacy import Masker
 from coquina_prompts import PromptSource
 
@@ -54,19 +54,12 @@ class AgentOptions(TypedDict, total=False):
     listeners: Sequence[Listener] | None
 
 
-class RunOptions(TypedDict, total=False):
+class RunOptions(PassedOptions, total=False):
     """Keywords of `run` and its variants. `system` replaces the prompt, and is masked."""
 
-    client: str | None
-    model: AnyModel | str | None
-    variables: Mapping[str, object] | None
-    meter: Meter | None
     budget: Budget | float | None
     system: str | None
     max_output_tokens: int | None
-    retries: int | None
-    user: str | None
-    request_id: str | None
 
 
 def checked_number(name: str, value: Any, least: float, kind: Any = int) -> Any:

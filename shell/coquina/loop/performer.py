@@ -1,12 +1,13 @@
 """The one protocol for whatever can be a step of a team, or another agent's tool."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypedDict
 
-from coquina.cost import Budget
+from coquina.cost import Budget, Meter
 from coquina.events import Emit
 from coquina.models import Message
+from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome, ToolUse, Usage
 from coquina.results.result_type import ResultType
 from coquina_privacy import Masker, Session
@@ -37,11 +38,25 @@ class Caller:
     is_repeat: bool = False
     # How many agents have asked one another to get here.
     depth: int = 0
+    # Is given each agent that is asked as a tool, since that agent may not exist until then.
+    prepare: "Callable[[Performer], None] | None" = None
     # A cancelled run gives no outcome, so this is told what it had used and done.
     on_cancel: Callable[[Usage, tuple[ToolUse, ...]], object] | None = None
 
 
 NOBODY = Caller()
+
+
+class PassedOptions(TypedDict, total=False):
+    """The keywords of a run that a caller passes on to whoever works for it."""
+
+    client: str | None
+    model: AnyModel | str | None
+    variables: Mapping[str, object] | None
+    meter: Meter | None
+    retries: int | None
+    user: str | None
+    request_id: str | None
 
 
 class Profile(NamedTuple):
@@ -56,12 +71,21 @@ class Profile(NamedTuple):
 class Performer(Protocol):
     """Turns one item into one outcome. Subclass it to get the defaults."""
 
-    # The masker that it applies to its input, and whether it can stream text and call tools.
-    masker: Masker | None = None
+    # A function takes its input as it is, and a team's steps join the run of a team around it.
+    kind: ClassVar[Literal["agent", "team", "function", "chooser"]] = "agent"
+    # Whether it can stream text and call tools, and whether its answer is one of its labels.
     converses: ClassVar[bool] = False
+    classifies: ClassVar[bool] = False
+    # The masker that it applies to its input.
+    masker: Masker | None = None
 
     @property
     def profile(self) -> Profile: ...
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether it may stop for a person at a gate."""
+        return False
 
     @property
     def item_type(self) -> Any:
@@ -81,8 +105,12 @@ class Performer(Protocol):
         """Return the variables that this client's prompt needs, where that can be known."""
         return []
 
-    async def perform(self, item: Any, caller: Caller, options: Any) -> Outcome[Any]:
-        """Do the work. `options` are the keywords that its `run` takes."""
+    def make_ready(self, client: str | None, timeout: float | None) -> None:
+        """Set `timeout` on each model that it will use, and raise if one lacks its API key."""
+        return
+
+    async def perform(self, item: Any, caller: Caller, options: PassedOptions) -> Outcome[Any]:
+        """Do the work. A fault gives a failed outcome, and only a caller's mistake raises."""
         ...
 
 

@@ -17,6 +17,26 @@ from coquina.teams.steps import Source, State, When
 BUILT_IN = ("input", "previous")
 
 _REFERENCE = re.compile(r"\{\{\s*([\w-]+(?:\.[\w-]+)*)\s*\}\}")
+_COMPARISON = re.compile(
+    r"\s*(\w+(?:\.\w+)*)(?:\s*(==|!=|<=|>=|<|>)\s*|\s+(not in|in|contains)\s+)(\S.*?)\s*"
+)
+_WORD = re.compile(r"[\w-]+")
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda value, listed: value in listed,
+    "not in": lambda value, listed: value not in listed,
+    "contains": operator.contains,
+}
+_TAKING_NULL = ("==", "!=", "in", "not in")
+_JSON_TYPES = {bool: {"boolean"}, str: {"string"}, type(None): {"null"}}
+_HOW = 'Write FIELD OPERATOR VALUE, such as `amount > 100` or `output == "billing"`.'
+
+Results = Mapping[str | None, ResultType]
 
 
 def references(source: Source | None) -> list[list[str]]:
@@ -40,7 +60,7 @@ def rendered(source: Source, state: State) -> Any:
 
 
 def field_of(value: Any, path: Iterable[str]) -> Any:
-    """Follow keys or public attributes. A field that is absent is None."""
+    """Follow entries or public attributes. A field that is absent is None."""
     for name in path:
         if isinstance(value, Mapping):
             value = value.get(name)
@@ -56,29 +76,6 @@ def _look_up(reference: str, state: State) -> Any:
     return field_of(
         state.outputs[name] if name in state.outputs else state.variables.get(name), path
     )
-
-
-_COMPARISON = re.compile(
-    r"\s*(\w+(?:\.\w+)*)(?:\s*(==|!=|<=|>=|<|>)\s*|\s+(not in|in|contains)\s+)(\S.*?)\s*"
-)
-_WORD = re.compile(r"[\w-]+")
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "in": lambda value, listed: value in listed,
-    "not in": lambda value, listed: value not in listed,
-    "contains": operator.contains,
-}
-_TAKING_NULL = ("==", "!=", "in", "not in")
-_JSON_TYPES = {bool: {"boolean"}, str: {"string"}, type(None): {"null"}}
-_HOW = 'Write FIELD OPERATOR VALUE, such as `amount > 100` or `output == "billing"`.'
-
-
-Results = Mapping[str | None, ResultType]
 
 
 def condition(when: When, results: Results) -> Callable[[Any], object]:

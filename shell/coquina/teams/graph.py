@@ -1,18 +1,19 @@
 """A team's steps and edges, checked once."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from coquina.agent import Agent
-from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError
 from coquina.loop.options import checked_number
+from coquina.loop.performer import Defined
+from coquina.outcome import Outcome
 from coquina.teams.expressions import BUILT_IN, condition, references, shapes_at
-from coquina.teams.members import is_agent, result_types
 from coquina.teams.steps import END, EarlyExit, Edge, Gate, Source, Step, named
+from coquina.tools import Tool, tool
 
 MAX_STEPS = 1000
 
@@ -25,6 +26,47 @@ class Route:
     applies: Callable[[Any], object] | None = None
     label: str = ""
     is_check: bool = False
+
+
+class Handoffs:
+    """The ways on that a step's agent chooses for itself, and the tools by which it does."""
+
+    def __init__(self, step: Step, steps: Mapping[str, Step | Gate]) -> None:
+        self._step = step
+        self._targets: dict[str, str] = {}
+        self.tools: list[Tool] = []
+        for name in step.handoff:
+            self._offer(_transfer, f"transfer_to_{name}", steps[name])
+        for name in step.delegate:
+            self._offer(_ask, f"ask_{name}", steps[name])
+
+    def _offer(self, function: Callable[..., Any], name: str, target: Step | Gate) -> None:
+        about = target.performer.profile.description if isinstance(target, Step) else ""
+        made = tool(function, name=name, description=f"{function.__doc__} {about}".strip())
+        made.ends_run = True
+        self.tools.append(made)
+        self._targets[name] = target.name
+
+    def chosen(self, outcome: Outcome[Any]) -> dict[str, str | None]:
+        """Return whom the agent chose, each with its task. A classifier chooses by its label."""
+        if outcome.ok:
+            is_label = self._step.performer.classifies
+            return {outcome.value: None} if is_label and outcome.value in self._step.handoff else {}
+        chosen: dict[str, str | None] = {}
+        for call in outcome.tool_calls:
+            if call.ok and (name := self._targets.get(call.name)):
+                if name in self._step.handoff:
+                    return {name: None}  # The work can be in only one pair of hands.
+                chosen[name] = "\n\n".join(filter(None, [chosen.get(name), call.arguments["task"]]))
+        return chosen
+
+
+async def _transfer() -> None:
+    """Hand the whole request over to this colleague."""
+
+
+async def _ask(task: str) -> None:
+    """Give this colleague a task, with all that they need to know. You will see their answer."""
 
 
 class Graph:
@@ -52,14 +94,27 @@ class Graph:
         for name, targets in {"start": self.start, **self.successors}.items():
             for target in targets:
                 if target not in self.steps:
-                    raise ConfigurationError(f"{name} leads to {self._unknown(target)}")
+                    raise ConfigurationError(
+                        f"{name} leads to {target}, which is not a step. "
+                        f"The steps are {', '.join(self.steps)}."
+                    )
         # The steps whose output picks the way on.
         self.choosers = {n for n, routes in self.routes.items() if any(r.is_check for r in routes)}
         self.reach = {name: self._reached_from(self.successors[name]) for name in self.steps}
         self._check_paths()
+        self.working = [step for step in self.steps.values() if isinstance(step, Step)]
         self.variables = self._checked_references()
+        self.handoffs = {
+            s.name: Handoffs(s, self.steps) for s in self.working if s.handoff or s.delegate
+        }
+        # The plan of each step that is a team.
+        self.teams = {
+            s.name: s.work.coquina_definition for s in self.working if s.performer.kind == "team"
+        }
+        has_own_gates = len(self.working) < len(self.steps)
+        self.has_gates = has_own_gates or any(team.can_wait for team in self.teams.values())
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """The same for graphs among which a saved run can go on."""
         edges = {
@@ -141,9 +196,8 @@ class Graph:
     def _checked_references(self) -> set[str]:
         """Check the templates, and return the names that a run's variables must supply."""
         sources: list[tuple[str, Source | None]] = [(END, self.output)]
-        for name, step in self.steps.items():
-            if isinstance(step, Step):
-                sources += [(name, source) for source in (step.input, *step.variables.values())]
+        for step in self.working:
+            sources += [(step.name, source) for source in (step.input, *step.variables.values())]
         variables = set()
         for name, source in sources:
             for first, *path in references(source):
@@ -155,33 +209,28 @@ class Graph:
                     )
                 elif isinstance(earlier, Step):
                     try:
-                        shapes_at(path, result_types(earlier.work))
+                        shapes_at(path, earlier.performer.result_types())
                     except ConfigurationError as error:
                         raise ConfigurationError(
                             f"Step {name} reads {first}, but {error}"
                         ) from None
         return variables
 
-    def _unknown(self, name: str) -> str:
-        return f"{name}, which is not a step. The steps are {', '.join(self.steps)}."
-
 
 def _routes(step: Step) -> list[Route]:
-    work = step.work
-    is_usable = not isinstance(work, type) if is_agent(work) else callable(work)
-    if not is_usable:
+    work, performer = step.work, step.performer
+    is_a_class = isinstance(work, type) and issubclass(work, Defined)
+    if is_a_class or (performer.kind == "function" and not callable(work)):
         raise ConfigurationError("its work must be an agent object, a team or a function.")
     if isinstance(step.handoff, str) or isinstance(step.delegate, str):
         raise ConfigurationError("`handoff` and `delegate` are lists of steps.")
-    if (step.handoff and not isinstance(work, Agent | Classifier)) or (
-        step.delegate and not isinstance(work, Agent)
-    ):
+    if not performer.converses and (step.delegate or (step.handoff and not performer.classifies)):
         raise ConfigurationError(
             "only an Agent can choose the next step, or a Classifier hand off."
         )
     checked_number("timeout", step.timeout, least=0.001, kind=int | float)
     given = step.ways_on()
-    # Bare names go together, and edges are tried in turn.
+    # Bare names go together, and edges are tried in order.
     names = [each for each in given if isinstance(each, str)]
     edges = [each for each in given if isinstance(each, Edge)] + ([Edge(names)] if names else [])
     return [
@@ -189,7 +238,7 @@ def _routes(step: Step) -> list[Route]:
         if edge.when is None
         else Route(
             edge.targets,
-            condition(edge.when, result_types(work)),
+            condition(edge.when, performer.result_types()),
             _label(edge.when),
             not isinstance(edge, EarlyExit),
         )
@@ -205,16 +254,12 @@ def _label(when: object) -> str:
     return getattr(when, "__name__", "").strip("<>")
 
 
-def mermaid(graph: Graph) -> str:
-    return "\n".join(["flowchart TD", *(f"    {line}" for line in _lines(graph))])
-
-
-def _lines(graph: Graph) -> Iterator[str]:
+def mermaid_lines(graph: Graph) -> Iterator[str]:
     # Numbered, since a name may be one of Mermaid's own words.
     ids = {name: f"s{number}" for number, name in enumerate(graph.steps, 1)}
     yield 'start(["start"])'
     for name, step in graph.steps.items():
-        is_team = isinstance(step, Step) and hasattr(step.work, "graph")
+        is_team = name in graph.teams
         opens, closes = ("{", "}") if isinstance(step, Gate) else ("[[", "]]") if is_team else "[]"
         yield f"{ids[name]}{opens}{_quoted(name)}{closes}"
     yield 'finish(["end"])'

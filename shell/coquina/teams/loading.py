@@ -16,8 +16,7 @@ from coquina.teams.patterns import GroupChat, Handoff, HubAndSpoke, Parallel, Se
 from coquina.teams.routing import Router
 from coquina.teams.runs import Runs
 from coquina.teams.steps import END, Edge, Gate, Step
-from coquina.teams.team import Team
-from coquina.teams.terms import TeamOptions
+from coquina.teams.team import Team, TeamOptions
 
 if TYPE_CHECKING:
     from coquina.teams.team_file import StepEntry
@@ -47,7 +46,12 @@ def load_team(
     runs: Runs | None = None,
     **options: Unpack[LoadOptions],
 ) -> Team:
-    """Check a team and all its agents. `model` and the other options go to each agent."""
+    """Load the team that a folder's team.yaml declares. Its agents are the folders beside it.
+
+    `model` and the other options go to each agent. A fault in any of their files raises
+    `ConfigurationError` now, and names the file. Without `runs=Runs(vault)`, a run that waits at a
+    gate is lost with the process.
+    """
     path = Path(folder).expanduser().resolve()
     if not is_team(path):
         raise ConfigurationError(f"There is no {TEAM_FILE} in {folder}.")

@@ -8,12 +8,15 @@ from coquina.errors import ConfigurationError
 from coquina.loop.items import as_text
 from coquina.loop.options import checked_number
 from coquina.teams.steps import END, EarlyExit, Edge, Gate, Source, State, Step, When, named
-from coquina.teams.team import Team
-from coquina.teams.terms import TeamOptions
+from coquina.teams.team import Team, TeamOptions
 
 
 class Sequential(Team):
-    """One step after another."""
+    """One step after another, each given the output of the one before.
+
+    A member is an agent, a team, a function, a `Step` or a `Gate`. A step's own edges come first,
+    and if none applies the sequence goes on. See `Team` for `output` and the other options.
+    """
 
     def __init__(
         self, *members: object, output: Source | None = None, **options: Unpack[TeamOptions]
@@ -24,7 +27,10 @@ class Sequential(Team):
 
 
 class Parallel(Team):
-    """All on the same input at once. Their outputs, by name, are the answer or go to `join`."""
+    """All on the same input at once. Their outputs, by name, are the answer or go to `join`.
+
+    One failure fails the run. With `keep_going`, that member's name is missing from the outputs.
+    """
 
     def __init__(
         self, *members: object, join: object = None, **options: Unpack[TeamOptions]
@@ -38,7 +44,8 @@ class Parallel(Team):
 class Handoff(Team):
     """The first agent answers, or hands over to one of the targets that its `Step` declares.
 
-    If no step declares any, the first may hand over to each of the others.
+    If no step declares any, the first may hand over to each of the others. The target gets
+    the same input. A run that wants more than `max_transfers` gives up, with no answer.
     """
 
     def __init__(
@@ -52,7 +59,11 @@ class Handoff(Team):
 
 
 class HubAndSpoke(Team):
-    """The hub gives tasks to its spokes and reads their answers, for up to `max_rounds` rounds."""
+    """The hub gives tasks to its spokes and reads their answers, for up to `max_rounds` rounds.
+
+    The first member is the hub, which must be an `Agent`, and its answer is the team's. If it is
+    still giving tasks after the last round, the run gives up.
+    """
 
     def __init__(
         self, *members: object, max_rounds: int = 5, **options: Unpack[TeamOptions]
@@ -60,15 +71,16 @@ class HubAndSpoke(Team):
         hub, *spokes = agent_steps(members)
         visits = checked_number("max_rounds", max_rounds, least=1) + 1
         names = [spoke.name for spoke in spokes]
-        hub = replace(hub, delegate=names, input=hub.input or transcript, max_visits=visits)
+        hub = replace(hub, delegate=names, input=hub.input or _transcript, max_visits=visits)
         spokes = [replace(spoke, next=hub.name, max_visits=max_rounds) for spoke in spokes]
         super().__init__(hub, *spokes, **options)
 
 
 class GroupChat(Team):
-    """Each speaks in turn, having read all that was said. The last message is the answer.
+    """Each speaks in order, having read all that was said. The last message is the answer.
 
-    It ends after `max_rounds` rounds, or once a message meets the condition `until`.
+    It ends after `max_rounds` rounds, or once a message meets the condition `until`. Either way
+    the run is `done`, so that alone does not mean that they agreed.
     """
 
     def __init__(
@@ -84,7 +96,7 @@ class GroupChat(Team):
         speakers = [
             replace(
                 step,
-                input=step.input or transcript,
+                input=step.input or _transcript,
                 next=[*agreed, Edge(after.name), Edge(END)],
                 max_visits=max_rounds,
             )
@@ -93,7 +105,7 @@ class GroupChat(Team):
         super().__init__(*speakers, **options)
 
 
-def transcript(state: State) -> object:
+def _transcript(state: State) -> object:
     """The request, and what each step has said or asked for since."""
     lines = []
     for step in state.history:

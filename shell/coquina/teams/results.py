@@ -24,8 +24,10 @@ Status = Literal[
 class StepResult:
     """One visit to a step. A nested team's steps are named `team/step`.
 
-    `handed_to` names the steps that it passed the work to, each with its task if it set one.
-    A gate's `output` says whether it was approved, and `note` is what the person added.
+    It has an `output`, or else a `failure`. `visit` counts from 1. `handed_to` names the steps that
+    it passed the work to, each with its task if it set one. A gate's `output` says whether it was
+    approved, and `note` is what the person added. If the step failed and the run was resumed,
+    `usage` and `tool_calls` include those of the failed attempt.
     """
 
     name: str
@@ -43,12 +45,19 @@ class StepResult:
 
     @property
     def ok(self) -> bool:
+        """Whether the step did not fail. A gate that was rejected is `ok` too: see its `output`."""
         return self.failure is None
 
 
 @dataclass(frozen=True)
 class TeamOutcome(Outcome[Result_co]):
-    """It is `ok` only if its status is `done`. `pending` is what waits at the `gate`."""
+    """How a team's run ended, or where it stands. It is `ok` only if its `status` is `done`.
+
+    Otherwise `status` is `failed`, `timed_out`, `gave_up` (at a limit on steps or cost),
+    `rejected`, `cancelled`, `interrupted`, `running` or `waiting`. So a run that is not `ok` may
+    only be waiting: `pending` is then what the person at the `gate` is to look at, and `run_id`
+    is for `decide`. `usage` and `tool_calls` are those of all its `steps`.
+    """
 
     run_id: str = ""
     status: Status = "done"
@@ -63,6 +72,8 @@ class TeamOutcome(Outcome[Result_co]):
 
 @dataclass(frozen=True)
 class StepStarted:
+    """A streamed event: a step has begun. Gates, and steps that were saved earlier, send none."""
+
     name: str
     visit: int
     run_id: str
@@ -70,6 +81,8 @@ class StepStarted:
 
 @dataclass(frozen=True)
 class StepEnded:
+    """A streamed event: a step has ended. It may have failed, so test `step.ok`."""
+
     step: StepResult
 
 
@@ -83,16 +96,14 @@ def totals(steps: tuple[StepResult, ...]) -> dict[str, Any]:
     }
 
 
-def visit_name(key: str) -> str:
-    """A first visit goes by the step's name, and a later one by `name#2`."""
-    return key.removesuffix("#1")
+def visit_name(visit_id: str) -> str:
+    """A visit's id is `team/step#number`. Its name leaves the number out of a first visit."""
+    return visit_id.removesuffix("#1")
 
 
 class Halt(Exception):
-    """Ends a run short of an answer. A gate that waits gives its `key` and what is `pending`."""
+    """Ends a run short of an answer. A gate that waits gives its visit's id and what is pending."""
 
-    def __init__(
-        self, status: Status, failure: Failure, key: str = "", pending: Any = None
-    ) -> None:
+    def __init__(self, status: Status, failure: Failure, gate: str = "", pending: Any = None):
         super().__init__(status)
-        self.status, self.failure, self.key, self.pending = status, failure, key, pending
+        self.status, self.failure, self.gate, self.pending = status, failure, gate, pending

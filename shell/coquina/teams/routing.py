@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
@@ -10,16 +10,14 @@ from coquina.batch.classifier import Classifier
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.guardrails import keyword_pattern
 from coquina.loop.items import as_text
-from coquina.loop.performer import Caller, Defined, Performer, Profile
+from coquina.loop.performer import Caller, Defined, PassedOptions, Performer, Profile
 from coquina.models import LocalModel
 from coquina.models.specs import AnyModel, resolve_model
 from coquina.outcome import Outcome
 from coquina.teams.graph import Graph
-from coquina.teams.members import described
 from coquina.teams.patterns import agent_steps
 from coquina.teams.steps import Edge, Step
-from coquina.teams.team import Team
-from coquina.teams.terms import TeamOptions
+from coquina.teams.team import Team, TeamOptions
 from coquina_privacy.everyday import FUNCTION_WORDS
 
 By = Literal["keywords", "model", "both"]
@@ -33,14 +31,13 @@ _ABOUT_THE_TEXT = (FailureKind.EMPTY_INPUT, FailureKind.MASKING)
 
 
 class Router(Team):
-    """Chooses by each agent's `description`, `capabilities` and `keywords`.
+    """Sends each request to one member, chosen by its `description`, `capabilities` and `keywords`.
 
     With `by="both"`, a keyword that points to one agent decides, and otherwise `model` does. A
     request that suits nobody, or the embedded model's confidence below `min_confidence`, goes to
-    `default` or fails as `no_route`. A run's `to=` names the agent instead.
+    `default` or fails as `no_route`. A run's `to=` names the agent instead. From
+    descriptions alone many requests go astray, so give each agent five or more capabilities.
     """
-
-    _reshaped_by = "to"
 
     def __init__(
         self,
@@ -52,30 +49,33 @@ class Router(Team):
         **options: Unpack[TeamOptions],
     ) -> None:
         steps = [replace(step, input=step.input or "{{input}}") for step in agent_steps(members)]
-        self._members = {step.name: step for step in steps}
+        by_name = {step.name: step for step in steps}
+
+        def member(name: str) -> Step:
+            if name not in by_name:
+                names = ", ".join(by_name)
+                raise ConfigurationError(f"There is no agent {name}. Choose from {names}.")
+            return by_name[name]
+
         if default is not None:
-            self._member(default)
+            member(default)
         if by not in ("keywords", "model", "both"):
             raise ConfigurationError('`by` must be "keywords", "model" or "both".')
-        chooser = _Chooser(self._members, by, model, min_confidence, default)
-        edges = [Edge(name, f'output == "{name}"') for name in self._members]
+        profiles = {step.name: step.performer.profile for step in steps}
+        chooser = _Chooser(profiles, by, model, min_confidence, default)
+        edges = [Edge(name, f'output == "{name}"') for name in by_name]
         super().__init__(Step(chooser, name="route", next=edges), *steps, **options)
-
-    def _graph_with(self, value: Any) -> Graph:
-        return Graph([self._member(value)])
-
-    def _member(self, name: str) -> Step:
-        if name not in self._members:
-            raise ConfigurationError(
-                f"There is no agent {name}. Choose from {', '.join(self._members)}."
-            )
-        return self._members[name]
+        self.coquina_definition.graph_makers["to"] = lambda name: Graph([member(name)])
 
 
 class _Chooser(Defined, Performer):
+    """The first step of a router. Its output is the name of a member."""
+
+    kind = "chooser"
+
     def __init__(
         self,
-        members: Mapping[str, Step],
+        members: Mapping[str, Profile],
         by: By,
         model: AnyModel | str,
         min_confidence: float,
@@ -83,40 +83,39 @@ class _Chooser(Defined, Performer):
     ) -> None:
         self.coquina_definition = self
         self._min_confidence, self._default = min_confidence, default
-        works = {name: step.work for name, step in members.items()}
-        able = {name: _listed(step, "capabilities") for name, step in members.items()}
-        about = {name: described(work) for name, work in works.items()}
+        able = {n: _listed(each.capabilities, "capabilities", n) for n, each in members.items()}
+        about = {name: each.description for name, each in members.items()}
         self._keywords = {
             name: pattern
-            for name, step in members.items()
+            for name, each in members.items()
             if by != "model"
-            and (pattern := keyword_pattern(_listed(step, "keywords"), plurals=True))
+            and (pattern := keyword_pattern(_listed(each.keywords, "keywords", name), plurals=True))
         }
-        texts = {name: " ".join([name, about[name], *able[name]]) for name in works}
+        texts = {name: " ".join([name, about[name], *able[name]]) for name in members}
         self._stems = {} if by == "model" else _telling_stems(texts)
-        self._classifier: Classifier | None = None
+        self._classifier: Performer | None = None
         if by == "keywords":
             return
         if isinstance(model := resolve_model(model), LocalModel):
-            examples = [(text, n) for n in works for text in (about[n], *able[n]) if text]
-            self._classifier = Classifier(about, model, examples=examples)
+            examples = [(text, n) for n in members for text in (about[n], *able[n]) if text]
+            self._classifier = Classifier(about, model, examples=examples).coquina_definition
         else:
-            labels = {name: " ".join([about[name], "; ".join(able[name])]) for name in works}
-            self._classifier = Classifier(labels | {_NOBODY: ""}, model)
+            labels = {name: " ".join([about[name], "; ".join(able[name])]) for name in members}
+            self._classifier = Classifier(labels | {_NOBODY: ""}, model).coquina_definition
 
     @property
     def profile(self) -> Profile:
         return Profile("route")
 
-    async def perform(self, item: Any, caller: Caller, options: Any) -> Outcome[Any]:
+    async def perform(self, item: Any, caller: Caller, options: PassedOptions) -> Outcome[Any]:
         text = as_text(item)
         hits = Counter({name: len(words.findall(text)) for name, words in self._keywords.items()})
         name = _clear_winner(hits)
         hinted = _clear_winner(Counter(filter(None, map(self._stems.get, _stems(text)))))
         outcome: Outcome[Any] = Outcome(name, source="local", prompt_version="")
         if name is None and self._classifier:
-            options["model"] = None  # A run's model is for the agents.
-            outcome = await self._classifier.coquina_definition.perform(text, caller, options)
+            # A run's model is for the agents.
+            outcome = await self._classifier.perform(text, caller, options | {"model": None})
             if outcome.failure and outcome.failure.kind not in _ABOUT_THE_TEXT:
                 return outcome
             confidence = (outcome.confidence or 0) if outcome.source == "local" else 1
@@ -130,11 +129,11 @@ class _Chooser(Defined, Performer):
         return replace(outcome, value=name, failure=None if name else _POOR_MATCH, review_reason="")
 
 
-def _listed(step: Step, attribute: str) -> list[str]:
+def _listed(texts: Sequence[str], attribute: str, member: str) -> list[str]:
     # A bare text would be read letter by letter.
-    if isinstance(texts := getattr(step.work, attribute, None) or (), str):
-        raise ConfigurationError(f"The `{attribute}` of {step.name} must be a list of texts.")
-    return list(texts)
+    if texts and isinstance(texts, str):
+        raise ConfigurationError(f"The `{attribute}` of {member} must be a list of texts.")
+    return list(texts or ())
 
 
 def _stems(text: str) -> set[str]:

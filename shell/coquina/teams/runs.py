@@ -1,4 +1,4 @@
-"""Where runs are kept, so that they can wait, outlive a process, and be asked about."""
+"""A team's run: under way, as it is stored, and held by one process at a time."""
 
 from __future__ import annotations
 
@@ -7,18 +7,26 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from functools import partial
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict, TypeVar
 
 from coquina.concurrency import cancel_and_wait, to_its_end
+from coquina.conversations import from_data, to_data
+from coquina.cost import Budget
 from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.events import Emit
+from coquina.loop.performer import ToolRecord
 from coquina.loop.prompts import checked_client
 from coquina.memory_store import MemoryStore
-from coquina.teams.plan import Run
+from coquina.models import Message
+from coquina.outcome import ToolUse, Usage
 from coquina.teams.results import Halt, Status, StepResult, TeamOutcome, totals, visit_name
-from coquina.teams.values import failure_data, failure_from, packed, revived, stored, unpacked
+from coquina.teams.values import as_data, packed, unpacked
 from coquina_privacy import Masker, Session, VaultError
 from coquina_privacy.vault.record import Record
 from coquina_prompts.prompt import stored_name
@@ -26,327 +34,480 @@ from coquina_prompts.prompt import stored_name
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
-
+T = TypeVar("T")
+# A step, a session or a message as JSON data.
 Data = dict[str, Any]
 
-LEASE_SECONDS = 30
-RESUMABLE = ("interrupted", "failed", "timed_out", "gave_up")
-_LIVE = ("running", "waiting")
+_LEASE_SECONDS = 30
+_POLL_SECONDS = 0.5
+# How long the database may be away. It is well inside the lease, so that no rival can begin.
+_PATIENCE_SECONDS = _LEASE_SECONDS / 3
 _FINISHED_IN_MEMORY = 1000
+_LIVE = ("running", "waiting")
+_RESUMABLE = ("interrupted", "failed", "timed_out", "gave_up")
 _UNFINISHED: dict[Status, Failure] = {
     "running": Failure(FailureKind.WAITING, "The run is under way."),
     "interrupted": Failure(FailureKind.NOT_SENT, "The run was interrupted. It can be resumed."),
 }
-CANCELLED = Failure(FailureKind.NOT_SENT, "The run was cancelled.")
+_CANCELLED = Failure(FailureKind.NOT_SENT, "The run was cancelled.")
+_DATABASE_DOWN = Failure(
+    FailureKind.UNAVAILABLE, "The run could not be saved. Resume it once its database is back."
+)
+
+
+class Overrides(TypedDict, total=False):
+    """What a run changes of its team. It is stored, and holds again when the run goes on."""
+
+    timeout: float | None
+    budget: Budget | float | None
+    pass_gates: bool | None
+    to: str | None
+    max_rounds: int | None
+
+
+class Decision(NamedTuple):
+    """A person's answer, and the gate that they meant it for if they named one."""
+
+    approved: bool
+    note: str
+    gate: str | None
+
+
+@dataclass(repr=False)
+class Run:
+    """A run under way, which nested teams share. It holds steps by their visits' ids."""
+
+    id: str
+    client: str | None
+    user: str | None
+    request_id: str
+    item: Any
+    variables: Mapping[str, object]
+    session: Session
+    emit: Emit | None = None
+    streams_text: bool = False
+    has_streamed: bool = False
+    steps: dict[str, StepResult] = field(default_factory=dict)
+    # Failed steps on which nothing has been built, so that they can be tried again.
+    loose_ends: Collection[str] = ()
+    # What the person saw, at each gate that was decided.
+    shown: Mapping[str, Any] = field(default_factory=dict)
+    # The gate at which it has come to wait.
+    gate: str = ""
+    # Where conditions led, since a function may say otherwise when the run is replayed.
+    choices: dict[str, Sequence[str]] = field(default_factory=dict)
+    # By team, the dollars and seconds that it spent before a wait.
+    spent_before: dict[str, float] = field(default_factory=dict)
+    # By team, its budget with that budget's reading at zero.
+    budgets: dict[str, tuple[Budget, float]] = field(default_factory=dict)
+    # A run that is kept has a `checkpoint`, which stores the `unsaved` steps.
+    checkpoint: Callable[[], Awaitable[None]] | None = None
+    unsaved: dict[str, Data] = field(default_factory=dict)
+    # By step that has yet to succeed, the messages of its tool calls.
+    tool_rounds: dict[str, list[Data]] = field(default_factory=dict)
+
+    def tool_record(self, visit_id: str, checkpoint: Callable[[], Awaitable[None]]) -> ToolRecord:
+        async def save(messages: Sequence[Message]) -> None:
+            self.tool_rounds[visit_id] = to_data(list(messages))
+            await checkpoint()
+
+        return ToolRecord(from_data(self.tool_rounds.get(visit_id, [])), save)
+
+    def record(self, visit_id: str, result: StepResult) -> None:
+        # A step that is tried again keeps the bill and the tool calls of its failed attempt.
+        if earlier := self.steps.pop(visit_id, None):
+            calls = earlier.tool_calls + result.tool_calls
+            result = replace(result, usage=earlier.usage + result.usage, tool_calls=calls)
+        self.steps[visit_id] = result
+        if result.ok:
+            self.tool_rounds.pop(visit_id, None)
+        if self.checkpoint:
+            # As data at once, before a later step can alter the output.
+            self.unsaved[visit_id] = _packed_step(result)
+
+    def budget(self, team: str, given: Budget | float) -> Budget:
+        """A number is the ceiling before and after a gate together."""
+        if isinstance(given, Budget):
+            self.budgets[team] = given, given.spent
+            return given
+        budget = Budget(given)
+        budget.spent = self.spent_before.get(team, 0)
+        self.budgets[team] = budget, 0
+        return budget
+
+    def spent(self) -> dict[str, float]:
+        now = {team: budget.spent - zero for team, (budget, zero) in self.budgets.items()}
+        return {**self.spent_before, **now}
+
+    async def outcome(self, walking: Awaitable[Any]) -> TeamOutcome[Any]:
+        """Await the walk through the team's graph, and return what came of it."""
+        try:
+            return self.ended(await walking, None)
+        except Halt as halt:
+            return self.ended(None, halt)
+
+    def ended(self, value: Any, halt: Halt | None) -> TeamOutcome[Any]:
+        steps, self.gate = tuple(self.steps.values()), halt.gate if halt else ""
+        doubts = [f"Step {s.name}: {why}" for s in steps if (why := s.failure or s.review_reason)]
+        return TeamOutcome(
+            value,
+            self.item,
+            halt.failure if halt else None,
+            needs_review=bool(halt or doubts),
+            # A person at a gate must know that what they see may be doubtful.
+            review_reason="" if halt and halt.status != "waiting" else " ".join(doubts),
+            request_id=self.request_id,
+            run_id=self.id,
+            status=halt.status if halt else "done",
+            gate=visit_name(self.gate),
+            pending=halt.pending if halt else None,
+            **totals(steps),
+        )
+
+
+@dataclass(frozen=True)
+class Holder:
+    """The process that has a run's lease. A new one stands for this process, from now."""
+
+    token: str = field(default_factory=lambda: os.urandom(8).hex())
+    host: str = field(default_factory=socket.gethostname)
+    pid: int = field(default_factory=os.getpid)
+    until: float = field(default_factory=lambda: time.time() + _LEASE_SECONDS)
+
+    def is_gone(self) -> bool:
+        """Say whether its process has died, or has long been silent."""
+        if os.name == "posix" and self.host == socket.gethostname():
+            try:
+                with suppress(PermissionError):
+                    os.kill(self.pid, 0)
+            except ProcessLookupError:
+                return True
+        return self.until < time.time()
+
+
+@dataclass(frozen=True, repr=False)
+class RunRecord:
+    """A run as it is stored, with its values `packed`. The fields' names are the stored format."""
+
+    id: str
+    client: str | None
+    user: str | None
+    request_id: str
+    item: Any
+    variables: Any
+    session: Data
+    # The fingerprint of the team that can go on with it.
+    team: str
+    overrides: Overrides
+    origin: Any
+    status: Status = "running"
+    lease: Holder | None = field(default_factory=Holder)
+    steps: dict[str, Data] = field(default_factory=dict)
+    shown: dict[str, Any] = field(default_factory=dict)
+    choices: dict[str, Sequence[str]] = field(default_factory=dict)
+    tool_rounds: dict[str, list[Data]] = field(default_factory=dict)
+    spent: dict[str, float] = field(default_factory=dict)
+    seconds: float = 0
+    value: Any = None
+    failure: Failure | None = None
+    review_reason: str = ""
+    gate: str = ""
+    pending: Any = None
+
+    @classmethod
+    def read(cls, data: Data) -> Self:
+        lease, failure = data["lease"] and Holder(**data["lease"]), _failure_from(data["failure"])
+        typed: Data = {"client": stored_name(data["client"]), "lease": lease, "failure": failure}
+        # Other versions have stored fields that this one does not read.
+        return cls(**{n: v for n, v in (data | typed).items() if n in cls.__dataclass_fields__})
+
+    def written(self, mentions: Iterable[str]) -> Record:
+        """`mentions` are the personal values by which `forget` finds the run."""
+        plain = {"lease": self.lease and vars(self.lease), "failure": _failure_data(self.failure)}
+        return Record(self.id.encode(), vars(self) | plain, mentions)
+
+    @classmethod
+    def beginning(cls, run: Run, team: str, overrides: Overrides, origin: Any) -> Self:
+        whose = run.id, run.client, run.user, run.request_id
+        given = packed(run.item), packed(dict(run.variables)), run.session.state()
+        return cls(*whose, *given, team, overrides, origin)
+
+    def resumed(self, masker: Masker) -> Run:
+        steps = {visit_id: _unpacked_step(step) for visit_id, step in self.steps.items()}
+        whose = self.id, self.client, self.user, self.request_id
+        return Run(
+            *whose,
+            unpacked(self.item),
+            unpacked(self.variables),
+            masker.session(resuming=self.session),
+            steps=steps,
+            loose_ends=set(takewhile(lambda visit_id: steps[visit_id].failure, reversed(steps))),
+            shown=unpacked(self.shown),
+            choices=dict(self.choices),
+            spent_before=dict(self.spent),
+            tool_rounds=dict(self.tool_rounds),
+        )
+
+    def check_classes(self) -> None:
+        """Raise `ConfigurationError` if a value that the run needs cannot have its type again."""
+        outputs = [step["output"] for step in self.steps.values()]
+        unpacked([outputs, self.item, self.variables, self.shown, self.pending], exactly=True)
+
+    def present_status(self) -> Status:
+        return "interrupted" if self.lease and self.lease.is_gone() else self.status
+
+    def outcome(self) -> TeamOutcome[Any]:
+        failure = _UNFINISHED.get(status := self.present_status()) or self.failure
+        return TeamOutcome(
+            unpacked(self.value),
+            unpacked(self.item),
+            failure,
+            needs_review=bool(failure or self.review_reason),
+            review_reason=self.review_reason,
+            request_id=self.request_id,
+            run_id=self.id,
+            status=status,
+            gate=visit_name(self.gate),
+            pending=unpacked(self.pending),
+            **totals(tuple(map(_unpacked_step, self.steps.values()))),
+        )
+
+    def cancelled(self) -> Self | None:
+        """Return it stopped for good, or None if it had ended."""
+        if self.status not in (*_LIVE, *_RESUMABLE):
+            return None
+        ended = replace(self, status="cancelled", failure=_CANCELLED, lease=None)
+        return replace(ended, gate="", pending=None)
+
+    def claimed(self, decision: Decision | None) -> Self:
+        """Return it running again in this process, with a person's decision if it waits."""
+        status, at = self.present_status(), visit_name(self.gate)
+        running = replace(self, status="running", lease=Holder(), gate="", pending=None)
+        if decision is None:
+            if status not in _RESUMABLE:
+                raise ConfigurationError(f"Run {self.id} cannot be resumed: it is {status}.")
+            # A new attempt gets its time and its budget afresh.
+            return replace(running, seconds=0, spent={})
+        if status != "waiting":
+            advice = " Resume it instead." if status == "interrupted" else ""
+            raise ConfigurationError(f"Run {self.id} is not waiting: it is {status}.{advice}")
+        if decision.gate is None and self.shown:
+            # It may be a late or repeated answer to the earlier gate.
+            raise ConfigurationError(
+                f"Run {self.id} has had a decision already, and now waits at {at}. Nothing was "
+                f'changed. Look at what is pending, then name the gate: `gate="{at}"`.'
+            )
+        if decision.gate not in (None, at):
+            raise ConfigurationError(f"Run {self.id} waits at {at}, not at {decision.gate}.")
+        path, _, number = self.gate.rpartition("#")
+        step = StepResult(path, int(number), decision.approved, note=decision.note, is_gate=True)
+        steps = self.steps | {self.gate: _packed_step(step)}
+        return replace(running, steps=steps, shown=self.shown | {self.gate: self.pending})
 
 
 class Runs:
-    """Runs by client and id, sealed in a vault. A team with none keeps its own in memory."""
+    """Where a team keeps its runs, by client and id. Pass it to the team as `runs`.
+
+    With a vault, each finished step is saved encrypted, and any process can go on with the run.
+    Without one, runs are lost with the process, and only the last 1,000 that ended are kept.
+    A run is found only under its own `client`: None does not mean every client.
+    """
 
     def __init__(self, vault: Vault | None = None) -> None:
         self.is_durable = vault is not None
         # No longer than a lease lasts safely, or a rival could take up a run that is still going.
-        self._records = vault.store("runs", wait=LEASE_SECONDS / 6) if vault else MemoryStore()
+        self._records = vault.store("runs", wait=_LEASE_SECONDS / 6) if vault else MemoryStore()
         self._finished: deque[tuple[str, str | None]] = deque()
 
     def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
-        """Return the run as it stands. An output whose class is not loaded comes as plain data."""
-        return _outcome_of(self.load(run_id, client))
+        """Return the run as it stands, or raise `ConfigurationError` if there is none.
+
+        An output whose class is not loaded in this process comes as plain data.
+        """
+        return self.load(run_id, client).outcome()
 
     def cancel(self, run_id: str, *, client: str | None = None) -> bool:
-        """Stop a run for good, in whichever process. Say whether it could still have gone on."""
-        was_open = False
+        """Stop a run for good, in whichever process. Say whether it could still have gone on.
 
-        def change(data: Data) -> Data | None:
-            nonlocal was_open
-            was_open = data["status"] in (*_LIVE, *RESUMABLE)
-            ended = {"status": "cancelled", "failure": failure_data(CANCELLED), "lease": None}
-            return data | ended | {"gate": "", "pending": None} if was_open else None
-
-        self.change(run_id, client, change)
-        return was_open
+        A step that is under way stops within a second, and what it has done is not undone.
+        """
+        return self.change(run_id, client, RunRecord.cancelled) is not None
 
     def waiting(self, *, client: str | None = None) -> list[TeamOutcome[Any]]:
-        """List one client's runs that wait at a gate, oldest first."""
-        found = self._records.values(client=checked_client(client))
-        return [_outcome_of(data) for data in found if data["status"] == "waiting"]
+        """List one client's runs that wait at a gate, oldest first, whichever team began them."""
+        found = map(RunRecord.read, self._records.values(client=checked_client(client)))
+        return [record.outcome() for record in found if record.status == "waiting"]
 
     def clients(self) -> list[str | None]:
+        """List the clients that have runs. None stands for the runs that name no client."""
         return list(map(stored_name, self._records.clients()))
 
     def expire(self, older_than: timedelta, *, client: str | None = None) -> int:
-        """Delete the runs that have not changed for this long, waiting ones too, and count them."""
+        """Delete the runs that have not changed for this long, waiting ones too, and count them.
+
+        It raises `ConfigurationError` for runs in memory.
+        """
         if isinstance(self._records, MemoryStore):
             raise ConfigurationError("Only runs in a vault expire.")
         return self._records.expire(older_than, client=client)
 
-    def find(self, run_id: str, client: str | None) -> Data | None:
-        found: Data | None = self._records.get([run_id.encode()], client=checked_client(client))[0]
-        return found and _as_stored(found)
+    def find(self, run_id: str, client: str | None) -> RunRecord | None:
+        """Return the stored record or None. Its fields are Coquina's own, so prefer `status`."""
+        (data,) = self._records.get([run_id.encode()], client=checked_client(client))
+        return RunRecord.read(data) if data else None
 
-    def load(self, run_id: str, client: str | None) -> Data:
-        if (data := self.find(run_id, client)) is None:
+    def load(self, run_id: str, client: str | None) -> RunRecord:
+        """`find`, but it raises `ConfigurationError` if there is no such run."""
+        if (record := self.find(run_id, client)) is None:
             raise _unknown(run_id, client)
-        return data
+        return record
 
-    def add(self, data: Data, client: str | None, mentions: Iterable[str]) -> None:
-        key = data["id"].encode()
-        self._records.update(key, lambda _: Record(key, data, mentions), client=client)
+    def add(self, record: RunRecord, mentions: Iterable[str]) -> None:
+        """Store a new run. This is for the team that runs it."""
+        written = record.written(mentions)
+        self._records.update(record.id.encode(), lambda _: written, client=record.client)
 
     def change(
         self,
         run_id: str,
         client: str | None,
-        change: Callable[[Data], Data | None],
+        change: Callable[[RunRecord], RunRecord | None],
         mentions: Iterable[str] = (),
-    ) -> Data | None:
-        """Replace a run by what `change` makes of it, with nobody writing in between."""
-        key, client, changed = run_id.encode(), checked_client(client), None
+    ) -> RunRecord | None:
+        """Replace a run by what `change` makes of it, if anything, with nobody writing in between.
+
+        This is for the team that runs it.
+        """
+        client, changed = checked_client(client), None
 
         def update(data: Data | None) -> Record | None:
             nonlocal changed
             if data is None:
                 raise _unknown(run_id, client)
-            changed = change(_as_stored(data))
-            return None if changed is None else Record(key, changed, mentions)
+            changed = change(RunRecord.read(data))
+            return changed.written(mentions) if changed else None
 
-        self._records.update(key, update, client=client)
-        if not self.is_durable and changed and changed["status"] not in _LIVE:
+        self._records.update(run_id.encode(), update, client=client)
+        if not self.is_durable and changed and changed.status not in _LIVE:
             self._finished.append((run_id, client))
             if len(self._finished) > _FINISHED_IN_MEMORY:
                 oldest, owner = self._finished.popleft()
                 # It may have been resumed since it first ended.
-                if (data := self.find(oldest, owner)) and data["status"] not in _LIVE:
+                if (record := self.find(oldest, owner)) and record.status not in _LIVE:
                     self._records.delete([oldest.encode()], client=owner)
         return changed
 
 
-def _as_stored(data: Data) -> Data:
-    return data | {"client": stored_name(data["client"])}
+class RunLease:
+    """This process's hold on a stored run. It saves the steps, until it is cancelled or erased."""
 
-
-def new_lease(token: str) -> Data:
-    until = time.time() + LEASE_SECONDS
-    return {"token": token, "host": socket.gethostname(), "pid": os.getpid(), "until": until}
-
-
-def status_of(data: Mapping[str, Any]) -> Status:
-    """A run whose process has died, or has long been silent, counts as interrupted."""
-    status: Status = data["status"]
-    lease = data["lease"]
-    if status == "running" and (lease["until"] < time.time() or _has_died(lease)):
-        return "interrupted"
-    return status
-
-
-def _outcome_of(data: Mapping[str, Any]) -> TeamOutcome[Any]:
-    status, steps = status_of(data), tuple(map(revived, data["steps"].values()))
-    failure = _UNFINISHED.get(status) or failure_from(data["failure"])
-    return TeamOutcome(
-        unpacked(data["value"]),
-        unpacked(data["item"]),
-        failure,
-        needs_review=bool(failure or data["review_reason"]),
-        review_reason=data["review_reason"],
-        request_id=data["request_id"],
-        run_id=data["id"],
-        status=status,
-        gate=visit_name(data["gate"]),
-        pending=unpacked(data["pending"]),
-        **totals(steps),
-    )
-
-
-def _has_died(lease: Mapping[str, Any]) -> bool:
-    if os.name != "posix" or lease["host"] != socket.gethostname():
-        return False
-    try:
-        os.kill(lease["pid"], 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
-
-
-def _unknown(run_id: str, client: str | None) -> ConfigurationError:
-    whose = f" for client {client}" if client else ""
-    return ConfigurationError(f"There is no run {run_id}{whose}. It may have been erased.")
-
-
-T = TypeVar("T")
-
-_POLL_SECONDS = 0.5
-# How long the database may be away. It is well inside the lease, so that no rival can begin.
-_PATIENCE_SECONDS = LEASE_SECONDS / 3
-
-
-class Keeper:
-    def __init__(self, runs: Runs, data: Data, masker: Masker) -> None:
-        self.data, self._runs = data, runs
-        self._token = data["lease"]["token"]
-        self._indexer = masker.session(resuming=data["session"])
+    def __init__(self, runs: Runs, record: RunRecord, run: Run, masker: Masker) -> None:
+        self.run, self.seconds_before = run, record.seconds
+        self._runs, self._record = runs, record
+        self._token = record.lease.token if record.lease else ""
+        self._indexer = masker.session(resuming=record.session)
         self._indexed: set[str] = set()
-        self._started, self._seconds_before = time.monotonic(), data["seconds"]
-        self._saving = asyncio.Lock()
+        self._started, self._saving = time.monotonic(), asyncio.Lock()
         self._working: asyncio.Future[Any] | None = None
         self._is_lost = False
+        run.checkpoint = self._save
+
+    def begin(self) -> Self:
+        """Store a new run. It blocks."""
+        record = self._record
+        mentions = self._mentions([record.item, record.variables], record.session)
+        self._runs.add(record, [*filter(None, [record.user]), *mentions])
+        return self
 
     @classmethod
-    def create(cls, runs: Runs, run: Run, masker: Masker, **about: Any) -> Self:
-        """`about` is what the team needs to take the run up again. It blocks."""
-        data = {
-            "id": run.id,
-            **{name: run.passed[name] for name in ("client", "user", "request_id")},
-            "item": packed(run.item),
-            "variables": packed(dict(run.variables)),
-            "session": run.session.state(),
-            "steps": {},
-            "shown": {},
-            "choices": {},
-            "status": "running",
-            "lease": new_lease(os.urandom(8).hex()),
-            "value": None,
-            "failure": None,
-            "review_reason": "",
-            "gate": "",
-            "pending": None,
-            "seconds": 0,
-            "spent": {},
-            **about,
-        }
-        keeper = cls(runs, data, masker)
-        mentions = keeper._mentions([data["item"], data["variables"]], data["session"])
-        runs.add(data, data["client"], [*filter(None, [data["user"]]), *mentions])
-        return keeper
+    def claim(cls, runs: Runs, seen: RunRecord, masker: Masker, decision: Decision | None) -> Self:
+        """Take a stored run up again. Of rivals, exactly one succeeds. It blocks."""
+        mentions = _values_in(decision.note if decision else "", masker.session())
+        record = runs.change(seen.id, seen.client, lambda now: now.claimed(decision), mentions)
+        record = record or seen
+        return cls(runs, record, record.resumed(masker), masker)
 
-    @classmethod
-    def claim(
-        cls,
-        runs: Runs,
-        run_id: str,
-        client: str | None,
-        masker: Masker,
-        decision: tuple[bool, str] | None,
-        gate: str | None,
-    ) -> Self:
-        """Take a run up, with a person's decision if it waits. Of rivals, exactly one succeeds."""
+    async def outcome(self, walking: Awaitable[Any]) -> TeamOutcome[Any]:
+        """Await the walk while the run is still ours, and save how it ended."""
+        try:
+            outcome = await self.run.outcome(self._while_ours(walking))
+            await self._save(partial(_ended_as, outcome, self.run.gate))
+            if not self._is_lost:
+                return outcome
+            halt = Halt("cancelled", _CANCELLED)
+        except BaseException as error:
+            with suppress(VaultError):
+                await self._save(lambda record: replace(record, status="interrupted", lease=None))
+            if not isinstance(error, VaultError):
+                raise
+            halt = Halt("interrupted", _DATABASE_DOWN)
+        return self.run.ended(None, halt)
 
-        def change(data: Data) -> Data:
-            status, at = status_of(data), visit_name(data["gate"])
-            if decision is None and status not in RESUMABLE:
-                raise ConfigurationError(f"Run {run_id} cannot be resumed: it is {status}.")
-            if decision and status != "waiting":
-                raise _not_waiting(data)
-            if decision and gate is None and data["shown"]:
-                # It may be a late or repeated answer to the earlier gate.
-                raise ConfigurationError(
-                    f"Run {run_id} has had a decision already, and now waits at {at}. Nothing was "
-                    f'changed. Look at what is pending, then name the gate: `gate="{at}"`.'
-                )
-            if gate not in (None, at):
-                raise ConfigurationError(f"Run {run_id} waits at {at}, not at {gate}.")
-            if decision:
-                path, _, visit = (key := data["gate"]).rpartition("#")
-                step = StepResult(path, int(visit), decision[0], note=decision[1], is_gate=True)
-                data = data | {
-                    "steps": data["steps"] | {key: stored(step)},
-                    "shown": data["shown"] | {key: data["pending"]},
-                }
-            return data | {
-                "status": "running",
-                "lease": new_lease(os.urandom(8).hex()),
-                "gate": "",
-                "pending": None,
-                # A new attempt gets its time and its budget afresh.
-                **({} if decision else {"seconds": 0, "spent": {}}),
-            }
-
-        mentions = _values_in(decision[1] if decision else "", masker.session())
-        claimed = runs.change(run_id, client, change, mentions)
-        return cls(runs, claimed or {}, masker)
-
-    async def hold(self, run: Run, work: Awaitable[T]) -> T:
-        """Do the work while the run is still ours. Raises `Halt` if it is cancelled or erased."""
-        self._working = working = asyncio.ensure_future(work)
+    async def _while_ours(self, walking: Awaitable[T]) -> T:
+        self._working = working = asyncio.ensure_future(walking)
         try:
             while not (await asyncio.wait([working], timeout=_POLL_SECONDS))[0]:
-                now = await _patiently(lambda: self._runs.find(run.id, self.data["client"]))
-                if not self._is_ours(now):
+                now = await _patiently(lambda: self._runs.find(self.run.id, self.run.client))
+                if not (lease := self._our_lease(now)):
                     self._lose()
-                elif now and now["lease"]["until"] - time.time() < LEASE_SECONDS * 2 / 3:
-                    await self._save(run, {})
+                elif lease.until - time.time() < _LEASE_SECONDS * 2 / 3:
+                    await self._save()
             if self._is_lost:
-                raise Halt("cancelled", CANCELLED)
+                raise Halt("cancelled", _CANCELLED)
             return working.result()
         finally:
             await cancel_and_wait(working)
 
-    async def checkpoint(self, run: Run) -> None:
-        await self._save(run, {})
-
-    async def finish(self, run: Run, outcome: TeamOutcome[Any], gate: str) -> bool:
-        """Save how the run ended, and say whether it was still ours."""
-        ending = {
-            "status": outcome.status,
-            "value": packed(outcome.value) if outcome.ok else None,
-            "failure": failure_data(outcome.failure),
-            "review_reason": outcome.review_reason,
-            "gate": gate,
-            "pending": packed(outcome.pending),
-            "lease": None,
-        }
-        await self._save(run, ending)
-        return not self._is_lost
-
-    async def release(self, run: Run) -> None:
-        with suppress(VaultError):
-            await self._save(run, {"status": "interrupted", "lease": None})
-
-    def _is_ours(self, data: Data | None) -> bool:
-        return bool(data and data["lease"] and data["lease"]["token"] == self._token)
+    def _our_lease(self, record: RunRecord | None) -> Holder | None:
+        lease = record.lease if record else None
+        return lease if lease and lease.token == self._token else None
 
     def _lose(self) -> None:
         self._is_lost = True
         if self._working:
             self._working.cancel()
 
-    async def _save(self, run: Run, changes: Data) -> None:
+    async def _save(self, ending: Callable[[RunRecord], RunRecord] | None = None) -> None:
+        async def save() -> None:
+            async with self._saving:
+                run, steps = self.run, dict(self.run.unsaved)
+                # A step that was tried again goes last, as the order tells what was built on what.
+                earlier = {id_: s for id_, s in self._record.steps.items() if id_ not in steps}
+                record = replace(
+                    self._record,
+                    steps=earlier | steps,
+                    session=run.session.state(),
+                    choices=dict(run.choices),
+                    tool_rounds=dict(run.tool_rounds),
+                    spent=run.spent(),
+                    seconds=self.seconds_before + time.monotonic() - self._started,
+                    lease=Holder(self._token),
+                )
+                written = ending(record) if ending else record
+                if not await _patiently(lambda: self._write(written, steps.values())):
+                    self._lose()
+                self._record = record
+                for visit_id in steps:
+                    del run.unsaved[visit_id]
+
         # It is paid for, so it is saved even if the run is being stopped.
-        await to_its_end(self._save_in_turn(run, changes))
+        await to_its_end(save())
 
-    async def _save_in_turn(self, run: Run, changes: Data) -> None:
-        async with self._saving:
-            steps = dict(run.unsaved)
-            progress = {
-                "session": run.session.state(),
-                "choices": dict(run.choices),
-                "tool_rounds": dict(run.tool_rounds),
-                "spent": run.spent(),
-                "seconds": self._seconds_before + time.monotonic() - self._started,
-            }
-            if not await _patiently(lambda: self._write(steps, progress | changes)):
-                self._lose()
-            for key in steps:
-                del run.unsaved[key]
+    def _write(self, record: RunRecord, new_steps: Iterable[Data]) -> bool:
+        new: list[Any] = [[step["output"], step["tool_calls"]] for step in new_steps]
+        # An agent whose masking is off has real values in its rounds. The last is the new one.
+        new += [record.pending, record.value, *map(_last_round, record.tool_rounds.values())]
+        mentions = self._mentions(new, record.session)
 
-    def _write(self, steps: Data, changes: Data) -> Data | None:
-        def change(data: Data) -> Data | None:
-            if not self._is_ours(data):
-                return None
-            # A step that was tried again goes last, as the order tells what was built on what.
-            earlier = {key: step for key, step in data["steps"].items() if key not in steps}
-            return data | {"steps": earlier | steps, "lease": new_lease(self._token)} | changes
+        def change(now: RunRecord) -> RunRecord | None:
+            return record if self._our_lease(now) else None
 
-        new: list[Any] = [[step["output"], step["tool_calls"]] for step in steps.values()]
-        new += [changes.get("pending"), changes.get("value")]
-        # An agent whose masking is off has real values there. The last round is the new one.
-        new += [_last_round(messages) for messages in changes["tool_rounds"].values()]
-        mentions = self._mentions(new, changes["session"])
         try:
-            saved = self._runs.change(self.data["id"], self.data["client"], change, mentions)
+            saved = self._runs.change(record.id, record.client, change, mentions)
         except ConfigurationError:
-            return None  # It was erased, and must not come back.
+            return False  # It was erased, and must not come back.
         self._indexed |= mentions
-        return saved
+        return saved is not None
 
     def _mentions(self, data: Any, session: Data) -> set[str]:
         """Not all that a run holds has been masked, so it is searched for `forget`'s sake."""
@@ -355,6 +516,51 @@ class Keeper:
         found = _values_in(data, self._indexer)
         masked = (value for value, *_ in session["placeholders"])
         return found.union(masked, session["declared"]) - self._indexed
+
+
+def _failure_data(failure: Failure | None) -> list[str] | None:
+    return [failure.kind, failure.message] if failure else None
+
+
+def _failure_from(data: list[str] | None) -> Failure | None:
+    return Failure(FailureKind(data[0]), data[1]) if data else None
+
+
+def _packed_step(step: StepResult) -> Data:
+    return vars(step) | {
+        "output": packed(step.output),
+        "failure": _failure_data(step.failure),
+        "tool_calls": [as_data(vars(call)) for call in step.tool_calls],
+        "usage": asdict(step.usage),
+    }
+
+
+def _unpacked_step(data: Data) -> StepResult:
+    typed: Data = {
+        "output": unpacked(data["output"]),
+        "failure": _failure_from(data["failure"]),
+        "tool_calls": tuple(ToolUse(**call) for call in data["tool_calls"]),
+        "usage": Usage(**data["usage"]),
+    }
+    return StepResult(**data | typed)
+
+
+def _ended_as(outcome: TeamOutcome[Any], gate: str, record: RunRecord) -> RunRecord:
+    return replace(
+        record,
+        status=outcome.status,
+        value=packed(outcome.value) if outcome.ok else None,
+        failure=outcome.failure,
+        review_reason=outcome.review_reason,
+        gate=gate,
+        pending=packed(outcome.pending),
+        lease=None,
+    )
+
+
+def _unknown(run_id: str, client: str | None) -> ConfigurationError:
+    whose = f" for client {client}" if client else ""
+    return ConfigurationError(f"There is no run {run_id}{whose}. It may have been erased.")
 
 
 def _last_round(messages: list[Data]) -> list[Data]:
@@ -368,12 +574,6 @@ def _values_in(data: Any, session: Session) -> set[str]:
         # A user's detector that raises fails the step that masks, and the run is still saved.
         (session := Masker().session(joining=session)).mask_data(data)
     return {value for _, value in session.values()}
-
-
-def _not_waiting(data: Data) -> ConfigurationError:
-    status = status_of(data)
-    advice = " Resume it instead." if status == "interrupted" else ""
-    return ConfigurationError(f"Run {data['id']} is not waiting: it is {status}.{advice}")
 
 
 async def _patiently(use_database: Callable[[], T]) -> T:

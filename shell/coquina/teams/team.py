@@ -1,169 +1,66 @@
-"""A team: a graph of steps with the face of an agent."""
+"""A team: a graph of steps with the face of an agent. And an agent or a team as a tool."""
 
 import asyncio
 import os
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Generator,
-    Iterable,
-    Mapping,
-    Sequence,
-)
-from contextvars import ContextVar
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import partial
-from itertools import takewhile
-from typing import Any, ClassVar, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack, cast
 
 from coquina import telemetry
 from coquina.batch.agent import checked_items
 from coquina.concurrency import gather, run_blocking, run_detached
 from coquina.cost import Budget, Meter
-from coquina.errors import ConfigurationError, Failure, FailureKind
+from coquina.errors import ConfigurationError
 from coquina.events import Emit, TextDelta, blocking, events_of, text_of
-from coquina.listeners import notify
+from coquina.listeners import Listener, notify
 from coquina.loop.items import as_text
 from coquina.loop.options import check_run_options, checked_number
-from coquina.loop.performer import NOBODY, Caller, Defined, Performer, Profile
+from coquina.loop.performer import (
+    NOBODY,
+    Caller,
+    Defined,
+    PassedOptions,
+    Performer,
+    Profile,
+    performer_of,
+)
 from coquina.loop.prompts import checked_client
 from coquina.models.specs import AnyModel
 from coquina.outcome import Outcome
-from coquina.teams.graph import Graph, mermaid
-from coquina.teams.members import described, is_agent, item_type
-from coquina.teams.plan import Plan, Run, Scope
-from coquina.teams.results import Halt, TeamOutcome, totals, visit_name
-from coquina.teams.runner import Walk
-from coquina.teams.runs import CANCELLED, Data, Keeper, Runs
+from coquina.teams.graph import Graph, mermaid_lines
+from coquina.teams.results import TeamOutcome
+from coquina.teams.runner import Plan, Scope, Terms, Walk
+from coquina.teams.runs import Decision, Overrides, Run, RunLease, RunRecord, Runs
 from coquina.teams.steps import Source, name_of
-from coquina.teams.terms import TeamOptions, Terms
-from coquina.teams.values import as_data, revived, unpacked
+from coquina.teams.values import as_data, unpacked
 from coquina.telemetry import log
 from coquina.tools import Tool, ToolContext, ToolError, tool
-from coquina_privacy import Session, VaultError
+from coquina_privacy import Masker, Session
 from coquina_privacy.vault.work import as_work
 
-# The options of a run that go to each agent as they are.
-PASSED_ON = ("model", "meter", "services")
-_DATABASE_DOWN = Failure(
-    FailureKind.UNAVAILABLE, "The run could not be saved. Resume it once its database is back."
-)
 
+class TeamOptions(TypedDict, total=False):
+    """Constructor keywords of every team. `Team` explains each."""
 
-def new_run(plan: Plan, item: Any, joining: Session | None, options: Mapping[str, Any]) -> Run:
-    check_run_options({name: options.get(name) for name in ("user", "request_id", "variables")})
-    variables, client = options.get("variables") or {}, checked_client(options.get("client"))
-    plan.check_variables(variables, client)
-    session, run_id = plan.masker.session(joining=joining), os.urandom(8).hex()
-    session.declare(item)
-    if variables:
-        session.declare(variables)
-    passed = _passed(options) | {
-        "client": client,
-        "user": options.get("user"),
-        "request_id": options.get("request_id") or run_id,
-    }
-    return Run(run_id, item, session, passed, variables)
-
-
-def kept_run(plan: Plan, data: Data, options: Mapping[str, Any]) -> Run:
-    passed = _passed(options) | {n: data[n] for n in ("client", "user", "request_id")}
-    steps = {key: revived(step) for key, step in data["steps"].items()}
-    return Run(
-        data["id"],
-        unpacked(data["item"]),
-        plan.masker.session(resuming=data["session"]),
-        passed,
-        unpacked(data["variables"]),
-        steps=steps,
-        loose_ends=set(takewhile(lambda key: steps[key].failure, reversed(steps))),
-        shown=unpacked(data["shown"]),
-        choices=dict(data["choices"]),
-        spent_before=dict(data["spent"]),
-        tool_rounds=dict(data.get("tool_rounds", {})),
-    )
-
-
-@as_work
-async def conduct(
-    plan: Plan,
-    terms: Terms,
-    run: Run,
-    keeper: Keeper | None,
-    outer: Scope,
-    turn: asyncio.Semaphore | None = None,
-    caller: Caller = NOBODY,
-) -> TeamOutcome[Any]:
-    """`terms` are the plan's, with this run's overrides."""
-    scope, seconds = outer.entering(terms, run, turn), terms.timeout
-    if keeper:
-        run.checkpoint = partial(keeper.checkpoint, run)
-        seconds = seconds and max(seconds - keeper.data["seconds"], 0.001)
-    about = {"coquina.client": run.passed["client"], "coquina.request.id": run.passed["request_id"]}
-    with telemetry.operation("invoke_workflow", terms.name or "team", about) as traced:
-        walking = Walk(plan, run, scope, run.item, run.variables).output(seconds)
-        try:
-            outcome = (
-                await _kept(run, walking, keeper) if keeper else (await _walked(run, walking))[0]
-            )
-        except asyncio.CancelledError:
-            for step in run.steps.values():
-                caller.on_cancel and caller.on_cancel(step.usage, step.tool_calls)
-            raise
-        if outcome.failure and outcome.status != "waiting":
-            traced.failed(outcome.failure.kind)
-    if outcome.failure and terms.on_failure:
-        outcome = replace(outcome, value=terms.on_failure(run.item))
-    if run.emit and run.streams_text and outcome.ok and not run.has_streamed:
-        run.emit(TextDelta(as_text(as_data(outcome.value))))
-    await notify(terms.listeners, [outcome])
-    return outcome
-
-
-async def _walked(run: Run, walking: Awaitable[Any]) -> tuple[TeamOutcome[Any], str]:
-    """Return the outcome, and the key of the gate at which it waits."""
-    try:
-        return _outcome(run, await walking, None), ""
-    except Halt as halt:
-        return _outcome(run, None, halt), halt.key
-
-
-async def _kept(run: Run, walking: Awaitable[Any], keeper: Keeper) -> TeamOutcome[Any]:
-    try:
-        outcome, gate = await _walked(run, keeper.hold(run, walking))
-        if await keeper.finish(run, outcome, gate):
-            return outcome
-        halt = Halt("cancelled", CANCELLED)
-    except BaseException as error:
-        await keeper.release(run)
-        if not isinstance(error, VaultError):
-            raise
-        halt = Halt("interrupted", _DATABASE_DOWN)
-    return _outcome(run, None, halt)
-
-
-def _passed(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in PASSED_ON if options.get(name) is not None}
-
-
-def _outcome(run: Run, value: Any, halt: Halt | None) -> TeamOutcome[Any]:
-    steps = tuple(run.steps.values())
-    doubts = [f"Step {s.name}: {why}" for s in steps if (why := s.failure or s.review_reason)]
-    return TeamOutcome(
-        value,
-        run.item,
-        halt.failure if halt else None,
-        needs_review=bool(halt or doubts),
-        # A person at a gate must know that what they see may be doubtful.
-        review_reason="" if halt and halt.status != "waiting" else " ".join(doubts),
-        request_id=run.passed["request_id"],
-        run_id=run.id,
-        status=halt.status if halt else "done",
-        gate=visit_name(halt.key) if halt else "",
-        pending=halt.pending if halt else None,
-        **totals(steps),
-    )
+    name: str
+    description: str
+    capabilities: Sequence[str]
+    keywords: Sequence[str]
+    keep_going: bool
+    retries: int | None
+    step_timeout: float | None
+    timeout: float | None
+    concurrency: int
+    breaker: int | None
+    budget: Budget | float | None
+    approve_each: bool
+    pass_gates: bool
+    runs: Runs | None
+    meter: Meter | None
+    masker: Masker
+    listeners: Sequence[Listener]
+    on_failure: Callable[[Any], Any] | None
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -176,46 +73,37 @@ class ResumeOptions(TypedDict, total=False):
     on_event: Callable[[Any], None] | None
 
 
-class TeamRunOptions(ResumeOptions, total=False):
+class TeamRunOptions(ResumeOptions, Overrides, total=False):
     """`to` is for a `Router`, and `max_rounds` for a `Goal`. `origin` is JSON data kept with it."""
 
     user: str | None
     request_id: str | None
     variables: Mapping[str, object] | None
-    timeout: float | None
-    budget: Budget | float | None
-    pass_gates: bool | None
-    to: str | None
-    max_rounds: int | None
     origin: Any
 
 
-_TERMS = ("timeout", "budget", "pass_gates")
-_RESHAPING = ("to", "max_rounds")
-
-
-class _TeamPerformer(Performer):
-    def __init__(self, team: "Team") -> None:
-        self._team = team
-
-    @property
-    def profile(self) -> Profile:
-        team = self._team
-        return Profile(team.key, team.description, team.capabilities, team.keywords)
-
-    async def perform(self, item: Any, caller: Caller, options: Any) -> Outcome[Any]:
-        options = options | {"services": caller.services}
-        return await self._team._run_one(item, caller.session, None, caller=caller, **options)
+_NO_OVERRIDES = TeamRunOptions.__optional_keys__ - Overrides.__optional_keys__
 
 
 class Team(Defined):
     """Any graph of steps and gates. It starts at the first, unless `start` says otherwise.
 
-    Faults never raise: they give a failed outcome, whose `status` says what ended the run.
+    `max_steps` bounds the visits of a whole run. `output` is a template or a function of the
+    `State`, and stands for the last step's output. A faulty graph raises `ConfigurationError` at
+    once. Faults in a run never raise: they give a failed outcome, whose `status` says why.
+
+    Every pattern takes these options too. `name`, `description`, `capabilities` and `keywords` say
+    what the team is for. With `keep_going`, a failed step is skipped and the outcome needs review.
+    `retries` replaces each agent's own. `step_timeout` and `timeout` are in seconds, without waits
+    at gates, and `budget` is in US dollars. `concurrency` caps the steps at once. `breaker` rests a
+    step after that many failures in a row. `approve_each` puts a gate before each agent, and
+    `pass_gates` approves every gate. `masker` adds to each agent's own, and `meter` counts every
+    step. `runs`, `listeners` and `on_failure` apply only to the outermost team.
+
+    A subclass may use any name that is not documented here, but `coquina_definition`.
     """
 
-    # The option of a run that changes this pattern's graph, if it has one.
-    _reshaped_by: ClassVar[str] = ""
+    coquina_definition: "TeamDefinition"
 
     def __init__(
         self,
@@ -225,42 +113,60 @@ class Team(Defined):
         output: Source | None = None,
         **options: Unpack[TeamOptions],
     ) -> None:
-        self.graph = Graph(steps, [start] if isinstance(start, str) else start, max_steps, output)
-        self.plan = Plan(self.graph, terms := Terms(**options))
-        self.key, self.description = terms.name, terms.description
-        self.capabilities, self.keywords = terms.capabilities, terms.keywords
-        self.runs = terms.runs or Runs()
-        self.coquina_definition = _TeamPerformer(self)
+        graph = Graph(steps, [start] if isinstance(start, str) else start, max_steps, output)
+        self.coquina_definition = TeamDefinition(graph, Terms(**options), type(self).__name__)
+
+    @property
+    def runs(self) -> Runs:
+        """Where its runs are kept: the `runs` that it was given, or else its own in memory."""
+        return self.coquina_definition.runs
 
     async def run(self, item: Any, **options: Unpack[TeamRunOptions]) -> TeamOutcome[Any]:
-        return await self._run_one(item, None, None, **options)
+        """Run the team until it ends or comes to a gate. Test the outcome's `status`.
+
+        `client`, `user`, `request_id`, `variables`, `model`, `meter` and `services` reach every
+        agent. `timeout`, `budget` and `pass_gates` replace the team's own. A variable that a
+        template or a prompt lacks raises `ConfigurationError`, if possible before any step.
+        """
+        return await self.coquina_definition.run(item, NOBODY, options)
 
     def run_sync(self, item: Any, **options: Unpack[TeamRunOptions]) -> TeamOutcome[Any]:
+        """`run`, from any thread, inside a running event loop or not."""
         return run_blocking(self.run(item, **options))
 
     def stream(self, item: Any, **options: Unpack[TeamRunOptions]) -> AsyncGenerator[Any, None]:
-        """Yield `StepStarted` and `StepEnded`, the last step's own events, and `Finished`."""
-        return events_of(partial(self._run_one, item, None, **options))
+        """Yield `StepStarted` and `StepEnded`, the last step's own events, and `Finished`.
+
+        Text may be shown before a run fails, so only the outcome in `Finished` is the answer.
+        Closing the stream interrupts the run.
+        """
+        return events_of(lambda emit: self.coquina_definition.run(item, Caller(emit=emit), options))
 
     def stream_sync(self, item: Any, **options: Unpack[TeamRunOptions]) -> Generator[Any]:
+        """`stream`, as a plain generator."""
         return blocking(self.stream(item, **options))
 
     def stream_text(self, item: Any, **options: Unpack[TeamRunOptions]) -> AsyncGenerator[str]:
+        """Yield the answer's text alone. A run that fails or waits ends with `RunFailed`."""
         return text_of(self.stream(item, **options))
 
     def stream_text_sync(self, item: Any, **options: Unpack[TeamRunOptions]) -> Generator[str]:
+        """`stream_text`, as a plain generator."""
         return blocking(self.stream_text(item, **options))
 
     async def run_each(
         self, items: Iterable[Any], **options: Unpack[TeamRunOptions]
     ) -> list[TeamOutcome[Any]]:
-        """Give each item a run of its own, and return their outcomes in order."""
-        waiting, outcomes = enumerate(checked_items(items)), {}
-        turn = asyncio.Semaphore(width := self.plan.terms.concurrency)
+        """Give each item a run of its own, and return their outcomes in order.
+
+        The runs share `concurrency`. A `budget` that is a number holds for each, not for all.
+        """
+        team, waiting, outcomes = self.coquina_definition, enumerate(checked_items(items)), {}
+        slots = asyncio.Semaphore(width := team.terms.concurrency)
 
         async def work() -> None:
             for number, item in waiting:
-                outcomes[number] = await self._run_one(item, None, None, turn=turn, **options)
+                outcomes[number] = await team.run(item, NOBODY, options, slots)
 
         await gather(work() for _ in range(width))
         return [outcomes[number] for number in range(len(outcomes))]
@@ -268,20 +174,25 @@ class Team(Defined):
     def run_each_sync(
         self, items: Iterable[Any], **options: Unpack[TeamRunOptions]
     ) -> list[TeamOutcome[Any]]:
+        """`run_each`, from any thread. It reads all the items first."""
         return run_blocking(self.run_each(list(checked_items(items)), **options))
 
     def start(self, item: Any, **options: Unpack[TeamRunOptions]) -> str:
-        """Begin a run in the background of this process, and return its id at once."""
-        plan, terms = self._shaped(options)
-        run = new_run(plan, item, None, options)
-        run.emit = _heard_by(options.get("on_event"))
-        run_detached(conduct(plan, terms, run, self._keep(plan, run, options), Scope()))
+        """Begin a run in the background of this process, and return its id for `status`.
+
+        If the process ends first, only a run that is kept in a vault can be resumed.
+        """
+        team = self.coquina_definition.overridden(options)
+        run = team.new_run(item, None, options)
+        run_detached(team.conduct(run, team.keep(run, options), NOBODY, options))
         return run.id
 
     def status(self, run_id: str, *, client: str | None = None) -> TeamOutcome[Any]:
+        """Return a run as it stands. Without a vault, a run that could not wait is not kept."""
         return self.runs.status(run_id, client=client)
 
     def cancel(self, run_id: str, *, client: str | None = None) -> bool:
+        """Stop a run for good, and say whether it could still have gone on. Nothing is undone."""
         return self.runs.cancel(run_id, client=client)
 
     async def decide(
@@ -296,10 +207,13 @@ class Team(Defined):
         """Answer the gate at which a run waits, and go on. A second answer is an error.
 
         After a run's first decision, `gate` is required: that of the outcome which the person saw.
+        Later steps can read `note`. `model`, `meter` and `services` are not stored with a run, so
+        pass them again, with its `client`.
         """
         if not (isinstance(approved, bool) and isinstance(note, str)):
             raise ConfigurationError("`approved` must be True or False, and `note` text.")
-        return await self._take_up(run_id, (approved, note), gate, options)
+        decision = Decision(approved, note, gate)
+        return await self.coquina_definition.take_up(run_id, decision, options)
 
     def decide_sync(
         self,
@@ -310,99 +224,152 @@ class Team(Defined):
         gate: str | None = None,
         **options: Unpack[ResumeOptions],
     ) -> TeamOutcome[Any]:
+        """`decide`, from any thread."""
         return run_blocking(self.decide(run_id, approved, note=note, gate=gate, **options))
 
     async def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> TeamOutcome[Any]:
-        """Go on with a run that was interrupted or failed. Its finished steps stand."""
-        return await self._take_up(run_id, None, None, options)
+        """Go on with a run that was interrupted or failed. Its finished steps stand.
+
+        Its time and budget start afresh. A step that failed or was under way runs again, so make
+        a step that pays or sends safe to repeat. The team must have the same steps and edges.
+        """
+        return await self.coquina_definition.take_up(run_id, None, options)
 
     def resume_sync(self, run_id: str, **options: Unpack[ResumeOptions]) -> TeamOutcome[Any]:
+        """`resume`, from any thread."""
         return run_blocking(self.resume(run_id, **options))
 
     def mermaid(self) -> str:
-        return mermaid(self.graph)
+        """Return the graph as a Mermaid flowchart. A nested team is drawn as one box."""
+        return "\n    ".join(["flowchart TD", *mermaid_lines(self.coquina_definition.graph)])
 
-    def _graph_with(self, value: Any) -> Graph:
-        """Return the graph for a run that gives this value to the `_reshaped_by` option."""
-        return self.graph
 
-    def _shaped(self, options: Mapping[str, Any]) -> tuple[Plan, Terms]:
-        plan, terms = self.plan, self.plan.terms
-        for name, value in options.items():
-            is_foreign = name in _RESHAPING and name != self._reshaped_by
-            if value is not None and (is_foreign or name not in TeamRunOptions.__optional_keys__):
+class TeamDefinition(Plan):
+    """Begins, keeps and continues a team's runs, so that `Team` needs no helper methods."""
+
+    def __init__(self, graph: Graph, terms: Terms, class_name: str) -> None:
+        super().__init__(graph, terms)
+        self.runs, self._class_name = terms.runs or Runs(), class_name
+        # Even with masking off, the run carries pseudonyms between the agents that do mask.
+        self.masker: Masker = (terms.masker or Masker()).without_exceptions()
+        # For a run's option that only this pattern has, what makes the graph for its value.
+        self.graph_makers: dict[str, Callable[[Any], Graph]] = {}
+
+    @property
+    def profile(self) -> Profile:
+        terms = self.terms
+        name = terms.name or self._class_name.lower()
+        return Profile(name, terms.description, terms.capabilities, terms.keywords)
+
+    async def perform(self, item: Any, caller: Caller, options: PassedOptions) -> Outcome[Any]:
+        # Any option that a team cannot apply is refused there.
+        return await self.run(item, caller, cast(TeamRunOptions, options))
+
+    def overridden(self, options: Overrides) -> Self:
+        """Return the team as a run with these options changes it. It shares the breaker."""
+        team = self
+        for name, value in cast(Mapping[str, Any], options).items():
+            if value is None or name in _NO_OVERRIDES:
+                continue
+            team = copy(team)
+            if name in ("timeout", "budget", "pass_gates"):
+                team.terms = replace(team.terms, **{name: value})
+            elif name in self.graph_makers:
+                team.graph = self.graph_makers[name](value)
+            else:
                 raise ConfigurationError(f"This team cannot apply `{name}` to a run.")
-            if value is not None and name in _TERMS:
-                terms = replace(terms, **{name: value})
-            elif value is not None and name in _RESHAPING:
-                plan = Plan(self._graph_with(value), plan.terms)
-                plan.breaker = self.plan.breaker
-        return plan, terms
+        return team
 
-    def _keep(self, plan: Plan, run: Run, options: Mapping[str, Any]) -> Keeper:
-        overrides = {name: options.get(name) for name in (*_TERMS, *_RESHAPING)}
-        if isinstance(budget := overrides["budget"], Budget):
-            overrides["budget"] = max(budget.limit - budget.spent, 0)
-        about = {"team": plan.fingerprint, "overrides": overrides, "origin": options.get("origin")}
-        return Keeper.create(self.runs, run, plan.masker, **about)
-
-    async def _run_one(
+    async def run(
         self,
         item: Any,
-        joining: Session | None,
-        emit: Emit | None,
-        *,
-        caller: Caller = NOBODY,
-        turn: asyncio.Semaphore | None = None,
-        **options: Any,
+        caller: Caller,
+        options: TeamRunOptions,
+        slots: asyncio.Semaphore | None = None,
     ) -> TeamOutcome[Any]:
-        plan, terms = self._shaped(options)
-        run = new_run(plan, item, joining, options)
-        run.emit, run.streams_text = emit or _heard_by(options.get("on_event")), emit is not None
-        keeper = None
-        if self.runs.is_durable or (plan.has_gates and not terms.pass_gates):
-            keeper = await asyncio.to_thread(self._keep, plan, run, options)
-        return await conduct(
-            plan,
-            terms,
-            run,
-            keeper,
-            Scope(budgets=caller.budgets, maskers=caller.maskers),
-            turn,
-            caller,
-        )
+        team = self.overridden(options)
+        run, lease = team.new_run(item, caller.session, options), None
+        if self.runs.is_durable or team.can_wait:
+            lease = await asyncio.to_thread(team.keep, run, options)
+        return await team.conduct(run, lease, caller, options, slots)
 
-    async def _take_up(
-        self,
-        run_id: str,
-        decision: tuple[bool, str] | None,
-        gate: str | None,
-        options: Mapping[str, Any],
+    def new_run(self, item: Any, joining: Session | None, options: TeamRunOptions) -> Run:
+        user, request_id = options.get("user"), options.get("request_id")
+        variables = options.get("variables")
+        check_run_options(PassedOptions(user=user, request_id=request_id, variables=variables))
+        variables, client = variables or {}, checked_client(options.get("client"))
+        self.check_variables(variables, client)
+        session, run_id = self.masker.session(joining=joining), os.urandom(8).hex()
+        session.declare(item)
+        if variables:
+            session.declare(variables)
+        return Run(run_id, client, user, request_id or run_id, item, variables, session)
+
+    def keep(self, run: Run, options: TeamRunOptions) -> RunLease:
+        """Store a new run. It blocks."""
+        overrides = cast(Overrides, {name: options.get(name) for name in Overrides.__annotations__})
+        if isinstance(budget := overrides["budget"], Budget):
+            overrides["budget"] = max(budget.limit - budget.spent, 0)
+        record = RunRecord.beginning(run, self.fingerprint, overrides, options.get("origin"))
+        return RunLease(self.runs, record, run, self.masker).begin()
+
+    async def take_up(
+        self, run_id: str, decision: Decision | None, options: ResumeOptions
     ) -> TeamOutcome[Any]:
-        if extra := options.keys() - {"client", "on_event", *PASSED_ON}:
+        if extra := options.keys() - ResumeOptions.__optional_keys__:
             raise ConfigurationError(f"A run that has begun cannot take `{min(extra)}`.")
-        client = options.get("client")
-        data = await asyncio.to_thread(self.runs.load, run_id, client)
-        plan, terms = self._shaped(data["overrides"])
-        if plan.fingerprint != data["team"]:
+        record = await asyncio.to_thread(self.runs.load, run_id, options.get("client"))
+        team = self.overridden(record.overrides)
+        if team.fingerprint != record.team:
             raise ConfigurationError(
                 f"Run {run_id} began with other steps or edges than this team has. Put them back "
                 "to go on with it, or cancel it."
             )
         # A variable or a class that is missing must not use up the decision.
-        plan.check_variables(unpacked(data["variables"]), data["client"])
-        outputs = [step["output"] for step in data["steps"].values()]
-        unpacked([outputs, *map(data.get, ("item", "variables", "shown", "pending"))], exactly=True)
-        claim = partial(Keeper.claim, self.runs, run_id, client, plan.masker, decision, gate)
-        keeper = await asyncio.to_thread(claim)
-        run = kept_run(plan, keeper.data, options)
-        run.emit = _heard_by(options.get("on_event"))
-        return await conduct(plan, terms, run, keeper, Scope())
+        team.check_variables(unpacked(record.variables), record.client)
+        record.check_classes()
+        lease = await asyncio.to_thread(RunLease.claim, self.runs, record, self.masker, decision)
+        return await team.conduct(lease.run, lease, NOBODY, options)
+
+    @as_work
+    async def conduct(
+        self,
+        run: Run,
+        lease: RunLease | None,
+        caller: Caller,
+        options: ResumeOptions,
+        slots: asyncio.Semaphore | None = None,
+    ) -> TeamOutcome[Any]:
+        """Take a run, new or resumed, as far as it can go."""
+        terms, services = self.terms, options.get("services", caller.services)
+        run.emit = caller.emit or _heard_by(options.get("on_event"))
+        run.streams_text = caller.emit is not None
+        passed = PassedOptions(client=run.client, user=run.user, request_id=run.request_id)
+        passed |= {"model": options.get("model"), "meter": options.get("meter")}
+        scope = Scope(run, replace(caller, session=run.session, services=services), passed)
+        before = lease.seconds_before if lease else 0
+        seconds = terms.timeout and max(terms.timeout - before, 0.001)
+        about = {"coquina.client": run.client, "coquina.request.id": run.request_id}
+        with telemetry.operation("invoke_workflow", terms.name or "team", about) as traced:
+            walk = Walk(self, scope.entering(terms, slots), run.item, run.variables)
+            try:
+                outcome = await (lease or run).outcome(walk.output(seconds))
+            except asyncio.CancelledError:
+                for step in run.steps.values():
+                    caller.on_cancel and caller.on_cancel(step.usage, step.tool_calls)
+                raise
+            if outcome.failure and outcome.status != "waiting":
+                traced.failed(outcome.failure.kind)
+        if outcome.failure and terms.on_failure:
+            outcome = replace(outcome, value=terms.on_failure(run.item))
+        if caller.emit and outcome.ok and not run.has_streamed:
+            caller.emit(TextDelta(as_text(as_data(outcome.value))))
+        await notify(terms.listeners, [outcome])
+        return outcome
 
 
 def _heard_by(on_event: Emit | None) -> Emit | None:
     """Like any listener, it cannot fail the run."""
-
     if on_event is None:
         return None
 
@@ -415,11 +382,6 @@ def _heard_by(on_event: Emit | None) -> Emit | None:
     return emit
 
 
-_depth: ContextVar[int] = ContextVar("coquina_agent_depth", default=0)
-# Is given each agent before it is asked. A tool's agent may not exist until then.
-before_asking: ContextVar[Callable[[Any], None]] = ContextVar("coquina_before_asking")
-
-
 def agent_tool(
     agent: Any,
     *,
@@ -428,46 +390,49 @@ def agent_tool(
     max_depth: int = 3,
     approval: bool = False,
 ) -> Tool:
-    """It shares the caller's client, pseudonyms, budget and bill.
+    """Make an agent or a team a tool, which shares its caller's client, pseudonyms and bill.
 
     For agents that call each other, pass a function that returns the agent, and a `name`. A call
-    more than `max_depth` agents deep is an error for the model, so cycles end.
+    more than `max_depth` agents deep is an error for the model, so cycles end. The agent is given
+    none of the run's `variables`, and a team that can wait at a gate is refused.
     """
-    is_lazy = not is_agent(agent)
-    if is_lazy and (isinstance(agent, type) or not (callable(agent) and name)):
+    known = performer_of(agent)
+    if not known and (isinstance(agent, type) or not (callable(agent) and name)):
         raise ConfigurationError(
             "Pass an agent object, or a function that returns one and a `name`."
         )
-    if getattr(getattr(agent, "plan", None), "can_wait", False):
+    if known and known.can_wait:
         raise ConfigurationError("A tool cannot wait at a gate. Make that team a step instead.")
     checked_number("max_depth", max_depth, least=1)
-    name = name or name_of(agent)
+    if known:
+        name, description = name or name_of(known), description or known.profile.description
 
     async def ask(request: Any, context: ToolContext) -> Any:
-        if (depth := _depth.get()) >= max_depth or context.caller is None:
+        if context.caller is None or context.caller[0].caller.depth >= max_depth:
             raise ToolError("Too many agents have been asked in a row. Answer with what you have.")
-        caller, question = context.caller
-        asked = agent() if is_lazy else agent
-        if prepare := before_asking.get(None):
-            prepare(asked)
-        token = _depth.set(depth + 1)
-        try:
-            shared = Caller(
-                question.session,
-                caller.budgets,
-                caller.caller.maskers,
-                context.services,
-                on_cancel=caller.caller.on_cancel,
-            )
-            whose = {"client": context.client, "user": context.user, "meter": caller.meter}
-            outcome: Outcome[Any] = await asked.coquina_definition.perform(
-                request, shared, whose | {"request_id": context.request_id}
-            )
-        finally:
-            _depth.reset(token)
+        asker, question = context.caller
+        outer, asked = asker.caller, agent if known else agent()
+        if outer.prepare:
+            outer.prepare(asked.coquina_definition)
+        caller = Caller(
+            question.session,
+            asker.budgets,
+            outer.maskers,
+            context.services,
+            depth=outer.depth + 1,
+            on_cancel=outer.on_cancel,
+        )
+        options = PassedOptions(
+            client=context.client,
+            user=context.user,
+            meter=asker.meter,
+            request_id=context.request_id,
+        )
+        performer: Performer = asked.coquina_definition
+        outcome = await performer.perform(request, caller, options)
         question.usage += outcome.usage
         # Its answer may hold a value that only its own tools showed to be personal.
-        question.session = caller.masker.session(shared=caller.session, joining=question.session)
+        question.session = asker.masker.session(shared=asker.session, joining=question.session)
         if outcome.failure:
             # A guardrail's reason is masked, and a tool's error is about to be.
             raise ToolError(question.session.restore(str(outcome.failure)))
@@ -475,6 +440,6 @@ def agent_tool(
             question.doubt = question.doubt or f"{name}: {outcome.review_reason}"
         return outcome.value
 
-    ask.__annotations__["request"] = item_type(agent) or str
-    about = description or ("" if is_lazy else described(agent)) or "Ask this colleague."
+    ask.__annotations__["request"] = (known and known.item_type) or str
+    about = description or "Ask this colleague."
     return tool(ask, name=name, description=about, timeout=None, approval=approval)

@@ -5,20 +5,17 @@ value that a person has approved.
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, is_dataclass
+from dataclasses import is_dataclass
 from enum import Enum
-from functools import reduce
+from functools import lru_cache, reduce
 from importlib import import_module
 from math import isfinite
 from typing import Any
 from weakref import WeakValueDictionary
 
-from coquina.errors import ConfigurationError, Failure, FailureKind
-from coquina.outcome import ToolUse, Usage
-from coquina.teams.members import adapter
-from coquina.teams.results import StepResult
+from coquina.errors import ConfigurationError
 
 _CLASS = "$class"
 _COLLECTIONS = (list, tuple, set, frozenset)
@@ -35,6 +32,13 @@ def as_data(value: Any) -> Any:
     return to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="null")
 
 
+@lru_cache(maxsize=512)
+def adapter(annotation: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(annotation)
+
+
 def packed(value: Any) -> Any:
     """What is not data, such as a connection, is kept as its text."""
     try:
@@ -49,7 +53,7 @@ def unpacked(data: Any, *, exactly: bool = False) -> Any:
         return [unpacked(each, exactly=exactly) for each in data]
     if not isinstance(data, dict):
         return data
-    parts = {key: unpacked(each, exactly=exactly) for key, each in data.items()}
+    parts = {name: unpacked(each, exactly=exactly) for name, each in data.items()}
     if _CLASS not in parts:
         return parts
     try:
@@ -71,7 +75,7 @@ def _packed(value: Any, around: tuple[int, ...], is_lenient: bool) -> Any:
         if id(value) in around:
             raise TypeError
         is_plain = cls is list or (
-            cls is dict and all(type(key) is str and key != _CLASS for key in value)
+            cls is dict and all(type(name) is str and name != _CLASS for name in value)
         )
         parts = value if is_plain else _parts(value)
         # Half of a client or a response is of no use, so such an object is kept whole or not.
@@ -79,7 +83,7 @@ def _packed(value: Any, around: tuple[int, ...], is_lenient: bool) -> Any:
         inner = (*around, id(value)), is_lenient and is_data
         if cls is list:
             return [_packed(each, *inner) for each in value]
-        return {key: _packed(each, *inner) for key, each in parts.items()}
+        return {name: _packed(each, *inner) for name, each in parts.items()}
     except (TypeError, ValueError, AttributeError):
         if not is_lenient:
             raise
@@ -170,32 +174,3 @@ def _descendants(root: type) -> Iterator[type]:
     for cls in children:
         yield cls
         yield from _descendants(cls)
-
-
-def failure_data(failure: Failure | None) -> list[str] | None:
-    return [failure.kind, failure.message] if failure else None
-
-
-def failure_from(data: list[str] | None) -> Failure | None:
-    return Failure(FailureKind(data[0]), data[1]) if data else None
-
-
-def stored(step: StepResult) -> dict[str, Any]:
-    return vars(step) | {
-        "output": packed(step.output),
-        "failure": failure_data(step.failure),
-        "tool_calls": [as_data(vars(call)) for call in step.tool_calls],
-        "usage": asdict(step.usage),
-    }
-
-
-def revived(data: Mapping[str, Any]) -> StepResult:
-    return StepResult(
-        **{
-            **data,
-            "output": unpacked(data["output"]),
-            "failure": failure_from(data["failure"]),
-            "tool_calls": tuple(ToolUse(**call) for call in data["tool_calls"]),
-            "usage": Usage(**data["usage"]),
-        }
-    )
