@@ -7,7 +7,7 @@ value that a person has approved.
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import lru_cache, reduce
 from importlib import import_module
@@ -18,6 +18,7 @@ from weakref import WeakValueDictionary
 from coquina.errors import ConfigurationError
 
 _CLASS = "$class"
+_OWN_PACKAGES = ("coquina", "coquina_privacy", "coquina_prompts")
 _COLLECTIONS = (list, tuple, set, frozenset)
 # These have a text that stands for them exactly.
 _SPELT = ("datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid", "pydantic.networks")
@@ -134,7 +135,10 @@ def _rebuilt(cls: Any, parts: dict[str, Any]) -> Any:
     if _is_spelt(cls):
         return adapter(cls).validate_python(state)
     made = object.__new__(cls)
-    for name, value in state.items():
+    # A field that the class has gained since takes its default. With slots, it would have none.
+    declared = fields(cls) if is_dataclass(cls) else ()
+    defaults = {each.name: each.default for each in declared if each.default is not MISSING}
+    for name, value in (defaults | state).items():
         object.__setattr__(made, name, value)
     return made
 
@@ -160,12 +164,14 @@ def _class(name: str, may_import: bool) -> Any:
         return reduce(getattr, qualified.split("."), home)
     if name in _met:
         return _met[name]
-    # A script's classes are in `__main__` to itself, and in another module to its importer.
-    (found,) = {
-        cls
-        for cls in _descendants(object)
-        if cls.__qualname__ == qualified and {cls.__module__, "__main__"} & {module}
-    }
+    if (package := module.partition(".")[0]) in _OWN_PACKAGES:
+        # Another version of Coquina had the class in another of its modules.
+        homes = [each for path, each in [*sys.modules.items()] if path.startswith(f"{package}.")]
+        (found,) = {vars(home)[qualified] for home in homes if qualified in vars(home)}
+    else:
+        # A script's classes are in `__main__` to itself, and in another module to its importer.
+        named = (cls for cls in _descendants(object) if cls.__qualname__ == qualified)
+        (found,) = {cls for cls in named if module in (cls.__module__, "__main__")}
     return found
 
 
