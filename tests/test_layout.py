@@ -64,6 +64,7 @@ def test_no_model_or_agent_is_probed_for_an_attribute():
     probes = [
         (module, ast.unparse(node))
         for module, nodes in NODES.items()
+        if module.startswith("coquina.")  # Elsewhere, a model is pydantic's.
         for node in nodes
         if isinstance(node, ast.Call)
         and ast.unparse(node.func) in ("getattr", "hasattr", "vars")
