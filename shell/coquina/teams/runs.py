@@ -65,7 +65,7 @@ class Overrides(TypedDict, total=False):
     max_rounds: int | None
 
 
-class Decision(NamedTuple):
+class GateDecision(NamedTuple):
     """A person's answer, and the gate that they meant it for if they named one."""
 
     approved: bool
@@ -185,7 +185,8 @@ class Holder:
         return self.until < time.time()
 
 
-@dataclass(frozen=True, repr=False)
+# Never changed in place. It is not frozen because each saved step builds two, and that is slower.
+@dataclass(repr=False)
 class RunRecord:
     """A run as it is stored, with its values `packed`. The fields' names are the stored format."""
 
@@ -279,7 +280,7 @@ class RunRecord:
         ended = replace(self, status="cancelled", failure=_CANCELLED, lease=None)
         return replace(ended, gate="", pending=None)
 
-    def claimed(self, decision: Decision | None) -> Self:
+    def claimed(self, decision: GateDecision | None) -> Self:
         """Return it running again in this process, with a person's decision if it waits."""
         status, at = self.present_status(), visit_name(self.gate)
         running = replace(self, status="running", lease=Holder(), gate="", pending=None)
@@ -420,7 +421,9 @@ class RunLease:
         return self
 
     @classmethod
-    def claim(cls, runs: Runs, seen: RunRecord, masker: Masker, decision: Decision | None) -> Self:
+    def claim(
+        cls, runs: Runs, seen: RunRecord, masker: Masker, decision: GateDecision | None
+    ) -> Self:
         """Take a stored run up again. Of rivals, exactly one succeeds. It blocks."""
         mentions = _values_in(decision.note if decision else "", masker.session())
         record = runs.change(seen.id, seen.client, lambda now: now.claimed(decision), mentions)

@@ -31,7 +31,7 @@ from coquina.outcome import Outcome
 from coquina.teams.graph import Graph, mermaid_lines
 from coquina.teams.results import TeamOutcome
 from coquina.teams.runner import Plan, Scope, Terms, Walk
-from coquina.teams.runs import Decision, Overrides, Run, RunLease, RunRecord, Runs
+from coquina.teams.runs import GateDecision, Overrides, Run, RunLease, RunRecord, Runs
 from coquina.teams.steps import Source, name_of
 from coquina.teams.values import as_data, unpacked
 from coquina.telemetry import log
@@ -212,7 +212,7 @@ class Team(Defined):
         """
         if not (isinstance(approved, bool) and isinstance(note, str)):
             raise ConfigurationError("`approved` must be True or False, and `note` text.")
-        decision = Decision(approved, note, gate)
+        decision = GateDecision(approved, note, gate)
         return await self.coquina_definition.take_up(run_id, decision, options)
 
     def decide_sync(
@@ -314,7 +314,7 @@ class TeamDefinition(Plan):
         return RunLease(self.runs, record, run, self.masker).begin()
 
     async def take_up(
-        self, run_id: str, decision: Decision | None, options: ResumeOptions
+        self, run_id: str, decision: GateDecision | None, options: ResumeOptions
     ) -> TeamOutcome[Any]:
         if extra := options.keys() - ResumeOptions.__optional_keys__:
             raise ConfigurationError(f"A run that has begun cannot take `{min(extra)}`.")
