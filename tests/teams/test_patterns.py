@@ -222,6 +222,20 @@ def test_an_agent_as_a_tool_shares_pseudonyms_and_the_bill_and_cycles_end():
     assert (me.run_sync("x").value, len(me.requests)) == ("Out.", 6)
 
 
+def test_a_cycle_of_agents_ends_though_it_passes_through_a_function():
+    def always(tool):
+        asking = calling((tool, {"request": "x"}))
+        return lambda request: "Out." if request.messages[-1].role == "tool" else asking
+
+    async def relay(request: str) -> str:
+        """Ask the first again."""
+        return (await first.run(request)).value
+
+    second = agent("second", always("relay"), tools=[relay])
+    first = agent("first", always("second"), tools=[agent_tool(second, max_depth=2)])
+    assert (first.run_sync("x").value, len(second.requests)) == ("Out.", 4)
+
+
 def test_a_goal_carries_a_bounded_list_of_lessons_until_it_is_accepted():
     worker = agent("worker", "1", "2", "3", "4")
     goal = Goal(worker, lambda attempt: attempt == "4" or f"not {attempt}", max_lessons=2)

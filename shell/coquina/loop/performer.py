@@ -36,8 +36,6 @@ class Caller:
     tool_record: ToolRecord | None = None
     # It has come back for another answer, so the saved one will not do.
     is_repeat: bool = False
-    # How many agents have asked one another to get here.
-    depth: int = 0
     # Is given each agent that is asked as a tool, since that agent may not exist until then.
     prepare: "Callable[[Performer], None] | None" = None
     # A cancelled run gives no outcome, so this is told what it had used and done.

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from copy import copy
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Self, TypedDict, Unpack, cast
 
@@ -382,6 +383,10 @@ def _heard_by(on_event: Emit | None) -> Emit | None:
     return emit
 
 
+# Not an argument, since a cycle may pass through a user's function that runs an agent itself.
+_depth = ContextVar("coquina_agent_depth", default=0)
+
+
 def agent_tool(
     agent: Any,
     *,
@@ -408,7 +413,7 @@ def agent_tool(
         name, description = name or name_of(known), description or known.profile.description
 
     async def ask(request: Any, context: ToolContext) -> Any:
-        if context.caller is None or context.caller[0].caller.depth >= max_depth:
+        if context.caller is None or (depth := _depth.get()) >= max_depth:
             raise ToolError("Too many agents have been asked in a row. Answer with what you have.")
         asker, question = context.caller
         outer, asked = asker.caller, agent if known else agent()
@@ -419,7 +424,6 @@ def agent_tool(
             asker.budgets,
             outer.maskers,
             context.services,
-            depth=outer.depth + 1,
             on_cancel=outer.on_cancel,
         )
         options = PassedOptions(
@@ -429,6 +433,7 @@ def agent_tool(
             request_id=context.request_id,
         )
         performer: Performer = asked.coquina_definition
+        _depth.set(depth + 1)  # For this call alone, since each has a task of its own.
         outcome = await performer.perform(request, caller, options)
         question.usage += outcome.usage
         # Its answer may hold a value that only its own tools showed to be personal.
