@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from coquina.batch.classifier import Classifier
-    from coquina.batch.decisions import Decision
+    from coquina.batch.decision_events import Decision
     from coquina.batch.journal import Journal
     from coquina.cost import Charge, Meter
     from coquina.credentials import Credentials

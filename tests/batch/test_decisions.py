@@ -31,7 +31,7 @@ def test_a_decision_lands_on_its_own_item_client_and_task_only(vault):
     ]
     assert values(run(vault, [KIM], labels=LABELS[::-1])) == ["other"]
     assert values(run(vault, [KIM], client="globex")) == ["billing"]
-    assert values(run(vault, [KIM], labels=[*LABELS, "spam"])) == ["billing"]
+    assert values(run(vault, [KIM], labels=["spam", "ham", "other"])) == ["spam"]
 
 
 def test_under_a_key_a_label_that_is_gone_sends_the_row_to_review(vault):

@@ -83,19 +83,30 @@ class Store:
 
         No thread or process can write in between. `change` must not use the vault.
         """
+        self.update_all([key], lambda found: filter(None, [change(found[0])]), client=client)
+
+    def update_all(
+        self,
+        keys: Sequence[bytes],
+        change: Callable[[list[Any]], Iterable[Record]],
+        *,
+        client: str | None,
+    ) -> None:
+        """`update` for several keys in one transaction. `change` returns the records to save."""
         tried: list[tuple[str, str]] = []
 
         def read_and_write(access: ClientAccess) -> None:
-            (data,) = self._read(access, [key], None)
-            before = json.dumps(data)
+            found = self._read(access, keys, None)
+            before = json.dumps(found)
             # The connection was lost at the last try, perhaps after its commit had passed.
             if tried and before == tried[-1][1]:
                 return
             if tried and before != tried[-1][0]:
                 raise VaultError("The database went away during a change, which may be lost.")
-            if record := change(data):
-                self._write(access, [_settled(record)], reads_text=True)
-                tried.append((before, json.dumps(record.data)))
+            if changed := list(map(_settled, change(found))):
+                self._write(access, changed, reads_text=True)
+                after = dict(zip(keys, found, strict=True)) | {r.key: r.data for r in changed}
+                tried.append((before, json.dumps([after[key] for key in keys])))
 
         self._keyring.write(stored_client(client), read_and_write, self._wait)
 
@@ -133,12 +144,14 @@ class Store:
         query = sa.select(records.c.client).where(records.c.store == self._name).distinct()
         return self._keyring.spelt(query, self._wait)
 
-    def values(self, *, client: str | None) -> list[Any]:
-        """Return the data of all of one client's records, oldest first."""
+    def values(self, *, client: str | None, max_age: timedelta | None = None) -> list[Any]:
+        """Return the data of one client's records, or of those saved lately, oldest first."""
 
         def opened(access: ClientAccess) -> list[Any]:
             query = sa.select(records.c.digest, records.c.sealed).order_by(records.c.saved_at)
             query = query.where(records.c.client == access.client, records.c.store == self._name)
+            if max_age is not None:
+                query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
             rows = access.connection.execute(query)
             return [access.open_record(self._name, *row) for row in rows]
 

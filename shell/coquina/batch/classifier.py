@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, cast, overload
@@ -170,7 +170,7 @@ class ClassifierDefinition(BatchDefinition):
         links: list[Callable[[Answerer], Answerer]] = []
         vaults = dict.fromkeys(filter(None, [self.decided_in, journal.vault if journal else None]))
         for vault in vaults if self.heeds_decisions else ():
-            decisions = Decisions(vault, labels=labels, key=self.agent.key, client=context.client)
+            decisions = self.decisions(vault, labels, context.client)
             links.append(partial(Decided, decisions=decisions, labels=labels, multi=self.multi))
         links.append(RejectFullyMasked)
         if (share := self.review_share) is not None:
@@ -183,6 +183,13 @@ class ClassifierDefinition(BatchDefinition):
             links.append(lambda rest: Cascade(context, rest, terms))
         links.append(lambda rest: self.asking_once(job, rest))
         return reduce(lambda rest, link: link(rest), reversed(links), asker), feed
+
+    def decisions(self, vault: Vault, labels: Iterable[str], client: str | None) -> Decisions:
+        """Return a client's decisions on this classifier's task."""
+        key, told = self.agent.key, self.agent.fallback_prompt
+        return Decisions(
+            vault, labels=labels, key=key, client=client, instructions=told, multi=self.multi
+        )
 
     def check(self) -> None:
         _check_share("cascade", self.cascade, least=0.5, example=0.98)

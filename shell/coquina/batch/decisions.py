@@ -8,14 +8,17 @@ import secrets
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from itertools import chain, repeat, starmap
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from more_itertools import map_reduce
 
 from coquina.batch.columns import label_cell
-from coquina.batch.journal import LONGEST_CELL
+from coquina.batch.decision_events import Choice, Decision, Event, History, standing
+from coquina.batch.journal import LONGEST_CELL, RowText
 from coquina.errors import ConfigurationError
 from coquina.loop.items import (
     Answer,
@@ -38,25 +41,62 @@ if TYPE_CHECKING:
 
 
 _UNNAMED = "about"
+_TASK_LIST = b"tasks"
 
 
 @dataclass(frozen=True)
-class Decision:
-    """`text` is the item, or the item as JSON. `reviewer` is empty if nobody was named."""
+class Task:
+    """The question that a decision answers: a prompt's key, or else labels and instructions.
 
-    text: str = field(repr=False)
-    labels: tuple[str, ...]
-    decided_at: datetime
-    reviewer: str = field(default="", repr=False)
+    `asking` stands for the instructions, and for whether several labels may be chosen. Where
+    those were not stated it is empty, and fits any.
+    """
 
+    key: str = ""
+    labels: frozenset[str] = frozenset()
+    asking: str = ""
 
-def task_name(labels: Iterable[str] | None, key: str | None) -> str:
-    """A task is a prompt's key, or else a set of labels."""
-    if key:
-        return f"key {key}"
-    if labels is None or isinstance(labels, str):
-        raise ConfigurationError("Name the task: give its prompt's `key`, or else its `labels`.")
-    return f"labels {json.dumps(sorted(label.strip().casefold() for label in labels))}"
+    @classmethod
+    def of(
+        cls,
+        labels: Iterable[str] | None,
+        key: str | None,
+        instructions: str | None = None,
+        multi: bool | None = None,
+    ) -> Task:
+        if key:
+            return cls(key)
+        if labels is None or isinstance(labels, str):
+            raise ConfigurationError(
+                "Name the task: give its prompt's `key`, or else its `labels`."
+            )
+        names = frozenset(label.strip().casefold() for label in labels)
+        if instructions is None and multi is None:
+            return cls("", names)
+        told = text_digest(instructions or "").hex()
+        return cls("", names, f"{'multi' if multi else 'single'}-{told}")
+
+    @classmethod
+    def named(cls, name: str) -> Task:
+        kind, _, rest = name.partition(" ")
+        if kind == "key":
+            return cls(rest)
+        return cls("", frozenset(json.loads(rest)), "" if kind == "labels" else kind)
+
+    @property
+    def name(self) -> str:
+        """Its stored form."""
+        labels = json.dumps(sorted(self.labels))
+        return f"key {self.key}" if self.key else f"{self.asking or 'labels'} {labels}"
+
+    def fits(self, other: Task) -> bool:
+        """Say whether it is the same question, though labels were added, dropped or renamed."""
+        if self.key or other.key:
+            return self.key == other.key
+        fewer, more = sorted((self.labels, other.labels), key=len)
+        # Two different lists may well share a label such as "other".
+        is_akin = fewer <= more or len(fewer & more) * 2 > len(more)
+        return is_akin and (self.asking == other.asking or not (self.asking and other.asking))
 
 
 def text_digest(text: str) -> bytes:
@@ -68,10 +108,35 @@ def text_digest(text: str) -> bytes:
     return blake2b(" ".join(words).encode(errors="surrogatepass"), digest_size=16).digest()
 
 
+class _Subject(NamedTuple):
+    """An item with real values for its tokens."""
+
+    text: str
+    id: str = ""
+    formerly: Sequence[str] = ()
+
+    @property
+    def key(self) -> bytes:
+        """What its new events are filed under."""
+        return text_digest(f"\0{self.id}" if self.id else self.text)
+
+    @property
+    def keys(self) -> list[bytes]:
+        """All that it may have been decided under."""
+        if not (self.id or self.formerly):
+            return [self.key]
+        texts = filter(str.strip, (self.text, *self.formerly))
+        return list(dict.fromkeys([self.key, *map(text_digest, texts)]))
+
+
 class Decisions:
     """One client's decisions on one task, sealed in a vault.
 
-    A `Classifier` whose journal is in that vault returns them with `source="human"`.
+    A `Classifier` whose journal is in that vault returns them with `source="human"`. The task is
+    a prompt's `key`, or else `labels` with any `instructions` and `multi`. If those two are left
+    out, what is recorded holds under any instructions. A task keeps its decisions when a label
+    is added or dropped.
+
     `masker` finds the personal values by which `Vault.forget` reaches a decision. An item that
     holds this client's tokens is the same item as the one that holds their values.
     """
@@ -83,11 +148,15 @@ class Decisions:
         labels: Iterable[str] | None = None,
         key: str | None = None,
         client: str | None = None,
+        instructions: str | None = None,
+        multi: bool | None = None,
         masker: Masker | None = None,
     ) -> None:
         self._vault, self._store, self._client = vault, vault.store("decisions"), client
-        self._task, self._reviewers = task_name(labels, key), vault.store("reviewers")
+        self._task = Task.of(labels, key, instructions, multi)
+        self._reviewers, self._tasks = vault.store("reviewers"), vault.store("tasks")
         self._masker = (masker or Masker()).without_exceptions()
+        self._names: dict[str, str] = {}
 
     def record(
         self,
@@ -96,33 +165,201 @@ class Decisions:
         *,
         reviewer: str = "",
     ) -> None:
-        """Save (item, label) pairs, all or none. Each replaces an earlier one on the same item.
+        """Save (item, label) pairs, all or none. Each replaces any earlier one on the same item.
 
         `about` is JSON data for each pair, such as its row's other cells. Its values are not
         kept, but forgetting a person whom it names deletes the decision. Forgetting the
-        `reviewer` erases that name, and keeps the decision.
+        `reviewer` erases that name, and keeps the decision. To replace only what a person has
+        seen, use `add`.
         """
-        now = datetime.now(UTC).isoformat()
-        records = []
+        pairs, choices = list(decided), []
+        items = [item for item, _ in pairs]
+        latest: dict[bytes, str] = {}
+        known = zip(self._subjects(items), self.histories(items), strict=True)
+        for (item, chosen), (subject, history), more in zip(
+            pairs, known, chain(about, repeat(None)), strict=False
+        ):
+            earlier = [event.id for event in history.standing]
+            seen = [latest[subject.key]] if subject.key in latest else earlier
+            latest[subject.key] = secrets.token_hex(8)
+            choices.append(Choice(item, chosen, None, seen, more, id=latest[subject.key]))
+        self.add(choices, reviewer=reviewer)
+
+    def add(self, choices: Iterable[Choice], *, reviewer: str = "") -> list[str]:
+        """Save people's choices as events, all or none, and return the events' ids.
+
+        A choice replaces only the decisions that it names as `seen`. If it differs from any other
+        that stands, both are kept, as a conflict.
+        """
+        listed = list(choices)
+        events = [
+            {
+                "id": choice.id or secrets.token_hex(8),
+                "labels": [choice.labels] if isinstance(choice.labels, str) else [*choice.labels],
+                "saw": None if choice.saw is None else list(choice.saw),
+                "replaces": sorted(choice.seen),
+                "audit": choice.is_audit,
+            }
+            for choice in listed
+        ]
+        self._append([(choice.item, choice.about) for choice in listed], events, reviewer)
+        return [str(event["id"]) for event in events]
+
+    def undo(self, decided: Iterable[tuple[Any, str]], *, reviewer: str = "") -> None:
+        """Take back decisions, each an item and an event's id. What they replaced holds again."""
         pairs = list(decided)
-        given = zip(pairs, chain(about, repeat(None)), strict=False)
-        real = self.revealed([[as_text(item), more] for (item, _), more in given])
-        latest: dict[bytes, tuple[Any, str, str | Sequence[str], list[Any]]] = {}
-        for (item, chosen), (text, more) in zip(pairs, real, strict=True):
-            related = latest[key][3] if (key := self._key(text)) in latest else []
-            related.append(more)
-            latest[key] = item, text, chosen, related
-        for key, (item, text, chosen, related) in latest.items():
-            if not text.strip():
-                raise ConfigurationError("A decision needs an item with some text.")
-            mentions, columns = self._mentions(item, text, related)
-            labels = [chosen] if isinstance(chosen, str) else list(chosen)
-            data = {"task": self._task, "text": text, "labels": labels, "at": now}
-            records.append(Record(key, data | {"columns": columns} if columns else data, mentions))
-        if records and reviewer:
-            signed = {"by": self._id_of(reviewer)}
-            records = [record._replace(data=record.data | signed) for record in records]
-        self._store.put(records, client=self._client)
+        events = [{"id": f"undo {id}", "labels": None, "undoes": id} for _, id in pairs]
+        self._append([(item, None) for item, _ in pairs], events, reviewer)
+
+    def histories(self, items: Iterable[Any]) -> list[History]:
+        """Return each item's events. An item that nobody has decided has none."""
+        subjects, tasks = self._subjects(items), self._task_names()
+        keys = [[key + task for key in subject.keys for task in tasks] for subject in subjects]
+        found = iter(self._store.get([*chain.from_iterable(keys)], client=self._client))
+        stored = [[data for _ in own if (data := next(found))] for own in keys]
+        return [
+            self._history(own, subject) if own else _NO_HISTORY
+            for own, subject in zip(stored, subjects, strict=True)
+        ]
+
+    def find(self, items: Iterable[Any]) -> list[Decision | None]:
+        """Return the decision on each item, or None. In a conflict it is the earliest."""
+        subjects = self._subjects(listed := list(items))
+        found = map(_decisions, subjects, self.histories(listed))
+        return [next(iter(own), None) for own in found]
+
+    def withdraw(self, items: Iterable[Any]) -> int:
+        """Delete these items' decisions with their history, and return how many items had any."""
+        subjects, tasks = self._subjects(listed := list(items)), self._task_names()
+        found = zip(subjects, self.histories(listed), strict=True)
+        decided = {subject.key for subject, history in found if history.standing}
+        keys = [key + task for subject in subjects for key in subject.keys for task in tasks]
+        self._store.delete(keys, client=self._client)
+        return len(decided)
+
+    def export(self) -> list[Decision]:
+        """Return all the decisions that stand, oldest first. A conflict gives one for each side."""
+        histories = self.all_histories()
+        # An item's decision may have been replaced under its id, or under a longer text.
+        stands = {event.id for event in standing(e for _, own in histories for e in own.events)}
+        found = []
+        for item, history in histories:
+            own = History(tuple(event for event in history.standing if event.id in stands))
+            found += _decisions(_Subject(str(item), item.id), own)
+        return sorted(found, key=lambda decision: decision.decided_at)
+
+    def all_histories(self, *, max_age: timedelta | None = None) -> list[tuple[RowText, History]]:
+        """Return each decided item with its events.
+
+        With `max_age`, only what has changed lately is read, so a history may be incomplete.
+        """
+        tasks = self._task_names()
+        stored = self._store.values(client=self._client, max_age=max_age)
+        own = (data for data in stored if data["task"].encode() in tasks)
+        groups = map_reduce(own, lambda data: _subject_of(data).key).values()
+        subjects = [_subject_of(group[-1]) for group in groups]
+        return [
+            (RowText(subject.text, id=subject.id), self._history(group, subject))
+            for subject, group in zip(subjects, groups, strict=True)
+        ]
+
+    def examples(self) -> list[tuple[str, str]]:
+        """Return (text, label) pairs, newest first, for `examples=` or as an evaluation set.
+
+        Conflicts are left out.
+        """
+        settled = (decision for decision in reversed(self.export()) if not decision.is_conflict)
+        return [(decision.text, label) for decision in settled for label in decision.labels]
+
+    def revealed(self, data: list[Any]) -> list[Any]:
+        """Return JSON data with values in place of this client's tokens."""
+        vault = self._vault
+        return vault.reveal_data(data, client=self._client) if vault.tokens_in(data) else data
+
+    def index_tasks(self, *, with_own: bool = False) -> None:
+        """List the tasks that have decisions, so that a change of labels still finds them.
+
+        Recording does it. It is only needed for what version 0.1 stored.
+        """
+        if self._task.key:
+            return
+        (known,) = self._tasks.get([_TASK_LIST], client=self._client)
+        found = {self._task.name} if with_own else set()
+        if known is None:
+            found |= {data["task"] for data in self._store.values(client=self._client)}
+
+        def extended(now: list[str] | None) -> Record:
+            return Record(_TASK_LIST, sorted({*(now or ()), *found}))
+
+        if not found.issubset(known or ()):
+            self._tasks.update(_TASK_LIST, extended, client=self._client)
+
+    def _task_names(self) -> list[bytes]:
+        own = self._task
+        if own.key:
+            return [own.name.encode()]
+        (known,) = self._tasks.get([_TASK_LIST], client=self._client)
+        tasks = {own, replace(own, asking=""), *filter(own.fits, map(Task.named, known or ()))}
+        if len(askings := {task.asking for task in tasks} - {""}) > 1:
+            plain = Task.of((), None, "").asking
+            if plain not in askings:
+                raise ConfigurationError(
+                    "Several tasks have these labels. Say which, with `instructions` or `multi`."
+                )
+            tasks = {task for task in tasks if task.asking in ("", plain)}
+        return sorted(task.name.encode() for task in tasks)
+
+    def _subjects(self, items: Iterable[Any]) -> list[_Subject]:
+        given = [
+            [str(item), item.id, [*item.formerly]] if isinstance(item, RowText) else [as_text(item)]
+            for item in items
+        ]
+        return list(starmap(_Subject, self.revealed(given)))
+
+    def _append(
+        self, items: list[tuple[Any, Any]], events: Sequence[dict[str, Any]], reviewer: str
+    ) -> None:
+        """`items` are the events' own, each with what else is known about it."""
+        subjects = self._subjects(item for item, _ in items)
+        if not all(subject.text.strip() for subject in subjects):
+            raise ConfigurationError("A decision needs an item with some text.")
+        if not events:
+            return
+        self.index_tasks(with_own=True)
+        signed = {"at": datetime.now(UTC).isoformat(), "by": reviewer and self._id_of(reviewer)}
+        about, task = self.revealed([more for _, more in items]), self._task.name
+        fresh = []
+        for key, places in map_reduce(range(len(items)), lambda at: subjects[at].key).items():
+            subject, related = subjects[places[-1]], [about[at] for at in places]
+            mentions, columns = self._mentions(items[places[-1]][0], subject.text, related)
+            stamp = signed | {"on": text_digest(subject.text).hex()}
+            data = {"task": task, "text": subject.text, "id": subject.id, "columns": columns}
+            data |= {"events": [events[at] | stamp for at in places]}
+            fresh.append(Record(key + task.encode(), data, mentions))
+        keys = [record.key for record in fresh]
+        self._store.update_all(keys, lambda now: map(_joined, now, fresh), client=self._client)
+
+    def _history(self, stored: Sequence[dict[str, Any]], subject: _Subject) -> History:
+        found = {each["id"]: each for data in stored for each in _events_in(data)}
+        if any(each.get("by") and each["by"] not in self._names for each in found.values()):
+            names = {r["id"]: r["name"] for r in self._reviewers.values(client=self._client)}
+            self._names = {each.get("by", ""): "" for each in found.values()} | names
+        texts = {text_digest(text).hex() for text in (subject.text, *subject.formerly)}
+        events = (
+            Event(
+                each["id"],
+                datetime.fromisoformat(each["at"]),
+                self._names.get(each.get("by", ""), ""),
+                None if each["labels"] is None else tuple(each["labels"]),
+                None if each.get("saw") is None else tuple(each["saw"]),
+                tuple(each.get("replaces", ())),
+                each.get("undoes", ""),
+                each.get("audit", False),
+                "on" in each and each["on"] not in texts,
+            )
+            for each in found.values()
+        )
+        return History(tuple(sorted(events, key=lambda event: event.at)))
 
     def _id_of(self, reviewer: str) -> str:
         # With the name in it, a decision would go whenever a namesake is forgotten.
@@ -131,14 +368,11 @@ class Decisions:
             {"id": secrets.token_hex(8), "name": reviewer},
             [reviewer],
         )
-        self._reviewers.update(new.key, lambda known: None if known else new, client=self._client)
         (saved,) = self._reviewers.get([new.key], client=self._client)
+        if not saved:
+            self._reviewers.update(new.key, lambda now: None if now else new, client=self._client)
+            (saved,) = self._reviewers.get([new.key], client=self._client)
         return str(saved["id"]) if saved else ""
-
-    def _reviewer_names(self, stored: Iterable[Any]) -> dict[str, str]:
-        if not any(data and "by" in data for data in stored):
-            return {}
-        return {each["id"]: each["name"] for each in self._reviewers.values(client=self._client)}
 
     def _mentions(self, item: Any, text: str, related: list[Any]) -> tuple[list[str], list[str]]:
         """Return what `forget` finds a decision by, and the columns that held short numbers."""
@@ -158,43 +392,49 @@ class Decisions:
         ]
         return mentions, sorted({name for _, name in numbers} - {IN_TEXT})
 
-    def find(self, items: Iterable[Any]) -> list[Decision | None]:
-        found = self._store.get(self._keys(items), client=self._client)
-        names = self._reviewer_names(found)
-        return [data and _decision(data, names) for data in found]
 
-    def withdraw(self, items: Iterable[Any]) -> int:
-        """Delete the decisions on these items, and return how many there were."""
-        return self._store.delete(self._keys(items), client=self._client)
-
-    def export(self) -> list[Decision]:
-        """Return them all, oldest first."""
-        stored = self._store.values(client=self._client)
-        names = self._reviewer_names(stored)
-        return [_decision(data, names) for data in stored if data["task"] == self._task]
-
-    def examples(self) -> list[tuple[str, str]]:
-        """Return (text, label) pairs, newest first, for `examples=` or as an evaluation set."""
-        return [(d.text, label) for d in reversed(self.export()) for label in d.labels]
-
-    def revealed(self, data: list[Any]) -> list[Any]:
-        """Return JSON data with values in place of this client's tokens."""
-        vault = self._vault
-        return vault.reveal_data(data, client=self._client) if vault.tokens_in(data) else data
-
-    def _keys(self, items: Iterable[Any]) -> list[bytes]:
-        return list(map(self._key, self.revealed(list(map(as_text, items)))))
-
-    def _key(self, text: str) -> bytes:
-        return text_digest(text) + self._task.encode()
+_NO_HISTORY = History()
 
 
-def _decision(data: dict[str, Any], names: dict[str, str]) -> Decision:
-    at, reviewer = datetime.fromisoformat(data["at"]), names.get(data.get("by", ""), "")
-    return Decision(data["text"], tuple(data["labels"]), at, reviewer)
+def _subject_of(data: dict[str, Any]) -> _Subject:
+    return _Subject(data["text"], data.get("id", ""))
+
+
+def _events_in(data: dict[str, Any]) -> list[dict[str, Any]]:
+    if "events" in data:
+        return list(data["events"])
+    # Version 0.1 kept one decision in place of events.
+    id = text_digest(f"{data['task']} {data['at']} {data['text']}").hex()
+    return [{"id": id, "at": data["at"], "labels": data["labels"], "by": data.get("by", "")}]
+
+
+def _joined(stored: dict[str, Any] | None, fresh: Record) -> Record:
+    events: dict[str, Any] = {}
+    for event in [*(_events_in(stored) if stored else ()), *fresh.data["events"]]:
+        events.setdefault(event["id"], event)
+    columns = sorted({*fresh.data["columns"], *(stored or {}).get("columns", ())})
+    return fresh._replace(data=fresh.data | {"events": [*events.values()], "columns": columns})
+
+
+def _decisions(subject: _Subject, history: History) -> list[Decision]:
+    return [
+        Decision(
+            subject.text,
+            side.labels or (),
+            side.at,
+            side.reviewer,
+            subject.id,
+            side.saw,
+            side.is_audit,
+            history.is_conflict,
+        )
+        for side in history.sides
+    ]
 
 
 class Decided(Link):
+    """Answers with what a person decided, and asks only about the rest."""
+
     def __init__(
         self, inner: Answerer, decisions: Decisions, labels: Iterable[str], *, multi: bool
     ) -> None:
@@ -204,9 +444,10 @@ class Decided(Link):
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         async with self._in_order:
-            found = await asyncio.to_thread(self._decisions.find, map(_whole_item, questions))
-        decided = {q: self._as_answer(d) for q, d in zip(questions, found, strict=True) if d}
-        await deliver([(q, answer) for q, answer in decided.items() if not answer.doubt])
+            found = await asyncio.to_thread(self._decisions.histories, map(_whole_item, questions))
+        pairs = zip(questions, found, strict=True)
+        decided = {q: self._as_answer(history) for q, history in pairs if history.standing}
+        await deliver([(q, answer) for q, answer in decided.items() if answer.source == "human"])
 
         def flagged(question: Question, answer: Answer) -> Answer:
             if question not in decided:
@@ -216,16 +457,17 @@ class Decided(Link):
         async def flag_outdated(answered: Answered) -> None:
             await deliver([(q, flagged(q, answer)) for q, answer in answered])
 
-        rest = [q for q in questions if q not in decided or decided[q].doubt]
+        rest = [q for q in questions if q not in decided or decided[q].source != "human"]
         await self.inner.answer(rest, flag_outdated if decided else deliver)
 
-    def _as_answer(self, decision: Decision) -> Answer:
-        labels = [self._labels.match(label) for label in decision.labels]
+    def _as_answer(self, history: History) -> Answer:
+        labels = [self._labels.match(label) for label in history.labels or ()]
         if None in labels or (len(labels) != 1 and not self._multi):
-            chosen = label_cell(decision.labels)
-            return Answer(doubt=f'A person chose "{chosen}", which is no longer a label.')
+            chosen = label_cell(history.labels)
+            gone = f'A person chose "{chosen}", which is no longer a label.'
+            return Answer(doubt=history.doubt if history.is_conflict else gone)
         value = labels if self._multi else labels[0]
-        return Answer(value, value, source="human", model="human")
+        return Answer(value, value, source="human", model="human", doubt=history.doubt)
 
 
 def _whole_item(question: Question) -> str:

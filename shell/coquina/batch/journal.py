@@ -46,13 +46,22 @@ _CELLS_TRIED = 3
 
 
 class RowText(str):
-    """A row's text, with the other cells that say whose it is. No model is sent those."""
+    """A row's text, with what else is known of the row. No model is sent any of that.
+
+    `cells` say whose it is, and `id` is its ticket's. `formerly` are the texts that it had when
+    other columns were labelled, under which it may have been decided.
+    """
 
     cells: list[str]
+    id: str
+    formerly: Sequence[str]
 
-    def __new__(cls, text: str, cells: Sequence[str] = ()) -> Self:
+    def __new__(
+        cls, text: str, cells: Sequence[str] = (), id: str = "", formerly: Sequence[str] = ()
+    ) -> Self:
         made = super().__new__(cls, text)
         made.cells = [cell for cell in cells if cell.strip()]
+        made.id, made.formerly = id.strip(), formerly
         return made
 
 

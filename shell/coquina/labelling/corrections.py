@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from more_itertools import map_reduce
 
 from coquina.batch.columns import label_cell
-from coquina.batch.decisions import Decision, Decisions
+from coquina.batch.decision_events import Decision
+from coquina.batch.decisions import Decisions
 from coquina.batch.labels import number_in
 from coquina.errors import ConfigurationError, counted
 from coquina.labelling.edits import Edit, LabelledFile, Line, identify, under_key

@@ -19,7 +19,6 @@ from coquina.batch.agent import JobOptions
 from coquina.batch.cascade import CascadeReport
 from coquina.batch.classifier import Classifier
 from coquina.batch.columns import RESULT_COLUMNS, result_cells
-from coquina.batch.decisions import Decisions
 from coquina.batch.journal import Journal, RowText, basis_digest, personal_columns
 from coquina.batch.stoppages import Stoppages
 from coquina.concurrency import gather, run_blocking
@@ -220,7 +219,7 @@ class Labelling:
         if not (vault and file.options.get("decided_examples")):
             return twin
         labels = twin.labels_for(file.client)
-        decided = Decisions(vault, labels=labels, key=twin.key, client=file.client).examples()
+        decided = twin.coquina_definition.decisions(vault, labels, file.client).examples()
         usable = [pair for pair in decided if pair[1] in (own.labels or labels)]
         return with_options(twin, examples=[*own.examples, *usable])
 

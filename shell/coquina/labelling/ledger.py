@@ -16,7 +16,7 @@ from pathlib import Path
 from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
 
-from coquina.batch.decisions import task_name, text_digest
+from coquina.batch.decisions import Task, text_digest
 from coquina.telemetry import log
 from coquina_privacy import VaultError
 from coquina_privacy.vault.record import Record
@@ -103,7 +103,7 @@ class Output:
 
     @property
     def task(self) -> str:
-        return task_name(self.labels, self.key)
+        return Task.of(self.labels, self.key).name
 
 
 Parts = Mapping[str | None, Output]

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from more_itertools import map_reduce
 
 from coquina.batch.columns import label_cell
-from coquina.batch.decisions import Decision
+from coquina.batch.decision_events import Decision
 from coquina.errors import ConfigurationError, counted
 from coquina.labelling.corrections import decisions_on, reviewer_name
 from coquina.labelling.edits import LabelledFile, identify, under_key

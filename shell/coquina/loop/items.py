@@ -230,7 +230,7 @@ def to_outcome(
         verdict = answer.checked or checked(context.output_checks, value, question.session)
         value, failure = verdict.value, verdict.failure
     failed = failure is not None
-    reason = ""
+    reason = "" if failed else answer.doubt
     if not failed and answer.source != "human":
         reason = context.doubt or answer.doubt or (question.doubt if question else "")
         is_unlikely = answer.source != "local" and is_below(answer, context.review_below)
