@@ -12,7 +12,7 @@ from coquina.cli.terminal import use_flags
 _COMMANDS = {
     "classify": ("classify.classify", "Give each row of a table a label."),
     "eval": ("evaluate.evaluate", "Score a job's labels against known ones."),
-    "review": ("decisions.review", "Decide an output's doubtful rows in your browser."),
+    "review": ("review.review", "Decide an output's doubtful rows in your browser."),
     "correct": ("decisions.correct", "Keep the labels that a person edited in an output."),
     "decisions": ("decisions.decisions", "Export what people decided."),
     "mask": ("mask.mask", "Show what would be hidden from a model."),

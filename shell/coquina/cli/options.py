@@ -29,6 +29,9 @@ Tools = Annotated[
     str | None, Option(metavar="MODULE|FILE", help="Python code with the tools that it lists.")
 ]
 User = Annotated[str | None, Option(metavar="ID", help="Who is asking. Tools can read it.")]
+Reviewer = Annotated[
+    str | None, Option(metavar="NAME", help="Who decides. Default: your login name.")
+]
 Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="NAME", help="The column with the text. Repeat it to join several."),
