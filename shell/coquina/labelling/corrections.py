@@ -60,7 +60,16 @@ def reviewer_name(given: str | None) -> str:
 
 
 def decisions_on(vault: Vault, part: Output) -> Decisions:
-    return Decisions(vault, labels=part.labels, key=part.key, client=part.client)
+    """Return the decisions on exactly the task of the job that wrote this part."""
+    multi = None if part.instructions is None else part.multi
+    return Decisions(
+        vault,
+        labels=part.labels,
+        key=part.key,
+        client=part.client,
+        instructions=part.instructions,
+        multi=multi,
+    )
 
 
 def correct(storage: Storage, path: str, options: CorrectOptions) -> CorrectionReport:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coquina.batch.columns import label_cell
+from coquina.batch.journal import RowText
 from coquina.batch.labels import LabelReader
 from coquina.errors import ConfigurationError, counted
 from coquina.labelling.ledger import (
@@ -81,6 +82,7 @@ class LabelledFile:
         self.written = written = first_part(parts)
         self._text = tuple(map(table.column, written.text_columns))
         self._client = table.column(written.client_column) if written.client_column else None
+        self._id = table.column(written.id_column) if written.id_column else None
         self.results = {"label": table.column(written.results["label"])}
         for ours, name in written.results.items():
             with suppress(TableError):
@@ -92,6 +94,10 @@ class LabelledFile:
 
     def text_of(self, row: Row) -> str:
         return text_of(row, self._text)
+
+    def item_of(self, row: Row) -> RowText:
+        """What the row's decisions are kept under. Rows with one id, or else one text, share it."""
+        return RowText(self.text_of(row), id="" if self._id is None else row[self._id])
 
     def others_in(self, row: Row) -> dict[str, str]:
         """The cells that are neither the text, the client nor ours, by column name."""

@@ -100,6 +100,8 @@ class Output:
     stamp: list[int] = field(default_factory=list)
     at: float = 0
     id: str = ""
+    id_column: str | None = None
+    instructions: str | None = None
 
     @property
     def task(self) -> str:

@@ -26,6 +26,7 @@ from coquina.labelling.rewriting import (
     Labels,
     Rewriter,
     RewriteSchedule,
+    Shown,
     refuse_rich_workbook,
     refuse_titled,
 )
@@ -135,7 +136,7 @@ class Review:
         self._suggestions: _Suggestions | None = None
         self._changes: list[_Change] = []
         self._lock = threading.Lock()
-        schedule.update({number: item.decided for item in self._decided for number in item.rows})
+        schedule.update({n: Shown(item.labels) for item in self._decided for n in item.rows})
 
     def next(self, start: int = 0) -> ReviewItem | None:
         """Return the most doubtful undecided item, or None when none is left.
@@ -239,7 +240,7 @@ class Review:
             self._decided.discard(item)
         else:
             self._decided.add(item)
-        self._schedule.update(dict.fromkeys(item.rows, labels))
+        self._schedule.update(dict.fromkeys(item.rows, None if labels is None else Shown(labels)))
 
 
 @contextmanager

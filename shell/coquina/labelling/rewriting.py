@@ -6,9 +6,11 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple, Self
 from zipfile import BadZipFile, ZipFile
 
 from coquina.batch.columns import label_cell
+from coquina.batch.decision_events import History
 from coquina.errors import ConfigurationError
 from coquina.labelling.edits import LabelledFile
 from coquina.labelling.ledger import Ledger, Mark, stamp_of
@@ -41,6 +43,25 @@ _SIGNS = {
 }
 # Spreadsheet programs add one of these, and our writer adds neither.
 _RESAVED = re.compile(r"docProps/|xl/sharedStrings")
+
+
+class Shown(NamedTuple):
+    """What a row's result cells are to say, and the ids of the decisions that they stand for."""
+
+    labels: Labels
+    status: str = "ok"
+    source: str = "human"
+    confidence: float | None = None
+    note: str = ""
+    events: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, history: History) -> Self | None:
+        """Show what stands, with any conflict. None if nothing is decided."""
+        if (labels := history.labels) is None:
+            return None
+        events, doubt = tuple(event.id for event in history.standing), history.doubt
+        return cls(labels, "review" if doubt else "ok", "human", None, doubt, events)
 
 
 def refuse_rich_workbook(path: str) -> None:
@@ -83,10 +104,10 @@ class Rewriter:
         # Copies made before the review are still compared with these.
         self._first_records = {(part.client, part.id) for part in file.parts.values()}
 
-    def shows(self, number: int, labels: Labels) -> bool:
+    def shows(self, number: int, shown: Shown) -> bool:
         """Whether the row had this decision when it was read."""
         mark = self._file.lines[number].mark
-        return mark == _decided(mark, labels)
+        return shown.source == "human" and mark == _decided(mark, shown)
 
     def check_untouched(self) -> None:
         if stamp_of(self._path) != self._stamp:
@@ -96,7 +117,7 @@ class Rewriter:
                 "and review it again to write them in."
             )
 
-    def write(self, decided: Mapping[int, Labels]) -> None:
+    def write(self, decided: Mapping[int, Shown]) -> None:
         """Write the rows as they were read, but for these decisions by row number."""
         table = self._file.table
         self.check_untouched()
@@ -107,7 +128,7 @@ class Rewriter:
         self._stamp = stamp_of(self._path)
         self.remember(decided)
 
-    def remember(self, decided: Mapping[int, Labels]) -> None:
+    def remember(self, decided: Mapping[int, Shown]) -> None:
         earlier = self._file.parts
         marks = self._file.marks_of(
             line._replace(mark=_decided(line.mark, decided[number])) if number in decided else line
@@ -122,17 +143,23 @@ class Rewriter:
             if not is_current and (client, part.id) not in self._first_records:
                 self._ledger.discard(part)
 
-    def _with(self, row: Row, labels: Labels) -> Row:
-        label = label_cell(labels)
+    def _with(self, row: Row, shown: Shown) -> Row:
+        label = label_cell(shown.labels)
         if self._file.table.is_delimited:
             (label,) = without_formulas([label])
-        cells = {"label": label, "status": "ok", "source": "human", "confidence": "", "note": ""}
+        cells = {
+            "label": label,
+            "status": shown.status,
+            "source": shown.source,
+            "confidence": "" if shown.confidence is None else f"{shown.confidence:.3f}",
+            "note": shown.note,
+        }
         changed = {at: cells[name] for name, at in self._file.results.items() if name in cells}
         return [changed.get(at, cell) for at, cell in enumerate(row)]
 
 
-def _decided(mark: Mark, labels: Labels) -> Mark:
-    return Mark(label_cell(labels), "ok", "human", mark.prompt_version)
+def _decided(mark: Mark, shown: Shown) -> Mark:
+    return Mark(label_cell(shown.labels), shown.status, shown.source, mark.prompt_version)
 
 
 class RewriteSchedule:
@@ -144,8 +171,8 @@ class RewriteSchedule:
     def __init__(self, rewriter: Rewriter, *, at_once: bool) -> None:
         self.problem = ""
         self._rewriter, self._at_once = rewriter, at_once
-        self._wanted: dict[int, Labels] = {}
-        self._written: dict[int, Labels] = {}
+        self._wanted: dict[int, Shown] = {}
+        self._written: dict[int, Shown] = {}
         self._writing, self._closed = threading.Lock(), threading.Event()
         threading.Thread(target=self._keep_writing, daemon=True).start()
 
@@ -153,15 +180,15 @@ class RewriteSchedule:
     def is_behind(self) -> bool:
         return self._wanted != self._written
 
-    def update(self, decided: Mapping[int, Labels | None]) -> None:
+    def update(self, decided: Mapping[int, Shown | None]) -> None:
         """Make the file show these decisions, by row number. None gives a row back as it was."""
         # Replaced whole, so that a write under way keeps a steady view without a lock.
         wanted = dict(self._wanted)
-        for number, labels in decided.items():
-            if labels is None or self._rewriter.shows(number, labels):
+        for number, shown in decided.items():
+            if shown is None or self._rewriter.shows(number, shown):
                 wanted.pop(number, None)
             else:
-                wanted[number] = labels
+                wanted[number] = shown
         self._wanted = wanted
         if self._at_once:
             self._write()
