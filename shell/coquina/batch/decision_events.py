@@ -13,6 +13,17 @@ from coquina.batch.columns import label_cell
 Labels = tuple[str, ...]
 
 
+class Draw(NamedTuple):
+    """How an item came into an audit, which tells how much it counts."""
+
+    sample: str
+    """The same for all the items that were drawn from one file."""
+    rows: int
+    """How many `ok` rows held it."""
+    reach: float
+    """The share of rows that has been sampled once the audit has come this far."""
+
+
 class Choice(NamedTuple):
     """What a person has chosen for an item, and what they had in front of them."""
 
@@ -28,6 +39,8 @@ class Choice(NamedTuple):
     """Whether the item was drawn at random from those that were `ok`."""
     id: str = ""
     """An id for its event. A choice that is sent twice under one id is saved once."""
+    draw: Draw | None = None
+    """How an audit drew it. Without this, it counts as one row there."""
 
     def __repr__(self) -> str:
         return "<Choice>"
@@ -53,6 +66,8 @@ class Event:
     """Whether the item was drawn at random from those that were `ok`."""
     is_outdated: bool = False
     """Whether the ticket's text has changed since."""
+    draw: Draw | None = field(default=None, repr=False)
+    """How an audit drew it."""
 
 
 def standing(events: Iterable[Event]) -> list[Event]:
@@ -99,6 +114,14 @@ class History:
         return len(self.standing) > 1 and len(self.sides) > 1
 
     @property
+    def audit(self) -> Event | None:
+        """The decision that checked the model's label in an audit, even if replaced since."""
+        undone = {event.undoes for event in self.events}
+        # One that replaces another saw a person's label, and not the model's.
+        audits = (e for e in self.events if e.is_audit and not (e.replaces or e.is_outdated))
+        return next((event for event in audits if event.id not in undone), None)
+
+    @property
     def doubt(self) -> str:
         """Why a person must look at it again, or "" if it is settled or undecided."""
         if self.is_conflict:
@@ -122,8 +145,10 @@ class Decision:
     id: str = field(default="", repr=False)
     """The ticket's id, if it was decided under one."""
     saw: Labels | None = None
-    """The labels that the person was shown, if that is known."""
+    """The labels that the person was shown, if that is known. In an audit, the model's."""
     is_audit: bool = False
     """Whether the item was drawn at random from those that were `ok`."""
     is_conflict: bool = False
     """Whether somebody else's different decision stands too."""
+    draw: Draw | None = field(default=None, repr=False)
+    """How an audit drew it."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from more_itertools import map_reduce
 
 from coquina.batch.columns import label_cell
-from coquina.batch.decision_events import Choice, Decision, Event, History, standing
+from coquina.batch.decision_events import Choice, Decision, Draw, Event, History, standing
 from coquina.batch.journal import LONGEST_CELL, RowText
 from coquina.errors import ConfigurationError
 from coquina.loop.items import (
@@ -199,6 +199,7 @@ class Decisions:
                 "saw": None if choice.saw is None else list(choice.saw),
                 "replaces": sorted(choice.seen),
                 "audit": choice.is_audit,
+                "draw": choice.draw and list(choice.draw),
             }
             for choice in listed
         ]
@@ -245,7 +246,7 @@ class Decisions:
         found = []
         for item, history in histories:
             own = History(tuple(event for event in history.standing if event.id in stands))
-            found += _decisions(_Subject(str(item), item.id), own)
+            found += _decisions(_Subject(str(item), item.id), own, history.audit)
         return sorted(found, key=lambda decision: decision.decided_at)
 
     def all_histories(self, *, max_age: timedelta | None = None) -> list[tuple[RowText, History]]:
@@ -356,6 +357,7 @@ class Decisions:
                 each.get("undoes", ""),
                 each.get("audit", False),
                 "on" in each and each["on"] not in texts,
+                Draw(*each["draw"]) if each.get("draw") else None,
             )
             for each in found.values()
         )
@@ -416,7 +418,8 @@ def _joined(stored: dict[str, Any] | None, fresh: Record) -> Record:
     return fresh._replace(data=fresh.data | {"events": [*events.values()], "columns": columns})
 
 
-def _decisions(subject: _Subject, history: History) -> list[Decision]:
+def _decisions(subject: _Subject, history: History, audit: Event | None = None) -> list[Decision]:
+    audit = audit or history.audit
     return [
         Decision(
             subject.text,
@@ -424,9 +427,10 @@ def _decisions(subject: _Subject, history: History) -> list[Decision]:
             side.at,
             side.reviewer,
             subject.id,
-            side.saw,
-            side.is_audit,
+            (audit or side).saw,
+            audit is not None,
             history.is_conflict,
+            audit.draw if audit else None,
         )
         for side in history.sides
     ]

@@ -22,7 +22,7 @@ def chance_of_at_least(heads: int, tails: int) -> float:
 _Z_95 = 1.959964
 
 
-def wilson_interval(correct: int, total: int) -> tuple[float, float]:
+def wilson_interval(correct: float, total: float) -> tuple[float, float]:
     """The 95% interval of a share. Unlike the normal one, it holds near 0 and 1."""
     share, spread = correct / total, _Z_95**2 / total
     centre = (share + spread / 2) / (1 + spread)
