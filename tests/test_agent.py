@@ -1,13 +1,15 @@
+import copy
 import logging
 import pickle
 from datetime import date
 from typing import Annotated, Generic, TypedDict, TypeVar
+from unittest import mock
 
 import pytest
 from pydantic import BaseModel, EmailStr, Field, field_validator
 from pydantic_core import PydanticCustomError
 
-from coquina import Agent, Classifier, ConfigurationError, RunFailed
+from coquina import Agent, Classifier, ConfigurationError, RunFailed, Workspace
 from coquina.models import OpenAIModel, Reply
 from coquina.testing import RealCallForbidden, ScriptedModel, forbid_real_calls
 from coquina_privacy import Masker, Private
@@ -268,6 +270,46 @@ def test_a_setting_that_is_changed_later_takes_effect_or_is_refused():
     with pytest.raises(ConfigurationError, match="must be a Masker"):
         writer.masker = "off"
     assert (writer.model, writer.masker.enabled) == (second, False)
+
+
+def test_a_patched_setting_ends_with_its_patch():
+    model = ScriptedModel("Purr.", "Purr.")
+    writer = Writer(model)
+    with mock.patch.object(writer, "masker", Masker.off()):
+        writer.run_sync("kim@example.com")
+    writer.run_sync("kim@example.com")
+    assert ["kim@" in sent.messages[-1].text for sent in model.requests] == [True, False]
+
+
+def test_a_copy_keeps_what_a_subclass_holds_in_slots():
+    class Signed(Writer):
+        __slots__ = ("shop",)
+
+    writer = Signed(ScriptedModel("Purr."))
+    writer.shop = "Cats"
+    assert copy.copy(writer).shop == "Cats"
+
+
+def test_a_key_that_is_set_later_finds_the_workspaces_prompt(tmp_path):
+    class Keyless(Writer):
+        key = ""
+
+    workspace, model = Workspace(tmp_path), ScriptedModel("Purr.")
+    workspace.prompts.edit("late", "Be brief.")
+    writer = Keyless(model, workspace=workspace)
+    writer.key = "late"
+    writer.run_sync("cats")
+    assert model.requests[0].messages[0].text.startswith("Be brief.")
+
+
+def test_a_classifiers_key_and_prompt_may_be_properties():
+    class Triage(Classifier):
+        key = property(lambda self: "triage")
+        fallback_prompt = property(lambda self: "Sort the post.")
+
+    model = ScriptedModel.for_items(lambda item: {"label": "a"})
+    assert Triage(["a", "b"], model).run_sync(["cats"])[0].value == "a"
+    assert "Sort the post." in model.requests[0].messages[0].text
 
 
 @pytest.mark.parametrize("options", [{"variables": ["x"]}, {"meter": "m"}])

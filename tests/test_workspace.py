@@ -1,5 +1,7 @@
 """A workspace: where it is, and when it stores anything."""
 
+from pathlib import Path
+
 import openpyxl
 import pytest
 
@@ -68,3 +70,8 @@ def test_an_agents_usage_is_saved_without_closing_anything(provider):
     )
     assert python("-c", program, env={"OPENAI_BASE_URL": provider.url}).returncode == 0
     assert [charge.calls for charge in Workspace().charges()] == [1]
+
+
+def test_a_folder_of_prompts_may_be_a_path(tmp_path):
+    agents = Path(__file__).parents[1] / "samples" / "agents"
+    assert Workspace(tmp_path).open_prompts(agents).get("triage").key == "triage"

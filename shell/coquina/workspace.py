@@ -369,7 +369,9 @@ class Workspace:
             raise VaultError(f"There is no vault in {place} yet. Is {doubt} right?")
         return self.vault
 
-    def open_prompts(self, place: str | None = None, *, cache_seconds: float = 10) -> CachedSource:
+    def open_prompts(
+        self, place: FilePath | None = None, *, cache_seconds: float = 10
+    ) -> CachedSource:
         """Open the prompts in a folder or at a URL, or by default the workspace's own.
 
         The last good copies of remote prompts are kept in the vault, and used in an outage.
@@ -379,6 +381,7 @@ class Workspace:
 
         if place is None:
             return coquina_prompts.SqlPrompts(self._database_url(), cache_seconds=cache_seconds)
+        place = os.fspath(place)
         if "://" not in place:
             return coquina_prompts.FolderPrompts(place)
         copies = _SealedCopies(self)

@@ -108,8 +108,10 @@ class Classifier(BatchAgent[Any, Value]):
         multi: bool = False,
         **options: Unpack[ClassifierOptions],
     ) -> None:
-        self.key = options.pop("key", None) or self.key
-        self.fallback_prompt = options.pop("instructions", None) or self.fallback_prompt
+        if key := options.pop("key", None):
+            self.key = key
+        if instructions := options.pop("instructions", None):
+            self.fallback_prompt = instructions
         self.cascade = options.pop("cascade", None)
         self.review_share = options.pop("review_share", None)
         with as_configuration_error():

@@ -71,12 +71,25 @@ class Shell(Defined, ABC, Generic[Item, Result]):
             if definition and name in definition.settings():
                 definition.resolve(self, {**definition.given, name: value})
             super().__setattr__(name, value)
+            if definition and definition.workspace and name == "key":
+                # Only an agent with a key is given the workspace's prompts.
+                definition.resolve(self, definition.given)
+
+        def __delattr__(self, name: str) -> None:
+            # This is how `mock.patch.object` puts a setting back.
+            super().__delattr__(name)
+            if (definition := self.coquina_definition) and name in definition.given:
+                rest = {other: value for other, value in definition.given.items() if other != name}
+                definition.resolve(self, rest)
 
         coquina_definition = None
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
+        if isinstance(state := object.__getstate__(self), tuple):  # A subclass has slots.
+            for name, value in state[1].items():
+                object.__setattr__(twin, name, value)
         twin.coquina_definition = replace(self.coquina_definition, agent=twin)
         return twin
 

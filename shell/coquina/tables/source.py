@@ -137,7 +137,7 @@ def _decoding(raw: BinaryIO, name: str, encoding: str | None) -> Iterator[TextIO
         stream = io.TextIOWrapper(raw, encoding, newline="")
     except LookupError:
         raise TableError(
-            f"Cannot read {name}: the `encoding` {encoding} is unknown. Try utf-8 or cp1252."
+            f"Cannot read {name}: `encoding` {encoding} is unknown. Try utf-8 or cp1252."
         ) from None
     try:
         stream.seek(0)
