@@ -38,7 +38,7 @@ if TYPE_CHECKING:
         CorrectOptions,
         FilePath,
         LabelOptions,
-        OutputOptions,
+        ReviewOptions,
     )
     from coquina.labelling.report import LabelReport
     from coquina.labelling.review import Review
@@ -243,14 +243,14 @@ class Workspace:
         return correct(self, os.fspath(path), options)
 
     def review(
-        self, path: FilePath, **options: Unpack[OutputOptions]
+        self, path: FilePath, **options: Unpack[ReviewOptions]
     ) -> AbstractContextManager[Review]:
         """Open an output for deciding its rows, doubtful ones first. Use it in a `with` block.
 
         The file is up to date when the block ends, or else `FileBehind` is raised. A file with
         edits that `correct` has not taken, or with more than a table in it, is refused.
         """
-        from coquina.labelling.review import open_review
+        from coquina.labelling.review_file import open_review
 
         return open_review(self, os.fspath(path), options)
 

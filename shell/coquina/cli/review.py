@@ -31,7 +31,7 @@ def review(
         raise ConfigurationError("Reviewing needs an extra: pip install 'coquina[web]'") from None
     import webbrowser
 
-    from coquina.labelling.review import FileBehind
+    from coquina.labelling import FileBehind
 
     workspace = Workspace()
     store = workspace.open_prompts(prompts) if prompts else None

@@ -13,9 +13,12 @@ if TYPE_CHECKING:
         LabelOptions,
         Observer,
         OutputOptions,
+        ReviewOptions,
     )
     from coquina.labelling.report import LabelReport
-    from coquina.labelling.review import FileBehind, Review, ReviewItem, ReviewProgress
+    from coquina.labelling.review import Review
+    from coquina.labelling.review_file import FileBehind
+    from coquina.labelling.review_items import Found, ReviewItem, ReviewProgress
     from coquina.labelling.scoring import EarlierVersion, ScoredFile, ScoreReport
     from coquina.labelling.stand_ins import BatchPending, DryRunReport
 else:
@@ -24,9 +27,12 @@ else:
         {
             "corrections": "CorrectionReport",
             "labeller": "LabelsAtStake",
-            "options": "BatchApiOptions CorrectOptions LabelOptions Observer OutputOptions",
+            "options": "BatchApiOptions CorrectOptions LabelOptions Observer OutputOptions "
+            "ReviewOptions",
             "report": "LabelReport",
-            "review": "FileBehind Review ReviewItem ReviewProgress",
+            "review": "Review",
+            "review_file": "FileBehind",
+            "review_items": "Found ReviewItem ReviewProgress",
             "scoring": "EarlierVersion ScoredFile ScoreReport",
             "stand_ins": "BatchPending DryRunReport",
         },
@@ -40,6 +46,7 @@ __all__ = [
     "DryRunReport",
     "EarlierVersion",
     "FileBehind",
+    "Found",
     "LabelOptions",
     "LabelReport",
     "LabelsAtStake",
@@ -47,6 +54,7 @@ __all__ = [
     "OutputOptions",
     "Review",
     "ReviewItem",
+    "ReviewOptions",
     "ReviewProgress",
     "ScoreReport",
     "ScoredFile",

@@ -111,6 +111,17 @@ class OutputOptions(TypedDict, total=False):
     """Where that prompt's labels are. Default: the workspace's prompts."""
 
 
+class ReviewOptions(OutputOptions, total=False):
+    """Keywords of `Workspace.review`."""
+
+    show: str | Sequence[str] | None
+    """Other columns, whose cells each item then has in `cells`, and `find` searches."""
+    audit_share: float | None
+    """The share of `ok` rows, drawn at random, that join the queue to measure the accuracy."""
+    lease_seconds: float | None
+    """How long an item stays with somebody who has gone without leaving. Default: 30."""
+
+
 class CorrectOptions(OutputOptions, ReadOptions, total=False):
     """Keywords of `Workspace.correct`."""
 

@@ -1,190 +1,220 @@
-"""A review: the rows of an output in order of doubt, and what a person decides about them."""
+"""One person's sitting over a review: what they are shown, and what they decide."""
 
 from __future__ import annotations
 
+import secrets
 import threading
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
-from math import inf, isnan
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import contextmanager, suppress
+from datetime import UTC, date, datetime
+from hashlib import blake2b
+from itertools import islice
+from typing import Self, overload
 
 from more_itertools import map_reduce
 
-from coquina.batch.columns import label_cell
-from coquina.batch.decision_events import Decision
-from coquina.errors import ConfigurationError, counted
-from coquina.labelling.corrections import decisions_on, reviewer_name
-from coquina.labelling.edits import LabelledFile, identify, under_key
-from coquina.labelling.ledger import Ledger, row_digest, stamp_of
-from coquina.labelling.options import OutputOptions, Storage, listed, refuse_unknown
-from coquina.labelling.rewriting import (
-    Labels,
-    Rewriter,
-    RewriteSchedule,
-    Shown,
-    refuse_rich_workbook,
-    refuse_titled,
-)
-from coquina.loop.prompts import checked_client
-from coquina.models.embedded import LocalModel
-from coquina.models.embedded.files import LocalModelUnavailable
-from coquina.tables import TableError, read_table
-from coquina_privacy.vault.work import work_began, working
+from coquina.batch.decision_events import Choice, Event, History, Labels
+from coquina.errors import ConfigurationError
+from coquina.labelling import audit
+from coquina.labelling.corrections import reviewer_name
+from coquina.labelling.options import listed
+from coquina.labelling.review_items import Entry, Found, ReviewItem, ReviewProgress, State
+from coquina.labelling.review_queue import STATES, ReviewQueue
+from coquina.labelling.review_search import decided_by
+from coquina_privacy import VaultError
 
-if TYPE_CHECKING:
-    from coquina.models.embedded.student import Halves
-    from coquina_privacy import Vault
-
-# Up to here, rewriting the file is too quick for a person to notice.
-_SMALL_ROWS, _SMALL_BYTES = 2000, 2_000_000
-# A text that more rows share is nobody's own.
-_MOST_ROWS_INDEXED = 10
-# One for each digit key.
-_OFFERED = 9
-_AHEAD, _NEARLY_DUE = 100, 30
-_MOST_TAUGHT = 800
-_MOST_CHARACTERS = 2000
-_STOPPING_SECONDS = 3
-
-
-class FileBehind(TableError):
-    """A review's decisions are saved, but could not be written into its file."""
-
-
-@dataclass(slots=True, eq=False)
-class ReviewItem:
-    """One client's text, however many rows hold it. Change it only through `Review.decide`.
-
-    `given`, `status`, `source`, `confidence` and `note` are those of its most doubtful row, as
-    the file was read. `choices` are the labels with their descriptions, `rows` its data rows
-    counted from 1, and `position` its place in `Review.items`.
-    """
-
-    client: str | None
-    text: str = field(repr=False)
-    choices: dict[str, str] = field(repr=False)
-    multi: bool
-    given: Labels
-    status: str
-    source: str
-    confidence: float | None
-    note: str = field(repr=False)
-    rows: list[int]
-    decided: Labels | None = None
-    position: int = 0
-
-    @property
-    def labels(self) -> Labels:
-        """The labels that a person decided on, or else those that it was given."""
-        return self.given if self.decided is None else self.decided
-
-    @property
-    def label(self) -> str | list[str] | None:
-        """Its label now, or None if it has none. With `multi`, a list."""
-        return list(self.labels) if self.multi else next(iter(self.labels), None)
-
-    @property
-    def is_flagged(self) -> bool:
-        """Whether its status was `review` or `failed` when the file was read."""
-        return self.status != "ok"
-
-
-class ReviewProgress(NamedTuple):
-    """Counts of rows: all, the decided, those flagged as doubtful, and the decided among those."""
-
-    rows: int
-    decided: int
-    flagged: int
-    flagged_decided: int
-
-
-class _Change(NamedTuple):
-    """What undoing needs. The vault's decision may name a label that this file lacks."""
-
-    item: ReviewItem
-    shown: Labels | None
-    saved: Decision | None
+# An audit that came last would be left undone whenever the doubtful rows are not finished.
+_AUDIT_EVERY = 4
+_CHECKED_AHEAD = 32
 
 
 class Review:
-    """One person's sitting over one file, from `Workspace.review`. Threads may share it.
+    """One person's sitting, from `Workspace.review`. Threads may share it.
 
-    `items` are in order of doubt, and keep their places. `notices` say what was left out.
+    A decision replaces only what this sitting was last shown of the item by `next`, `open`,
+    `find`, `similar` or `undo`. If somebody has chosen otherwise since, that makes a conflict.
     """
 
-    def __init__(
-        self,
-        path: str,
-        items: list[ReviewItem],
-        saved: _SavedDecisions,
-        schedule: RewriteSchedule,
-        notices: list[str],
-    ) -> None:
-        self.path, self.items, self.notices = path, sorted(items, key=_rank), notices
-        for position, item in enumerate(self.items):
-            item.position = position
-        self._saved, self._schedule = saved, schedule
-        self._decided = {item for item in items if item.decided is not None}
-        self._rows = _count_rows(items)
-        self._flagged_rows = _count_rows(item for item in items if item.is_flagged)
-        self._first_open, self._is_closed = 0, False
-        self._suggestions: _Suggestions | None = None
-        self._changes: list[_Change] = []
-        self._lock = threading.Lock()
-        schedule.update({n: Shown(item.labels) for item in self._decided for n in item.rows})
+    def __init__(self, queue: ReviewQueue, reviewer: str) -> None:
+        self.reviewer = reviewer
+        """The name that this sitting's decisions are saved under."""
+        self.path = queue.source.name
+        """The file under review."""
+        self.notices = queue.source.notices
+        """What was left out, in words."""
+        self.items: Sequence[ReviewItem] = _Items(queue)
+        """Every item as it is now, in the order of doubt that they had at the start.
 
-    def next(self, start: int = 0) -> ReviewItem | None:
-        """Return the most doubtful undecided item, or None when none is left.
-
-        It is the same item until that is decided. To skip one, pass `start=item.position + 1`.
+        Reading one here does not count as being shown it. Use `open` for that.
         """
-        with self._lock:
-            for position in range(max(start, self._first_open), len(self.items)):
-                if self.items[position].decided is None:
-                    return self.items[position]
-                if position == self._first_open:
-                    self._first_open += 1
-        return None
+        self._queue, self._lease = queue, queue.new_lease()
+        self._shown: dict[Entry, ReviewItem] = {}
+        self._skipped: set[Entry] = set()
+        self._made: list[dict[Entry, str]] = []
+        self._saved_ids: set[str] = set()
+        self._offered: Entry | None = None
+        self._opened: Entry | None = None
+        self._offers, self._keeps_itself_alive = 0, False
+        self._lock = threading.RLock()
 
-    def decide(self, item: ReviewItem, label: str | Sequence[str]) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.leave()
+
+    def as_reviewer(self, name: str) -> Review:
+        """Begin another sitting on the same rows, with its own item in hand and its own undo.
+
+        Two sittings under one name are still two people.
+        """
+        self._check_open()
+        return Review(self._queue, reviewer_name(name))
+
+    def next(self, *, wait: bool = True) -> ReviewItem | None:
+        """Return the most useful item that is undecided and nobody else holds, or None.
+
+        Conflicts come first, then the doubtful items with any audit's among them, then the rest.
+        It is the same item until that is decided or skipped, and nobody else is offered it.
+        If the embedded model is due to learn from the decisions, it will `wait` for that, so that
+        the same decisions always lead to the same items.
+        """
+        self._check_open()
+        if wait:
+            self._queue.wait_for_learning()
+        with self._working():
+            self._lease.renew()
+            entry = self._offered
+            if not (entry and entry is self._lease.entry and self._is_undecided(entry)):
+                entry = self._take_next()
+            return self._hand(entry) if entry else None
+
+    def skip(self, item: ReviewItem) -> None:
+        """Leave the item to others. `next` passes over it until `unskip` is called."""
+        with self._working():
+            self._skipped.add(entry := self._entry_of(item))
+            if entry is self._lease.entry:
+                self._offered = None
+                self._lease.release()
+
+    def unskip(self) -> None:
+        """Let `next` offer again what this sitting has skipped."""
+        with self._working():
+            self._skipped.clear()
+
+    def open(self, position: int) -> ReviewItem:
+        """Return the item at this position as the vault has it now, even if somebody holds it."""
+        entries = self._queue.entries
+        if not (isinstance(position, int) and 0 <= position < len(entries)):
+            raise ConfigurationError("This review has no item at that position.")
+        with self._working():
+            self._queue.refresh([entries[position]])
+            return self._hand(entries[position])
+
+    def decide(self, item: ReviewItem, label: str | Sequence[str], *, id: str = "") -> None:
         """Save a label for the item, or a list of them if it is `multi`.
 
-        The decision is in the vault on return. It holds for every row with this text and client,
-        and in later labellings. Raises `ConfigurationError` for what is not one of its `choices`.
+        The decision is in the vault on return, and holds in later labellings. A request that is
+        sent twice with one `id` is saved once, so give each decision a new random one.
+        Raises `ConfigurationError` for what is not one of the item's `choices`.
         """
-        if (
-            not isinstance(item, ReviewItem)
-            or item not in self.items[item.position : item.position + 1]
-        ):
-            raise ConfigurationError("That is not an item of this review. Take one from `next()`.")
-        chosen = listed(label)
-        if label is None or not _fits(item, chosen):
-            many = "any" if item.multi else "one"
-            raise ConfigurationError(f"Choose {many} of the labels: {', '.join(item.choices)}.")
-        labels = tuple(name for name in item.choices if name in chosen)
-        with self._changing():
-            self._changes.append(_Change(item, item.decided, self._saved.decide(item, labels)))
-            self._show(item, labels)
+        entry = self._entry_of(item)
+        self._save({entry: _checked(entry, label)}, id)
+
+    def decide_all(
+        self, items: Iterable[ReviewItem], label: str | Sequence[str] | None = None, *, id: str = ""
+    ) -> None:
+        """Give the items one label, or without it accept the label that each was shown with.
+
+        One `undo` takes it all back. If the label does not fit every item, nothing is saved. Each
+        client's items are saved in one transaction.
+        """
+        with self._working():
+            entries = map(self._entry_of, items)
+            self._save(
+                {e: self._accepted(e) if label is None else _checked(e, label) for e in entries}, id
+            )
 
     def undo(self) -> ReviewItem | None:
-        """Take back the last decision of this sitting, and return its item. None if there is none.
+        """Take back this sitting's last decision, and return its item. None if there is none.
 
-        Any decision that it had replaced holds again.
+        What it had replaced holds again, and nobody else's decision is touched. After
+        `decide_all`, it returns the first of the items.
         """
-        with self._changing():
-            if not self._changes:
+        with self._working():
+            if not self._made:
                 return None
-            item, shown, saved = self._changes[-1]
-            self._saved.restore(item, saved)
-            self._changes.pop()
-            self._first_open = min(self._first_open, item.position)
-            self._show(item, shown)
-        return item
+            made = self._made[-1]
+            for client, own in map_reduce(made, lambda entry: entry.client).items():
+                pairs = [(entry.subject, made[entry]) for entry in own]
+                self._queue.decisions[client].undo(pairs, reviewer=self.reviewer)
+            self._made.pop()
+            now = datetime.now(UTC)
+            undos = {
+                entry: Event(f"undo {id}", now, self.reviewer, None, undoes=id)
+                for entry, id in made.items()
+            }
+            self._note(undos)
+            self._skipped -= made.keys()
+            first = next(iter(made))
+            if self._queue.state_of(first) != "decided":
+                with suppress(VaultError):
+                    self._hold([first])
+            return self._hand(first)
+
+    def find(
+        self,
+        text: str = "",
+        *,
+        label: str | None = None,
+        status: State | None = None,
+        client: str | None = None,
+        reviewer: str | None = None,
+        since: date | None = None,
+        until: date | None = None,
+        offset: int = 0,
+        limit: int = 50,
+    ) -> Found:
+        """Return one page of the items that match all that is given, in the order of `items`.
+
+        Each word of `text` must be in the item's text, id or shown cells, whatever the case and
+        accents. `status` is one of the values of `ReviewItem.state`. `reviewer`, `since` and
+        `until` go by the decisions that stand. A date includes that whole day, in local time.
+        """
+        if status and status not in STATES:
+            raise ConfigurationError(f"`status` is one of: {', '.join(STATES)}.")
+        if offset < 0 or limit < 0:
+            raise ConfigurationError("`offset` and `limit` cannot be negative.")
+        queue, entries = self._queue, self._queue.entries
+        found = queue.search.positions(text)
+        if reviewer or since or until:
+            fits, histories = decided_by(reviewer, since, until), queue.histories().items()
+            decided = {e.position for e, history in histories if any(map(fits, history.standing))}
+            found = [at for at in found if at in decided]
+        if status:
+            found = queue.among(found, status)
+        if client:
+            found = [at for at in found if entries[at].client == client]
+        if label:
+            found = queue.having(found, label)
+        return Found(len(found), self._list(entries[at] for at in found[offset : offset + limit]))
+
+    def history(self, item: ReviewItem) -> list[Event]:
+        """Return every decision and undo on the item, oldest first, as the vault has them now."""
+        entry = self._entry_of(item)
+        (history,) = self._queue.decisions[entry.client].histories([entry.subject])
+        return list(history.events)
+
+    def similar(self, item: ReviewItem, count: int = 20) -> list[ReviewItem]:
+        """Return up to `count` undecided items of the same client, the most alike first.
+
+        They are for `decide_all`, so it leaves out those that need a look of their own: an
+        audit's, conflicts, and those that somebody holds.
+        """
+        queue, entry = self._queue, self._entry_of(item)
+        alike, held = queue.learning.similar(entry, 2 * count), self._lease.held(entry.client)
+        plain = (e for e in alike if queue.state_of(e) not in ("audit", "conflict", "decided"))
+        return self._list(islice((e for e in plain if e.key.hex() not in held), count))
 
     def suggestions(self, item: ReviewItem) -> list[str]:
         """Return the item's labels, then the likeliest others, nine in all.
@@ -192,285 +222,206 @@ class Review:
         The first call starts the embedded model in the background, which may download it. Until
         it has ranked an item, the commonest labels come first.
         """
-        if self._suggestions is None:
-            with self._changing():
-                self._suggestions = self._suggestions or _Suggestions(self.items)
-        return self._suggestions.at(item.position)
+        entry = self._entry_of(item)
+        chosen = (label for side in item.history.sides for label in side.labels or ())
+        first = dict.fromkeys(label for label in (*item.labels, *chosen) if label in entry.choices)
+        return self._queue.learning.suggestions(entry, tuple(first))
+
+    def accuracy(self) -> dict[str | None, audit.Accuracy]:
+        """Return how right each client's `ok` rows are, going by the audit's decisions so far."""
+        histories = map_reduce(self._queue.histories().items(), lambda pair: pair[0].client)
+        return {
+            client: audit.accuracy(history for _, history in histories.get(client, ()))
+            for client in self.clients
+        }
+
+    def keep_alive(self) -> None:
+        """Say that the person is still there, so that they keep the item in hand.
+
+        It is for a sitting that stands for somebody elsewhere, such as a browser. Once it has been
+        called, the item comes free unless it is called again well within `lease_seconds`. A
+        sitting that never calls it keeps its item for as long as the review is open.
+        """
+        with self._working():
+            self._keeps_itself_alive = True
+            self._lease.renew()
+
+    def leave(self) -> None:
+        """Free the item in hand for others. The sitting can go on afterwards, with its undo."""
+        with self._lock, self._queue.at_work(), suppress(VaultError):
+            self._offered = None
+            self._lease.release()
+
+    @property
+    def clients(self) -> list[str | None]:
+        """Whose rows are under review. None stands for rows with no client."""
+        return sorted(self._queue.decisions, key=lambda client: client or "")
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels of all the clients."""
+        return self._queue.labels
+
+    @property
+    def reviewers(self) -> list[str]:
+        """The people whose decisions on these rows stand."""
+        histories = self._queue.histories().values()
+        return sorted({event.reviewer for own in histories for event in own.standing} - {""})
 
     @property
     def decisions_made(self) -> int:
         """How many items were decided in this sitting, less those undone."""
-        return len({change.item for change in self._changes})
+        return len({entry for made in list(self._made) for entry in made})
+
+    @property
+    def skipped(self) -> int:
+        """How many of the items that this sitting skipped are still undecided."""
+        return sum(self._queue.state_of(entry) != "decided" for entry in list(self._skipped))
 
     @property
     def progress(self) -> ReviewProgress:
-        """How far the file is decided, in this sitting and before it."""
-        decided = list(self._decided)
-        flagged = _count_rows(item for item in decided if item.is_flagged)
-        return ReviewProgress(self._rows, _count_rows(decided), self._flagged_rows, flagged)
+        """How far the rows are decided. Another process's decisions count within seconds."""
+        return self._queue.progress
 
     @property
     def is_behind(self) -> bool:
         """Whether the file still lacks a decision. A large one is written every few seconds."""
-        return self._schedule.is_behind
+        return self._queue.source.is_behind
 
     @property
     def problem(self) -> str:
         """Why the file cannot be written, or "" if nothing is wrong."""
-        return self._schedule.problem
+        return self._queue.source.problem
 
-    def close(self) -> None:
-        """Write the file for the last time. Leaving the `with` block does it."""
-        with self._lock:
-            self._is_closed = True
-            self._schedule.close()
-        if self._suggestions:
-            self._suggestions.close()
+    def _check_open(self) -> None:
+        if self._queue.closed.is_set():
+            raise ConfigurationError("This review has ended. Use it inside its `with` block.")
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
-        with self._lock:
-            if self._is_closed:
-                raise ConfigurationError("This review has ended. Use it inside its `with` block.")
+    def _working(self) -> Iterator[None]:
+        with self._lock, self._queue.at_work():
+            self._check_open()
             yield
 
-    def _show(self, item: ReviewItem, labels: Labels | None) -> None:
-        item.decided = labels
-        if labels is None:
-            self._decided.discard(item)
-        else:
-            self._decided.add(item)
-        self._schedule.update(dict.fromkeys(item.rows, None if labels is None else Shown(labels)))
+    def _entry_of(self, item: ReviewItem) -> Entry:
+        self._check_open()
+        at = item.position if isinstance(item, ReviewItem) else None
+        if at is None or item.entry not in self._queue.entries[at : at + 1]:
+            raise ConfigurationError("That is not an item of this review. Take one from `next()`.")
+        return item.entry
+
+    def _is_undecided(self, entry: Entry) -> bool:
+        self._queue.refresh([entry])
+        return self._queue.state_of(entry) != "decided"
+
+    def _take_next(self) -> Entry | None:
+        def offers() -> Iterator[Entry]:
+            found = self._queue.offers(audit_first=self._offers % _AUDIT_EVERY == 0)
+            return (entry for entry in found if entry not in self._skipped)
+
+        self._offers += 1
+        # In this order, since whoever held it before saved their decision and then let go.
+        while (entry := self._hold(offers())) and not self._is_undecided(entry):
+            self._queue.refresh(islice(offers(), _CHECKED_AHEAD))
+        return entry
+
+    def _hold(self, wanted: Iterable[Entry]) -> Entry | None:
+        self._queue.tended.add(self._tend)
+        self._offered = self._lease.take(wanted)
+        return self._offered
+
+    def _tend(self) -> None:
+        with self._lock:
+            if self._queue.closed.is_set() or self._offered is None:
+                self._lease.release()
+            elif not self._keeps_itself_alive:
+                self._lease.renew()
+            if self._lease.entry is None:
+                self._queue.tended.discard(self._tend)
+
+    def _show(self, entry: Entry) -> ReviewItem:
+        now = self.items[entry.position]
+        item = self._shown.setdefault(entry, now)
+        item.standing = now.standing
+        return item
+
+    def _hand(self, entry: Entry) -> ReviewItem:
+        self._opened = entry
+        return self._show(entry)
+
+    def _list(self, entries: Iterable[Entry]) -> list[ReviewItem]:
+        with self._working():
+            # A person who decides the item in hand goes by that, whatever a list beside it says.
+            in_hand = self._offered, self._opened
+            return [self.items[e.position] if e in in_hand else self._show(e) for e in entries]
+
+    def _accepted(self, entry: Entry) -> Labels:
+        item = self._shown.get(entry)
+        if item is None or item.is_conflict or item.status == "failed":
+            raise ConfigurationError(
+                "Only a label that was shown can be accepted, and not that of a failed item or a "
+                "conflict. Give a `label`."
+            )
+        return _checked(entry, item.labels)
+
+    def _save(self, chosen: dict[Entry, Labels], request: str) -> None:
+        with self._working():
+            request, made = request or secrets.token_hex(16), dict[Entry, str]()
+            every = {e: self._choice(e, labels, request) for e, labels in chosen.items()}
+            choices = {e: c for e, c in every.items() if c.id not in self._saved_ids}
+            for client, own in map_reduce(choices, lambda entry: entry.client).items():
+                self._queue.decisions[client].add([choices[e] for e in own], reviewer=self.reviewer)
+                if not made:
+                    self._made.append(made)
+                made |= {entry: choices[entry].id for entry in own}
+                self._saved_ids.update(made.values())
+                self._note({entry: self._event(choices[entry]) for entry in own})
+
+    def _choice(self, entry: Entry, labels: Labels, request: str) -> Choice:
+        item, draw = self._shown.get(entry), self._queue.standing(entry).draw
+        saw = entry.given if draw else item.labels if item else None
+        seen = [event.id for event in item.history.standing] if item else []
+        # Of the item and labels too, so that an id which is used again loses no decision.
+        content = ascii([request, self.reviewer, entry.key, labels]).encode()
+        id, about = blake2b(content, digest_size=8).hexdigest(), self._queue.source.about(entry)
+        return Choice(entry.subject, labels, saw, seen, about, draw is not None, id, draw)
+
+    def _event(self, choice: Choice) -> Event:
+        saw = None if choice.saw is None else tuple(choice.saw)
+        made = choice.id, datetime.now(UTC), self.reviewer, tuple(choice.labels)
+        return Event(*made, saw, tuple(choice.seen), is_audit=choice.is_audit, draw=choice.draw)
+
+    def _note(self, saved: dict[Entry, Event]) -> None:
+        """The person knows of their own events, but not of any that came in between."""
+        for entry, event in saved.items():
+            known = self._shown[entry].history.events if entry in self._shown else ()
+            self._show(entry).standing = self._queue.judged(entry, History((*known, event)))
+        if self._offered in saved:
+            self._offered = None
+        self._queue.refresh(saved, saved)
 
 
-@contextmanager
-def open_review(storage: Storage, path: str, options: OutputOptions) -> Iterator[Review]:
-    """Refuses a file whose review could lose somebody's work."""
-    refuse_unknown(options, OutputOptions)
-    reviewer, client = reviewer_name(options.get("reviewer")), checked_client(options.get("client"))
-    vault = storage.existing_vault()
-    if not (stamp := stamp_of(path)):
-        raise ConfigurationError(f"{path} is not a file. Name an output of `coquina classify`.")
-    refuse_rich_workbook(path)
-    is_light, ledger = Path(path).stat().st_size <= _SMALL_BYTES, Ledger(vault)
-    with read_table(path, columns=["label", "status", *listed(options.get("column"))]) as table:
-        refuse_titled(table)
-        file = _whole_file(ledger, identify(ledger, table, path, options), storage, options)
-        items, saved = _read_items(file), _SavedDecisions(vault, file, reviewer)
-        saved.load_into(items)
-        _refuse_edits(path, file, items)
-        rewriter = Rewriter(path, stamp, file, ledger)
-        if file.comparison.edits:
-            rewriter.remember({})
-        notices = []
-        if left_out := len(table) - _count_rows(items):
-            rows = counted(left_out, "row")
-            notices.append(f"Left out: {rows} with no text, or no labels to choose from.")
-        items = [item for item in items if client in (item.client, None)]
-        schedule = RewriteSchedule(rewriter, at_once=is_light and len(table) <= _SMALL_ROWS)
-        with closing(Review(path, items, saved, schedule, notices)) as review:
-            yield review
-    if review.problem:
-        raise FileBehind(review.problem)
+class _Items(Sequence[ReviewItem]):
+    def __init__(self, queue: ReviewQueue) -> None:
+        self._queue = queue
+
+    def __len__(self) -> int:
+        return len(self._queue.entries)
+
+    @overload
+    def __getitem__(self, at: int) -> ReviewItem: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[ReviewItem]: ...
+    def __getitem__(self, at: int | slice) -> ReviewItem | list[ReviewItem]:
+        if isinstance(at, slice):
+            return [self[one] for one in range(len(self))[at]]
+        entry = self._queue.entries[at]
+        return ReviewItem(entry, self._queue.standing(entry), self._queue.source.columns)
 
 
-def _whole_file(
-    ledger: Ledger, found: LabelledFile, storage: Storage, options: OutputOptions
-) -> LabelledFile:
-    """Every client's rows are rewritten and recorded, even if only one's are reviewed."""
-    written, table = found.written, found.table
-    everyone = under_key(ledger.file_of(written), storage, options)
-    parts = {
-        name: replace(part, text_columns=written.text_columns) for name, part in everyone.items()
-    }
-    file = found.with_parts(parts)
-    if missing := [written.results[n] for n in ("status", "source") if n not in file.results]:
-        raise ConfigurationError(
-            f'{table.name} has lost its column "{missing[0]}", which marks decisions. Put it back.'
-        )
-    return file
-
-
-def _refuse_edits(path: str, file: LabelledFile, items: list[ReviewItem]) -> None:
-    if file.strays:
-        raise ConfigurationError(
-            f"{path} has {counted(len(file.strays), 'edited row')} of a client that its job did "
-            f"not label, from data row {file.strays[0].number}. Undo the edit."
-        )
-    # A review that was killed between the file and the ledger leaves rows that look edited.
-    taken = {n: label_cell(i.decided) for i in items if i.decided is not None for n in i.rows}
-    untaken = [edit for edit in file.comparison.edits if taken.get(edit.number) != edit.mark.label]
-    if not untaken:
-        return
-    advice = f"Take the labels with `coquina correct {path}` first."
-    if not any(edit.can_be_taken for edit in untaken):
-        advice = "`coquina correct` cannot take a row whose text is new or empty: undo the edit."
-    raise ConfigurationError(
-        f"{path} has {counted(len(untaken), 'edited row')}, from data row {untaken[0].number}. "
-        + advice
-    )
-
-
-def _read_items(file: LabelledFile) -> list[ReviewItem]:
-    @cache
-    def known_labels(cell: str, client: str | None) -> Labels:
-        return tuple(n for n in file.labels_in(cell, client) if n in file.parts[client].labels)
-
-    items: dict[tuple[str | None, bytes], ReviewItem] = {}
-    for number, row in enumerate(file.table.rows(), 1):
-        if number not in file.lines or not (text := file.text_of(row)):
-            continue
-        client, digest, mark = file.lines[number]
-        part, confidence = file.parts[client], _number(file.cell(row, "confidence"))
-        given, note = known_labels(mark.label, client), file.cell(row, "note")
-        cells = given, mark.status, mark.source, confidence, note
-        item = ReviewItem(client, text, part.labels, part.multi, *cells, [])
-        first = items.setdefault((client, digest), item)
-        first.rows.append(number)
-        if first is not item and _rank(item) < _rank(first):
-            first.given, first.status, first.source, first.confidence, first.note = cells
-    return list(items.values())
-
-
-@lru_cache(maxsize=4096)
-def _number(cell: str) -> float | None:
-    try:
-        # Some spreadsheets save a decimal comma.
-        number = float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return None if isnan(number) or abs(number) == inf else number
-
-
-def _rank(item: ReviewItem) -> tuple[bool, bool, float]:
-    """Lowest for the most doubtful."""
-    # No confidence is the worst sign in a flagged row, and no sign at all in another. A
-    # person's row that is undecided has lost its decision.
-    unmeasured = -inf if item.is_flagged or item.source == "human" else inf
-    confidence = unmeasured if item.confidence is None else item.confidence
-    return item.decided is not None, not item.is_flagged, confidence
-
-
-def _fits(item: ReviewItem, labels: Sequence[str]) -> bool:
-    return all(label in item.choices for label in labels) and (item.multi or len(labels) == 1)
-
-
-def _count_rows(items: Iterable[ReviewItem]) -> int:
-    return sum(len(item.rows) for item in items)
-
-
-class _SavedDecisions:
-    """All that a review reads from the vault, and writes to it."""
-
-    def __init__(self, vault: Vault, file: LabelledFile, reviewer: str) -> None:
-        self._file, self._reviewer, self._began = file, reviewer, work_began()
-        self._decisions = {name: decisions_on(vault, part) for name, part in file.parts.items()}
-
-    def load_into(self, items: Sequence[ReviewItem]) -> None:
-        for client, own in map_reduce(items, lambda item: item.client).items():
-            saved = {row_digest(d.text): d.labels for d in self._decisions[client].export()}
-            if not saved:
-                continue
-            for item, text in zip(own, self._real_texts(own), strict=True):
-                digest = self._file.lines[item.rows[0]].digest
-                labels = saved.get(digest if text == item.text else row_digest(text))
-                if labels is not None and _fits(item, labels):
-                    item.decided = labels
-
-    def decide(self, item: ReviewItem, labels: Labels) -> Decision | None:
-        """Return the decision that this one replaces."""
-        (text,) = self._real_texts([item])
-        (earlier,) = self._decisions[item.client].find([text])
-        self._record(item, text, labels, self._reviewer)
-        return earlier
-
-    def restore(self, item: ReviewItem, earlier: Decision | None) -> None:
-        (text,) = self._real_texts([item])
-        if earlier:
-            self._record(item, text, earlier.labels, earlier.reviewer)
-        else:
-            self._decisions[item.client].withdraw([text])
-
-    def _record(self, item: ReviewItem, text: str, labels: Labels, reviewer: str) -> None:
-        rows = map(self._file.table.row, item.rows[:_MOST_ROWS_INDEXED])
-        about = [list(map(self._file.others_in, rows))]
-        # A review still shows the rows of somebody who was erased since it opened.
-        with working(self._began):
-            self._decisions[item.client].record([(text, labels)], about, reviewer=reviewer)
-
-    def _real_texts(self, items: Sequence[ReviewItem]) -> list[str]:
-        return self._decisions[items[0].client].revealed([item.text for item in items])
-
-
-class _Suggestions:
-    """Until the embedded model has ranked an item, or without it, the commonest labels serve."""
-
-    def __init__(self, items: Sequence[ReviewItem]) -> None:
-        self._items = items
-        self._by_client = map_reduce(items, lambda item: item.client)
-        self._counts: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-        for (client, labels), count in Counter((i.client, i.given) for i in items).items():
-            self._counts[client].update(dict.fromkeys(labels, count))
-        self._ranked: dict[ReviewItem, list[str]] = {}
-        self._meanings: dict[ReviewItem, Halves] = {}
-        self._position, self._closed = 0, False
-        self._due = threading.Event()
-        self._worker = threading.Thread(target=self._work, daemon=True)
-        self._due.set()
-        self._worker.start()
-
-    def at(self, position: int) -> list[str]:
-        """The item's own labels, then the likeliest others."""
-        item = self._items[position]
-        if any(one not in self._ranked for one in self._items[position : position + _NEARLY_DUE]):
-            self._position = position
-            self._due.set()
-        counts, own = self._counts[item.client], item.labels
-        others = self._ranked.get(item) or sorted(item.choices, key=lambda label: -counts[label])
-        return list(dict.fromkeys([*own, *others]))[: max(_OFFERED, len(own))]
-
-    def close(self) -> None:
-        self._closed = True
-        self._due.set()
-        # The encoder must not be at work when Python exits. A download can be left.
-        self._worker.join(_STOPPING_SECONDS)
-
-    def _stop_if_closed(self, done: int = 0) -> None:
-        if self._closed:
-            raise CancelledError
-
-    def _work(self) -> None:
-        with suppress(LocalModelUnavailable, CancelledError):
-            while self._due.wait():
-                self._due.clear()
-                self._stop_if_closed()
-                coming = self._items[self._position : self._position + _AHEAD]
-                if all(item in self._ranked for item in coming[:_NEARLY_DUE]):
-                    continue
-                for client, asked in map_reduce(coming, lambda item: item.client).items():
-                    self._rank(client, asked)
-
-    def _rank(self, client: str | None, asked: list[ReviewItem]) -> None:
-        import numpy as np
-
-        from coquina.models.embedded.student import Student, anchors, meanings
-
-        encoder, labels = LocalModel().encoder(), asked[0].choices
-        names, taught = list(labels), self._examples(client)
-        items = list(dict.fromkeys([*asked, *taught]))
-        texts = {item: item.text[:_MOST_CHARACTERS] for item in items}
-        if unread := [item for item in items if item not in self._meanings]:
-            found = meanings(encoder, [texts[item] for item in unread], self._stop_if_closed)
-            self._meanings.update(zip(unread, found, strict=True))
-        known = np.array([self._meanings[item] for item in items])
-        student = Student(anchors(encoder, labels), [*texts.values()], known, self._stop_if_closed)
-        student.learn({n: names.index(taught[i]) for n, i in enumerate(items) if i in taught})
-        for item, scores in zip(asked, student.scores(np.arange(len(asked))), strict=True):
-            self._ranked[item] = [names[index] for index in np.argsort(-scores)[:_OFFERED]]
-
-    def _examples(self, client: str | None) -> dict[ReviewItem, str]:
-        """Decisions, then an even spread of all rows, since a label may have only doubtful ones."""
-        own = self._by_client[client]
-        decided = [item for item in own if item.decided][: _MOST_TAUGHT // 2]
-        chosen = [*decided, *own[:: len(own) // _MOST_TAUGHT + 1]]
-        return {item: item.labels[0] for item in chosen if item.labels}
+def _checked(entry: Entry, label: str | Sequence[str]) -> Labels:
+    chosen = listed(label)
+    if label is None or not entry.fits(chosen):
+        many = "any" if entry.multi else "one"
+        raise ConfigurationError(f"Choose {many} of the labels: {', '.join(entry.choices)}.")
+    return tuple(name for name in entry.choices if name in chosen)

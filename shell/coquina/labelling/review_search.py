@@ -1,0 +1,70 @@
+"""Finding a review's items by their words, and by who decided them when."""
+
+from __future__ import annotations
+
+import re
+import threading
+import unicodedata
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+
+from coquina.batch.decision_events import Event
+from coquina.errors import ConfigurationError
+from coquina.labelling.review_items import Entry
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+# Unicode does not take these apart into a letter and a mark.
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe", "\u2019": "'"}
+)
+
+
+def folded(text: str) -> str:
+    """The same whatever the letter case and the accents."""
+    if text.isascii():
+        return text.lower()
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN)
+
+
+class TextSearch:
+    """Reads the texts at the first search, since most reviews have none."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries, self._texts, self._lock = entries, list[str](), threading.Lock()
+
+    def positions(self, query: str) -> Sequence[int]:
+        """Return where each word is found, whole or in part, in the text, id or shown cells."""
+        found: Sequence[int] = range(len(self._entries))
+        for word in sorted(set(folded(query).split()), key=len, reverse=True):
+            texts = self._read()
+            found = [at for at in found if word in texts[at]]
+        return found
+
+    def _read(self) -> list[str]:
+        with self._lock:
+            self._texts = self._texts or [
+                folded(" ".join((entry.text, entry.id, *entry.cells)))
+                for entry in self._entries
+            ]
+        return self._texts
+
+
+def decided_by(reviewer: str | None, since: date | None, until: date | None) -> Callable[[Event], bool]:
+    """Return a test of a decision. A date is a whole day in this machine's time zone."""
+    name = folded(reviewer.strip()) if reviewer else None
+    first, last = _moment(since, time.min), _moment(until, time.max)
+    return lambda event: (
+        (name is None or name == folded(event.reviewer))
+        and (first is None or first <= event.at)
+        and (last is None or event.at <= last)
+    )
+
+
+def _moment(when: date | None, of_day: time) -> datetime | None:
+    if when is None:
+        return None
+    try:
+        moment = when if isinstance(when, datetime) else datetime.combine(when, of_day)
+        return moment if moment.tzinfo else moment.astimezone()
+    except (TypeError, ValueError, OverflowError, OSError):
+        raise ConfigurationError("`since` and `until` each take a date or a datetime.") from None
