@@ -27,11 +27,13 @@ def test_items_come_until_none_is_left_and_an_undone_one_comes_again(workspace, 
         first = review.next()
         assert (first.text, first.label) == ("billing mail to kim@example.com", "billing")
         assert review.next() is first
-        assert review.next(start=first.position + 1).label == "technical"
+        review.skip(first)
+        assert review.next().label == "technical"
+        review.unskip()
         while item := review.next():
             review.decide(item, "other")
-        assert review.undo() is review.next() is review.items[-1]
-        assert review.progress == (3, 2, 0, 0)
+        assert review.undo() is review.next() == review.items[-1]
+        assert review.progress == (4, 2, 0, 0, 0, 1)
 
     assert out.column("source") == ["human", "human", "", "model"]
     assert decided(workspace)["billing"] == ("other", getpass.getuser())
@@ -78,7 +80,7 @@ def test_undo_gives_an_earlier_decision_back_to_its_reviewer(workspace, out):
     assert coquina("correct", out.path, "--reviewer", "Bo Lindqvist").returncode == 0
 
     with workspace.review(out.path, reviewer="anna") as review:
-        review.decide(review.items[-1], "technical")
+        review.decide(*review.find("kim").items, "technical")
         assert decided(workspace) == {"billing": ("technical", "anna")}
         review.undo()
 

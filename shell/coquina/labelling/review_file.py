@@ -94,7 +94,9 @@ class _FileSource:
         self.columns: Sequence[str] = [file.table.header[at] for at in shown]
         self.entries = [e for e in _read_entries(file, shown) if client in (e.client, None)]
         own = sum(line.client == client for line in file.lines.values())
-        self.left_out = (own if client else len(file.table)) - sum(len(e.rows) for e in self.entries)
+        self.left_out = (own if client else len(file.table)) - sum(
+            len(e.rows) for e in self.entries
+        )
         rows = counted(self.left_out, "row")
         notice = f"Left out: {rows} with no text, or no labels to choose from."
         self.notices = [notice] if self.left_out else []
@@ -177,8 +179,9 @@ def _read_entries(file: LabelledFile, shown: Sequence[int]) -> list[Entry]:
         given, note = known_labels(mark.label, client), file.cell(row, "note")
         results = given, mark.status, mark.source, confidence, note
         key = ticket_digest(item.id) if item.id else digest
-        names = key, str(item), item.id, item.formerly
-        entry = Entry(client, *names, part.labels, part.multi, *results, [])
+        entry = Entry(
+            client, key, str(item), item.id, item.formerly, part.labels, part.multi, *results, []
+        )
         first = entries.setdefault((client, key), entry)
         first.rows.append(number)
         if shown and first is entry:

@@ -251,7 +251,7 @@ class ReviewQueue:
     def _catch_up(self, max_age: timedelta | None) -> None:
         """Read what was decided within that time, or ever."""
         for client, decisions in self.decisions.items():
-            news = {}
+            news: dict[Entry, None] = {}
             for subject, history in decisions.all_histories(max_age=max_age):
                 ids, name = {event.id for event in history.events}, subject.id or subject
                 digest = ticket_digest(name) if subject.id else row_digest(name)

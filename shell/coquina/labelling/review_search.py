@@ -43,13 +43,14 @@ class TextSearch:
     def _read(self) -> list[str]:
         with self._lock:
             self._texts = self._texts or [
-                folded(" ".join((entry.text, entry.id, *entry.cells)))
-                for entry in self._entries
+                folded(" ".join((entry.text, entry.id, *entry.cells))) for entry in self._entries
             ]
         return self._texts
 
 
-def decided_by(reviewer: str | None, since: date | None, until: date | None) -> Callable[[Event], bool]:
+def decided_by(
+    reviewer: str | None, since: date | None, until: date | None
+) -> Callable[[Event], bool]:
     """Return a test of a decision. A date is a whole day in this machine's time zone."""
     name = folded(reviewer.strip()) if reviewer else None
     first, last = _moment(since, time.min), _moment(until, time.max)

@@ -3,8 +3,8 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from copy import copy
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self, TypedDict, Unpack, cast
 

@@ -21,7 +21,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coquina.errors import ConfigurationError
-from coquina.labelling.review import Review, ReviewItem
+from coquina.labelling import Review, ReviewItem
 from coquina_privacy import VaultError
 
 View = dict[str, Any]
@@ -110,6 +110,8 @@ class ReviewPage:
         return {
             "file": Path(review.path).name,
             **review.progress._asdict(),
+            "flagged": review.progress.decided + review.progress.doubtful,
+            "flagged_decided": review.progress.decided,
             "can_undo": bool(review.decisions_made),
             "writing": review.is_behind,
             "problem": review.problem,
@@ -119,7 +121,7 @@ class ReviewPage:
         """Past the last item, `item` is `None`."""
         items = self._review.items
         position = max(0, min(position, len(items)))
-        item = self._described(items[position]) if position < len(items) else None
+        item = self._described(self._review.open(position)) if position < len(items) else None
         return {"position": position, "item": item, "progress": self._progress()}
 
     def _described(self, item: ReviewItem) -> View:
@@ -139,7 +141,7 @@ class ReviewPage:
         }
 
     def _next(self, start: int) -> View:
-        item = self._review.next(start)
+        item = next((one for one in self._review.items[start:] if one.decided is None), None)
         return self._view(item.position if item else len(self._review.items))
 
     def _decide(self, call: _Decision) -> View:
