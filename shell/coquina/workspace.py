@@ -6,7 +6,7 @@ import base64
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from coquina.batch.journal import Journal
     from coquina.cost import Charge, Meter
     from coquina.credentials import Credentials
+    from coquina.labelling.audit_report import AuditReport
     from coquina.labelling.corrections import CorrectionReport
     from coquina.labelling.options import (
+        AuditOptions,
         BatchApiOptions,
         CorrectOptions,
         FilePath,
@@ -216,6 +218,7 @@ class Workspace:
         *,
         label_column: str,
         against: Classifier[Any] | None = None,
+        renamed: Mapping[str, str] | None = None,
         output: FilePath | None = None,
         report: FilePath | None = None,
         **options: Unpack[LabelOptions],
@@ -224,13 +227,27 @@ class Workspace:
 
         People's decisions are not used, nor examples that are among the rows. Rows with a blank
         text or label are skipped. `output` gets the scored rows, labelled, and `report` is an
-        HTML page. One budget covers both sides.
+        HTML page. One budget covers both sides. `renamed` maps labels of `against` to their new
+        names. Exported decisions are no random sample, so check `evaluation.caveat`.
         """
         from coquina.labelling.labeller import masker_of
         from coquina.labelling.scoring import ScoredFile
 
         file = ScoredFile(self, path, label_column, masker=masker_of(classifier), **options)
-        return file.evaluate(classifier, against, output=output, report=report)
+        return file.evaluate(classifier, against, renamed=renamed, output=output, report=report)
+
+    def audit(
+        self, path: FilePath, *, report: FilePath | None = None, **options: Unpack[AuditOptions]
+    ) -> AuditReport:
+        """Tell each client's true accuracy, from a reviewed output or exported decisions.
+
+        It goes by the random sample that a review with `audit_share` offered, and asks no model.
+        `report` is an HTML page. If nobody has decided such a row, the result `is_empty` and no
+        page is written.
+        """
+        from coquina.labelling.audit_report import audit
+
+        return audit(self, os.fspath(path), report, options)
 
     def correct(self, path: FilePath, **options: Unpack[CorrectOptions]) -> CorrectionReport:
         """Keep the labels that a person changed in an output, or approved by setting `ok`.

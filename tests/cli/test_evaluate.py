@@ -109,11 +109,12 @@ def test_pack_sizes_are_each_asked_whatever_a_job_saved(run, provider, known):
     comparison = json.loads(ran.stdout)["comparison"]
     assert [len(call.pack) for call in provider.calls] == [4, 1, 1, 1, 1]
     assert (comparison["against"]["accuracy"], comparison["difference"]) == (0.5, 0.25)
-    assert comparison["changes"][1] == {
+    assert comparison["changes"][0] == {
         "row": 4,
         "old": "technical",
         "new": "billing",
         "true": "technical",
+        "effect": "broken",
     }
     assert "Rows that changed" in known.with_name("page.html").read_text()
 

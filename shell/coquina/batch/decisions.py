@@ -129,6 +129,10 @@ class _Subject(NamedTuple):
         return list(dict.fromkeys([self.key, *map(text_digest, texts)]))
 
 
+class DecidedPairs(list[tuple[str, str]]):
+    """(text, label) pairs by which an evaluation can tell that they are no random sample."""
+
+
 class Decisions:
     """One client's decisions on one task, sealed in a vault.
 
@@ -270,7 +274,7 @@ class Decisions:
         Conflicts are left out.
         """
         settled = (decision for decision in reversed(self.export()) if not decision.is_conflict)
-        return [(decision.text, label) for decision in settled for label in decision.labels]
+        return DecidedPairs((one.text, label) for one in settled for label in one.labels)
 
     def revealed(self, data: list[Any]) -> list[Any]:
         """Return JSON data with values in place of this client's tokens."""

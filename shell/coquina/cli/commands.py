@@ -11,7 +11,7 @@ from coquina.cli.terminal import use_flags
 # By name: where each command is, and its line in --help. Only the one that runs is imported.
 _COMMANDS = {
     "classify": ("classify.classify", "Give each row of a table a label."),
-    "eval": ("evaluate.evaluate", "Score a job's labels against known ones."),
+    "eval": ("evaluate.evaluate", "Score a job's labels against known ones, or report an audit."),
     "review": ("review.review", "Decide an output's doubtful rows in your browser."),
     "correct": ("decisions.correct", "Keep the labels that a person edited in an output."),
     "decisions": ("decisions.decisions", "Export what people decided."),

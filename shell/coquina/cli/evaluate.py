@@ -1,4 +1,4 @@
-"""`coquina eval`: a classifier's answers, scored against a column of known labels."""
+"""`coquina eval`: a classifier's answers, scored against known labels, or an audit's findings."""
 
 import json
 from collections import Counter
@@ -9,25 +9,28 @@ import typer
 from typer import Option
 
 import coquina_prompts
-from coquina.batch.evaluation import Comparison, Evaluation
+from coquina.batch.evaluation import Evaluation
 from coquina.batch.evaluation import report as wording
 from coquina.cli import options
 from coquina.cli.labelling import LabellingSettings, print_request, show_cascade, with_settings
-from coquina.cli.terminal import say, say_table, show
+from coquina.cli.terminal import announcing, say, say_table, show
 from coquina.errors import ConfigurationError, counted
-from coquina.labelling import EarlierVersion, ScoredFile
+from coquina.labelling import AuditReport, EarlierVersion, ScoredFile, ScoreReport
+from coquina.labelling.audit_report import client_grid
 from coquina.workspace import Workspace
 from coquina_prompts import PromptSource
 
-_MOST_CONFUSIONS = 10
-_MOST_CHANGES = 50
+_MOST_ROWS = 10
 _MOST_REASONS = 5
 
 
 @with_settings
 def evaluate(
     settings: LabellingSettings,
-    label_column: Annotated[str, Option(metavar="NAME", help="The column with the true labels.")],
+    label_column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The true labels. Without it, report the file's audit."),
+    ] = None,
     output: Annotated[
         str | None,
         Option("--output", "-o", metavar="OUT", help="Also write the scored rows, labelled."),
@@ -52,10 +55,27 @@ def evaluate(
     against_pack_size: Annotated[
         int | None, Option(metavar="N", min=1, help="Compare with this many rows in a call.")
     ] = None,
+    renamed: Annotated[
+        list[str] | None,
+        Option(metavar="OLD=NEW", help="A label that has another name on the old side."),
+    ] = None,
 ) -> None:
-    """Score the labels that a job gives against known ones."""
+    """Score the labels that a job gives against known ones.
+
+    Without --label-column, give each client's true accuracy from the audit in a reviewed output
+    or in exported decisions (see `coquina review --audit-share`). That asks no model.
+    """
     if min_accuracy is not None and not 0 <= min_accuracy <= 1:
         raise ConfigurationError("--min-accuracy is a share from 0 to 1, such as 0.9.")
+    is_comparison = {against_model, against_version, against_prompts, against_pack_size} != {None}
+    if label_column is None:
+        if is_comparison or renamed or output or settings.dry_run:
+            raise ConfigurationError("Scoring a model needs --label-column, the true labels.")
+        _audit(settings, as_json, min_accuracy, report)
+        return
+    if renamed and not is_comparison:
+        raise ConfigurationError("--renamed is for a comparison, such as --against-version.")
+    names = {old: new.strip() for old, new in options.assignments(renamed, "--renamed").items()}
     if as_json and output == "-":
         raise ConfigurationError("--json and -o - both use standard output. Give -o a file.")
     if (against_version or against_prompts) and not settings.key:
@@ -72,7 +92,7 @@ def evaluate(
     )
     labels = file.labels(multi=settings.multi) if settings.labels is None and not store else None
     new, old = settings.classifier(masker, store, labels), None
-    if {against_model, against_version, against_prompts, against_pack_size} != {None}:
+    if is_comparison:
         other = replace(
             settings,
             model=against_model or settings.model,
@@ -86,12 +106,12 @@ def evaluate(
             raise ConfigurationError("Both sides are the same. Give --against-... another value.")
         old = other.classifier(masker, store, labels)
     if settings.dry_run:
-        file.preview(new, old, on_request=print_request)
+        file.preview(new, old, renamed=names, on_request=print_request)
         return
-    scores = file.evaluate(new, old, output=output, report=report)
+    scores = file.evaluate(new, old, renamed=names, output=output, report=report)
     result, comparison = scores.evaluation, scores.comparison
     show_cascade(scores.cascades)
-    _tell(result, comparison, as_json)
+    _tell(scores, as_json)
     if scores.unwritten:
         say(scores.unwritten)
         output = None
@@ -102,6 +122,42 @@ def evaluate(
     if is_too_low:
         say(f"The accuracy, {result.accuracy:.6g}, is below --min-accuracy {min_accuracy:g}.")
     if is_too_low or result.failed or (comparison and comparison.old.failed):
+        raise typer.Exit(1)
+
+
+def _audit(
+    settings: LabellingSettings, as_json: bool, min_accuracy: float | None, report: str | None
+) -> None:
+    workspace = Workspace()
+    with announcing(f"Reading {settings.source}"):
+        found = workspace.audit(
+            settings.source,
+            report=report,
+            client=settings.client,
+            client_column=settings.client_column,
+            column=settings.column,
+            key=settings.key,
+            prompts=workspace.open_prompts(settings.prompts) if settings.prompts else None,
+            encoding=settings.encoding,
+            separator=settings.separator,
+            sheet=settings.sheet,
+        )
+    if found.is_empty:
+        raise ConfigurationError(
+            f"{found.file} has no decided rows of an audit, and other decisions are no random "
+            "sample. For the true accuracy, decide the rows that `coquina review OUT "
+            "--audit-share 0.01` adds. To score a model on known labels, give --label-column."
+        )
+    if as_json:
+        show(json.dumps({"file": found.file, "audit": found.to_json()}))
+    _say_audit(found)
+    if settings.model:
+        say("No model was asked. To score one on this file's labels, give --label-column.")
+    if report:
+        say(f"Wrote {report}")
+    lowest = next(iter(found.clients.values())).accuracy
+    if min_accuracy is not None and (lowest is None or lowest < min_accuracy):
+        say(f"The true accuracy does not reach --min-accuracy {min_accuracy:g}.")
         raise typer.Exit(1)
 
 
@@ -126,31 +182,40 @@ def _rolled_back(
     return earlier
 
 
-def _tell(result: Evaluation, comparison: Comparison | None, as_json: bool) -> None:
-    if as_json:
-        compared = {"comparison": comparison.to_json()} if comparison else {}
-        show(json.dumps(result.to_json() | compared))
-    else:
-        _say_details(result)
-        if comparison:
-            _say_changes(comparison)
-    _say_summary(result, "New: " if comparison else "")
+def _tell(scores: ScoreReport, as_json: bool) -> None:
+    result, comparison = scores.evaluation, scores.comparison
+    sides = wording.sides_of(comparison or result)
+    if scores.audit:
+        _say_audit(scores.audit)
+    say(f"\nScored on {result.file}.")
     if comparison:
-        _say_summary(comparison.old, "Old: ")
-        say(wording.comparison_line(comparison))
+        say(wording.verdict_line(comparison))
+    if result.caveat:
+        say(f"Warning: {result.caveat}")
+    for title, side in sides.items():
+        _say_summary(side, title and f"{title}: ")
+    for line in wording.comparison_lines(comparison) if comparison else ():
+        say(line)
+    if as_json:
+        figures = {"file": result.file} | result.to_json()
+        figures |= {"audit": scores.audit.to_json()} if scores.audit else {}
+        show(json.dumps(figures | ({"comparison": comparison.to_json()} if comparison else {})))
+        return
+    say("")
+    for heading, grid in wording.findings(comparison or result).items():
+        more = f"The first {_MOST_ROWS} of {len(grid.rows):,}; --json and --report have all."
+        say(f"{heading}. {more}" if len(grid.rows) > _MOST_ROWS else f"{heading}:")
+        _say_table(grid._replace(rows=grid.rows[:_MOST_ROWS]))
+    say(wording.review_line(sides))
+    _say_table(wording.review_grid(sides))
+    if comparison:  # By now it has left the screen.
+        say(wording.verdict_line(comparison))
 
 
-def _say_details(result: Evaluation) -> None:
-    _say_grid(wording.label_grid(result))
-    _say_grid(wording.confusion_grid(result, _MOST_CONFUSIONS))
-    say(wording.review_line(result))
-    _say_grid(wording.review_grid(result))
-
-
-def _say_changes(comparison: Comparison) -> None:
-    _say_grid(wording.change_grid(comparison, _MOST_CHANGES))
-    if (more := len(comparison.changes) - _MOST_CHANGES) > 0:
-        say(f"{counted(more, 'more row')} changed; --json and --report list them all.")
+def _say_audit(found: AuditReport) -> None:
+    for line in found.summary():
+        say(line)
+    _say_table(client_grid(found))
 
 
 def _say_summary(result: Evaluation, title: str = "") -> None:
@@ -161,8 +226,8 @@ def _say_summary(result: Evaluation, title: str = "") -> None:
     for reason, count in reasons.most_common(_MOST_REASONS):
         say(f"{counted(count, 'row')} failed with {reason}")
     for line in wording.notes(result):
-        say(line)
+        say("  " * bool(title) + line)
 
 
-def _say_grid(grid: wording.Grid) -> None:
+def _say_table(grid: wording.Grid) -> None:
     say_table(grid.header, grid.rows, names=grid.names)

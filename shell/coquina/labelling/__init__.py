@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 from coquina.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from coquina.labelling.audit import Accuracy
+    from coquina.labelling.audit_report import AuditReport
     from coquina.labelling.corrections import CorrectionReport
     from coquina.labelling.labeller import LabelsAtStake
     from coquina.labelling.options import (
+        AuditOptions,
         BatchApiOptions,
         CorrectOptions,
         LabelOptions,
@@ -25,10 +28,12 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
+            "audit": "Accuracy",
+            "audit_report": "AuditReport",
             "corrections": "CorrectionReport",
             "labeller": "LabelsAtStake",
-            "options": "BatchApiOptions CorrectOptions LabelOptions Observer OutputOptions "
-            "ReviewOptions",
+            "options": "AuditOptions BatchApiOptions CorrectOptions LabelOptions Observer "
+            "OutputOptions ReviewOptions",
             "report": "LabelReport",
             "review": "Review",
             "review_file": "FileBehind",
@@ -39,6 +44,9 @@ else:
     )
 
 __all__ = [
+    "Accuracy",
+    "AuditOptions",
+    "AuditReport",
     "BatchApiOptions",
     "BatchPending",
     "CorrectOptions",

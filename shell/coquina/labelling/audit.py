@@ -7,6 +7,7 @@ sample of that size would hold. Offered in order of place, a half-done audit is 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from hashlib import blake2b
@@ -87,6 +88,23 @@ def _first_place(client: str | None, key: bytes | str, rows: int) -> float:
 def accuracy(decided: Iterable[History | Decision]) -> Accuracy:
     """Estimate from one client's histories or decisions. Those of no audit are passed over."""
     return estimate(checks(decided))
+
+
+def of_this_file(here: Iterable[History], everything: Iterable[History]) -> list[History]:
+    """Return the audited histories among a file's, less those of another file's audit.
+
+    Next month's file shares a few common texts with this one, and they are no sample of it. So
+    a sample counts only if most of it is here. `everything` is all that the client has on the task.
+    """
+
+    def samples(histories: Iterable[History]) -> dict[str, tuple[str, History]]:
+        audits = ((history.audit, history) for history in histories)
+        return {one.id: (one.draw.sample if one.draw else "", own) for one, own in audits if one}
+
+    found = samples(here).values()
+    present = Counter(sample for sample, _ in found)
+    whole = Counter(sample for sample, _ in samples(everything).values())
+    return [own for sample, own in found if not sample or present[sample] * 2 > whole[sample]]
 
 
 def checks(decided: Iterable[History | Decision]) -> list[Check]:

@@ -129,6 +129,21 @@ class CorrectOptions(OutputOptions, ReadOptions, total=False):
     """The labels of the labellings to come, if a person has typed a new one."""
 
 
+class AuditOptions(ReadOptions, total=False):
+    """Keywords of `Workspace.audit`."""
+
+    client: str | None
+    """Whose rows to take. An output that was moved or copied needs it, if its labelling had one."""
+    client_column: str | None
+    """The column that names each row's client, if you have joined several clients' exports."""
+    column: str | Sequence[str] | None
+    """An output's text columns, if they were renamed since the labelling."""
+    key: str | None
+    """The prompt's key, if the review was given one that the labelling lacked."""
+    prompts: PromptSource | None
+    """Where that prompt's labels are. Default: the workspace's prompts."""
+
+
 class Storage(Protocol):
     """What this package needs of a `Workspace`."""
 

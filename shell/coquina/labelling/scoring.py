@@ -3,30 +3,51 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack, get_args
+from urllib.parse import urlsplit
 
 from coquina.batch.cascade import CascadeReport
 from coquina.batch.classifier import Classifier
-from coquina.batch.evaluation import Comparison, Evaluation, html_report
+from coquina.batch.evaluation import Comparison, Evaluation, page
+from coquina.batch.evaluation.report import NO_SAMPLE
 from coquina.batch.evaluation.scores import KnownRow
-from coquina.batch.evaluation.trial import Trial, models_of
+from coquina.batch.evaluation.trial import Trial, name_of
 from coquina.batch.labels import is_blank, names_in
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, counted
+from coquina.labelling.audit_report import (
+    AuditReport,
+    audit_of,
+    audit_section,
+    disputed_rows,
+    is_export,
+    open_page,
+    result_columns,
+)
 from coquina.labelling.edits import refuse_inputs
 from coquina.labelling.labeller import Labelling, LabelsAtStake
-from coquina.labelling.options import FilePath, LabelOptions, Storage, listed, refuse_unknown
+from coquina.labelling.options import (
+    AuditOptions,
+    FilePath,
+    LabelOptions,
+    Storage,
+    listed,
+    refuse_unknown,
+)
 from coquina.labelling.rows import InputFile, Row, choose_columns, text_of
 from coquina.labelling.stand_ins import DryRunReport, OnRequest
-from coquina.outcome import Outcome
+from coquina.outcome import Outcome, Source
 from coquina.results.schema import fold
 from coquina.tables import Table, TableError, read_labels
 from coquina.tables.columns import is_sentence, matching_columns
-from coquina.tables.target import open_target, reporting
-from coquina_privacy import Masker
+from coquina.tables.target import reporting
+from coquina_privacy import Masker, VaultError
 from coquina_prompts import Prompt, PromptsUnavailable, client_name
+from coquina_prompts.cache import CachedSource
 from coquina_prompts.prompt import inherit
 
 if TYPE_CHECKING:
@@ -49,6 +70,8 @@ class ScoreReport:
     """What the classifier's cascade did for each client."""
     unwritten: str
     """Why the `output` was left as it was, or "" if it was not."""
+    audit: AuditReport | None = None
+    """The true accuracy, if the file holds the decisions of an audit."""
 
 
 class EarlierVersion:
@@ -95,18 +118,24 @@ class ScoredFile(InputFile):
         super().__init__(
             workspace, path, self._masker, options, is_dry_run=dry_run, expected=[label_column]
         )
-        with self.table as whole:
-            label, rows = whole.column(label_column), list(whole.rows())
+        with self.table as file:
+            label, rows = file.column(label_column), list(file.rows())
+        whole = _Excerpt(file, rows)
         if label in (*self.columns, self.client_column):
             raise ConfigurationError(
                 "The label column cannot also be the text or the client, since that gives the "
                 "answer away. Check `label_column`, `column` and `client_column`."
             )
+        self._caveat, disputed = _doubts(whole, label, self.client_column)
         self._cells = {
             number: row[label]
             for number, row in enumerate(rows, 1)
-            if not is_blank(row[label]) and text_of(row, self.columns)
+            if not is_blank(row[label]) and text_of(row, self.columns) and number not in disputed
         }
+        if disputed and not self._cells:
+            raise ConfigurationError(
+                f"The rows of {whole.name} are in conflict. Settle them first."
+            )
         if not self._cells:
             raise ConfigurationError(
                 f"No row of {whole.name} has both a text and a label. Check `label_column`."
@@ -115,7 +144,15 @@ class ScoredFile(InputFile):
         self.table.unsure_rows = {
             place for place, number in enumerate(self._cells, 1) if number in whole.unsure_rows
         }
-        self._skipped = len(rows) - len(self._cells)
+        self._conflicts = len(disputed)
+        self._skipped = len(rows) - len(self._cells) - len(disputed)
+        self._audit = None
+        if not dry_run and (is_export(whole) or result_columns(whole).get("label") == label):
+            # The classifier can be scored even on an output that this workspace does not know.
+            with suppress(ConfigurationError, TableError, VaultError):
+                named = AuditOptions(client=self.client, client_column=options.get("client_column"))
+                found = audit_of(workspace, whole, self.path, named)
+                self._audit = None if found.is_empty else found
 
     def labels(self, *, multi: bool = False) -> dict[str, str]:
         """Return the labels in the label column. Raises if they look like slips, or like text."""
@@ -156,6 +193,7 @@ class ScoredFile(InputFile):
         classifier: Classifier[Any],
         against: Classifier[Any] | None = None,
         *,
+        renamed: Mapping[str, str] | None = None,
         output: FilePath | None = None,
         report: FilePath | None = None,
     ) -> ScoreReport:
@@ -167,37 +205,53 @@ class ScoredFile(InputFile):
             refuse_inputs(os.fspath(output), *inputs)
         (new, trial), *others = self._sides(classifier, against)
         known, comparison, unwritten = self._known(trial), None, ""
+        clients = list(self.row_clients())
+        as_old = [other.follow(trial, known, clients, renamed or {}) for _, other in others]
+        if renamed and not others:
+            raise ConfigurationError("`renamed` is for a comparison. Name the other side too.")
         with ExitStack() as stack:
             # Opened first, so that a bad path shows before anything is paid for.
-            page = None if report is None else self._open_page(stack, os.fspath(report))
+            if report is not None:
+                report = os.fspath(report)
+                file = stack.enter_context(open_page(report, self.table, self.path, *inputs))
             outcomes = [] if output else _outcomes(new)
             try:
                 if output:
                     new.write(os.fspath(output), outcomes)
             except LabelsAtStake as kept:
                 unwritten = str(kept)
-            result = trial.evaluation(known, outcomes, self._skipped, _name(new, outcomes))
-            for old, other in others:
-                same, outcomes = list(map(other.respelt, known, self.row_clients())), _outcomes(old)
-                name = _name(old, outcomes, beside=new)
-                comparison = result.compare(other.evaluation(same, outcomes, self._skipped, name))
-            if page and report:
-                with reporting(os.fspath(report)):
-                    page.write(html_report(comparison or result).encode(errors="replace"))
-        return ScoreReport(result, comparison, list(self.notices), new.cascades, unwritten)
+            beside = others[0][0] if others else None
+            result = self._scored(trial, known, outcomes, _name(new, outcomes, beside))
+            for (old, other), same in zip(others, as_old, strict=True):
+                outcomes = list(map(other.translated, _outcomes(old), clients))
+                comparison = result.compare(
+                    self._scored(other, same, outcomes, _name(old, outcomes, new))
+                )
+                result = comparison.new
+            if report is not None:
+                parts = [audit_section(self._audit)] if self._audit else []
+                html = page.page(result.file, parts + page.sections(comparison or result))
+                with reporting(report):
+                    file.write(html.encode(errors="replace"))
+        notices = list(self.notices)
+        return ScoreReport(result, comparison, notices, new.cascades, unwritten, self._audit)
 
     def preview(
         self,
         classifier: Classifier[Any],
         against: Classifier[Any] | None = None,
         *,
+        renamed: Mapping[str, str] | None = None,
         on_request: OnRequest | None = None,
     ) -> list[DryRunReport]:
         """Tell what each side would send, as `Workspace.dry_run` does. It needs `dry_run=True`."""
         if not self.is_dry_run:
             raise ConfigurationError("A preview needs a file that was read with `dry_run=True`.")
         sides = self._sides(classifier, against, on_request)
-        self._known(sides[0][1])  # A true label that is not a label is an error here too.
+        # Labels that do not fit are an error here too.
+        known = self._known(sides[0][1])
+        for _, other in sides[1:]:
+            other.follow(sides[0][1], known, list(self.row_clients()), renamed or {})
         return [labelling.preview() for labelling, _ in sides]
 
     def _text_columns(self) -> list[int]:
@@ -218,6 +272,8 @@ class ScoredFile(InputFile):
         labellings = [Labelling(self, each) for each in (classifier, against) if each is not None]
         sizes = {each.classifier.coquina_definition.chosen_pack_size for each in labellings}
         sides = []
+        if against is not None:
+            _refuse_missing_prompts(labellings, self.clients())
         for labelling in labellings:
             labelling.budget = labellings[0].budget
             labelling.check(on_request=on_request)
@@ -250,22 +306,18 @@ class ScoredFile(InputFile):
             for (number, cell), row in rows
         ]
 
+    def _scored(
+        self, trial: Trial, known: list[KnownRow], outcomes: list[Outcome[Any]], name: str
+    ) -> Evaluation:
+        result, file = trial.evaluation(known, outcomes, self._skipped, name), self.table.name
+        return replace(result, file=Path(file).name, caveat=self._caveat, conflicts=self._conflicts)
+
     def _texts(self) -> Iterator[str]:
         """Every form in which a scored row might be among the examples."""
         # An examples file is read by its `text` column, whichever column is scored.
         parts = {*self.columns, *matching_columns(self.table.header, "text")}
         for row in self.table.rows():
             yield from {text_of(row, self.columns), *(row[part] for part in parts)}
-
-    def _open_page(self, stack: ExitStack, path: str) -> BinaryIO:
-        """The file appears, whole, when `stack` closes without an error."""
-        try:
-            refuse_inputs(path, self.path, *self.options.get("inputs", ()))
-            if not path.lower().endswith((".html", ".htm")):
-                raise ConfigurationError("`report` takes a file name that ends in .html.")
-            return stack.enter_context(open_target(path, self.table.file_status))
-        except (ConfigurationError, TableError) as error:
-            raise ConfigurationError(str(error).replace("`output`", "`report`")) from None
 
 
 class _Excerpt(Table):
@@ -287,15 +339,64 @@ def _outcomes(labelling: Labelling) -> list[Outcome[Any]]:
         return [outcome for _, outcome in labelled]
 
 
-def _name(
-    side: Labelling, outcomes: Sequence[Outcome[Any]], beside: Labelling | None = None
-) -> str:
-    """Without a client's name or a path, since it goes into the report."""
-    parts = [models_of(outcomes)]
-    if isinstance(side.prompts, EarlierVersion):
-        parts.append(f"prompt version {side.prompts.prompt.version}")
-    elif beside and side.prompts is not beside.prompts:
-        parts.append("other prompts")
+def _doubts(table: Table, label: int, client_column: int | None) -> tuple[str, set[int]]:
+    """Return why the true labels are not to be trusted, and the rows that are in conflict."""
+    if is_export(table):
+        return NO_SAMPLE, disputed_rows(table, client_column)
+    if (ours := result_columns(table)).get("label") != label:
+        return "", set()
+    rows, source, status = dict(enumerate(table.rows(), 1)), ours["source"], ours["status"]
+    disputed = {n for n, row in rows.items() if (row[source], row[status]) == ("human", "review")}
+    sources = Counter(row[source] for row in rows.values() if not is_blank(row[label]))
+    if guessed := sum(sources[each] for each in get_args(Source) if each != "human"):
+        return (
+            f"This file is an output, and the labels of {counted(guessed, 'row')} were written by "
+            "a model. Unless a person checked them all, they are no truth to score against. An "
+            "audit gives the true accuracy."
+        ), disputed
+    return NO_SAMPLE if sources["human"] else "", disputed
+
+
+def _refuse_missing_prompts(sides: Sequence[Labelling], clients: Sequence[str | None]) -> None:
+    """The fallback would be scored in place of a prompt that is to be compared."""
+    new, old = sides
+    if not (new.prompts and old.prompts) or isinstance(old.prompts, EarlierVersion):
+        return
+    if new.prompts is old.prompts and new.classifier.key == old.classifier.key:
+        return
+    lacking = {}
+    for title, side in (("old", old), ("new", new)):
+        try:
+            stored = side.classifier.coquina_definition.stored_prompt
+            lacking[title] = side, [client for client in clients if stored(client) is None]
+        except PromptsUnavailable as outage:
+            raise ConfigurationError(
+                f"The {title} side's prompt cannot be read. {outage}"
+            ) from None
+    # A client that has a prompt on neither side is treated alike by both.
+    alike = set(lacking["old"][1]) & set(lacking["new"][1])
+    for title, (side, own) in lacking.items():
+        if len(own) == len(clients) or (own := [each for each in own if each not in alike]):
+            whose = f" for client {own[0]}" if own and own[0] else ""
+            place = side.prompts.name if isinstance(side.prompts, CachedSource) else "its store"
+            raise ConfigurationError(
+                f"The {title} side has no prompt {side.classifier.key}{whose} in {place}, so "
+                "there is nothing to compare. Check `key`, and where that side's prompts are."
+            )
+
+
+def _name(side: Labelling, outcomes: Sequence[Outcome[Any]], beside: Labelling | None) -> str:
+    """Without a client's name or a whole path, since it goes into the report."""
+    parts, key = [name_of(outcomes)], side.classifier.key
+    if key and not any("@" in outcome.prompt_version for outcome in outcomes):
+        parts.append("fallback prompt")
+    if key and beside and beside.classifier.key not in ("", key):
+        parts.append(f"key {key}")
+    stores = [each.prompts for each in (side, beside) if each]
+    names = [store.name for store in stores if isinstance(store, CachedSource)]
+    if len(set(names)) > 1:
+        host = urlsplit(names[0]).hostname if "://" in names[0] else None
+        parts.append(f"from {host or Path(names[0]).name}")
     if size := side.classifier.coquina_definition.chosen_pack_size:
         parts.append(f"packs of {size}")
     return ", ".join(parts)

@@ -117,7 +117,7 @@ def test_comparison_is_paired():
     comparison = new.compare(old)
     assert (comparison.fixed, comparison.broken, comparison.difference) == (6, 2, 0.4)
     assert comparison.p_value == 2 * (1 + 8 + 28) / 256
-    assert [change.number for change in comparison.changes] == [1, 2, 3, 4, 5, 6, 9, 10]
+    assert [change.number for change in comparison.changes] == [9, 10, 1, 2, 3, 4, 5, 6]
     assert new.compare(new).p_value == 1
     with pytest.raises(ConfigurationError, match="different rows"):
         new.compare(scored(first_word, [(f"{text} again", label) for text, label in PAIRS]))

@@ -1,6 +1,6 @@
 """Scores a classifier against known labels."""
 
-from coquina.batch.evaluation.report import html_report
+from coquina.batch.evaluation.page import html_report
 from coquina.batch.evaluation.scores import (
     Change,
     Comparison,

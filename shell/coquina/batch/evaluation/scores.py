@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from coquina.batch.decisions import text_digest
 from coquina.batch.statistics import sign_test, wilson_interval
@@ -15,6 +15,9 @@ from coquina.errors import ConfigurationError, Failure
 from coquina.loop.items import as_text
 from coquina.outcome import Outcome, Source, Usage
 from coquina.results.schema import fold
+
+_SIGNIFICANCE = 0.05
+_EFFECTS = ("broken", "fixed", "still wrong")
 
 
 class KnownRow(NamedTuple):
@@ -76,11 +79,14 @@ class Change:
 
     @property
     def effect(self) -> str:
+        """One of "broken", "fixed" and "still wrong"."""
         return "fixed" if self.is_fixed else "broken" if self.is_broken else "still wrong"
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two evaluations of the same rows. `better` names the winner, if there is one."""
+
     new: Evaluation
     old: Evaluation
 
@@ -93,11 +99,13 @@ class Comparison:
 
     @cached_property
     def changes(self) -> list[Change]:
-        return [
+        """The rows that were answered differently: the broken, then the fixed, then the rest."""
+        changes = (
             Change(new.number, old.given, new.given, new.truth, new.is_correct, old.is_correct)
             for new, old in zip(self.new.rows, self.old.rows, strict=True)
             if _folded(new.given) != _folded(old.given)
-        ]
+        )
+        return sorted(changes, key=lambda change: _EFFECTS.index(change.effect))
 
     @property
     def fixed(self) -> int:
@@ -117,16 +125,57 @@ class Comparison:
         """The two-sided exact sign test on the rows that only one side got right."""
         return sign_test(self.fixed, self.broken)
 
+    @cached_property
+    def unlike(self) -> list[Change]:
+        """The fixed and broken rows that involve a label which only one side has."""
+        shared = set(map(fold, self.new.labels)) & set(map(fold, self.old.labels))
+        return [
+            change
+            for change in self.changes
+            if change.is_fixed or change.is_broken
+            if not shared.issuperset(
+                map(fold, change.truth + (change.old or ()) + (change.new or ()))
+            )
+        ]
+
+    @property
+    def like_difference(self) -> float:
+        """The `difference`, without what the `unlike` rows add to it."""
+        gain = sum(change.is_fixed - change.is_broken for change in self.unlike)
+        return (self.fixed - self.broken - gain) / len(self.new.rows)
+
+    @property
+    def better(self) -> Literal["new", "old"] | None:
+        """The better side.
+
+        None if the difference could be chance, if any row failed, or if the side that leads is
+        behind on the labels that both have.
+        """
+        is_unfair = self.new.failed or self.old.failed or self.difference * self.like_difference < 0
+        if is_unfair or self.p_value >= _SIGNIFICANCE:
+            return None
+        return "new" if self.difference > 0 else "old"
+
     def to_json(self) -> dict[str, Any]:
+        """Return what `coquina eval --json` prints under "comparison"."""
         value = self.new.label_value
         return {
+            "better": self.better,
             "against": self.old.to_json(),
             "difference": self.difference,
             "fixed": self.fixed,
             "broken": self.broken,
             "p_value": self.p_value,
+            "unlike": len(self.unlike),
+            "like_difference": self.like_difference,
             "changes": [
-                {"row": c.number, "old": value(c.old), "new": value(c.new), "true": value(c.truth)}
+                {
+                    "row": c.number,
+                    "old": value(c.old),
+                    "new": value(c.new),
+                    "true": value(c.truth),
+                    "effect": c.effect,
+                }
                 for c in self.changes
             ],
         }
@@ -152,6 +201,18 @@ class LabelScore:
     precision: float | None
     recall: float | None
 
+    @property
+    def mistakes(self) -> int:
+        """The rows that missed this label, and those that were wrongly given it."""
+        return self.support + self.given - 2 * self.correct
+
+    @property
+    def f1(self) -> float | None:
+        """Precision and recall in one figure, their harmonic mean."""
+        return (
+            2 * self.correct / (self.support + self.given) if self.support or self.given else None
+        )
+
 
 @dataclass(frozen=True)
 class Confusion:
@@ -167,7 +228,7 @@ def label_scores(labels: Iterable[str], rows: Sequence[ScoredRow]) -> dict[str, 
     given = Counter(label for row in rows for label in row.given or ())
     correct = Counter(label for row in rows for label in row.given or () if label in row.truth)
     failed = Counter(label for row in rows if row.failure for label in row.truth)
-    return {
+    scores = {
         label: LabelScore(
             support[label],
             given[label],
@@ -178,6 +239,11 @@ def label_scores(labels: Iterable[str], rows: Sequence[ScoredRow]) -> dict[str, 
         )
         for label in dict.fromkeys([*labels, *support, *given])
     }
+    return dict(sorted(scores.items(), key=lambda each: _merit(each[1])))
+
+
+def _merit(score: LabelScore) -> tuple[bool, float, int]:
+    return score.f1 is None, score.f1 or 0, -score.mistakes
 
 
 def confusions(rows: Iterable[ScoredRow]) -> list[Confusion]:
@@ -239,6 +305,14 @@ class Evaluation:
     examples_left_out: int
     usage: Usage
     cost: float | None
+    file: str = ""
+    """The name of the file that was scored, without its folder."""
+    caveat: str = ""
+    """Why `accuracy` says little about other rows, or "" if no reason is known."""
+    conflicts: int = 0
+    """The rows that were left out, since people disagree on their label."""
+    traits: Mapping[str, tuple[str, str]] = field(default_factory=dict, repr=False)
+    """For telling two sides of one name apart: each setting's digest, and its words."""
 
     @cached_property
     def correct(self) -> int:
@@ -269,10 +343,12 @@ class Evaluation:
 
     @cached_property
     def per_label(self) -> dict[str, LabelScore]:
+        """The worst label first, by `f1`."""
         return label_scores(self.labels, self.rows)
 
     @cached_property
     def confusions(self) -> list[Confusion]:
+        """The commonest first."""
         return confusions(self.rows)
 
     @cached_property
@@ -280,8 +356,23 @@ class Evaluation:
         return review_curve(self.rows)
 
     def compare(self, other: Evaluation) -> Comparison:
-        """Take this as the new and `other` as the old."""
-        return Comparison(new=self, old=other)
+        """Take this as the new and `other` as the old.
+
+        If they have the same name, each side's name gains what differs between them.
+        """
+        if self.name != other.name:
+            return Comparison(new=self, old=other)
+        return Comparison(
+            new=self._named_beside(other, "new"), old=other._named_beside(self, "old")
+        )
+
+    def _named_beside(self, other: Evaluation, side: str) -> Evaluation:
+        parts = [
+            f"{side} {trait}" if words == other.traits[trait][1] else words
+            for trait, (digest, words) in self.traits.items()
+            if trait in other.traits and digest != other.traits[trait][0]
+        ]
+        return replace(self, name=", ".join([self.name, *(parts or [f"{side} run"])]))
 
     def label_value(self, labels: tuple[str, ...] | None) -> str | list[str] | None:
         """Return a row's labels in the form of the classifier's value."""
@@ -290,6 +381,7 @@ class Evaluation:
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
+            "caveat": self.caveat,
             "accuracy": self.accuracy,
             "interval": list(self.interval),
             "rows": len(self.rows),
@@ -297,11 +389,14 @@ class Evaluation:
             "failed": self.failed,
             "failures": dict(self.failures),
             "skipped": self.skipped,
+            "conflicts": self.conflicts,
             "examples_left_out": self.examples_left_out,
             "from_journal": self.from_journal,
             "usage": asdict(self.usage),
             "cost": self.cost,
-            "per_label": {label: asdict(score) for label, score in self.per_label.items()},
+            "per_label": {
+                label: asdict(score) | {"f1": score.f1} for label, score in self.per_label.items()
+            },
             "confusions": [asdict(each) for each in self.confusions],
             "review_curve": self.review_curve and [asdict(point) for point in self.review_curve],
         }
