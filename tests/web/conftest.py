@@ -76,7 +76,7 @@ class Review:
         )
         self.link = self.process.stdout.readline().strip()
         assert self.link, self.process.stderr.read()
-        self.address = urlsplit(self.link)
+        self.address, self.sitting = urlsplit(self.link), None
 
     def request(self, method, path, body=None, headers=None, query=None):
         connection = http.client.HTTPConnection(self.address.netloc, timeout=60)
@@ -88,9 +88,24 @@ class Review:
         return response
 
     def call(self, name, **body):
-        response = self.request("POST", f"/api/{name}", json.dumps(body))
+        response = self.send(name, **body)
         assert response.status == 200, response.text
         return json.loads(response.text)
+
+    def send(self, name, **body):
+        """Make a call in a sitting under the name that the page offers."""
+        if self.sitting is None and "sitting" not in body:
+            offered = self.call("overview", sitting=None)["reviewer"] or "anna"
+            self.sitting = self.call("start", sitting=None, reviewer=offered)["sitting"]
+        return self.request("POST", f"/api/{name}", json.dumps({"sitting": self.sitting, **body}))
+
+    def item(self, position=0):
+        return self.call("open", position=position)["item"]
+
+    def decide(self, position, label):
+        """Open a row and decide it. Returns the progress."""
+        self.item(position)
+        return self.call("decide", positions=[position], labels=[label])
 
     def stop(self, how=signal.SIGINT):
         self.process.send_signal(how)

@@ -1,5 +1,6 @@
 """The review page's calls, against the real command."""
 
+import json
 import signal
 import time
 import zipfile
@@ -21,8 +22,8 @@ def results(row):
 
 def test_most_doubtful_first_and_each_text_once(labelled, review):
     page = review(labelled().path)
-    items = [page.call("view", position=n)["item"] for n in range(6)]
-    assert [item and item["row"] for item in items] == [4, 6, 2, 3, 1, None]
+    items = [page.item(n) for n in range(5)]
+    assert [item["row"] for item in items] == [4, 6, 2, 3, 1]
     assert items[2]["suggested"][0] == "technical"
     assert items[2]["copies"] == 1
 
@@ -32,9 +33,9 @@ def test_a_decision_reaches_vault_file_and_ledger(labelled, review, suffix):
     out = labelled(name=f"out.{suffix}")
     out.path.chmod(0o640)
     before, page = out.rows(), review(out.path)
-    page.call("decide", position=2, labels=["other"])
-    view = page.call("decide", position=2, labels=["billing"])
-    assert view["progress"]["flagged_decided"] == 2
+    page.decide(2, "other")
+    progress = page.decide(2, "billing")
+    assert progress["decided"] == 2
     page.stop(signal.SIGKILL)
     rows = out.rows()
     assert results(rows[1]) == results(rows[4]) == ["billing", "ok", "human", "", ""]
@@ -48,13 +49,13 @@ def test_a_decision_reaches_vault_file_and_ledger(labelled, review, suffix):
 def test_undo_restores_the_earlier_decision_and_then_the_row(labelled, review):
     out = labelled()
     before, page = out.path.read_bytes(), review(out.path)
-    page.call("decide", position=1, labels=["billing"])
-    page.call("decide", position=1, labels=["technical"])
+    page.decide(1, "billing")
+    page.decide(1, "technical")
     assert page.call("undo")["item"]["current"] == ["billing"]
     assert out.decisions() == {"hard to say": ("billing",)}
     page.call("undo")
     assert (out.decisions(), out.path.read_bytes()) == ({}, before)
-    assert page.request("POST", "/api/undo", "{}").status == 400
+    assert page.send("undo").status == 400
     assert "Kept 0 decisions" in coquina("correct", out.path).stderr
 
 
@@ -65,18 +66,18 @@ def test_the_next_job_overwrites_the_file_and_keeps_the_decision(provider, revie
     env = {"OPENAI_BASE_URL": provider.url, "COQUINA_MODEL": "openai:sim"}
     coquina(*job, env=env)
     page = review(out)
-    page.call("decide", position=0, labels=["other"])
+    page.decide(0, "other")
     assert page.stop() == 0
     assert coquina(*job, env=env).returncode == 0
     assert ",other,ok,,human," in out.read_text()
-    assert review(out).call("progress")["decided"] == 1
+    assert review(out).call("stay")["decided"] == 1
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_a_large_file_is_written_at_exit(labelled, review, how):
     out = labelled(padding=3000)
     page = review(out.path)
-    page.call("decide", position=0, labels=["billing"])
+    page.decide(0, "billing")
     assert page.stop(how) == 0
     assert out.rows()[3]["source"] == "human"
 
@@ -84,10 +85,10 @@ def test_a_large_file_is_written_at_exit(labelled, review, how):
 def test_a_killed_review_is_caught_up_in_the_background(labelled, review):
     out = labelled(padding=3000)
     page = review(out.path)
-    page.call("decide", position=0, labels=["billing"])
+    page.decide(0, "billing")
     page.stop(signal.SIGKILL)
     page, deadline = review(out.path), time.monotonic() + 30
-    while page.call("progress")["writing"] and time.monotonic() < deadline:
+    while page.call("stay")["writing"] and time.monotonic() < deadline:
         time.sleep(0.1)
     assert results(out.rows()[3])[:3] == ["billing", "ok", "human"]
 
@@ -96,16 +97,18 @@ def test_a_file_ahead_of_the_ledger_is_no_edit(labelled, review):
     out = labelled()
     Decisions(out.vault, labels=LABELS).record([("less sure", "other")])
     out.edit(3, "other")
-    assert review(out.path).call("progress")["decided"] == 1
+    assert review(out.path).call("stay")["decided"] == 1
 
 
 def test_clients_do_not_mix(labelled, review):
     rows = [("same", "a", "review", "0.1", "acme"), ("same", "x", "review", "0.2", "zeta")]
     out = labelled(rows, labels={"acme": ["a", "=b"], "zeta": ["x", "y"]})
     page = review(out.path, "--client", "acme")
-    assert page.call("view")["item"]["suggested"] == ["a", "=b"]
-    assert page.request("POST", "/api/decide", '{"position": 0, "labels": ["x"]}').status == 400
-    assert page.call("decide", position=0, labels=["=b"])["item"] is None
+    assert page.item()["suggested"] == ["a", "=b"]
+    assert page.send("decide", positions=[0], labels=["x"]).status == 400
+    page.decide(0, "=b")
+    assert page.call("next")["item"] is None
+    assert [row["client"] for row in page.call("find")["rows"]] == ["acme"]
     page.stop()
     assert [row["label"] for row in out.rows()] == ["'=b", "x"]
     out.edit(2, "y")
@@ -116,7 +119,7 @@ def test_clients_do_not_mix(labelled, review):
 def test_labels_that_the_prompt_gained_are_offered(labelled, review):
     file = labelled()
     coquina("prompts", "set", "triage", "--labels", "billing,refund")
-    assert "refund" in str(review(file.path, "--key", "triage").call("view"))
+    assert "refund" in str(review(file.path, "--key", "triage").item())
 
 
 # A spreadsheet is opened during a review, and saved after more was decided on the page.
@@ -124,16 +127,16 @@ def test_labels_that_the_prompt_gained_are_offered(labelled, review):
 def test_only_its_real_edits_are_taken(labelled, review, restarts):
     out = labelled()
     page = review(out.path)
-    page.call("decide", position=0, labels=["billing"])
-    page.call("decide", position=1, labels=["billing"])
+    page.decide(0, "billing")
+    page.decide(1, "billing")
     opened = out.path.read_bytes()
     page.call("undo")
-    page.call("decide", position=0, labels=["technical"])
-    page.call("decide", position=2, labels=["billing"])
+    page.decide(0, "technical")
+    page.decide(2, "billing")
     page.stop()
     if restarts:
         page = review(out.path)
-        page.call("decide", position=0, labels=["other"])
+        page.decide(0, "other")
         page.stop()
     decided = out.decisions()
     out.path.write_bytes(opened)
@@ -149,14 +152,11 @@ def test_only_its_real_edits_are_taken(labelled, review, restarts):
 def test_a_decision_can_be_changed_back_to_the_models_label(labelled, review):
     out = labelled()
     page = review(out.path)
-    page.call("decide", position=1, labels=["billing"])
+    page.decide(1, "billing")
     page.stop()
     out.edit(6, "other")
     assert coquina("correct", out.path).returncode == 0
     assert out.decisions() == {"hard to say": ("other",)}
-
-
-DECISION = '{"position": 0, "labels": ["billing"]}'
 
 
 def refusal(out):
@@ -170,6 +170,8 @@ def test_only_the_page_with_its_token_is_answered(labelled, review):
     out = labelled()
     page = review(out.path)
     assert page.address.hostname == "127.0.0.1"
+    page.item(0)
+    decision = json.dumps({"sitting": page.sitting, "positions": [0], "labels": ["billing"]})
     for wrong in (
         {"query": ""},
         {"query": "token=%C3%A9"},
@@ -178,9 +180,15 @@ def test_only_the_page_with_its_token_is_answered(labelled, review):
         {"headers": {"Origin": "null"}},
     ):
         assert page.request("GET", "/", **wrong).status == 403
-        assert page.request("POST", "/api/decide", DECISION, **wrong).status == 403
-    assert page.request("POST", "/api/decide", DECISION + " " * 70_000).status == 413
-    for body in ("{", "{}", DECISION.replace("0", "-1"), '{"position": 0, "labels": []}'):
+        assert page.request("POST", "/api/find", "{}", **wrong).status == 403
+        assert page.request("POST", "/api/decide", decision, **wrong).status == 403
+    assert page.request("POST", "/api/decide", decision + " " * 70_000).status == 413
+    for body in (
+        "{",
+        "{}",
+        *(decision.replace("[0]", at) for at in ("[-1]", "[]", "[1]")),
+        decision.replace('"billing"', ""),
+    ):
         assert page.request("POST", "/api/decide", body).status == 400
     headers = page.request("GET", "/").headers
     assert headers["Cache-Control"] == "no-store"
@@ -200,8 +208,7 @@ def test_a_file_changed_meanwhile_is_left_alone(labelled, review):
     page = review(out.path)
     out.edit(1, "billing")
     edited = out.path.read_bytes()
-    view = page.call("decide", position=0, labels=["other"])
-    assert "another program" in view["progress"]["problem"]
+    assert "another program" in page.decide(0, "other")["problem"]
     assert (page.stop(), out.path.read_bytes()) == (1, edited)
     assert coquina("correct", out.path).returncode == 0
     review(out.path).stop()
@@ -245,7 +252,7 @@ def test_a_column_added_in_a_spreadsheet_is_kept(labelled, review):
     book.active["I1"], book.active["I5"] = "remark", "ask Kim"
     book.active["I2"] = "=TRUE()"  # as LibreOffice saves a plain TRUE
     book.save(out.path)
-    review(out.path).call("decide", position=0, labels=["other"])
+    review(out.path).decide(0, "other")
     assert [out.rows()[3][name] for name in ("label", "remark")] == ["other", "ask Kim"]
 
 
@@ -261,7 +268,7 @@ TOPICS = ["login", "billing", "delivery"]
 def test_without_the_model_the_commonest_come_first(labelled, review, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     page = review(labelled(PARCELS, labels=TOPICS).path)
-    assert page.call("view")["item"]["suggested"] == ["billing", "delivery", "login"]
+    assert page.item()["suggested"] == ["billing", "delivery", "login"]
     assert page.stop() == 0
     assert "Traceback" not in page.output
 
@@ -270,12 +277,12 @@ def test_the_model_ranks_by_meaning(labelled, review):
     # The command runs offline, so the model must be in the cache.
     LocalModel().encoder()
     page, deadline = review(labelled(PARCELS, labels=TOPICS).path), time.monotonic() + 60
-    while page.call("view")["item"]["suggested"][0] != "delivery":
+    while page.item()["suggested"][0] != "delivery":
         assert time.monotonic() < deadline
         time.sleep(0.1)
 
 
 def test_the_page_decides_in_the_reviewers_name(labelled, review):
     out = labelled()
-    review(out.path, "--reviewer", "anna").call("decide", position=0, labels=["billing"])
+    review(out.path, "--reviewer", "anna").decide(0, "billing")
     assert [each.reviewer for each in Decisions(out.vault, labels=LABELS).export()] == ["anna"]

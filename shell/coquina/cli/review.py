@@ -21,6 +21,16 @@ def review(
     key: options.Key = None,
     prompts: options.Prompts = None,
     reviewer: options.Reviewer = None,
+    show: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column to show with each row. Repeat it for more."),
+    ] = None,
+    audit_share: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE", help="Also offer a random 0.01, say, of the ok rows, for accuracy."
+        ),
+    ] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
@@ -36,7 +46,14 @@ def review(
     workspace = Workspace()
     store = workspace.open_prompts(prompts) if prompts else None
     opening = workspace.review(
-        file, reviewer=reviewer, column=column, client=client, key=key, prompts=store
+        file,
+        reviewer=reviewer,
+        column=column,
+        client=client,
+        key=key,
+        prompts=store,
+        show=show,
+        audit_share=audit_share,
     )
     with listen(port) as listener, ExitStack() as opened:
         with announcing(f"Reading {file}"):
@@ -48,7 +65,9 @@ def review(
         for number in signal.Signals:
             if number.name in ("SIGINT", "SIGTERM", "SIGHUP"):
                 signal.signal(number, lambda *_: page.stop())
-        say("Review at this link. Each decision is saved at once; Ctrl-C stops.")
+        say(
+            "Review at this link. Each decision is saved at once; Ctrl-C stops."
+        )
         print(page.link, flush=True)
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[page.link], daemon=True).start()
@@ -58,7 +77,7 @@ def review(
             suppress(FileBehind),
         ):
             opened.close()
-    say(f"Kept {counted(sitting.decisions_made, 'decision')}.")
+    say(f"Kept {counted(page.decisions_made, 'decision')}.")
     if sitting.problem:
         complain(sitting.problem)
         raise typer.Exit(1)

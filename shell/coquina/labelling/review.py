@@ -102,13 +102,17 @@ class Review:
         with self._working():
             self._skipped.clear()
 
-    def open(self, position: int) -> ReviewItem:
-        """Return the item at this position as the vault has it now, even if somebody holds it."""
+    def open(self, position: int, *, hold: bool = False) -> ReviewItem:
+        """Return the item at this position as the vault has it now, even if somebody holds it.
+
+        With `hold`, an undecided item that is free becomes the one in hand, as if `next` gave it.
+        """
         entries = self._queue.entries
         if not (isinstance(position, int) and 0 <= position < len(entries)):
             raise ConfigurationError("This review has no item at that position.")
         with self._working():
-            self._queue.refresh([entries[position]])
+            if self._is_undecided(entries[position]) and hold:
+                self._hold([entries[position]])
             return self._hand(entries[position])
 
     def decide(self, item: ReviewItem, label: str | Sequence[str], *, id: str = "") -> None:
@@ -282,6 +286,11 @@ class Review:
     def progress(self) -> ReviewProgress:
         """How far the rows are decided. Another process's decisions count within seconds."""
         return self._queue.progress
+
+    @property
+    def settled_by_learning(self) -> int:
+        """How many rows that were doubtful when the review was opened the model is now sure of."""
+        return self._queue.learned_rows
 
     @property
     def is_behind(self) -> bool:

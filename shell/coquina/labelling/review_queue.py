@@ -89,7 +89,7 @@ class ReviewQueue:
         self._changed: dict[Entry, Shown] = {}
         self._unpublished: set[Entry] = set()
         self._states = bytearray(_CODES[_state_of(entry.status)] for entry in self.entries)
-        self._rows = Counter[State]()
+        self._rows, self.learned_rows = Counter[State](), 0
         for entry in self.entries:
             self._rows[self.state_of(entry)] += len(entry.rows)
         self._lock, self._publishing, self._revising = (threading.Lock() for _ in range(3))
@@ -204,6 +204,10 @@ class ReviewQueue:
     def _settle(self, entry: Entry) -> None:
         """Bring all that is derived from the entry's events and revision up to date."""
         state, shown, _, _ = self.judged(entry, self._histories.get(entry, _NO_HISTORY))
+        if entry.status != "ok":
+            self.learned_rows += ((state == "ok") - (self.state_of(entry) == "ok")) * len(
+                entry.rows
+            )
         self._rows[self.state_of(entry)] -= len(entry.rows)
         self._rows[state] += len(entry.rows)
         self._states[entry.position] = _CODES[state]

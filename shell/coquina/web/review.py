@@ -1,4 +1,4 @@
-"""The page on which a person works through a review."""
+"""The page on which people work through a review."""
 
 import json
 import os
@@ -7,11 +7,12 @@ import socket
 from collections.abc import Callable
 from hmac import compare_digest
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, TypeVar
 
 import uvicorn
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, StrictInt, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -21,18 +22,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coquina.errors import ConfigurationError
-from coquina.labelling import Review, ReviewItem
+from coquina.labelling.review import Review
+from coquina.labelling.review_items import State
+from coquina.web.sittings import SittingEnded, Sittings, View, listed
 from coquina_privacy import VaultError
 
-View = dict[str, Any]
-
 _MOST_BYTES = 64_000
-_FILES = {
-    "/": ("index.html", "text/html"),
-    "/review.css": ("review.css", "text/css"),
-    "/drawing.js": ("drawing.js", "text/javascript"),
-    "/review.js": ("review.js", "text/javascript"),
-}
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -46,12 +42,37 @@ _HEADERS = {
 
 
 class _Call(BaseModel):
-    position: StrictInt = 0
+    sitting: str | None = None
 
 
-class _Decision(BaseModel):
+class _Start(_Call):
+    reviewer: Annotated[str, Field(max_length=200)]
+
+
+class _AtRow(_Call):
     position: StrictInt
-    labels: tuple[str, ...]
+
+
+class _Decision(_Call):
+    positions: Annotated[list[StrictInt], Field(min_length=1)]
+    labels: list[str] | None
+    """None accepts the labels that each row was shown with."""
+    id: str = ""
+
+
+class _Search(BaseModel):
+    text: Annotated[str, Field(max_length=500)] = ""
+    label: str | None = None
+    status: State | None = None
+    client: str | None = None
+    reviewer: str | None = None
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    offset: StrictInt = 0
+    limit: Annotated[StrictInt, Field(le=200)] = 50
+
+
+_Shape = TypeVar("_Shape", bound=BaseModel)
 
 
 def listen(port: int) -> socket.socket:
@@ -74,13 +95,25 @@ class ReviewPage:
         token, port = secrets.token_urlsafe(32), listener.getsockname()[1]
         self.link = f"http://127.0.0.1:{port}/?token={token}"
         self._review, self._listener = review, listener
+        self._sittings = Sittings(review)
+        static, tab = (files(__package__) / "static").iterdir(), self._sittings.get
         routes = [
-            *(_file(path, name, kind, token) for path, (name, kind) in _FILES.items()),
-            _call("view", _Call, lambda call: self._view(call.position)),
-            _call("next", _Call, lambda call: self._next(call.position)),
-            _call("decide", _Decision, self._decide),
-            _call("undo", _Call, lambda _: self._undo()),
-            _call("progress", _Call, lambda _: self._progress()),
+            *(_file(file, token) for file in static if Path(file.name).suffix in _MEDIA_TYPES),
+            _call("overview", _Call, lambda _: self._overview()),
+            _call("accuracy", _Call, lambda _: self._accuracy()),
+            _call("find", _Search, self._find),
+            _call("start", _Start, lambda c: self._sittings.start(c.reviewer, c.sitting)),
+            _call("next", _Call, lambda c: tab(c.sitting).next()),
+            _call("again", _Call, lambda c: tab(c.sitting).again()),
+            _call("skip", _AtRow, lambda c: tab(c.sitting).skip(c.position)),
+            _call("open", _AtRow, lambda c: tab(c.sitting).open(c.position)),
+            _call("similar", _AtRow, lambda c: tab(c.sitting).similar(c.position)),
+            _call(
+                "decide", _Decision, lambda c: tab(c.sitting).decide(c.positions, c.labels, c.id)
+            ),
+            _call("undo", _Call, lambda c: tab(c.sitting).undo()),
+            _call("stay", _Call, lambda c: tab(c.sitting).stay()),
+            _call("leave", _Call, lambda c: tab(c.sitting).leave()),
         ]
         config = uvicorn.Config(
             _LinkHolderOnly(Starlette(routes=routes), token, port),
@@ -97,75 +130,50 @@ class ReviewPage:
 
     def serve(self) -> None:
         """Answer the page until `stop` is called or, in the main thread, until Ctrl-C."""
-        # Asked for now, so that they are being ranked while the browser opens.
-        self._view(0)
+        # Asked for now, so that the model is loaded while the browser opens.
+        for item in self._review.items[:1]:
+            self._review.suggestions(item)
         self._server.run([self._listener])
 
     def stop(self) -> None:
         """Make `serve` return. Any thread or signal handler may call it."""
         self._server.should_exit = True
 
-    def _progress(self) -> View:
+    @property
+    def decisions_made(self) -> int:
+        """How many items were decided in all the tabs, less those undone."""
+        return self._sittings.decisions_made
+
+    def _overview(self) -> View:
         review = self._review
         return {
             "file": Path(review.path).name,
-            **review.progress._asdict(),
-            "flagged": review.progress.decided + review.progress.doubtful,
-            "flagged_decided": review.progress.decided,
-            "can_undo": bool(review.decisions_made),
-            "writing": review.is_behind,
-            "problem": review.problem,
+            "reviewer": review.reviewer,
+            "labels": sorted(review.labels, key=str.casefold),
+            "clients": list(filter(None, review.clients)),
+            "reviewers": review.reviewers,
         }
 
-    def _view(self, position: int) -> View:
-        """Past the last item, `item` is `None`."""
-        items = self._review.items
-        position = max(0, min(position, len(items)))
-        item = self._described(self._review.open(position)) if position < len(items) else None
-        return {"position": position, "item": item, "progress": self._progress()}
+    def _accuracy(self) -> View:
+        found = self._review.accuracy().items()
+        return {"clients": [{"client": client, **own.to_json()} for client, own in found]}
 
-    def _described(self, item: ReviewItem) -> View:
-        is_open = item.decided is None
-        return {
-            "text": item.text,
-            "row": item.rows[0],
-            "copies": len(item.rows) - 1,
-            "client": item.client,
-            "status": item.status if is_open else "decided",
-            "confidence": item.confidence if is_open else None,
-            "note": item.note if is_open else "",
-            "current": item.labels,
-            "suggested": self._review.suggestions(item),
-            "labels": list(item.choices.items()),
-            "multi": item.multi,
-        }
-
-    def _next(self, start: int) -> View:
-        item = next((one for one in self._review.items[start:] if one.decided is None), None)
-        return self._view(item.position if item else len(self._review.items))
-
-    def _decide(self, call: _Decision) -> View:
-        if not 0 <= call.position < len(self._review.items):
-            raise ConfigurationError("There is no such row. Reload the page.")
-        self._review.decide(self._review.items[call.position], call.labels)
-        return self._next(call.position + 1)
-
-    def _undo(self) -> View:
-        if (item := self._review.undo()) is None:
-            raise ConfigurationError("There is nothing to undo.")
-        return self._view(item.position)
+    def _find(self, search: _Search) -> View:
+        # Not in a tab's sitting, where a line of the list would count as having seen the row.
+        found = self._review.find(**search.model_dump())
+        return {"total": found.total, "rows": [listed(item) for item in found.items]}
 
 
-def _file(path: str, name: str, kind: str, token: str) -> Route:
-    content = (files(__package__) / "static" / name).read_text("utf-8").replace("{token}", token)
+def _file(file: Traversable, token: str) -> Route:
+    content = file.read_text("utf-8").replace("{token}", token)
 
     async def respond(request: Request) -> Response:
-        return Response(content, media_type=kind)
+        return Response(content, media_type=_MEDIA_TYPES[Path(file.name).suffix])
 
-    return Route(path, respond)
+    return Route("/" + file.name.removesuffix("index.html"), respond)
 
 
-def _call(name: str, shape: type[BaseModel], act: Callable[[Any], View]) -> Route:
+def _call(name: str, shape: type[_Shape], act: Callable[[_Shape], View]) -> Route:
     async def respond(request: Request) -> Response:
         body = b""
         async for chunk in request.stream():
@@ -178,6 +186,8 @@ def _call(name: str, shape: type[BaseModel], act: Callable[[Any], View]) -> Rout
             return PlainTextResponse("The request is malformed. Reload the page.", 400)
         except ConfigurationError as error:
             return PlainTextResponse(str(error), 400)
+        except SittingEnded as error:
+            return PlainTextResponse(str(error), 410)
         except VaultError as error:
             return PlainTextResponse(str(error), 503)
         # As ASCII, since a cell may hold half a surrogate pair.

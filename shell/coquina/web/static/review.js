@@ -1,157 +1,294 @@
-// Turns keys and clicks into calls.
-"use strict";
+// Turns keys and clicks into calls, and their answers into what is on the page.
+
+import { drawCard, drawGroup, fitGroup, tickedPositions } from "./card.js?token={token}";
+import { $, counted, figure, named, setText } from "./elements.js?token={token}";
+import * as list from "./list.js?token={token}";
+import * as picker from "./picker.js?token={token}";
+import { drawAccuracy, drawProgress, drawSaving } from "./progress.js?token={token}";
+import { SittingEnded, askName, begin, call, leave, start } from "./sitting.js?token={token}";
 
 const POLL_MILLISECONDS = 2000;
-const UNREACHABLE = "The review has stopped. Run coquina review again, and open its new link.";
-const state = { position: 0, item: null, progress: null, ticked: new Set(), active: -1, query: "", failure: "" };
-let queue = Promise.resolve();
+// Nobody reads a row faster. A key that comes sooner was meant for the row before.
+const GLANCE_MILLISECONDS = 200;
+const LONGEST_TRAIL = 200;
 
-// One after another, so that quick typing acts on the rows in the order typed.
-function enqueue(action) {
-  queue = queue.then(action).catch((error) => {
-    state.failure = error.message;
-    drawProgress(state.progress, state.failure);
+const state = {
+  item: null, group: null, trail: [], progress: null, accuracy: [], isSaving: false, failure: "", outage: "",
+  // Sent with a decision, so that one which is sent again is saved once.
+  showing: "",
+};
+const main = document.querySelector("main");
+let queue = Promise.resolve(), steps = 0, answers = 0, glance = null, isPolling = false;
+
+const tell = (text) => setText($("last"), text);
+// A failed row has no answer to accept, and a conflict has two.
+const canAccept = (row) => !["failed", "conflict"].includes(row.status) && (state.item.multi || row.current.length > 0);
+const isReady = () => main.ariaBusy === "false";
+
+// Steps run in order, so five clicks on Skip are five steps. Nothing can be decided meanwhile.
+function step(action) {
+  steps += 1;
+  clearTimeout(glance);
+  main.ariaBusy = "true";
+  queue = queue.then(action).catch(recover).finally(() => {
+    steps -= 1;
+    drawSaving(state);
+    if (!steps) glance = setTimeout(() => (main.ariaBusy = "false"), GLANCE_MILLISECONDS);
   });
 }
 
-async function call(name, body = {}) {
-  const request = { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(`/api/${name}${location.search}`, request).catch(() => {
-    throw new Error(UNREACHABLE);
+async function recover(error) {
+  if (error instanceof SittingEnded) await start().then(() => resume(place())).catch(() => {});
+  state.failure = error.message;
+}
+
+function drawActions() {
+  const { item, group } = state, labels = picker.chosen(), count = group ? tickedPositions().length : 0;
+  let words = item ? "Accept" : "Look again";
+  if (group) words = labels ? `Label ${figure(count)}: ${named(labels)}` : `Accept ${figure(count)} as labelled`;
+  $("accept").lastElementChild.textContent = words;
+  $("back").disabled = !state.trail.length;
+  $("skip").disabled = $("similar").disabled = !item;
+}
+
+// Apart from the other figures, since it is counted from every decision.
+async function fetchAccuracy() {
+  state.accuracy = (await call("accuracy").catch(() => null))?.clients ?? state.accuracy;
+  drawAccuracy(state.accuracy, state.item?.client ?? null);
+}
+
+// Returns whether any row has changed.
+function takeProgress(progress) {
+  const before = state.progress, differs = (name) => progress[name] !== before?.[name];
+  Object.assign(state, { progress, outage: "" });
+  drawProgress(progress);
+  if (["to_audit", "conflicts"].some(differs)) fetchAccuracy();
+  if (progress.is_overtaken && differs("is_overtaken") && !steps) tell("A colleague has just decided this row. You can skip it.");
+  return ["decided", "doubtful", "learned"].some(differs);
+}
+
+function showGroup(rows) {
+  const { item } = state;
+  state.group = rows;
+  picker.offer(item, item && !rows && canAccept(item) ? item.current : null);
+  drawGroup(rows);
+  drawActions();
+}
+
+function show({ item, progress }, { leavesTrail = true } = {}) {
+  if (leavesTrail && state.item && state.item.position !== item?.position) {
+    state.trail = [...state.trail, state.item.position].slice(-LONGEST_TRAIL);
+  }
+  answers += 1;
+  Object.assign(state, { item, failure: "", showing: crypto.randomUUID() });
+  drawCard(item);
+  showGroup(null);
+  list.markCurrent(item?.position);
+  drawAccuracy(state.accuracy, item?.client ?? null);
+  takeProgress(progress);
+}
+
+const place = () => ({ position: state.item?.position ?? null, trail: state.trail });
+
+async function resume(left) {
+  state.trail = left?.trail ?? [];
+  const position = left?.position ?? null;
+  show(await (position === null ? call("next") : call("open", { position })), { leavesTrail: false });
+}
+
+async function save(name, body) {
+  state.isSaving = true;
+  drawSaving(state);
+  try {
+    return await call(name, body);
+  } catch (error) {
+    error.message = `Not saved. ${error.message}`;
+    throw error;
+  } finally {
+    state.isSaving = false;
+    list.refresh();
+  }
+}
+
+// With no labels, each row of the group keeps its own.
+function decide(labels) {
+  const { item, group } = state, positions = group ? tickedPositions() : [item.position];
+  if (!positions.length) return tell("Tick at least one row.");
+  picker.endSearch();
+  step(async () => {
+    takeProgress(await save("decide", { positions, labels, id: state.showing }));
+    tell(`${group ? counted(positions.length, "row") : `Row ${figure(item.row)}`}: ${labels ? named(labels) : "accepted"}`);
+    show(await call("next"));
   });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
 }
 
-const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replace(/[_-]/g, " ").toLowerCase().trim();
-
-function offered() {
-  const { item, ticked } = state, query = plain(state.query);
-  if (!query) return [...new Set([...item.suggested, ...ticked])];
-  const words = query.split(/\s+/), hasAll = (text) => words.every((word) => text.includes(word));
-  const closeness = ([label, description]) => {
-    const name = plain(label);
-    return [name === query, name.startsWith(query), hasAll(name), hasAll(`${name} ${plain(description)}`)].indexOf(true);
-  };
-  return item.labels.map((label) => [closeness(label), label[0]])
-    .filter(([rank]) => rank >= 0).sort((a, b) => a[0] - b[0]).map(([, name]) => name);
-}
-
-function redrawChoices() {
-  if (state.item) drawChoices(state.item, offered(), { ...state, searching: Boolean(plain(state.query)) });
-}
-
-function search(query) {
-  const hasOwnLabel = state.item && !state.item.multi && state.ticked.size > 0;
-  Object.assign(state, { query, active: plain(query) || hasOwnLabel ? 0 : -1 });
-  redrawChoices();
-}
-
-function show(view) {
-  Object.assign(state, view, { ticked: new Set(view.item?.current), failure: "" });
-  // Enter must not press a button that was focused for the row before.
-  if (document.activeElement.matches(".choice")) document.activeElement.blur();
-  drawProgress(state.progress, "");
-  drawItem(state.item);
-  search("");
-}
-
-async function change(name, body) {
-  show(await call(name, body).catch((error) => {
-    throw new Error(`Not saved. ${error.message}`);
-  }));
-}
-
-async function decide(labels) {
-  const { row } = state.item;
-  await change("decide", { position: state.position, labels });
-  $("last").textContent = `Row ${figure(row)}: ${labels.join("; ") || "no label"}`;
-}
-
-async function choose(label) {
-  if (label === undefined) return;
-  if (!state.item.multi) return decide([label]);
-  if (!state.ticked.delete(label)) state.ticked.add(label);
-  search("");
-}
-
-const chooseAt = (index) => state.item && choose(offered()[index]);
-const go = async (name, position) => show(await call(name, { position }));
-
-function accept() {
-  if (!state.item) return go("next", 0);
-  if (!state.item.multi) return chooseAt(state.active);
-  // A failed row has no answer to accept, so it needs a tick.
-  if (state.ticked.size || state.item.status !== "failed") return decide([...state.ticked]);
-}
-
-function move(step) {
-  const count = state.item ? offered().length : 0;
-  state.active = Math.max(0, Math.min(count - 1, state.active + step));
-  redrawChoices();
-}
-
-async function undo() {
-  if (!state.progress?.can_undo) return;
-  await change("undo");
-  $("last").textContent = `Row ${figure(state.item.row)}: undone`;
-}
-
-const skip = () => go("view", state.position + 1);
-const back = () => go("view", state.position - 1);
-const ARROWS = { ArrowDown: () => move(1), ArrowUp: () => move(-1) };
-const KEYS = {
-  ...ARROWS, Enter: accept, " ": () => state.item?.multi && chooseAt(state.active),
-  s: skip, ArrowRight: skip, b: back, ArrowLeft: back, u: undo,
-  ...Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8, 9].map((digit) => [digit, () => chooseAt(digit - 1)])),
+// Whatever decides or ticks is dropped, and never kept for a row that nobody has seen.
+const onShownRow = (action) => (...given) => {
+  if (isReady()) action(...given);
+  else if (!state.isSaving) tell("Ignored: that came before the row was shown.");
 };
 
-function leaveSearch(action) {
-  $("search").value = "";
-  $("search").blur();
-  enqueue(action);
+const choose = onShownRow((label) => {
+  if (label !== undefined && label !== null) (state.item.multi ? picker.tick(label) : decide([label]));
+});
+
+const accept = onShownRow(() => {
+  if (!state.item) return step(async () => show(await call("again")));
+  const labels = picker.chosen();
+  const ticked = state.group?.filter((row) => tickedPositions().includes(row.position));
+  if (labels || (ticked?.every(canAccept) && !picker.isSearching())) return decide(labels);
+  tell(state.item.multi ? "Tick a label first, or “None of these”." : "Choose a label first.");
+});
+
+function go(action) {
+  picker.endSearch();
+  tell("");
+  step(action);
 }
 
-function press(key) {
-  if (key === "/") $("search").focus();
-  else if (KEYS[key]) leaveSearch(KEYS[key]);
-  else return false;
-  return true;
+const skip = () => go(async () => state.item && show(await call("skip", { position: state.item.position })));
+const open = (position) => go(async () => show(await call("open", { position })));
+
+const back = () => go(async () => {
+  if (!state.trail.length) return;
+  const view = await call("open", { position: state.trail.at(-1) });
+  state.trail.pop();
+  show(view, { leavesTrail: false });
+});
+
+const undo = () => go(async () => {
+  if (!state.progress?.can_undo) return tell("You have nothing to undo.");
+  show(await save("undo"), { leavesTrail: false });
+  if (state.trail.at(-1) === state.item.position) state.trail.pop();
+  drawActions();
+  tell(`Row ${figure(state.item.row)}: undone`);
+});
+
+const toggleGroup = () => go(async () => {
+  if (!state.item || state.group) return showGroup(null);
+  tell("Looking for similar rows…");
+  const { rows } = await call("similar", { position: state.item.position }).finally(() => tell(""));
+  if (rows.length > 1) showGroup(rows);
+  else tell("No undecided row is like this one.");
+});
+
+function showTotals() {
+  $("totals").showModal();
+  fetchAccuracy();
 }
 
-function pressInSearch(key) {
-  if (key === "Escape") leaveSearch(() => search(""));
-  else if (key === "Enter") leaveSearch(() => (state.query && offered().length ? chooseAt(state.active) : search("")));
-  else if (ARROWS[key]) enqueue(ARROWS[key]);
-  else return false;
-  return true;
+async function rename() {
+  if (await askName()) step(() => resume({ ...place(), trail: [] }));
+}
+
+// Keeps the lease alive, and brings what colleagues and learning have done.
+async function poll() {
+  if (isPolling || steps) return;
+  isPolling = true;
+  const before = answers;
+  try {
+    const progress = await call("stay");
+    if (before === answers && !steps && takeProgress(progress)) list.refresh();
+  } catch (error) {
+    if (!(error instanceof SittingEnded)) state.outage = error.message;
+    else if (before === answers) step(() => start().then(() => resume(place())));
+  }
+  isPolling = false;
+  drawSaving(state);
+}
+
+function enter() {
+  if (!picker.isSearching()) accept();
+  else if (picker.highlighted() === null) picker.endSearch();
+  else choose(picker.highlighted());
+}
+
+function escape(target) {
+  if (picker.isSearching() || target === $("search")) picker.endSearch();
+  else if ($("list").contains(target)) target.blur();
+  else if (state.group) toggleGroup();
+}
+
+const scrollText = (pages) => $("text").scrollBy(0, pages * $("text").clientHeight * 0.85);
+const MOVES = {
+  ArrowDown: () => picker.move(1), ArrowUp: () => picker.move(-1),
+  PageDown: () => scrollText(1), PageUp: () => scrollText(-1),
+};
+
+// No letter is a command: it starts a search, so typing a label's name finds that label.
+function actionFor({ key, target, shiftKey, ctrlKey, metaKey, altKey }) {
+  const isInField = target.matches("input:not([type=checkbox]), select");
+  if ((ctrlKey || metaKey) && !altKey) {
+    const isEditing = isInField && target.value;
+    return shiftKey ? null : { k: list.focusSearch, z: isEditing ? null : undo }[key.toLowerCase()];
+  }
+  if (key === "Escape") return () => escape(target);
+  if ((isInField && target !== $("search")) || (altKey && key.length > 1)) return null;
+  if (key === "Enter" && shiftKey) return toggleGroup;
+  if (target.matches("button, summary") && (key === "Enter" || key === " ")) return null;
+  if (key === "Enter") return enter;
+  if (Object.hasOwn(MOVES, key)) return target.closest("#card, #list") ? null : MOVES[key];
+  if (!picker.isSearching()) {
+    if (key === "ArrowRight" || key === "ArrowLeft") return key === "ArrowRight" ? skip : back;
+    if (key === " ") return target.matches("input[type=checkbox], #card *") ? null : () => state.item?.multi && choose(picker.highlighted());
+    if (!isInField && !picker.startsALabel(key)) {
+      if (/^\d$/.test(key) && !altKey) return () => choose(picker.labelFor(key));
+      if (key === "/") return () => $("search").focus();
+      if (key === "?") return () => $("keys").showModal();
+    }
+  }
+  if ([...key].length === 1 || key === "Dead" || key === "Process") $("search").focus();
+  return null;
 }
 
 document.addEventListener("keydown", (event) => {
-  const { target, key } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (target.matches("button") && (key === "Enter" || key === " ")) return;
-  if (target === $("text") && (ARROWS[key] || key === " ")) return;
+  if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
   // A key held down must not decide rows that nobody has read.
-  if (event.repeat && !ARROWS[key] && target !== $("search")) return;
-  const handled = target === $("search") ? pressInSearch(key) : press(key.length === 1 ? key.toLowerCase() : key);
-  if (handled) event.preventDefault();
+  if (event.repeat && event.key === "Enter") return event.preventDefault();
+  const action = actionFor(event);
+  if (!action) return;
+  event.preventDefault();
+  if (!event.repeat || Object.hasOwn(MOVES, event.key)) action();
 });
 
-document.addEventListener("click", (event) => {
-  const button = event.target.closest("button");
+const CLICKS = {
+  back, skip, undo, accept, similar: toggleGroup, who: rename,
+  help: () => $("keys").showModal(), figures: showTotals,
+};
+
+document.addEventListener("click", ({ target, detail }) => {
+  const pressed = target.closest("button, .choice");
+  if (!pressed) return;
+  if (pressed.matches("[data-closes]")) return pressed.closest("dialog").close();
+  // Or Enter would press it again, where the person means to accept the row.
+  if ((detail && !pressed.closest("dialog")) || pressed.matches(".row")) {
+    if (document.activeElement !== $("search")) document.activeElement.blur();
+  }
   // The second half of a double click would land on the next row.
-  if (!button || (event.detail > 1 && !state.item?.multi)) return;
-  if (event.detail) button.blur();
-  if (button.dataset.key) press(button.dataset.key);
-  else leaveSearch(() => choose(button.dataset.label));
+  if (detail > 1 && (pressed === $("accept") || (pressed.matches(".choice") && !state.item.multi))) return;
+  if (pressed.matches(".choice")) choose(picker.labelOf(pressed));
+  else if (pressed.matches(".row")) open(Number(pressed.dataset.position));
+  else CLICKS[pressed.id]?.();
 });
 
-$("search").addEventListener("input", ({ target: { value } }) => enqueue(() => search(value)));
+// A search ends when the person turns elsewhere, but not when they reach for what it found.
+$("search").addEventListener("blur", () => document.activeElement === $("search") || picker.endSearch());
+document.addEventListener("mousedown", (event) => event.target.closest("#choices, #accept") && event.preventDefault());
+$("members").addEventListener("change", drawActions);
+picker.watch(drawActions);
+new ResizeObserver(() => {
+  if (state.group) fitGroup();
+  drawActions();
+}).observe($("members"));
 
-setInterval(() => enqueue(async () => {
-  state.progress = await call("progress").catch((error) => ({ ...state.progress, problem: error.message }));
-  drawProgress(state.progress, state.failure);
-}), POLL_MILLISECONDS);
+addEventListener("pagehide", () => leave(place()));
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-enqueue(() => go("next", 0));
+step(async () => {
+  if (/Mac|iPad/.test(navigator.platform)) for (const key of document.querySelectorAll(".control")) key.textContent = "⌘";
+  const overview = await call("overview");
+  $("file").textContent = overview.file;
+  await resume(await begin(overview.reviewer));
+  list.setUp(overview);
+  setInterval(poll, POLL_MILLISECONDS);
+});

@@ -1,0 +1,68 @@
+// The row in front of the person, or the group of similar rows.
+
+import { $, badge, counted, element, figure, named, setText } from "./elements.js?token={token}";
+
+const LONG_TEXT = 400;
+const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+const person = (event) => element("bdi", "person", event.reviewer || "Somebody");
+const when = (event) => Object.assign(element("time", "quiet", WHEN.format(new Date(event.at))), { dateTime: event.at });
+const choice = (event) => [person(event), " chose ", element("bdi", "name", named(event.labels))];
+
+function historyLine(event) {
+  const what = event.labels ? choice(event) : [person(event), " undid a decision"];
+  const saw = event.saw && `, having seen ${named(event.saw)}`;
+  return element("li", event.labels && !event.stands ? "past" : "", element("span", "", ...what, saw), " ", when(event));
+}
+
+export function drawCard(item) {
+  $("item").hidden = !item;
+  $("end").hidden = Boolean(item);
+  if (!item) return;
+  badge(item.status, $("status"));
+  $("facts").textContent = [
+    `Row ${figure(item.row)}${item.copies ? ` and ${figure(item.copies)} with the same ${item.id ? "id" : "text"}` : ""}`,
+    item.id && `id ${item.id}`,
+    item.client && `client ${item.client}`,
+    item.confidence !== null && `confidence ${item.confidence.toFixed(2)}`,
+  ].filter(Boolean).join(" · ");
+  $("cells").replaceChildren(...item.cells.map(([name, cell]) => element(
+    "div", "", element("dt", "", name), element("dd", "", element("bdi", "", cell || "–")),
+  )));
+  setText($("text"), item.text);
+  $("text").classList.toggle("long", item.text.length > LONG_TEXT);
+  $("text").scrollTop = 0;
+  const sides = item.status === "conflict" ? item.history.filter((event) => event.stands) : [];
+  $("sides").replaceChildren(...sides.map((event) => element("li", "", element("span", "", ...choice(event)), " ", when(event))));
+  $("note").textContent = sides.length ? "Neither saw the other's choice. Yours settles it." : item.note;
+  $("history").hidden = !item.history.length;
+  $("history").open = !sides.length;
+  $("history").querySelector("summary").textContent = `History (${figure(item.history.length)})`;
+  $("history").querySelector("ol").replaceChildren(...item.history.map(historyLine).reverse());
+}
+
+function member(row) {
+  const box = Object.assign(element("input", ""), { type: "checkbox", checked: true, value: row.position });
+  const text = Object.assign(element("span", "text", row.text), { dir: "auto", title: row.text });
+  return element("li", "", element("label", "", box, text, element("bdi", "tag", named(row.current))));
+}
+
+// Null puts the card back.
+export function drawGroup(rows) {
+  $("group").hidden = !rows;
+  $("card").hidden = Boolean(rows);
+  $("item").classList.toggle("grouped", Boolean(rows));
+  $("similar").ariaPressed = String(Boolean(rows));
+  $("members").replaceChildren(...(rows ?? []).map(member));
+  if (rows) fitGroup();
+}
+
+// Only rows that are on the screen may be decided, so those that do not fit are left for later.
+export function fitGroup() {
+  const list = $("members");
+  $("group-title").textContent = counted(list.children.length, "similar row");
+  while (list.children.length > 1 && list.scrollHeight > list.clientHeight + 1) list.lastChild.remove();
+  $("group-title").textContent = counted(list.children.length, "similar row");
+}
+
+export const tickedPositions = () => [...$("members").querySelectorAll(":checked")].map((box) => Number(box.value));
