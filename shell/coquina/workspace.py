@@ -233,7 +233,10 @@ class Workspace:
         from coquina.labelling.labeller import masker_of
         from coquina.labelling.scoring import ScoredFile
 
-        file = ScoredFile(self, path, label_column, masker=masker_of(classifier), **options)
+        masker = masker_of(classifier)
+        file = ScoredFile(
+            self, path, label_column, masker=masker, multi=classifier.multi, **options
+        )
         return file.evaluate(classifier, against, renamed=renamed, output=output, report=report)
 
     def audit(

@@ -175,3 +175,75 @@ def test_the_scored_rows_are_written_beside_their_true_labels(run, known, name):
     assert (rows[2]["label"], rows[2]["coquina_label"], len(rows)) == ("technical", "Billing", 4)
     assert "EMAIL_" in rows[0]["text"]
     assert (run("-o", known).returncode, known.read_text()) == (2, KNOWN)
+
+
+def folder(path, text, labels=LABELS, key="triage"):
+    (path / key).mkdir(parents=True)
+    (path / key / "system-prompt.md").write_text(text)
+    (path / key / "agent.yaml").write_text(f"labels: {json.dumps(labels)}")
+    return path
+
+
+@pytest.mark.parametrize("lacking", ["old", "new", "unreachable"])
+def test_a_fallback_is_not_scored_in_place_of_a_prompt(run, provider, tmp_path, lacking):
+    has, lacks = folder(tmp_path / "a", "Words."), folder(tmp_path / "b", "Words.", key="other")
+    if lacking == "unreachable":
+        lacks = provider.url
+        provider.intercept = lambda call: error(503, "Down.")
+    new, old = (lacks, has) if lacking == "new" else (has, lacks)
+    ran = run(*GIVEN, "--key", "triage", "--prompts", new, "--against-prompts", old)
+    assert (ran.returncode, provider.items_asked) == (2, [])
+    assert lacking == "unreachable" or f"The {lacking} side has no prompt triage" in ran.stderr
+
+
+def test_a_renamed_label_is_an_error_until_it_is_mapped(run, provider, known, tmp_path):
+    new = folder(tmp_path / "draft", "Later words.")
+    old = folder(tmp_path / "live", "Early words.", ["billing", "tech", "other"])
+    provider.answer = lambda item: {
+        "label": item.split()[0].replace("technical", "tech")
+        if "Early" in provider.calls[-1].system
+        else "billing"
+    }
+    sides = "--key", "triage", "--prompts", new, "--against-prompts", old
+    for more, message in [
+        ((), 'only the old has "tech", and only the new has "technical"'),
+        (("--dry-run",), "with --renamed"),
+        (("--renamed", "technical=tech"), "The first must be a label that only the old side has"),
+    ]:
+        ran = run(*sides, *more)
+        assert (ran.returncode, provider.calls, message in ran.stderr) == (2, [], True)
+
+    ran = run(*sides, "--renamed", "tech=technical", "--json", "--report", "page.html")
+
+    figures, page = json.loads(ran.stdout), known.with_name("page.html").read_text()
+    before = figures["comparison"]["against"]
+    assert (figures["accuracy"], before["accuracy"], figures["file"]) == (0.25, 0.75, "known.csv")
+    assert (figures["name"][-10:], before["name"][-9:]) == ("from draft", "from live")
+    assert f"The old side ({before['name']}) leads by 50.0 points" in ran.stderr
+    assert ("known.csv" in page, str(tmp_path) in page) == (True, False)
+
+
+def test_the_verdict_comes_first_and_then_the_worst_labels(run, known):
+    known.write_text(KNOWN + "billing for a month,billing,acme\n")
+    told = run(*GIVEN).stderr
+    places = [told.index(words) for words in ("Accuracy (sim)", "technical", "billing", " other ")]
+    assert places == sorted(places)
+
+
+def test_an_export_of_the_first_release_is_no_random_sample(run, known):
+    known.write_text(
+        "text,label,decided_at\n"
+        "billing page will not load,technical,2026-01-02 10:00:00+00:00\n"
+        "other matters,billing,2026-01-02 10:01:00+00:00\n"
+    )
+    ran = run(*GIVEN, "--json", "--report", "page.html")
+    page = known.with_name("page.html").read_text()
+    for told in (ran.stderr, json.loads(ran.stdout)["caveat"], page):
+        assert "no random sample" in told
+    assert "95% interval" not in ran.stderr + page
+
+
+def test_an_exported_decision_that_no_label_fits_is_scored(run, provider, known):
+    known.write_text("text,label,decided_at\nbilling words,billing,2026\nhello there,,2026\n")
+    provider.answer = lambda item: {"labels": ["billing"]}
+    assert json.loads(run(*GIVEN, "--multi", "--json").stdout)["accuracy"] == 0.5

@@ -85,7 +85,7 @@ def test_undo_gives_an_earlier_decision_back_to_its_reviewer(workspace, out):
         review.undo()
 
     (row,) = csv.DictReader(coquina("decisions", "--labels", ",".join(LABELS)).stdout.splitlines())
-    assert list(row) == ["text", "label", "decided_at", "reviewer"]
+    assert list(row)[:4] == ["text", "label", "decided_at", "reviewer"]
     assert (row["label"], row["reviewer"]) == ("other", "Bo Lindqvist")
 
 

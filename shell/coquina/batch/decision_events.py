@@ -113,7 +113,7 @@ class History:
         """Whether people chose differently, neither having seen the other's choice."""
         return len(self.standing) > 1 and len(self.sides) > 1
 
-    @property
+    @cached_property
     def audit(self) -> Event | None:
         """The decision that checked the model's label in an audit, even if replaced since."""
         undone = {event.undoes for event in self.events}

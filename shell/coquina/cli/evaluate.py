@@ -87,6 +87,7 @@ def evaluate(
         settings.source,
         label_column,
         masker=masker,
+        multi=settings.multi,
         dry_run=settings.dry_run,
         **keywords,
     )

@@ -65,6 +65,7 @@ class LabellingSettings:
         float | None,
         Option(metavar="CONFIDENCE", help="Review a chat model's rows under this. Default: 0.5."),
     ] = None
+    audit_share: options.MisplacedAuditShare = None
     keep: options.Keep = None
     allow: options.Allow = None
     ner: options.Ner = False

@@ -105,6 +105,17 @@ Kind = Annotated[
 ]
 
 
+def _refuse_audit_share(share: str | None) -> None:
+    if share is not None:
+        raise ConfigurationError(
+            "--audit-share belongs to `coquina review OUT`, which draws the sample from an output. "
+            "Afterwards, `coquina eval OUT` gives the true accuracy."
+        )
+
+
+MisplacedAuditShare = Annotated[str | None, Option(hidden=True, callback=_refuse_audit_share)]
+
+
 def assignments(written: list[str] | None, option: str) -> dict[str, str]:
     pairs = [text.partition("=") for text in written or ()]
     if not all(name.strip() and equals for name, equals, _ in pairs):

@@ -15,6 +15,7 @@ from math import fsum
 from typing import Any, NamedTuple
 
 from coquina.batch.decision_events import Decision, Draw, History, Labels
+from coquina.batch.decisions import Decisions
 from coquina.batch.statistics import wilson_interval
 from coquina.errors import ConfigurationError
 
@@ -60,14 +61,10 @@ def checked_share(share: float | None) -> float:
     return share or 0.0
 
 
-def is_drawn(client: str | None, key: bytes | str, share: float, rows: int = 1) -> bool:
-    """Say whether the sample holds any of an item's rows. Every process gets the same answer."""
-    return _first_place(client, key, rows) < share
-
-
 def draw(client: str | None, ok_rows: Mapping[bytes, int], share: float) -> dict[bytes, Draw]:
-    """Return the drawn items in the order to offer them. Save each one's `Draw` with its decision.
+    """Return the drawn items in the order to offer them. Every process draws the same.
 
+    Save each one's `Draw` with its decision.
     `ok_rows` has the key of every item of this client in the file, with how many of its rows are
     `ok` and undecided, which may be none.
     """
@@ -79,7 +76,7 @@ def draw(client: str | None, ok_rows: Mapping[bytes, int], share: float) -> dict
     return {key: Draw(sample, ok_rows[key], reach) for (_, key), reach in pairs}
 
 
-def _first_place(client: str | None, key: bytes | str, rows: int) -> float:
+def _first_place(client: str | None, key: bytes, rows: int) -> float:
     """The least of so many uniform numbers."""
     digest = blake2b(ascii([client, key]).encode(), digest_size=6, person=b"audit").digest()
     return float(1 - (1 - int.from_bytes(digest) / 2**48) ** (1 / rows))
@@ -87,27 +84,40 @@ def _first_place(client: str | None, key: bytes | str, rows: int) -> float:
 
 def accuracy(decided: Iterable[History | Decision]) -> Accuracy:
     """Estimate from one client's histories or decisions. Those of no audit are passed over."""
-    return estimate(checks(decided))
+    return estimate(_checks(decided))
 
 
-def of_this_file(here: Iterable[History], everything: Iterable[History]) -> list[History]:
-    """Return the audited histories among a file's, less those of another file's audit.
+class FileAudit:
+    """Tells one client's audit of a file from those of other files.
 
-    Next month's file shares a few common texts with this one, and they are no sample of it. So
-    a sample counts only if most of it is here. `everything` is all that the client has on the task.
+    Next month's file shares a few common texts with this one, and they are no sample of it. So a
+    sample counts only if most of it is here, or if it is among the `own` draws.
     """
 
-    def samples(histories: Iterable[History]) -> dict[str, tuple[str, History]]:
-        audits = ((history.audit, history) for history in histories)
-        return {one.id: (one.draw.sample if one.draw else "", own) for one, own in audits if one}
+    def __init__(self, decisions: Decisions, own: Iterable[Draw] = ()) -> None:
+        self._decisions = decisions
+        self._is_own = {"": True} | {each.sample: True for each in own}
 
-    found = samples(here).values()
-    present = Counter(sample for sample, _ in found)
-    whole = Counter(sample for sample, _ in samples(everything).values())
-    return [own for sample, own in found if not sample or present[sample] * 2 > whole[sample]]
+    def accuracy(self, here: Iterable[History]) -> Accuracy:
+        """Estimate from the histories of the file's items."""
+        found = _audited(here)
+        present = Counter(sample for sample, _ in found)
+        if unknown := present.keys() - self._is_own.keys():
+            everything = _audited(history for _, history in self._decisions.all_histories())
+            whole = Counter(sample for sample, _ in everything)
+            self._is_own |= {sample: present[sample] * 2 > whole[sample] for sample in unknown}
+        return accuracy(history for sample, history in found if self._is_own[sample])
 
 
-def checks(decided: Iterable[History | Decision]) -> list[Check]:
+def _audited(histories: Iterable[History]) -> list[tuple[str, History]]:
+    """Each audited item once, with the name of its sample."""
+    audits = ((history.audit, history) for history in histories)
+    return [
+        *{one.id: (one.draw.sample if one.draw else "", own) for one, own in audits if one}.values()
+    ]
+
+
+def _checks(decided: Iterable[History | Decision]) -> list[Check]:
     found: list[tuple[Labels, Labels | None, Draw | None]] = []
     conflicts = set()
     for each in decided:

@@ -19,7 +19,7 @@ from coquina.batch.evaluation import page
 from coquina.batch.evaluation.report import Grid, interval_cell
 from coquina.batch.labels import names_in
 from coquina.errors import ConfigurationError, counted
-from coquina.labelling.audit import Accuracy, Check, accuracy, estimate, of_this_file
+from coquina.labelling.audit import Accuracy, Check, FileAudit, estimate
 from coquina.labelling.corrections import decisions_on
 from coquina.labelling.edits import identify, refuse_inputs, under_key
 from coquina.labelling.ledger import Ledger
@@ -170,7 +170,7 @@ def disputed_rows(table: Table, client_column: int | None) -> set[int]:
     chosen = defaultdict[object, set[frozenset[str]]](set)
     items = {n: (client, id or text_digest(text)) for n, (client, text, _, id, _) in rows.items()}
     for number, (_, _, label, _, _) in rows.items():
-        chosen[items[number]].add(frozenset(names_in(label.casefold(), multi=True)))
+        chosen[items[number]].add(frozenset(_labels_in(label.casefold())))
     return {n for n, row in rows.items() if _is_yes(row[-1]) or len(chosen[items[n]]) > 1}
 
 
@@ -184,7 +184,7 @@ def _exported(table: Table, options: AuditOptions) -> dict[str | None, Accuracy]
         client, text, id, label, saw, is_audit, weight = cells
         found = checks[own or client_in(client)]
         if _is_yes(is_audit):
-            given, truth = (tuple(names_in(cell, multi=True)) for cell in (saw, label))
+            given, truth = _labels_in(saw), _labels_in(label)
             place = f"{table.name}, data row {number}"
             check = Check(given, None if number in disputed else truth, _weight(weight, place))
             found[id or text_digest(text)] = check
@@ -195,6 +195,11 @@ def _cells(table: Table, names: Sequence[str], client_column: int | None) -> lis
     """Each row's client cell, then its cells in these columns. One that is not there is blank."""
     columns = [client_column, *(next(iter(matching_columns(table.header, n)), None) for n in names)]
     return [["" if at is None else row[at].strip() for at in columns] for row in table.rows()]
+
+
+def _labels_in(cell: str) -> tuple[str, ...]:
+    # An apostrophe keeps a spreadsheet from taking a label for a formula.
+    return tuple(names_in(cell.removeprefix("'"), multi=True))
 
 
 def _is_yes(cell: str) -> bool:
@@ -225,8 +230,6 @@ def _reviewed(
     found = {}
     for client, own in items.items():
         decisions = decisions_on(vault, file.parts[client])
-        everything = [history for _, history in decisions.all_histories()]
         distinct = {(item.id, str(item)): item for item in own}.values()
-        here = decisions.histories(distinct) if any(one.audit for one in everything) else []
-        found[client] = accuracy(of_this_file(here, everything))
+        found[client] = FileAudit(decisions).accuracy(decisions.histories(distinct))
     return found

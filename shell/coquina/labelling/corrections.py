@@ -16,6 +16,7 @@ from coquina.batch.decision_events import Decision
 from coquina.batch.decisions import Decisions
 from coquina.batch.labels import number_in
 from coquina.errors import ConfigurationError, counted
+from coquina.labelling.audit import weights
 from coquina.labelling.edits import Edit, LabelledFile, Line, identify, under_key
 from coquina.labelling.ledger import Ledger, Output
 from coquina.labelling.options import CorrectOptions, Storage, listed, read_options, refuse_unknown
@@ -119,14 +120,20 @@ def correct(storage: Storage, path: str, options: CorrectOptions) -> CorrectionR
 
 
 def export(vault: Vault, decisions: Iterable[Decision], output: str, client: str | None) -> None:
-    header = ["text", "label", "decided_at", "reviewer"]
+    header = ["text", "label", "decided_at", "reviewer", "id", "saw", "conflict"]
+    header += ["audit", "audit_weight"]
+    found = list(decisions)
     rows = [
-        [d.text, label_cell(d.labels), d.decided_at.isoformat(" ", "seconds"), d.reviewer]
-        for d in decisions
+        [
+            *(d.text, label_cell(d.labels), d.decided_at.isoformat(" ", "seconds"), d.reviewer),
+            *(d.id, label_cell(d.saw), "yes" * d.is_conflict),
+            *(("yes", f"{weight:.6g}") if d.is_audit else ("", "")),
+        ]
+        for d, weight in zip(found, weights([d.draw for d in found]), strict=True)
     ]
     with table_of(header, rows) as table, write_table(output, header, like=table) as writer:
-        for *row, reviewer in table.rows():
-            writer.write(row, [reviewer])
+        for row in table.rows():
+            writer.write(row[:3], row[3:])
     Ledger(vault).note_export(output, client)
 
 

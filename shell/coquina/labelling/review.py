@@ -235,7 +235,7 @@ class Review:
         """Return how right each client's `ok` rows are, going by the audit's decisions so far."""
         histories = map_reduce(self._queue.histories().items(), lambda pair: pair[0].client)
         return {
-            client: audit.accuracy(history for _, history in histories.get(client, ()))
+            client: self._queue.audits[client].accuracy(own for _, own in histories.get(client, ()))
             for client in self.clients
         }
 

@@ -97,6 +97,10 @@ class ReviewQueue:
         self._polled = time.monotonic()
         self._catch_up(None)
         self._draw(audit_share)
+        self.audits = {
+            client: audit.FileAudit(decisions, self._draws.values())
+            for client, decisions in self.decisions.items()
+        }
         self._publish()
         decided = {e: labels for e in self._histories if (labels := self._settled(e)) is not None}
         self.learning = self._learning = Learning(self.entries, decided, self._revise)

@@ -100,7 +100,7 @@ class ScoredFile(InputFile):
     """The rows of a file that have both a text and a true label, held in memory.
 
     `Workspace.evaluate` makes one. Make it yourself to take the labels from the file, or for a
-    dry run. Give it the classifier's `masker`.
+    dry run. Give it the classifier's `masker` and `multi`.
     """
 
     def __init__(
@@ -110,6 +110,7 @@ class ScoredFile(InputFile):
         label_column: str,
         *,
         masker: Masker | None = None,
+        multi: bool = False,
         dry_run: bool = False,
         **options: Unpack[LabelOptions],
     ) -> None:
@@ -127,10 +128,13 @@ class ScoredFile(InputFile):
                 "answer away. Check `label_column`, `column` and `client_column`."
             )
         self._caveat, disputed = _doubts(whole, label, self.client_column)
+        # There, a blank is somebody's decision that no label fits.
+        has_nones = multi and is_export(whole)
         self._cells = {
             number: row[label]
             for number, row in enumerate(rows, 1)
-            if not is_blank(row[label]) and text_of(row, self.columns) and number not in disputed
+            if (has_nones or not is_blank(row[label])) and text_of(row, self.columns)
+            if number not in disputed
         }
         if disputed and not self._cells:
             raise ConfigurationError(

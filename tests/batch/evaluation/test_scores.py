@@ -153,3 +153,48 @@ def test_the_gaps_of_a_nullable_pandas_column_are_skipped():
     frame = pd.DataFrame([*PAIRS, (None, "billing"), ("other matters", None)], dtype="string")
     result = scored(first_word, zip(frame[0], frame[1], strict=True))
     assert (result.accuracy, result.skipped) == (0.8, 2)
+
+
+def test_the_worst_labels_and_the_confusions_come_first():
+    result = scored(first_word)
+    page = html_report(result)
+    assert list(result.to_json()["per_label"]) == ["technical", "billing", "other"]
+    places = [page.index(part) for part in ("80.0%", ">technical<", "confusions", "<svg")]
+    assert places == sorted(places)
+
+
+def test_a_comparison_says_which_side_is_better_and_tells_them_apart():
+    pairs = [(f"{label} words E{n}", label) for n in range(8) for label in LABELS[:2]]
+    worse = scored(lambda text: "billing", pairs, examples=[("an example", "other")])
+    comparison = worse.compare(scored(first_word, pairs))
+    assert (comparison.better, comparison.to_json()["better"]) == ("old", "old")
+    assert comparison.new.name.endswith(", 1 example")
+    assert f"The old side ({comparison.old.name}) is better, by 50.0" in html_report(comparison)
+    assert scored(first_word).compare(scored(lambda text: "billing")).better is None
+
+
+def test_a_side_does_not_win_only_because_the_other_has_a_label_more():
+    pairs = [*((f"billing words E{n}", "billing") for n in range(12)), ("other words", "other")]
+    finer = scored(
+        lambda text: first_word(text).replace("billing", "refund"), pairs, [*LABELS, "refund"]
+    )
+    comparison = scored(lambda text: "billing", pairs).compare(finer)
+    assert (comparison.p_value < 0.05, comparison.better) == (True, None)
+    assert "only since the labels differ" in html_report(comparison)
+
+
+def test_the_page_says_which_side_has_no_curve():
+    plain = scored(first_word)
+    ranked = replace(plain, rows=[replace(row, confidence=0.9) for row in plain.rows])
+    for new, old, lacking in [(plain, ranked, "new"), (ranked, plain, "old")]:
+        page = html_report(new.compare(old))
+        assert f"The {lacking} side gave no confidence" in page
+        assert ("there is no curve" in page, page.count("<svg")) == (False, 3)
+
+
+def test_decisions_as_pairs_are_no_random_sample(vault):
+    decisions = Decisions(vault, labels=LABELS)
+    decisions.record([("billing other", ["billing", "other"])])
+    result = scored(str.split, decisions.examples(), multi=True)
+    assert (result.accuracy, "no random sample" in result.caveat) == (1, True)
+    assert not scored(first_word).caveat

@@ -53,9 +53,8 @@ svg { fill: currentColor }
 table { width: 100%; border-collapse: collapse; font-size: .9rem }
 th, td { padding: .2rem .4rem; text-align: left; border-bottom: 1px solid var(--line) }
 th { color: var(--quiet); font-weight: 500 }
-td { overflow-wrap: anywhere; min-width: 4em }
 .figure { text-align: right }
-td.figure { min-width: 0; white-space: nowrap; font-variant-numeric: tabular-nums }
+td.figure { white-space: nowrap; font-variant-numeric: tabular-nums }
 summary { color: var(--accent); cursor: pointer; font-size: .9rem }
 .long:has(details[open]) > .wide { display: none }
 .long details { margin-top: .4rem }
@@ -145,12 +144,18 @@ def paragraph(text: str, style: str = "") -> str:
 
 def table(grid: Grid) -> str:
     def line(tag: str, cells: list[str]) -> str:
-        starts = [tag] * grid.names + [f'{tag} class="figure"'] * (len(cells) - grid.names)
-        written = (f"<{s}>{escape(cell)}</{tag}>" for s, cell in zip(starts, cells, strict=True))
-        return f"<tr>{''.join(written)}</tr>\n"
+        names = (_text_cell(tag, escape(cell)) for cell in cells[: grid.names])
+        figures = (f'<{tag} class="figure">{escape(cell)}</{tag}>' for cell in cells[grid.names :])
+        return f"<tr>{''.join([*names, *figures])}</tr>\n"
 
     body = "".join(line("td", row) for row in grid.rows)
     return body and f'<div class="wide"><table>{line("th", grid.header)}{body}</table></div>'
+
+
+def _text_cell(tag: str, html: str) -> str:
+    """A long label may break after an underscore. Its title keeps it whole, for a search."""
+    title = f' title="{html}"' if "_" in html else ""
+    return f"<{tag}{title}>{html.replace('_', '_<wbr>')}</{tag}>"
 
 
 def _long(grid: Grid) -> str:

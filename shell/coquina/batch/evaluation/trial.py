@@ -186,6 +186,8 @@ async def evaluate(
     """
     given, client = _listed(pairs), options.get("client")
     listed = [_pair(number, entry) for number, entry in enumerate(given, 1)]
+    if isinstance(given, DecidedPairs) and classifier.multi:  # They have a pair for each label.
+        listed = [*map_reduce(given, itemgetter(0), itemgetter(1)).items()]
     decisions = {n: entry for n, entry in enumerate(given, 1) if isinstance(entry, Decision)}
     disputed = {number for number, decision in decisions.items() if decision.is_conflict}
     labels = await asyncio.to_thread(classifier.labels_for, client)
