@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from datetime import date, timedelta
 
 import pytest
@@ -163,10 +164,47 @@ def test_a_sitting_outlasts_a_reload_and_frees_its_row_on_leaving(labelled, revi
     anna.page.reload()
     anna.settle()
     assert anna.text == "ticket 2"
+    ben = visit(running, "ben")
+    ben.press("ArrowRight")
+    assert ben.text == "ticket 3"
     anna.press("Control+z")
     assert (anna.text, out.decisions()) == ("ticket 0", {})
     anna.page.goto("about:blank")
-    assert visit(running, "ben").text == "ticket 0"
+    assert visit(running, "cem").text == "ticket 0"
+
+
+@slow
+def test_an_open_tab_keeps_its_row_and_outlives_its_sitting(labelled, visit, monkeypatch):
+    pytest.importorskip("uvicorn")
+    from coquina.web.review import ReviewPage, listen
+
+    out = labelled(DOUBTFUL)
+    with Workspace().review(out.path, lease_seconds=4) as opened, listen(0) as listener:
+        page = ReviewPage(opened, listener)
+        serving = threading.Thread(target=page.serve)
+        serving.start()
+        try:
+            tab = visit(page, "anna")
+            tab.page.wait_for_timeout(5000)
+            assert opened.next(wait=False).text == "ticket 1"
+            with monkeypatch.context() as patch, tab.page.expect_request("**/api/start?*"):
+                patch.setattr("coquina.web.sittings._IDLE_SECONDS", 1)
+            tab.press("Enter")
+        finally:
+            page.stop()
+            serving.join()
+    assert reviewers(out) == {"ticket 0": "anna"}
+
+
+@slow
+def test_a_narrowed_list_is_worked_from_top_to_bottom(labelled, review, visit):
+    out = labelled(DOUBTFUL)
+    tab = visit(review(out.path))
+    tab.press("Control+k", "1")
+    expect(tab.find(".row")).to_have_count(3)
+    tab.open("ticket 1")
+    tab.press("ArrowRight", "Enter")
+    assert (tab.text, list(out.decisions())) == ("ticket 11", ["ticket 10"])
 
 
 @slow
@@ -175,7 +213,9 @@ def test_a_conflict_shows_both_choices_until_it_is_settled(labelled, review, vis
     running = review(out.path)
     anna, ben = visit(running, "anna"), visit(running, "ben")
     ben.open("ticket 0")
+    expect(ben.find("#last")).to_have_text("A colleague has this row open.")
     anna.click(".choice:has-text('billing')")
+    expect(ben.find("#last")).to_contain_text("A colleague has just decided")
     ben.click(".choice:has-text('technical')")
     anna.open("ticket 0")
     expect(anna.find("#status")).to_have_text("Conflict")
@@ -411,6 +451,7 @@ def test_a_chat_models_failures_doubts_and_audit(
         assert sum("human" in row for row in table.rows()) == 5
 
 
+@slow
 def test_markup_is_shown_as_text(labelled, review, visit):
     text, label = "<img src=x><script>document.title=1</script>", "<b>bold</b>"
     out = labelled([(text, label, "review", "")], labels=[label, "b"])

@@ -65,9 +65,7 @@ def review(
         for number in signal.Signals:
             if number.name in ("SIGINT", "SIGTERM", "SIGHUP"):
                 signal.signal(number, lambda *_: page.stop())
-        say(
-            "Review at this link. Each decision is saved at once; Ctrl-C stops."
-        )
+        say("Review at this link. Each decision is saved at once; Ctrl-C stops.")
         print(page.link, flush=True)
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[page.link], daemon=True).start()

@@ -115,6 +115,11 @@ class Review:
                 self._hold([entries[position]])
             return self._hand(entries[position])
 
+    def is_held(self, item: ReviewItem) -> bool:
+        """Say whether another sitting, in any process, has the item in hand."""
+        entry = self._entry_of(item)
+        return entry.key.hex() in self._lease.held(entry.client)
+
     def decide(self, item: ReviewItem, label: str | Sequence[str], *, id: str = "") -> None:
         """Save a label for the item, or a list of them if it is `multi`.
 

@@ -47,7 +47,8 @@ class Sitting:
         return self.next()
 
     def open(self, position: int) -> View:
-        return self._card(self.review.open(position, hold=True))
+        item = self.review.open(position, hold=True)
+        return self._card(item) | {"is_held": item.decided is None and self.review.is_held(item)}
 
     def similar(self, position: int) -> View:
         item = self._item(position)

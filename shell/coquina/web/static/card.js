@@ -54,15 +54,18 @@ export function drawGroup(rows) {
   $("item").classList.toggle("grouped", Boolean(rows));
   $("similar").ariaPressed = String(Boolean(rows));
   $("members").replaceChildren(...(rows ?? []).map(member));
-  if (rows) fitGroup();
+  if (!rows) return;
+  fitGroup();
+  $("group-title").focus();
 }
 
 // Only rows that are on the screen may be decided, so those that do not fit are left for later.
 export function fitGroup() {
   const list = $("members");
-  $("group-title").textContent = counted(list.children.length, "similar row");
+  const name = () => ($("group-title").textContent = counted(list.children.length, "similar row"));
+  name();
   while (list.children.length > 1 && list.scrollHeight > list.clientHeight + 1) list.lastChild.remove();
-  $("group-title").textContent = counted(list.children.length, "similar row");
+  name();
 }
 
 export const tickedPositions = () => [...$("members").querySelectorAll(":checked")].map((box) => Number(box.value));

@@ -77,6 +77,12 @@ export async function refresh() {
   }
 }
 
+// The row below this one, if the person has narrowed the list and is working down it.
+export function below(position) {
+  const next = $("rows").querySelector(`[data-position="${position}"]`)?.parentElement.nextElementSibling;
+  return next && !$("list").hidden && !$("clear").hidden ? Number(next.firstChild.dataset.position) : null;
+}
+
 export function markCurrent(position) {
   current = position;
   for (const button of $("rows").querySelectorAll(".row")) {

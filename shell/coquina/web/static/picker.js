@@ -49,9 +49,9 @@ function keyOf(name, index) {
 }
 
 function option(name, index, descriptions) {
-  const about = element("span", "about", name === NONE ? "No label fits this row" : descriptions.get(name));
+  const about = element("span", "about", descriptions.get(name));
   const key = element("kbd", "", keyOf(name, index));
-  const isCurrent = !item.multi && item.current.includes(name);
+  const isCurrent = !item.multi && item.status !== "conflict" && item.current.includes(name);
   const made = element(
     "div", name === NONE ? "choice none" : "choice", key,
     element("span", "", element("bdi", "name", name === NONE ? "None of these" : name), about),
@@ -78,6 +78,8 @@ function draw() {
   if (!item) return;
   const descriptions = new Map(item.labels), count = item.labels.length;
   offered = listed();
+  // Or, under the card, the box would move with each letter that is typed into it.
+  $("picker").style.height = query() ? `${$("picker").offsetHeight}px` : "";
   $("choices").replaceChildren(...offered.map((name, index) => option(name, index, descriptions)));
   $("choices").ariaMultiSelectable = String(item.multi);
   $("choices").classList.toggle("whole", showsAll);
@@ -131,6 +133,8 @@ export function move(step) {
     showsAll = true;
     draw();
   }
+  // A screen reader follows the highlight only where the focus is.
+  if (document.activeElement !== $("search")) $("choices").focus();
   active = offered[Math.max(0, Math.min(offered.length - 1, offered.indexOf(active) + step))] ?? null;
   drawMarks();
 }

@@ -14,6 +14,8 @@ const LONGEST_TRAIL = 200;
 
 const state = {
   item: null, group: null, trail: [], progress: null, accuracy: [], isSaving: false, failure: "", outage: "",
+  // Where Skip or a decision leads, while the person works down the list.
+  following: null,
   // Sent with a decision, so that one which is sent again is saved once.
   showing: "",
 };
@@ -44,7 +46,7 @@ async function recover(error) {
 
 function drawActions() {
   const { item, group } = state, labels = picker.chosen(), count = group ? tickedPositions().length : 0;
-  let words = item ? "Accept" : "Look again";
+  let words = item || !state.progress ? "Accept" : "Look again";
   if (group) words = labels ? `Label ${figure(count)}: ${named(labels)}` : `Accept ${figure(count)} as labelled`;
   $("accept").lastElementChild.textContent = words;
   $("back").disabled = !state.trail.length;
@@ -75,17 +77,24 @@ function showGroup(rows) {
   drawActions();
 }
 
-function show({ item, progress }, { leavesTrail = true } = {}) {
+function show({ item, progress, is_held: isHeld }, { leavesTrail = true } = {}) {
   if (leavesTrail && state.item && state.item.position !== item?.position) {
     state.trail = [...state.trail, state.item.position].slice(-LONGEST_TRAIL);
   }
   answers += 1;
-  Object.assign(state, { item, failure: "", showing: crypto.randomUUID() });
+  Object.assign(state, { item, failure: "", following: null, showing: crypto.randomUUID() });
   drawCard(item);
   showGroup(null);
   list.markCurrent(item?.position);
   drawAccuracy(state.accuracy, item?.client ?? null);
   takeProgress(progress);
+  if (isHeld) tell("A colleague has this row open.");
+}
+
+async function showListed(position) {
+  const following = list.below(position);
+  show(await call("open", { position }));
+  state.following = following;
 }
 
 const place = () => ({ position: state.item?.position ?? null, trail: state.trail });
@@ -118,7 +127,9 @@ function decide(labels) {
   step(async () => {
     takeProgress(await save("decide", { positions, labels, id: state.showing }));
     tell(`${group ? counted(positions.length, "row") : `Row ${figure(item.row)}`}: ${labels ? named(labels) : "accepted"}`);
+    if (state.following !== null && !group) return showListed(state.following);
     show(await call("next"));
+    if (state.item?.status === "conflict" && positions.includes(state.item.position)) tell("Saved, but a colleague chose otherwise.");
   });
 }
 
@@ -131,6 +142,8 @@ const onShownRow = (action) => (...given) => {
 const choose = onShownRow((label) => {
   if (label !== undefined && label !== null) (state.item.multi ? picker.tick(label) : decide([label]));
 });
+
+const tickHighlighted = () => state.item?.multi && choose(picker.highlighted());
 
 const accept = onShownRow(() => {
   if (!state.item) return step(async () => show(await call("again")));
@@ -146,8 +159,12 @@ function go(action) {
   step(action);
 }
 
-const skip = () => go(async () => state.item && show(await call("skip", { position: state.item.position })));
-const open = (position) => go(async () => show(await call("open", { position })));
+const open = (position) => go(() => showListed(position));
+
+const skip = () => go(async () => {
+  if (state.following !== null) await showListed(state.following);
+  else if (state.item) show(await call("skip", { position: state.item.position }));
+});
 
 const back = () => go(async () => {
   if (!state.trail.length) return;
@@ -227,10 +244,11 @@ function actionFor({ key, target, shiftKey, ctrlKey, metaKey, altKey }) {
   if (key === "Enter" && shiftKey) return toggleGroup;
   if (target.matches("button, summary") && (key === "Enter" || key === " ")) return null;
   if (key === "Enter") return enter;
-  if (Object.hasOwn(MOVES, key)) return target.closest("#card, #list") ? null : MOVES[key];
+  const scrolls = target.matches("#card *") && target.scrollHeight > target.clientHeight;
+  if (Object.hasOwn(MOVES, key)) return scrolls || target.closest("#list") ? null : MOVES[key];
   if (!picker.isSearching()) {
     if (key === "ArrowRight" || key === "ArrowLeft") return key === "ArrowRight" ? skip : back;
-    if (key === " ") return target.matches("input[type=checkbox], #card *") ? null : () => state.item?.multi && choose(picker.highlighted());
+    if (key === " ") return scrolls || target.type === "checkbox" ? null : tickHighlighted;
     if (!isInField && !picker.startsALabel(key)) {
       if (/^\d$/.test(key) && !altKey) return () => choose(picker.labelFor(key));
       if (key === "/") return () => $("search").focus();
@@ -288,7 +306,8 @@ step(async () => {
   if (/Mac|iPad/.test(navigator.platform)) for (const key of document.querySelectorAll(".control")) key.textContent = "⌘";
   const overview = await call("overview");
   $("file").textContent = overview.file;
-  await resume(await begin(overview.reviewer));
+  const left = await begin(overview.reviewer);
   list.setUp(overview);
   setInterval(poll, POLL_MILLISECONDS);
+  await resume(left);
 });
