@@ -41,6 +41,7 @@ class ScoredRow:
 
     @property
     def is_correct(self) -> bool:
+        """Whether it was answered, with all the true labels and no other."""
         return self.given is not None and set(self.given) == set(self.truth)
 
 
@@ -109,10 +110,12 @@ class Comparison:
 
     @property
     def fixed(self) -> int:
+        """How many rows only the new side got right."""
         return sum(change.is_fixed for change in self.changes)
 
     @property
     def broken(self) -> int:
+        """How many rows only the old side got right."""
         return sum(change.is_broken for change in self.changes)
 
     @property
@@ -316,6 +319,7 @@ class Evaluation:
 
     @cached_property
     def correct(self) -> int:
+        """How many rows are right."""
         return sum(row.is_correct for row in self.rows)
 
     @property
@@ -335,10 +339,12 @@ class Evaluation:
 
     @property
     def failed(self) -> int:
+        """How many rows got no answer."""
         return self.failures.total()
 
     @property
     def from_journal(self) -> int:
+        """How many answers had been paid for before."""
         return sum(row.source == "cache" for row in self.rows)
 
     @cached_property
@@ -353,6 +359,7 @@ class Evaluation:
 
     @cached_property
     def review_curve(self) -> list[ReviewPoint] | None:
+        """A point for each percent reviewed, or None if no row has a confidence."""
         return review_curve(self.rows)
 
     def compare(self, other: Evaluation) -> Comparison:
@@ -379,6 +386,7 @@ class Evaluation:
         return None if labels is None else list(labels) if self.multi else labels[0]
 
     def to_json(self) -> dict[str, Any]:
+        """Return the figures that `coquina eval --json` prints."""
         return {
             "name": self.name,
             "caveat": self.caveat,
