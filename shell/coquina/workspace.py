@@ -267,8 +267,9 @@ class Workspace:
     ) -> AbstractContextManager[Review]:
         """Open an output for deciding its rows, doubtful ones first. Use it in a `with` block.
 
-        The file is up to date when the block ends, or else `FileBehind` is raised. A file with
-        edits that `correct` has not taken, or with more than a table in it, is refused.
+        Several people may review it at once, here through `Review.as_reviewer` or in other
+        processes. The file is up to date when the block ends, or else `FileBehind` is raised. A
+        file with edits that `correct` has not taken, or with more than a table in it, is refused.
         """
         from coquina.labelling.review_file import open_review
 

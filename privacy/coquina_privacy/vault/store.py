@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -149,13 +150,31 @@ class Store:
 
         def opened(access: ClientAccess) -> list[Any]:
             query = sa.select(records.c.digest, records.c.sealed).order_by(records.c.saved_at)
-            query = query.where(records.c.client == access.client, records.c.store == self._name)
+            # As a parameter, it would keep a prepared statement from using the store's `index`.
+            name = sa.literal(self._name, literal_execute=True)
+            query = query.where(records.c.client == access.client, records.c.store == name)
             if max_age is not None:
                 query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
             rows = access.connection.execute(query)
             return [access.open_record(self._name, *row) for row in rows]
 
         return self._keyring.read(stored_client(client), opened, self._wait) or []
+
+    def index(self) -> None:
+        """Make `values` quick for good, however many records the other stores hold.
+
+        It is for a store that is read again and again. A database that may not be altered is left
+        as it is.
+        """
+        name = f"coquina_index_{utf8(self._name).hex()}"[:63]
+        # On a copy of the table, or every new vault would get the index too.
+        table = records.to_metadata(sa.MetaData())
+        own = table.c.store == self._name
+        index = sa.Index(
+            name, table.c.client, table.c.saved_at, sqlite_where=own, postgresql_where=own
+        )
+        with suppress(VaultError):
+            self._database.create(sa.MetaData(), partial(index.create, checkfirst=True))
 
     def delete(self, keys: Sequence[bytes], *, client: str | None) -> int:
         """Delete the records with these keys, and return how many there were."""

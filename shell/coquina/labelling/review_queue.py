@@ -94,6 +94,8 @@ class ReviewQueue:
             self._rows[self.state_of(entry)] += len(entry.rows)
         self._lock, self._publishing, self._revising = (threading.Lock() for _ in range(3))
         self._learning: Learning[Entry] | None = None
+        for name in ("decisions", "reviewers"):
+            vault.store(name).index()
         self._polled = time.monotonic()
         self._catch_up(None)
         self._draw(audit_share)
