@@ -411,6 +411,7 @@ def test_similar_rows_are_decided_together_and_only_those_in_view(labelled, revi
     tab.press("Control+z")
     assert out.decisions() == {}
     tab.press("Shift+Enter")
+    expect(members.last).to_be_in_viewport(ratio=0.9)
     texts = members.locator(".text").all_inner_texts()
     tab.press("Enter")
     assert out.decisions() == dict.fromkeys(texts, ("other",))

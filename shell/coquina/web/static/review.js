@@ -20,7 +20,7 @@ const state = {
   showing: "",
 };
 const main = document.querySelector("main");
-let queue = Promise.resolve(), steps = 0, answers = 0, glance = null, isPolling = false;
+let queue = Promise.resolve(), steps = 0, answers = 0, glance = null, isPolling = false, isGrouping = false;
 
 const tell = (text) => setText($("last"), text);
 // A failed row has no answer to accept, and a conflict has two.
@@ -181,13 +181,19 @@ const undo = () => go(async () => {
   tell(`Row ${figure(state.item.row)}: undone`);
 });
 
-const toggleGroup = () => go(async () => {
-  if (!state.item || state.group) return showGroup(null);
+// The search is no step, since it may wait for the embedded model. The person can go on meanwhile.
+async function toggleGroup() {
+  const { item, group, showing } = state;
+  if (group) return go(() => showGroup(null));
+  if (!item || steps || isGrouping) return;
+  isGrouping = true;
   tell("Looking for similar rows…");
-  const { rows } = await call("similar", { position: state.item.position }).finally(() => tell(""));
-  if (rows.length > 1) showGroup(rows);
-  else tell("No undecided row is like this one.");
-});
+  const found = await call("similar", { position: item.position }).catch(() => null);
+  isGrouping = false;
+  if (steps || showing !== state.showing) return;
+  if (found?.rows.length > 1) go(() => showGroup(found.rows));
+  else tell(found ? "No undecided row is like this one." : "No similar rows could be found just now. Try again.");
+}
 
 function showTotals() {
   $("totals").showModal();
