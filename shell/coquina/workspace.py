@@ -256,7 +256,8 @@ class Workspace:
         """Keep the labels that a person changed in an output, or approved by setting `ok`.
 
         They win over the model in every later labelling. If an edit is not a label, it raises
-        `ConfigurationError` and takes nothing. Check the report's `not_kept`.
+        `ConfigurationError` and takes nothing. Check the report's `not_kept` and `conflicts`.
+        Where nothing would be lost, the file is then rewritten to show the decisions.
         """
         from coquina.labelling.corrections import correct
 
@@ -281,19 +282,29 @@ class Workspace:
         labels: Iterable[str] | None = None,
         key: str | None = None,
         client: str | None = None,
+        instructions: str | None = None,
+        multi: bool | None = None,
         output: FilePath | None = None,
     ) -> list[Decision]:
         """Return one client's decisions on a task, oldest first, and write any `output` table.
 
-        The task is a prompt's `key`, or else a set of `labels`. The texts are the real ones, so
-        an erasure lists `output` among the files to check.
+        The task is a prompt's `key`, or else a set of `labels`. If several jobs had those, add the
+        job's `instructions` and `multi`. The texts are the real ones, so an erasure lists `output`
+        among the files to check.
         """
         from coquina.batch.decisions import Decisions
         from coquina.labelling.corrections import export
 
         if not labels and not key:
             raise ConfigurationError("Name the task: `key`, or else the job's `labels`.")
-        found = Decisions(self.existing_vault(), labels=labels, key=key, client=client).export()
+        found = Decisions(
+            self.existing_vault(),
+            labels=labels,
+            key=key,
+            client=client,
+            instructions=instructions,
+            multi=multi,
+        ).export()
         if output is not None:
             export(self.vault, found, os.fspath(output), client)
         return found

@@ -68,7 +68,7 @@ def test_edits_are_guarded_then_taken_and_outlast_everything(classify, out, prov
     coquina("vault", "expire", "--days", "0", "--yes")
     taken = coquina("correct", out, *LABELS, "--client", "acme")
     assert (taken.returncode, taken.stderr) == (0, "Kept 1 decision: 1 changed, 0 approved.\n")
-    assert classify("--client", "acme", "--fresh", "--instructions", "New.").returncode == 0
+    assert classify("--client", "acme", "--fresh", "--model", "openai:new").returncode == 0
     assert cells(out, "label", "source")[:2] == [("other", "human"), ("billing", "model")]
     stored = b"".join(path.read_bytes() for path in Path(os.environ["COQUINA_HOME"]).iterdir())
     assert b"example.com" not in stored

@@ -157,7 +157,8 @@ class ClassifierDefinition(BatchDefinition):
         if context.blocked:
             return super().chain(job)
         labels = self.labels_of(context.prompt)
-        examples = self._examples_for(labels)
+        # The embedded model cannot learn from a text that has no label.
+        examples = [pair for pair in self._examples_for(labels) if pair[1]]
         asker: Answerer
         if isinstance(model := context.model, LocalModel):
             asker = LocalAnswerer(model, labels, examples, job.progress, multi=self.multi)
@@ -170,13 +171,13 @@ class ClassifierDefinition(BatchDefinition):
                 feed = Feed(rows, ahead=lambda: 1, patience=math.inf, held=rows, overlaps=False)
 
         links: list[Callable[[Answerer], Answerer]] = []
+        if (share := self.review_share) is not None:
+            links.append(lambda rest: ReviewShare(rest, share, labels, ranking))
         vaults = dict.fromkeys(filter(None, [self.decided_in, journal.vault if journal else None]))
         for vault in vaults if self.heeds_decisions else ():
             decisions = self.decisions(vault, labels, context.client)
             links.append(partial(Decided, decisions=decisions, labels=labels, multi=self.multi))
         links.append(RejectFullyMasked)
-        if (share := self.review_share) is not None:
-            links.append(lambda rest: ReviewShare(rest, share, labels, ranking))
         if self.cascade:
             from coquina.batch.cascade.answerer import Cascade, Terms
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import re
 import secrets
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -31,7 +32,7 @@ from coquina.loop.items import (
     content_of,
 )
 from coquina.results.schema import Choices
-from coquina_privacy import Masker
+from coquina_privacy import Masker, VaultError
 from coquina_privacy.json_values import fields
 from coquina_privacy.person import short_number
 from coquina_privacy.vault.record import IN_TEXT, Record, number_in_column
@@ -41,7 +42,8 @@ if TYPE_CHECKING:
 
 
 _UNNAMED = "about"
-_TASK_LIST = b"tasks"
+_TASK_LIST, _HAS_IDS = b"tasks", b"ids"
+_WHOLE_NUMBER = re.compile(r"\+?0*([0-9]+)(?:[.,]0+)?")
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,19 @@ def text_digest(text: str) -> bytes:
     return blake2b(" ".join(words).encode(errors="surrogatepass"), digest_size=16).digest()
 
 
+def plain_id(id: str) -> str:
+    """The same after a spreadsheet has made 7 or 7.0 of 007."""
+    bare = id.strip().lstrip("'")
+    number = _WHOLE_NUMBER.fullmatch(bare)
+    return number[1] if number else bare
+
+
+def id_digest(id: str) -> bytes:
+    """Unlike texts, ids may differ in letter case alone."""
+    spelt = plain_id(id).encode(errors="surrogatepass")
+    return blake2b(spelt, digest_size=16, person=b"id").digest()
+
+
 class _Subject(NamedTuple):
     """An item with real values for its tokens."""
 
@@ -118,7 +133,7 @@ class _Subject(NamedTuple):
     @property
     def key(self) -> bytes:
         """What its new events are filed under."""
-        return text_digest(f"\0{self.id}" if self.id else self.text)
+        return id_digest(self.id) if self.id else text_digest(self.text)
 
     @property
     def keys(self) -> list[bytes]:
@@ -159,8 +174,10 @@ class Decisions:
         self._vault, self._store, self._client = vault, vault.store("decisions"), client
         self._task = Task.of(labels, key, instructions, multi)
         self._reviewers, self._tasks = vault.store("reviewers"), vault.store("tasks")
+        self._tickets = vault.store("decided tickets")
         self._masker = (masker or Masker()).without_exceptions()
         self._names: dict[str, str] = {}
+        self._is_indexed = False
 
     def record(
         self,
@@ -218,8 +235,7 @@ class Decisions:
 
     def histories(self, items: Iterable[Any]) -> list[History]:
         """Return each item's events. An item that nobody has decided has none."""
-        subjects, tasks = self._subjects(items), self._task_names()
-        keys = [[key + task for key in subject.keys for task in tasks] for subject in subjects]
+        keys = self._record_keys(subjects := self._subjects(items))
         found = iter(self._store.get([*chain.from_iterable(keys)], client=self._client))
         stored = [[data for _ in own if (data := next(found))] for own in keys]
         return [
@@ -235,11 +251,10 @@ class Decisions:
 
     def withdraw(self, items: Iterable[Any]) -> int:
         """Delete these items' decisions with their history, and return how many items had any."""
-        subjects, tasks = self._subjects(listed := list(items)), self._task_names()
+        subjects = self._subjects(listed := list(items))
         found = zip(subjects, self.histories(listed), strict=True)
         decided = {subject.key for subject, history in found if history.standing}
-        keys = [key + task for subject in subjects for key in subject.keys for task in tasks]
-        self._store.delete(keys, client=self._client)
+        self._store.delete([*chain.from_iterable(self._record_keys(subjects))], client=self._client)
         return len(decided)
 
     def export(self) -> list[Decision]:
@@ -271,39 +286,69 @@ class Decisions:
     def examples(self) -> list[tuple[str, str]]:
         """Return (text, label) pairs, newest first, for `examples=` or as an evaluation set.
 
-        Conflicts are left out.
+        Conflicts are left out. A decision that none of several labels fits has the label "".
         """
         settled = (decision for decision in reversed(self.export()) if not decision.is_conflict)
-        return DecidedPairs((one.text, label) for one in settled for label in one.labels)
+        return DecidedPairs((one.text, label) for one in settled for label in one.labels or [""])
 
     def revealed(self, data: list[Any]) -> list[Any]:
         """Return JSON data with values in place of this client's tokens."""
         vault = self._vault
         return vault.reveal_data(data, client=self._client) if vault.tokens_in(data) else data
 
-    def index_tasks(self, *, with_own: bool = False) -> None:
-        """List the tasks that have decisions, so that a change of labels still finds them.
-
-        Recording does it. It is only needed for what version 0.1 stored.
-        """
-        if self._task.key:
-            return
+    def _index_tasks(self, *more: str) -> list[str]:
+        """List the tasks that have decisions, so that a change of labels still finds them."""
         (known,) = self._tasks.get([_TASK_LIST], client=self._client)
-        found = {self._task.name} if with_own else set()
+        found = {*more, *(known or ())}
         if known is None:
+            # Version 0.1 kept no such list.
             found |= {data["task"] for data in self._store.values(client=self._client)}
 
         def extended(now: list[str] | None) -> Record:
             return Record(_TASK_LIST, sorted({*(now or ()), *found}))
 
         if not found.issubset(known or ()):
-            self._tasks.update(_TASK_LIST, extended, client=self._client)
+            # Whoever only reads may have no right to write.
+            with suppress(*[] if more else [VaultError]):
+                self._tasks.update(_TASK_LIST, extended, client=self._client)
+        self._is_indexed = not found
+        return sorted(found)
+
+    def _index_tickets(self, tickets: list[Record]) -> None:
+        """Note which tickets had each text, so that a job without ids finds their decisions."""
+        if not tickets:
+            return
+        if not self._has_ids():
+            self._tasks.put([Record(_HAS_IDS, True)], client=self._client)
+        by_text = map_reduce(tickets, lambda record: record.key)
+
+        def extended(found: list[Any]) -> Iterable[Record]:
+            for now, own in zip(found, by_text.values(), strict=True):
+                if (ids := {id for record in own for id in record.data}) - {*(now or ())}:
+                    yield own[0]._replace(data=sorted({*ids, *(now or ())}))
+
+        self._tickets.update_all([*by_text], extended, client=self._client)
+
+    def _has_ids(self) -> bool:
+        return bool(self._tasks.get([_HAS_IDS], client=self._client)[0])
+
+    def _record_keys(self, subjects: list[_Subject]) -> list[list[bytes]]:
+        """Where each item's events may be."""
+        keys, tasks = [subject.keys for subject in subjects], self._task_names()
+        nameless = [own for own, subject in zip(keys, subjects, strict=True) if not subject.id]
+        if nameless and self._has_ids():
+            found = iter(self._tickets.get([*chain.from_iterable(nameless)], client=self._client))
+            for own in nameless:
+                own.extend([bytes.fromhex(id) for _ in own for id in next(found) or ()])
+        return [[key + task for key in own for task in tasks] for own in keys]
 
     def _task_names(self) -> list[bytes]:
         own = self._task
         if own.key:
             return [own.name.encode()]
         (known,) = self._tasks.get([_TASK_LIST], client=self._client)
+        if known is None and not self._is_indexed:
+            known = self._index_tasks()
         tasks = {own, replace(own, asking=""), *filter(own.fits, map(Task.named, known or ()))}
         if len(askings := {task.asking for task in tasks} - {""}) > 1:
             plain = Task.of((), None, "").asking
@@ -330,17 +375,22 @@ class Decisions:
             raise ConfigurationError("A decision needs an item with some text.")
         if not events:
             return
-        self.index_tasks(with_own=True)
+        if not self._task.key:
+            self._index_tasks(self._task.name)
         signed = {"at": datetime.now(UTC).isoformat(), "by": reviewer and self._id_of(reviewer)}
         about, task = self.revealed([more for _, more in items]), self._task.name
-        fresh = []
+        fresh, tickets = [], []
         for key, places in map_reduce(range(len(items)), lambda at: subjects[at].key).items():
             subject, related = subjects[places[-1]], [about[at] for at in places]
-            mentions, columns = self._mentions(items[places[-1]][0], subject.text, related)
+            in_text, mentions, columns = self._mentions(items[places[-1]][0], subject.text, related)
+            if subject.id:
+                mentions.append(subject.id)
+                tickets.append(Record(text_digest(subject.text), [key.hex()], in_text))
             stamp = signed | {"on": text_digest(subject.text).hex()}
             data = {"task": task, "text": subject.text, "id": subject.id, "columns": columns}
             data |= {"events": [events[at] | stamp for at in places]}
             fresh.append(Record(key + task.encode(), data, mentions))
+        self._index_tickets(tickets)
         keys = [record.key for record in fresh]
         self._store.update_all(keys, lambda now: map(_joined, now, fresh), client=self._client)
 
@@ -380,8 +430,10 @@ class Decisions:
             (saved,) = self._reviewers.get([new.key], client=self._client)
         return str(saved["id"]) if saved else ""
 
-    def _mentions(self, item: Any, text: str, related: list[Any]) -> tuple[list[str], list[str]]:
-        """Return what `forget` finds a decision by, and the columns that held short numbers."""
+    def _mentions(
+        self, item: Any, text: str, related: list[Any]
+    ) -> tuple[list[str], list[str], list[str]]:
+        """Return the text's values, all that `forget` goes by, and the columns of short numbers."""
         session = self._masker.session()
         session.declare(item)
         session.mask_data(content_of(text))
@@ -396,7 +448,7 @@ class Decisions:
             *(value for _, value in session.values() + placed),
             *starmap(number_in_column, numbers),
         ]
-        return mentions, sorted({name for _, name in numbers} - {IN_TEXT})
+        return in_text, mentions, sorted({name for _, name in numbers} - {IN_TEXT})
 
 
 _NO_HISTORY = History()

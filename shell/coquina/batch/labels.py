@@ -50,11 +50,15 @@ def matched_examples(
 ) -> list[tuple[str, str]]:
     """Spell each example's label as in `labels`. Any other label is skipped, or an error.
 
-    With `multi`, an example with several labels becomes a pair for each.
+    With `multi`, an example with several labels becomes a pair for each, and one with none
+    keeps the label "".
     """
     choices = Choices(list(labels))
     matched = []
     for number, (text, written) in enumerate(examples, 1):
+        if multi and not written.strip():
+            matched.append((text, ""))
+            continue
         found = [choices.match(n) for n in (written.split(LABEL_SEPARATOR) if multi else [written])]
         matched += [(text, label) for label in found if label is not None]
         if None in found and not skip_others:
@@ -72,7 +76,7 @@ def describe(
     lines = [f"- {name}: {text}" if text else f"- {name}" for name, text in labels.items()]
     if multi:
         # Shown one by one, a text's labels would each seem to be the whole answer.
-        by_text = map_reduce(examples, itemgetter(0), itemgetter(1), label_cell)
+        by_text = map_reduce(examples, itemgetter(0), itemgetter(1), _several)
         examples = list(by_text.items())
     by_label = map_reduce(examples, itemgetter(1))
     session = masker.session(prefix="EXAMPLE")
@@ -82,6 +86,10 @@ def describe(
             room -= cost
             shown.append(f"{json.dumps(session.mask(text), ensure_ascii=False)} -> {label}")
     return Guide(lines, shown, multi)
+
+
+def _several(labels: list[str]) -> str:
+    return label_cell([*filter(None, labels)]) or "(none of the labels)"
 
 
 Written = str | Iterable[str] | None

@@ -12,7 +12,10 @@ from coquina.telemetry import log
 
 
 class ReviewShare(Link):
-    """Ranks the rows of each call, so it holds their answers until all have come."""
+    """Ranks the rows of each call, so it holds their answers until all have come.
+
+    Rows that people have decided count towards the share.
+    """
 
     def __init__(
         self, inner: Answerer, share: float, labels: Mapping[str, str], worker: Worker
@@ -22,30 +25,35 @@ class ReviewShare(Link):
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         held: dict[Question, Answer] = {}
+        decided = 0
 
         async def hold(answered: Answered) -> None:
-            held.update((q, answer) for q, answer in answered if not answer.failure)
+            nonlocal decided
+            decided += sum(answer.source == "human" for _, answer in answered)
+            held.update((q, a) for q, a in answered if not a.failure and a.source != "human")
             self._worker.tick(len(answered))
-            await deliver([(q, answer) for q, answer in answered if answer.failure])
+            await deliver([(q, answer) for q, answer in answered if q not in held])
 
         try:
             await self.inner.answer(questions, hold)
             answered = [(q, held[q]) for q in questions if q in held]
-            sureness = await self._sureness(answered)
+            due = round((len(answered) + decided) * self._share) - decided
+            sureness = await self._sureness(answered) if due > 0 else []
         except asyncio.CancelledError:
             # They are paid for, though they cannot be ranked.
             await deliver(list(held.items()))
             raise
-        ranked = sorted(range(len(answered)), key=sureness.__getitem__)
-        for n in ranked[: round(len(answered) * self._share)]:
+        ranked = sorted(range(len(sureness)), key=sureness.__getitem__)
+        for n in ranked[:due]:
             question, answer = answered[n]
-            answered[n] = question, replace(answer, needs_review=True, doubt=self._reason)
+            doubt = answer.doubt or self._reason
+            answered[n] = question, replace(answer, needs_review=True, doubt=doubt)
         await deliver(answered)
 
     async def _sureness(self, answered: Answered) -> list[float]:
         """The model's confidence, or else how well the other rows' labels bear each one out."""
         given = [answer.confidence for _, answer in answered]
-        if None not in given or not self._share:
+        if None not in given:
             return [confidence or 0 for confidence in given]
         try:
             support = await self._worker.run(lambda: self._support(answered))

@@ -43,7 +43,7 @@ def correct(
     say(f"Kept {kept}: {report.changed:,} changed, {report.approved:,} approved.")
     for notice in report.notices:
         say(notice)
-    if report.not_kept:
+    if report.not_kept or report.conflicts:
         raise typer.Exit(1)
 
 
@@ -51,10 +51,21 @@ def decisions(
     labels: options.Labels = None,
     key: options.Key = None,
     client: options.Client = None,
+    instructions: Annotated[
+        str | None, Option(metavar="TEXT", help="The job's, if several jobs have these labels.")
+    ] = None,
+    multi: Annotated[bool, Option("--multi", help="Those of a job with --multi.")] = False,
     output: Annotated[str, Option("--output", "-o", metavar="OUT", help="A table.")] = "-",
 ) -> None:
     """Export people's decisions, with their real text, for `eval` or --examples."""
     named = read_labels(labels) if labels else None
-    found = Workspace().decisions(labels=named, key=key, client=client, output=output)
+    found = Workspace().decisions(
+        labels=named,
+        key=key,
+        client=client,
+        instructions=instructions,
+        multi=multi or None,
+        output=output,
+    )
     advice = "" if found or client else " Those of a client need --client."
     say(f"{counted(len(found), 'decision')}.{advice}")

@@ -38,6 +38,9 @@ class LabellingSettings:
     client_column: Annotated[
         str | None, Option(metavar="NAME", help="The column that names each row's client.")
     ] = None
+    id_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of ids, which decisions then follow.")
+    ] = None
     key: options.Key = None
     prompts: options.Prompts = None
     var: options.Variables = None
@@ -107,7 +110,7 @@ class LabellingSettings:
             labels if self.labels is None else read_labels(self.labels),
             self.model,
             instructions=self.instructions,
-            examples=read_examples(self.examples) if self.examples else [],
+            examples=read_examples(self.examples, multi=self.multi) if self.examples else [],
             key=self.key,
             prompts=store,
             masker=masker,
@@ -126,6 +129,7 @@ class LabellingSettings:
             column=self.column,
             client=self.client,
             client_column=self.client_column,
+            id_column=self.id_column,
             variables=options.assignments(self.var, "--var"),
             tokenise=tokenise,
             fresh=self.fresh,

@@ -20,9 +20,9 @@ from coquina.batch.evaluation.report import Grid, interval_cell
 from coquina.batch.labels import names_in
 from coquina.errors import ConfigurationError, counted
 from coquina.labelling.audit import Accuracy, Check, FileAudit, estimate
-from coquina.labelling.corrections import decisions_on
-from coquina.labelling.edits import identify, refuse_inputs, under_key
-from coquina.labelling.ledger import Ledger
+from coquina.labelling.draft import refuse_inputs
+from coquina.labelling.edits import identify, under_key
+from coquina.labelling.ledger import Ledger, decisions_on
 from coquina.labelling.options import (
     AuditOptions,
     FilePath,

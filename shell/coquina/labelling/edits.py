@@ -2,106 +2,225 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import NamedTuple
+from hashlib import blake2b
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from more_itertools import map_reduce
 
 from coquina.batch.columns import label_cell
+from coquina.batch.decision_events import History
+from coquina.batch.decisions import id_digest, text_digest
 from coquina.batch.journal import RowText
 from coquina.batch.labels import LabelReader
-from coquina.errors import ConfigurationError, counted
+from coquina.errors import ConfigurationError
+from coquina.labelling.descent import Descent, Fit, is_edit
 from coquina.labelling.ledger import (
+    DIGEST_BYTES,
     Ledger,
+    Lineage,
     Mark,
-    Marks,
     Output,
     Parts,
+    Written,
+    decisions_on,
     first_part,
     full_path,
     row_digest,
-    stamp_of,
 )
-from coquina.labelling.options import FilePath, OutputOptions, Storage, listed
+from coquina.labelling.options import OutputOptions, Storage, listed
 from coquina.labelling.rows import Row, client_in, text_of
 from coquina.loop.prompts import checked_client
-from coquina.tables import Table, TableError, read_table
+from coquina.tables import Table, TableError
 
-Cells = tuple[str, ...]  # the client, then those of a `Mark`
+if TYPE_CHECKING:
+    from coquina_privacy import Vault
 
+Cells = tuple[str, ...]  # the client, then `_MARKED`
+Place = tuple[str | None, bytes]  # a client and a row key
+
+_MARKED = ("label", "status", "source", "prompt_version", "note")
 _NO_TEXT = row_digest("")
+_NUMBER_STARTS = frozenset("0123456789+-.'")
+_DATE = re.compile(r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:[ T][-+:.\d APMZ]*)?")
+# From here on a spreadsheet shows six digits and an exponent.
+_LONG_NUMBER = 1e11
+_OLD_NOTES = (
+    "The model is",
+    "The prompt store",
+    "Among the most",
+    "OCR is unsure",
+    "A person chose",
+)
 
 
 class Line(NamedTuple):
-    """What the ledger keeps of a row."""
+    """A row of a file. `key` is the same for the rows that share a decision."""
 
     client: str | None
-    digest: bytes
+    key: bytes
     mark: Mark
 
 
 class Edit(NamedTuple):
-    """A row that a person changed or approved. `was` is None if we did not write its text."""
+    """A row that a person changed or approved. `was` is None if we did not write that row."""
 
     number: int
     client: str | None
-    digest: bytes
+    key: bytes
     mark: Mark
     was: Mark | None
 
     @property
     def can_be_taken(self) -> bool:
-        return bool(self.was) and self.digest != _NO_TEXT
+        return bool(self.was) and not self.key.startswith(_NO_TEXT)
+
+    @property
+    def event_id(self) -> str:
+        """The same in whichever copy it is found, and however often."""
+        made = self.key, self.mark.label.casefold(), sorted(self.was.events if self.was else ())
+        return blake2b(ascii(made).encode(), digest_size=12).hexdigest()
+
+    def is_in(self, history: History) -> bool:
+        """Whether it was taken before, or somebody has decided the same since."""
+        is_settled = history.labels is not None and not history.doubt
+        is_same = is_settled and label_cell(history.labels) == self.mark.label
+        return is_same or any(event.id == self.event_id for event in history.events)
 
 
-class Stray(NamedTuple):
-    """A row of a client that we have no record for. `was` is the row that it took the place of."""
+class RowHash:
+    """Hashes the cells that are not `used`, whatever a spreadsheet does to numbers and dates."""
 
-    number: int
-    was: Line | None
+    def __init__(self, header: Sequence[str], used: Collection[int | None]) -> None:
+        names = [text_digest(name) for name in header]
+        self.header = blake2b(b"".join(sorted(names)), digest_size=8).hexdigest()
+        order = sorted(range(len(header)), key=names.__getitem__)
+        self._columns = [at for at in order if at not in used]
+
+    def of(self, row: Row) -> bytes:
+        if not self._columns:
+            return bytes(4)
+        cells = (row[at] for at in self._columns)
+        plain = [_unformatted(cell) if cell[:1] in _NUMBER_STARTS else cell for cell in cells]
+        return text_digest(" \0 ".join(plain))[:4]
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """`outdated` numbers the rows that show what they had before a review changed them."""
+def _unformatted(cell: str) -> str:
+    bare = cell.lstrip("'").strip()
+    if date := _DATE.fullmatch(bare):
+        return str(sorted(int(part) % 100 for part in date.groups()))
+    try:
+        number = float(bare.replace(",", "."))
+    except ValueError:
+        return cell
+    return (
+        f"{number:.0f}" if number.is_integer() and abs(number) < _LONG_NUMBER else f"{number:.6g}"
+    )
 
-    edits: list[Edit]
-    outdated: list[int]
-    known: int
-    of_this_run: int
+
+def row_key(text: str, id: str) -> bytes:
+    return row_digest(text) + id_digest(id)[:DIGEST_BYTES] if id else row_digest(text)
+
+
+@lru_cache(maxsize=4096)
+def plain_note(cell: str) -> str:
+    return " ".join(cell.split()).lstrip("'")
+
+
+class _Record:
+    """One client's part of a labelling, which finds a row by its text or else by its id."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self.lineage = lineage
+
+    @cached_property
+    def rows(self) -> dict[bytes, list[Written]]:
+        return self.lineage.marks.by_key()
+
+    @cached_property
+    def _by_text(self) -> dict[bytes, list[bytes]]:
+        return map_reduce(self.rows, lambda key: key[:DIGEST_BYTES])
+
+    @cached_property
+    def _by_id(self) -> dict[bytes, bytes]:
+        return {key[DIGEST_BYTES:]: key for key in self.rows if key[DIGEST_BYTES:]}
+
+    def key_for(self, found: bytes, nth: int = 0) -> bytes:
+        """`nth` counts the earlier rows with this text, whose ids a spreadsheet may have spoilt."""
+        text, id = found[:DIGEST_BYTES], found[DIGEST_BYTES:]
+        if found in self.rows:
+            return found
+        if text in self.rows:
+            return text
+        if twins := self._by_text.get(text):
+            return twins[nth % len(twins)]
+        return text if text == _NO_TEXT else self._by_id.get(id, text)
 
 
 class LabelledFile:
-    """Raises `TableError` if the table lacks the text, label or client column."""
+    """A table at `path`, read as a copy of the labelling whose `parts` are given.
 
-    def __init__(self, ledger: Ledger, table: Table, parts: Parts) -> None:
-        self.table, self.parts, self._ledger = table, dict(parts), ledger
+    Raises `TableError` if it lacks the text, label or client column. `lineages` stand in for the
+    ledger's, for a labelling that is not in it yet.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        table: Table,
+        parts: Parts,
+        path: str,
+        lineages: dict[str | None, Lineage] | None = None,
+    ) -> None:
+        self.table, self.parts, self.path, self.ledger = table, dict(parts), path, ledger
         self.written = written = first_part(parts)
         self._text = tuple(map(table.column, written.text_columns))
         self._client = table.column(written.client_column) if written.client_column else None
-        self._id = table.column(written.id_column) if written.id_column else None
+        self._id: int | None = None
+        self._former: list[list[int]] = []
         self.results = {"label": table.column(written.results["label"])}
         for ours, name in written.results.items():
             with suppress(TableError):
                 self.results[ours] = table.column(name)
+        with suppress(TableError):
+            self._id = table.column(written.id_column) if written.id_column else None
+        for names in written.former_columns:
+            with suppress(TableError):
+                self._former.append(list(map(table.column, names)))
         self._readers = {name: LabelReader(p.labels, multi=p.multi) for name, p in parts.items()}
+        self._records = {
+            name: _Record(lineages[name] if lineages else ledger.lineage(part))
+            for name, part in parts.items()
+        }
 
     def with_parts(self, parts: Parts) -> LabelledFile:
-        return self if parts == self.parts else LabelledFile(self._ledger, self.table, parts)
+        return (
+            self if parts == self.parts else LabelledFile(self.ledger, self.table, parts, self.path)
+        )
 
     def text_of(self, row: Row) -> str:
         return text_of(row, self._text)
 
     def item_of(self, row: Row) -> RowText:
         """What the row's decisions are kept under. Rows with one id, or else one text, share it."""
-        return RowText(self.text_of(row), id="" if self._id is None else row[self._id])
+        text, id = self.text_of(row), "" if self._id is None else row[self._id].strip()
+        client = self.written.client if self._client is None else client_in(row[self._client])
+        if id and (record := self._records.get(client)):
+            found = row_key(text, id)
+            # It was several tickets' id, or a spreadsheet has rounded it.
+            if record.key_for(found)[DIGEST_BYTES:] != found[DIGEST_BYTES:]:
+                id = ""
+        return RowText(text, id=id, formerly=[text_of(row, each) for each in self._former] or ())
 
     def others_in(self, row: Row) -> dict[str, str]:
         """The cells that are neither the text, the client nor ours, by column name."""
-        used = {*self._text, self._client, *self.results.values()}
+        used = self._used
         return {name: str(row[at]) for at, name in enumerate(self.table.header) if at not in used}
 
     def cell(self, row: Row, ours: str) -> str:
@@ -111,150 +230,181 @@ class LabelledFile:
         """Read a label cell. What is not a label is returned as it was typed."""
         return self._readers[client].names(cell)
 
+    def labelled(self, client: str | None, key: bytes) -> list[Written]:
+        """The rows with this key, as the labelling wrote them."""
+        return self._records[client].rows.get(key, [])
+
+    def lineage(self, client: str | None) -> Lineage:
+        return self._records[client].lineage
+
+    def histories(self, vault: Vault, numbers: Iterable[int]) -> dict[int, History]:
+        """Return the events on these rows."""
+        found: dict[int, History] = {}
+        # In the order of the rows, which is the quick one to fetch them in.
+        for client, own in map_reduce(sorted(numbers), lambda n: self.lines[n].client).items():
+            items = [self.item_of(self.table.row(number)) for number in own]
+            found.update(zip(own, decisions_on(vault, self.parts[client]).histories(items)))  # noqa: B905
+        return found
+
+    @cached_property
+    def known(self) -> int:
+        """How many of its texts the labelling had. Quicker to tell than all that follows."""
+        texts = {client: record.lineage.marks.digests() for client, record in self._records.items()}
+        return sum(
+            key[:DIGEST_BYTES] in texts.get(self._client_in(cells), ())
+            for key, cells in self._scanned
+        )
+
     @cached_property
     def lines(self) -> dict[int, Line]:
         """The rows of the clients that we have a record for, numbered among all."""
-        lines, marks = {}, dict[Cells, Mark]()
-        for number, (digest, cells) in enumerate(self._scanned, 1):
+        lines, marks, met = {}, dict[Cells, Mark](), Counter[Place]()
+        for number, (key, cells) in enumerate(self._scanned, 1):
             if (client := self._client_in(cells)) in self.parts:
                 mark = marks.get(cells) or marks.setdefault(cells, self._mark(client, cells))
-                lines[number] = Line(client, digest, mark)
+                if self.written.id_column:
+                    place = client, key[:DIGEST_BYTES]
+                    key = self._records[client].key_for(key, met[place])
+                    met[place] += 1
+                lines[number] = Line(client, key, mark)
         return lines
 
+    @cached_property
+    def numbers(self) -> dict[Place, list[int]]:
+        """The numbers of the rows that share each key."""
+        found: dict[Place, list[int]] = {}
+        for number, line in self.lines.items():
+            found.setdefault(line[:2], []).append(number)
+        return found
+
+    @cached_property
+    def descents(self) -> dict[str | None, Descent]:
+        rows = defaultdict[str | None, dict[bytes, list[Mark]]](dict)
+        for (client, key), numbers in self.numbers.items():
+            rows[client][key] = [self.lines[number].mark for number in numbers]
+        place = full_path(self.path)
+        is_in_place = self.written.path == place and bool(self.written.stamp)
+        return {
+            client: Descent(rows[client], record.rows, record.lineage, place, is_in_place)
+            for client, record in self._records.items()
+        }
+
     @property
-    def _scanned(self) -> Iterable[tuple[bytes, Cells]]:
-        columns = self._client, *map(self.results.get, Mark._fields)
-        return zip(*_scan(self.table, self._text, columns), strict=True)
-
-    def _client_in(self, cells: Cells) -> str | None:
-        return self.written.client if self._client is None else client_in(cells[0])
-
-    def _mark(self, client: str | None, cells: Cells) -> Mark:
-        """Each label is spelt as we spell it."""
-        _, label, status, source, version = map(str.strip, cells)
-        return Mark(label_cell(self.labels_in(label, client)), status.lower(), source, version)
+    def fit(self) -> Fit:
+        return Fit(*map(sum, zip(*(each.fit for each in self.descents.values()), strict=True)))
 
     @cached_property
-    def comparison(self) -> Comparison:
-        recorded = self.recorded()
-        written = {name: marks.by_digest() for name, marks in recorded.items()}
-        spent: dict[tuple[str | None, bytes], set[Mark]] = {}
-        unmatched = []
-        known = of_this_run = 0
-        for number, (client, digest, mark) in self.lines.items():
-            twins = written[client].get(digest, {})
-            known += bool(twins)
-            if mark in twins:
-                of_this_run += 1
-                # Each mark vouches for one row, but the last stays for any copies that were made.
-                if sum(twins.values()) > 1:
-                    _use_up(twins, mark)
-                    spent.setdefault((client, digest), set()).add(mark)
-                continue
-            former = recorded[client].former.get(digest, ())
-            ours = (*twins, *spent.get((client, digest), ()), *former)
-            of_this_run += any(own[2:] == mark[2:] for own in ours)
-            unmatched.append((Edit(number, client, digest, mark, None), twins, former))
-        edits, outdated = [], []
-        for edit, twins, former in unmatched:
-            if not all(_is_decided(edit.mark, twin) for twin in twins):
-                continue
-            # A row that was edited after the review has the source that the review gave it.
-            before = (mark for mark in former if edit.mark.source in (mark.source, ""))
-            if all(_is_decided(edit.mark, mark) for mark in before):
-                edits.append(edit._replace(was=next(iter(twins), None)))
-            else:
-                outdated.append(edit.number)
-        return Comparison(edits, outdated, known, of_this_run)
+    def origins(self) -> dict[int, Mark | None]:
+        """What each row showed before anybody touched it. None if we did not write that row."""
+        found: dict[int, Mark | None] = {}
+        for (client, key), numbers in self.numbers.items():
+            found.update(zip(numbers, self.descents[client].origins(key), strict=True))
+        return found
 
     @cached_property
-    def strays(self) -> list[Stray]:
+    def edits(self) -> list[Edit]:
+        return [
+            Edit(number, *line, was)
+            for number, line in self.lines.items()
+            if (was := self.origins[number]) is None or is_edit(line.mark, was)
+        ]
+
+    def untaken(self, vault: Vault) -> list[Edit]:
+        """Return the edits that are no decisions yet."""
+        histories = self.histories(vault, (e.number for e in self.edits if e.can_be_taken))
+        return [e for e in self.edits if not e.is_in(histories.get(e.number, History()))]
+
+    @property
+    def has_other_columns(self) -> bool:
+        return self.written.header not in ("", RowHash(self.table.header, ()).header)
+
+    def remarks(self) -> list[int]:
+        """Number the rows in which a person has changed what is no decision, such as the note."""
+        rest, found = RowHash(self.table.header, self._used), []
+        for number, (row, (key, _)) in enumerate(zip(self.table.rows(), self._scanned), 1):  # noqa: B905
+            if not (was := self.origins.get(number)):
+                continue
+            client, own, now = self.lines[number]
+            rests = (each.rest for each in self.labelled(client, own))
+            if (
+                has_remark(now, was)
+                or now.status not in (was.status, "ok", "")
+                or key[:DIGEST_BYTES] != own[:DIGEST_BYTES]
+                or (self.written.header and rest.of(row) not in rests)
+            ):
+                found.append(number)
+        return found
+
+    @cached_property
+    def strays(self) -> list[int]:
         """Rows whose client cell was changed, or that were labelled by hand for no known client.
 
         The untouched rows of a client that failed, or was erased since, are not among them.
         """
         if len(self.lines) == len(self.table):
             return []
-        known = {*self.parts, *(part.client for part in self._other_parts)}
-        absent = {client: marks.by_digest() for client, marks in self.recorded().items()}
-        for client, digest, mark in self.lines.values():
-            if twins := absent[client].get(digest):
-                _use_up(twins, mark if mark in twins else next(iter(twins)))
-        owners = {d: client for client, own in absent.items() for d, left in own.items() if left}
-        strays = []
-        for number, (digest, cells) in enumerate(self._scanned, 1):
-            if self._client_in(cells) in known:
-                continue
-            _, label, _, _, version = map(str.strip, cells)
-            if digest in owners:
-                owner = owners[digest]
-                strays.append(Stray(number, Line(owner, digest, next(iter(absent[owner][digest])))))
-            elif label and not version:
-                strays.append(Stray(number, None))
-        return strays
-
-    def recorded(self) -> dict[str | None, Marks]:
-        return {client: self._ledger.marks(part) for client, part in self.parts.items()}
-
-    def marks_of(self, lines: Iterable[Line]) -> dict[str | None, Marks]:
-        marks = {client: Marks() for client in self.parts}
-        for client, digest, mark in lines:
-            marks[client].add(digest, mark)
-        return marks
-
-    def remember(
-        self, path: str, marks: Mapping[str | None, Marks], *, is_whole: bool = True
-    ) -> None:
-        """Take these as what the file holds from now on."""
-        parts = [(self.parts[name], own) for name, own in marks.items()]
-        # Other clients' rows were not read, and may hold edits that are still to be taken.
-        parts += [(part, self._ledger.marks(part)) for part in self._other_parts]
-        saved = self._ledger.record(path, parts, is_whole=is_whole and not self._other_parts)
-        self.parts = {part.client: part for part in saved if part.client in self.parts}
+        known = {*self.parts, *self.ledger.file_of(self.written)}
+        absent = {
+            key[:DIGEST_BYTES]
+            for client, record in self._records.items()
+            for key, rows in record.rows.items()
+            if len(rows) > len(self.numbers.get((client, key), ()))
+        }
+        return [
+            number
+            for number, (key, cells) in enumerate(self._scanned, 1)
+            if self._client_in(cells) not in known
+            if key[:DIGEST_BYTES] in absent or (cells[1].strip() and not cells[4].strip())
+        ]
 
     @cached_property
-    def _other_parts(self) -> list[Output]:
-        everyone = self._ledger.file_of(self.written)
-        return [part for client, part in everyone.items() if client not in self.parts]
+    def _used(self) -> set[int | None]:
+        return {*self._text, self._client, *self.results.values()}
+
+    @property
+    def _scanned(self) -> Iterable[tuple[bytes, Cells]]:
+        columns = self._client, *map(self.results.get, _MARKED)
+        return zip(*_scan(self.table, self._text, self._id, columns), strict=True)
+
+    def _client_in(self, cells: Cells) -> str | None:
+        return self.written.client if self._client is None else client_in(cells[0])
+
+    def _mark(self, client: str | None, cells: Cells) -> Mark:
+        """Each label is spelt as we spell it."""
+        _, label, status, source, version, note = map(str.strip, cells)
+        spelt = label_cell(self.labels_in(label, client))
+        return Mark(spelt, status.lower(), source, version, plain_note(note))
 
 
-# A file is held against each writing that it may come from, and is read once for them all.
+def has_remark(now: Mark, was: Mark) -> bool:
+    """Whether the note is a person's."""
+    if was.note is None:
+        # Version 0.1 recorded no notes. A label that it took from a spreadsheet may still have one.
+        return was.status == "ok" and bool(now.note and not now.note.startswith(_OLD_NOTES))
+    return now.note not in ("", was.note)
+
+
+# A file is held against each labelling that it may come from, and is read once for them all.
 @lru_cache(maxsize=1)
 def _scan(
-    table: Table, text: tuple[int, ...], columns: tuple[int | None, ...]
+    table: Table, text: tuple[int, ...], id: int | None, columns: tuple[int | None, ...]
 ) -> tuple[list[bytes], list[Cells]]:
-    """Each row's digest, and its cells in these columns."""
-    digests, found, seen = [], [], dict[Cells, Cells]()
+    """Each row's key, and its cells in these columns."""
+    keys, found, seen = [], [], dict[Cells, Cells]()
     for row in table.rows():
-        digests.append(row_digest(text_of(row, text)))
+        keys.append(row_key(text_of(row, text), "" if id is None else row[id].strip()))
         cells = tuple(["" if at is None else row[at] for at in columns])
         found.append(seen.setdefault(cells, cells))
-    return digests, found
-
-
-def _use_up(twins: dict[Mark, int], mark: Mark) -> None:
-    twins[mark] -= 1
-    if not twins[mark]:
-        del twins[mark]
-
-
-def _is_decided(now: Mark, was: Mark) -> bool:
-    return now.label != was.label or (was.status == "review" and now.status == "ok")
-
-
-def _written_at(ledger: Ledger, path: str) -> Parts | None:
-    """Return our record of the latest file at this path."""
-    place = full_path(path)
-    return next((f for f in ledger.files() if place and first_part(f).path == place), None)
+    return keys, found
 
 
 def identify(ledger: Ledger, table: Table, path: str, options: OutputOptions) -> LabelledFile:
-    """Find which writing a file comes from, even if it was renamed, sorted or cut down."""
+    """Find which labelling a file comes from, even if it was renamed, sorted or cut down."""
     client, key = checked_client(options.get("client")), options.get("key")
     for name in (columns := listed(options.get("column"))):
         table.column(name)
     ledger.check_spelling(client)
-    here = _written_at(ledger, path)
+    here = ledger.latest_at(path)
     if client is None and here and not first_part(here).client_column:
         client = next(iter(here))
     candidates = []
@@ -267,7 +417,7 @@ def identify(ledger: Ledger, table: Table, path: str, options: OutputOptions) ->
         if columns:
             own = {name: replace(part, text_columns=columns) for name, part in own.items()}
         candidates.append(own)
-    if (file := _best_match(ledger, table, candidates, here)) is None:
+    if (file := best_match(ledger, table, path, candidates)) is None:
         whose = f"client {client}" if client else "a job without `client`"
         raise ConfigurationError(
             f"There is no record that `coquina classify` wrote the rows of {table.name} for "
@@ -277,26 +427,36 @@ def identify(ledger: Ledger, table: Table, path: str, options: OutputOptions) ->
     return file
 
 
-def _best_match(
-    ledger: Ledger, table: Table, candidates: Iterable[Parts], here: Parts | None = None
+def best_match(
+    ledger: Ledger, table: Table, path: str, candidates: Iterable[Parts]
 ) -> LabelledFile | None:
-    """`here` is the latest writing at the file's own path, which is the likeliest."""
-    latest = here and first_part(here).at
-    best, best_fit = None, (0, 0, 0, False, 0)
-    for parts in sorted(candidates, key=lambda parts: first_part(parts).at != latest):
+    """Choose among labellings, which come newest first."""
+    place = full_path(path)
+    by_place = map_reduce(candidates, lambda parts: first_part(parts).path == place)
+    here, elsewhere = by_place.get(True, []), by_place.get(False, [])
+    best, best_rank = None, (0, 0, 0, 0, False)
+    for at, parts in enumerate(chain(here, elsewhere)):
+        # Another job on the same rows may happen to have answered as the person did.
+        if at == len(here) and best and not best.fit.unexplained and best.known == len(best.lines):
+            break
         try:
-            file = LabelledFile(ledger, table, parts)
+            file = LabelledFile(ledger, table, parts, path)
         except TableError:
             continue
-        found, is_here = file.comparison, file.written.at == latest
-        if is_here and found.of_this_run == len(file.lines) > 0:
-            return file
-        # An output that was labelled again also fits its first job, whose columns have no
-        # prefix. Against another run's record, that run's other answers would look like edits.
-        depth = len(file.written.results["label"])
-        fit = found.known, depth, found.of_this_run, is_here, -len(found.edits)
-        if found.known and fit > best_fit:
-            best, best_fit = file, fit
+        # An output that was labelled again also fits its first job, whose columns have no prefix.
+        likeness = file.known, len(file.written.results["label"])
+        if not file.known or likeness < best_rank[:2]:
+            continue
+        unexplained, edits = file.fit
+        is_in_place = all(each.is_in_place for each in file.descents.values())
+        # One label that is as an earlier run had it is more likely an edit than an old copy.
+        if at == 0 and is_in_place and edits and file.written.header:
+            edits -= not any(edit.was and edit.was.source == "human" for edit in file.edits)
+        rank = *likeness, -unexplained, -edits, is_in_place
+        if rank > best_rank:
+            best, best_rank = file, rank
+        if is_in_place and not (unexplained or edits) and file.known == len(file.lines):
+            break
     return best
 
 
@@ -313,68 +473,3 @@ def under_key(parts: Parts, storage: Storage, options: OutputOptions) -> dict[st
         stored = prompt.labels if prompt else None
         keyed[client] = replace(part, key=key, labels={**part.labels, **(stored or {})})
     return keyed
-
-
-def refuse_inputs(output: str, *inputs: FilePath | None) -> None:
-    for path in inputs:
-        with suppress(OSError):
-            if path and Path(output).samefile(path):
-                raise ConfigurationError(
-                    f"{output} is an input of this job. Choose another `output`."
-                )
-
-
-def refuse_edited(output: str, ledger: Ledger) -> None:
-    stamp = stamp_of(output)
-    if not stamp or not Path(output).stat().st_size:
-        return
-    parts = _written_at(ledger, output)
-    if parts and stamp == first_part(parts).stamp:
-        return
-    try:
-        with read_table(output, columns=["label", "status"]) as table:
-            # With no record for this path, it may be an output that was moved or copied here.
-            if parts:
-                file: LabelledFile | None = LabelledFile(ledger, table, parts)
-            else:
-                file = _best_match(ledger, table, ledger.files())
-            if file is None:
-                return
-            edits = [edit.number for edit in file.comparison.edits]
-            edits += [stray.number for stray in file.strays]
-    except TableError as error:
-        if not parts:
-            return
-        raise ConfigurationError(
-            f"{output} was changed after it was written, and may hold somebody's work. Move it, "
-            f"or choose another `output`. It cannot be compared: {error}"
-        ) from None
-    if edits:
-        raise ConfigurationError(
-            f"{output} has {counted(len(edits), 'edited row')} that would be lost, from data row "
-            f"{min(edits)}. Take the labels with `coquina correct {output}`, or move the "
-            "file, or choose another `output`."
-        )
-
-
-def labels_at_stake(
-    output: str,
-    failed: Counter[bytes],
-    text_columns: Sequence[str] | None,
-    results: Mapping[str, str],
-) -> int:
-    """Count the labels in a file that a labelling's failed rows, by digest, would take away.
-
-    Without `text_columns`, it has labelled no row at all. It goes by the file and not the
-    ledger, since a colleague may have written it.
-    """
-    labelled, unlabelled = Counter[bytes](), Counter[bytes]()
-    with suppress(TableError), read_table(output, columns=["label", "status"]) as table:
-        label, status = table.column(results["label"]), table.column(results["status"])
-        text = list(map(table.column, text_columns or ()))
-        for row in table.rows():
-            if (digest := row_digest(text_of(row, text))) in failed or not text_columns:
-                is_labelled = row[label].strip() or row[status] == "ok"
-                (labelled if is_labelled else unlabelled)[digest] += 1
-    # A text that is there twice may have failed for one client alone, as it did before.
-    return (labelled & (failed - unlabelled) if text_columns else labelled).total()

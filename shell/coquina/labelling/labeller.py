@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -18,7 +18,8 @@ from more_itertools import chunked, map_reduce
 from coquina.batch.agent import JobOptions
 from coquina.batch.cascade import CascadeReport
 from coquina.batch.classifier import Classifier
-from coquina.batch.columns import RESULT_COLUMNS, result_cells
+from coquina.batch.columns import result_cells
+from coquina.batch.decisions import Task
 from coquina.batch.journal import Journal, RowText, basis_digest, personal_columns
 from coquina.batch.stoppages import Stoppages
 from coquina.concurrency import gather, run_blocking
@@ -26,8 +27,8 @@ from coquina.cost import Budget, Meter
 from coquina.cost.budget import as_budget
 from coquina.cost.meter import SubMeter
 from coquina.errors import ConfigurationError, Failure, FailureKind, counted
-from coquina.labelling.edits import labels_at_stake, refuse_edited, refuse_inputs
-from coquina.labelling.ledger import Ledger, Mark, Marks, Output, full_path, row_digest, stamp_of
+from coquina.labelling.draft import Draft, refuse_inputs
+from coquina.labelling.ledger import Ledger, Output, Parts, decisions_on, first_part, full_path
 from coquina.labelling.options import (
     BatchApiOptions,
     FilePath,
@@ -37,6 +38,7 @@ from coquina.labelling.options import (
     refuse_unknown,
 )
 from coquina.labelling.report import LabelReport, count_row
+from coquina.labelling.rewriting import locked, sole_writer
 from coquina.labelling.rows import InputFile, Row, TokenColumns, text_of
 from coquina.labelling.stand_ins import (
     STAYS_HERE,
@@ -52,7 +54,7 @@ from coquina.models import LocalModel, Model
 from coquina.models.protocol import Described, info_of, members_of
 from coquina.models.specs import AnyModel, set_limits
 from coquina.outcome import NO_USAGE, Outcome
-from coquina.tables import added_names, default_output, write_table
+from coquina.tables import TableError, default_output, write_table
 from coquina_privacy import Masker
 from coquina_privacy.vault.work import working
 from coquina_prompts import Prompt, PromptSource, PromptsUnavailable
@@ -88,6 +90,10 @@ def label(
     options: BatchApiOptions,
 ) -> LabelReport:
     refuse_unknown(options, BatchApiOptions)
+    if (by_id := options.get("id")) is not None:
+        if options.get("id_column") not in (None, by_id):
+            raise ConfigurationError("`id` is another name for `id_column`. Give one of them.")
+        options = options | BatchApiOptions(id_column=by_id)
     batch_api, wait = options.get("batch_api"), options.get("wait", False)
     if wait and not batch_api:
         raise ConfigurationError("`wait` needs `batch_api`.")
@@ -136,23 +142,11 @@ def masker_of(classifier: Classifier[Any]) -> Masker:
 @contextmanager
 def _locked(file: InputFile, name: bytes) -> Iterator[None]:
     """Wait for any other process or thread on this labelling, whose answers are then free."""
-    from filelock import FileLock
-
-    path = file.storage.folder / f"{name.hex()[:16]}.lock"
-
-    def remove() -> None:
-        with suppress(OSError):
-            path.unlink()
-
     with ExitStack() as held:
-        # Where there are no locks, go ahead. A soft lock could outlast a killed process.
-        with (
-            suppress(OSError),
-            file.observer.waiting("Waiting for another command on the same job"),
-        ):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(FileLock(path, mode=0o600, fallback_to_soft=False))
-            held.callback(remove)
+        with file.observer.waiting("Waiting for another command on the same job"):
+            with suppress(OSError):
+                file.storage.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(locked(file.storage.folder / f"{name.hex()[:16]}.lock", 0o600))
         yield
 
 
@@ -189,6 +183,8 @@ class Labelling:
                 "The client column cannot be tokenised: it says whose tokens a row holds."
             )
         self._personal = [] if file.is_dry_run else self._personal_columns()
+        self._taught: dict[str | None, Classifier[Any]] = {}
+        self._former_columns: list[list[int]] = []
 
     def _equipped(self, classifier: Classifier[Any]) -> Classifier[Any]:
         own, file, vault = classifier.coquina_definition, self._file, self._vault
@@ -205,7 +201,7 @@ class Labelling:
             file.notify(
                 "The cascade chooses rows by their answers, so this shows the job without it."
             )
-        twin = with_options(
+        return with_options(
             classifier,
             journal=journal,
             decided_in=vault,
@@ -216,12 +212,21 @@ class Labelling:
             cascade=None if file.is_dry_run else own.cascade,
             on_cascade=note_cascade,
         )
-        if not (vault and file.options.get("decided_examples")):
-            return twin
-        labels = twin.labels_for(file.client)
-        decided = twin.coquina_definition.decisions(vault, labels, file.client).examples()
-        usable = [pair for pair in decided if pair[1] in (own.labels or labels)]
-        return with_options(twin, examples=[*own.examples, *usable])
+
+    def _classifier_for(self, client: str | None) -> Classifier[Any]:
+        """With `decided_examples`, each client has a copy that knows only its own decisions."""
+        if not (self._vault and self._file.options.get("decided_examples")):
+            return self.classifier
+        if client not in self._taught:
+            own, usable = self.classifier.coquina_definition, []
+            # Without its prompt, the client's rows will fail.
+            with suppress(PromptsUnavailable):
+                labels = self.classifier.labels_for(client)
+                known = {*(own.labels or labels), *[""] * own.multi}
+                decided = own.decisions(self._vault, labels, client).examples()
+                usable = [pair for pair in decided if pair[1] in known]
+            self._taught[client] = with_options(self.classifier, examples=[*own.examples, *usable])
+        return self._taught[client]
 
     @property
     def name(self) -> bytes:
@@ -255,6 +260,7 @@ class Labelling:
         self._batches, clients, key = batches, self._file.clients(), self.classifier.key
         for client in clients if self._vault else ():
             self._file.storage.journal.check_spelling(client)
+        self._former_columns = self._earlier_text_columns(clients)
         notices: list[str] = []
         models: list[Model] = []
         unprompted = set()
@@ -273,7 +279,8 @@ class Labelling:
                     models += [] if isinstance(model, LocalModel) else [model]
                     self._prepare(model, client, on_request)
                 # An unpriced model under a budget is an error for the whole file, below.
-                self.classifier.run_sync([], **self._options(client) | JobOptions(budget=None))
+                options = self._options(client) | JobOptions(budget=None)
+                self._classifier_for(client).run_sync([], **options)
             except ConfigurationError as error:
                 self._refused[client] = Failure(
                     FailureKind.BAD_REQUEST, f"Client {client}: {error}"
@@ -295,6 +302,27 @@ class Labelling:
             )
         for notice in dict.fromkeys(notices):
             self._file.notify(notice)
+
+    def _earlier_text_columns(self, clients: list[str | None]) -> list[list[int]]:
+        """What this task's rows were decided under, before a text column was added or dropped."""
+        file, own = self._file, self.classifier.coquina_definition
+        if not (self._vault and own.heeds_decisions and (self.classifier.key or own.labels)):
+            return []
+        task = Task.of(own.labels, self.classifier.key, self.classifier.fallback_prompt, own.multi)
+        earlier = {
+            tuple(names)
+            for parts in Ledger(self._vault).files()
+            for part in map(parts.get, clients)
+            if part and part.question.fits(task)
+            for names in (part.text_columns, *part.former_columns)
+        }
+        found, now = [], {*file.columns}
+        for names in sorted(earlier):
+            with suppress(TableError):
+                columns = list(map(file.table.column, names))
+                if columns != file.columns and ({*columns} <= now or now <= {*columns}):
+                    found.append(columns)
+        return found
 
     def _prepare(self, model: AnyModel, client: str | None, on_request: OnRequest | None) -> None:
         options = self._file.options
@@ -357,14 +385,17 @@ class Labelling:
 
     def _item(self, row: Row) -> str:
         text = text_of(row, self._file.columns)
-        return RowText(text, [row[column] for column in self._personal]) if self._personal else text
+        if not (self._personal or self._former_columns or self._file.id_column is not None):
+            return text
+        formerly = [text_of(row, columns) for columns in self._former_columns]
+        return RowText(text, [row[at] for at in self._personal], self._file.id_of(row), formerly)
 
     def _one_client(self, progress: Progress, tokens: TokenColumns | None) -> Labelled:
         table, client = self._file.table, self._file.client
         options = self._options(client) | JobOptions(progress=progress)
         rows = tokens.apply(table.rows(), client) if tokens else table.rows()
         items = map(self._item, table.rows())
-        with closing(self.classifier.iterate_sync(items, **options)) as outcomes:
+        with closing(self._classifier_for(client).iterate_sync(items, **options)) as outcomes:
             yield from zip(rows, outcomes, strict=True)
 
     def _mixed(self, progress: Progress, tokens: TokenColumns | None) -> Labelled:
@@ -412,7 +443,7 @@ class Labelling:
                     part_of=totals[client],
                     stoppages=self._stoppages,
                 )
-                return await self.classifier.run(items, **self._options(client) | own)
+                return await self._classifier_for(client).run(items, **self._options(client) | own)
 
         return await gather(map(ask, groups))
 
@@ -434,62 +465,120 @@ class Labelling:
         return report
 
     def _write(self, report: LabelReport, outcomes: list[Outcome[Any]] | None) -> None:
-        file, table, output = self._file, self._file.table, report.output
-        vault, text_columns = file.storage.vault, [table.header[at] for at in file.columns]
-        ledger, tokens = Ledger(vault), None
+        file, output, ledger = self._file, report.output, Ledger(self._file.storage.vault)
+        heeds = self.classifier.coquina_definition.heeds_decisions
+        if heeds and (latest := ledger.latest_at(output)):
+            self._follow(latest)
+        with closing(Draft(file, output, heeds_decisions=heeds)) as draft, ExitStack() as lock:
+            if draft.refuse_peoples_work():
+                file.notify(
+                    f"{output} was not written from this workspace, so it is replaced only if "
+                    "this run says the same of all its rows."
+                )
+            with ExitStack() as stack:
+                # A file is opened first, so that a bad path shows before anything is paid for.
+                # Standard output cannot be taken back, so it waits until there is something.
+                opening, is_stream = (
+                    write_table(output, draft.header, like=file.table),
+                    output == "-",
+                )
+                writer = None if self._batches and is_stream else stack.enter_context(opening)
+                with closing(self._results(outcomes)) as results:
+                    for row, cells, outcome in results:
+                        draft.add(row, cells, outcome)
+                        if is_stream:
+                            writer = writer or stack.enter_context(opening)
+                            writer.write(row, cells)
+                writer = writer or stack.enter_context(opening)
+                lock.enter_context(sole_writer(output))
+                # Somebody may have saved edits while the rows were labelled.
+                is_unknown = draft.refuse_peoples_work()
+                finals = draft.final_rows(self._parts(draft), self._item, may_change=not is_stream)
+                for row, cells, client, outcome in finals:
+                    count_row(report, outcome, client, self._fallbacks.get(client, ()))
+                    if not is_stream:
+                        writer.write(row, cells)
+                if lost := draft.labels_at_stake():
+                    raise LabelsAtStake(
+                        f"{output} was left as it was, since {counted(lost, 'label')} in it would "
+                        "be lost. Run it again once the cause is mended: answered rows are free. "
+                        "To have this run's rows as they are, choose another `output`.",
+                        report,
+                    )
+                if is_unknown:
+                    draft.refuse_differences()
+                parts = draft.record()
+            ledger.confirm(output, parts)
+
+    def _results(
+        self, outcomes: list[Outcome[Any]] | None
+    ) -> Generator[tuple[Row, list[str], Outcome[Any]], None, None]:
+        """Yield each row as the output has it, with its result cells and its outcome."""
+        file, table, tokens = self._file, self._file.table, None
         if self._tokenised:
-            finder = self._masker.without_exceptions()
+            vault, finder = file.storage.vault, self._masker.without_exceptions()
             tokens = TokenColumns(vault, finder, table.header, self._tokenised, file.columns)
-        results = dict(zip(RESULT_COLUMNS, added_names(table.header, RESULT_COLUMNS), strict=True))
-        marks: defaultdict[str | None, Marks] = defaultdict(Marks)
-        failed, has_labels, is_rerun = Counter[bytes](), False, bool(stamp_of(output))
-        refuse_edited(output, ledger)
-        with ExitStack() as stack:
-            # A file is opened first, so that a bad path shows before anything is paid for.
-            # Standard output cannot be taken back, so it waits until there is something to write.
-            opening = write_table(output, [*table.header, *results.values()], like=table)
-            writer = None if self._batches and output == "-" else stack.enter_context(opening)
-            labelled: Iterable[tuple[Row, Outcome[Any]]]
-            labelled = stack.enter_context(self.rows("Labelling", tokens))
+        labelled: Iterable[tuple[Row, Outcome[Any]]]
+        with self.rows("Labelling", tokens) as labelled:
             if self._batches:
                 labelled = list(labelled)
                 self._batches.refuse_if_pending()
-            writer = writer or stack.enter_context(opening)
-            rows = zip(labelled, file.row_clients(), strict=True)
-            for number, ((row, answer), client) in enumerate(rows, 1):
+            for number, (row, answer) in enumerate(labelled, 1):
                 outcome = _doubted(answer) if number in table.unsure_rows else answer
-                label, status, _, source, version, _ = cells = result_cells(outcome)
+                cells = result_cells(outcome)
                 if outcome.failure:
                     cells[-1] = file.observer.reworded(cells[-1])
-                writer.write(row, cells)
-                digest = row_digest(text_of(row, file.columns))
-                marks[client].add(digest, Mark(label, status, source, version))
-                count_row(report, outcome, client, self._fallbacks.get(client, ()))
                 if outcomes is not None:
                     outcomes.append(outcome)
-                has_labels = has_labels or outcome.ok
-                if is_rerun and status == "failed":
-                    failed[digest] += 1
-            # Somebody may have saved edits while the rows were labelled.
-            refuse_edited(output, ledger)
-            if lost := failed and labels_at_stake(
-                output, failed, text_columns if has_labels else None, results
-            ):
-                raise LabelsAtStake(
-                    f"{output} was left as it was, since {counted(lost, 'label')} in it would be "
-                    "lost. Run it again once the cause is mended: answered rows are free. To have "
-                    "this run's rows as they are, choose another `output`.",
-                    report,
+                yield row, cells, outcome
+
+    def _follow(self, latest: Parts) -> None:
+        """Keep the id column of the labelling that this one replaces, or say what does not hold."""
+        file, classifier, written = self._file, self.classifier, first_part(latest)
+        if not (classifier.key or classifier.labels):
+            return
+        task = Task.of(
+            classifier.labels, classifier.key, classifier.fallback_prompt, classifier.multi
+        )
+        if not written.question.fits(task):
+            if any(decisions_on(file.storage.vault, p).all_histories() for p in latest.values()):
+                file.notify(
+                    "The output's last job was another task, so what people decided there is kept "
+                    "but not used. A `key` makes one task of jobs whose instructions differ."
                 )
-        client_column = None if file.client_column is None else table.header[file.client_column]
-        key, multi, parts = self.classifier.key or None, self.classifier.multi, []
-        for client, own in marks.items():
+        elif written.id_column and file.options.get("id_column") is None:
+            with suppress(TableError):
+                file.take_ids(written.id_column)
+                file.notify(
+                    f'Id column: "{written.id_column}", as in this output\'s last job (change it '
+                    "with `id_column`)."
+                )
+
+    def _parts(self, draft: Draft) -> Parts:
+        file, classifier, parts = self._file, self.classifier, {}
+
+        def name(column: int | None) -> str | None:
+            return None if column is None else file.table.header[column]
+
+        text, *former = (
+            [draft.header[at] for at in own] for own in (file.columns, *self._former_columns)
+        )
+        for client in file.clients():
             # Without labels, all of a client's rows have failed and none can be corrected.
             with suppress(ConfigurationError, PromptsUnavailable):
-                labels = self.classifier.labels_for(client)
-                part = Output(client, client_column, text_columns, results, labels, key, multi)
-                parts.append((part, own))
-        ledger.record(output, parts)
+                parts[client] = Output(
+                    client,
+                    name(file.client_column),
+                    text,
+                    draft.results,
+                    classifier.labels_for(client),
+                    classifier.key or None,
+                    classifier.multi,
+                    id_column=name(file.id_column),
+                    instructions=classifier.fallback_prompt,
+                    former_columns=former,
+                )
+        return parts
 
 
 class _Pinned:

@@ -63,6 +63,8 @@ class LabelOptions(ReadOptions, total=False):
     """Whose rows they all are."""
     client_column: str | None
     """The column that names each row's client. A row with a blank cell there fails."""
+    id_column: str | None
+    """The column with each ticket's id. A decision then follows the ticket, and not its text."""
     variables: Mapping[str, object] | None
     """Values for the prompt's `{{NAME}}`s."""
     tokenise: str | Sequence[str] | None
@@ -74,7 +76,7 @@ class LabelOptions(ReadOptions, total=False):
     budget: Budget | float | None
     """The most US dollars for the whole file. Default: the classifier's."""
     decided_examples: bool
-    """Also use this client's decisions as examples."""
+    """Also use decisions as examples. Each client gets only its own."""
     requests_per_minute: float | None
     """Set on each client's model, where it stays. So are the next two."""
     tokens_per_minute: float | None
@@ -88,6 +90,8 @@ class LabelOptions(ReadOptions, total=False):
 class BatchApiOptions(LabelOptions, total=False):
     """Keywords of `Workspace.label`."""
 
+    id: str | None
+    """Another name for `id_column`."""
     batch_api: bool | None
     """Use OpenAI's Batch API: half price, within a day. False gives up one that is under way."""
     wait: bool

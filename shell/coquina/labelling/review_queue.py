@@ -15,14 +15,14 @@ from more_itertools import chunked, map_reduce, unique_everseen
 
 from coquina.batch.columns import label_cell
 from coquina.batch.decision_events import Draw, Event, History, Labels
-from coquina.batch.decisions import Decisions
+from coquina.batch.decisions import Decisions, id_digest
 from coquina.labelling import audit
 from coquina.labelling.learning import Learning, Revision
-from coquina.labelling.ledger import row_digest
+from coquina.labelling.ledger import DIGEST_BYTES, row_digest
 from coquina.labelling.review_items import Entry, ReviewProgress, Standing, State
 from coquina.labelling.review_leases import Lease
 from coquina.labelling.review_search import TextSearch
-from coquina.labelling.rewriting import Shown
+from coquina.labelling.rewriting import UNDONE, Shown
 from coquina_privacy import VaultError
 from coquina_privacy.vault.work import work_began, working
 
@@ -263,9 +263,9 @@ class ReviewQueue:
         for client, decisions in self.decisions.items():
             news: dict[Entry, None] = {}
             for subject, history in decisions.all_histories(max_age=max_age):
-                ids, name = {event.id for event in history.events}, subject.id or subject
-                digest = ticket_digest(name) if subject.id else row_digest(name)
-                for entry in self._digests(client).get(digest, ()):
+                ids, known = {event.id for event in history.events}, self._digests(client)
+                digests = [row_digest(subject), *[ticket_digest(subject.id)] * bool(subject.id)]
+                for entry in chain.from_iterable(known.get(digest, ()) for digest in digests):
                     if ids - {event.id for event in self._histories.get(entry, _NO_HISTORY).events}:
                         news[entry] = None
             for some in chunked(news, _SETTLED_AT_ONCE):
@@ -324,7 +324,7 @@ class ReviewQueue:
 
 
 def ticket_digest(id: str) -> bytes:
-    return row_digest(f"\0{id}")
+    return id_digest(id)[:DIGEST_BYTES]
 
 
 def _state_of(status: str, if_ok: State = "ok") -> State:
@@ -338,7 +338,7 @@ def _by_people(entry: Entry, history: History) -> Shown | None:
             return None
         labels = next((event.saw for event in history.events if event.saw is not None), ())
         known = tuple(label for label in labels if label in entry.choices)
-        return Shown(known, "review", "", None, "A person's decision was undone.")
+        return Shown(known, "review", "", None, UNDONE)
     spelt = {label.casefold(): label for label in entry.choices}
     labels = tuple(spelt.get(label.casefold(), label) for label in shown.labels)
     if entry.fits(labels):

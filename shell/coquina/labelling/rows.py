@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Self
 
 from more_itertools import chunked, map_reduce
 
+from coquina.batch.decisions import plain_id, text_digest
 from coquina.errors import ConfigurationError, counted
 from coquina.labelling.options import (
     FilePath,
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
 Row = list[str]
 
 _ROWS_IN_A_COMMIT = 2000
+# Blank, or all that a spreadsheet has left of a long number.
+_NO_ID = re.compile(r"|\d[.,]\d+[eE]\+\d+")
 
 
 class InputFile:
@@ -61,12 +65,11 @@ class InputFile:
         self.is_dry_run, self.observer = is_dry_run, options.get("observer") or Observer()
         self.client, by_column = checked_client(options.get("client")), options.get("client_column")
         self.notices: list[str] = []
+        self.id_column: int | None = None
+        self._shared_ids: set[tuple[str | None, str]] = set()
+        by_id = options.get("id_column")
         if self.client and by_column:
             raise ConfigurationError("Give `client` or `client_column`, not both.")
-        if options.get("decided_examples") and by_column:
-            raise ConfigurationError(
-                "`decided_examples` would show one client's rows to another. Use it with `client`."
-            )
         if (ocr := options.get("ocr")) == "azure":
             if is_dry_run:
                 raise ConfigurationError(
@@ -74,12 +77,14 @@ class InputFile:
                 )
             fresh = options.get("fresh", False)
             ocr = SavedOcr(storage.vault, self.client, masker, is_owned=not by_column, fresh=fresh)
-        names = [*listed(options.get("column")), *listed(by_column or None), *expected]
+        names = [*listed(options.get("column")), *filter(None, [by_column, by_id]), *expected]
         with self.observer.waiting(f"Reading {self.path}") if self.path != "-" else nullcontext():
             self.table = read_table(self.path, columns=names, ocr=ocr, **read_options(options))
         try:
             self.client_column = self.table.column(by_column) if by_column else None
             self.columns = self._text_columns()
+            if by_id:
+                self.take_ids(by_id)
         except BaseException:
             self.table.close()
             raise
@@ -106,6 +111,27 @@ class InputFile:
 
     def client_of(self, row: Row) -> str | None:
         return self.client if self.client_column is None else client_in(row[self.client_column])
+
+    def take_ids(self, name: str) -> None:
+        """Let decisions follow the ids in this column, save those that tell no one ticket."""
+        self.id_column = column = self.table.column(name)
+        texts, rows = dict[tuple[str | None, str], int](), Counter[tuple[str | None, str]]()
+        for row in self.table.rows():
+            rows[ticket := (self.client_of(row), plain_id(row[column]))] += 1
+            text = hash(text_digest(text_of(row, self.columns)))
+            if texts.setdefault(ticket, text) != text or _NO_ID.fullmatch(ticket[1]):
+                self._shared_ids.add(ticket)
+        if count := sum(rows[ticket] for ticket in self._shared_ids):
+            self.notify(
+                f"Warning: {counted(count, 'row')} with an id that is blank, rounded, or also "
+                "another text's. Decisions on those go by their text."
+            )
+
+    def id_of(self, row: Row) -> str:
+        if self.id_column is None:
+            return ""
+        id = row[self.id_column].strip()
+        return "" if (self.client_of(row), plain_id(id)) in self._shared_ids else id
 
     def row_clients(self) -> Iterable[str | None]:
         if self.client_column is None:

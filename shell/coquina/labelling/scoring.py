@@ -28,7 +28,7 @@ from coquina.labelling.audit_report import (
     open_page,
     result_columns,
 )
-from coquina.labelling.edits import refuse_inputs
+from coquina.labelling.draft import refuse_inputs
 from coquina.labelling.labeller import Labelling, LabelsAtStake
 from coquina.labelling.options import (
     AuditOptions,

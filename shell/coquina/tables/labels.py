@@ -56,10 +56,11 @@ def read_labels(value: str) -> dict[str, str]:
     return _collect(_list_entries(value), "`labels`")
 
 
-def read_examples(path: str | Path) -> list[tuple[str, str]]:
+def read_examples(path: str | Path, *, multi: bool = False) -> list[tuple[str, str]]:
     """The (text, label) pairs of a table with the columns `text` and `label`.
 
-    A row that lacks either raises `TableError`. The labels are not checked against any list.
+    A row that lacks either raises `TableError`, but with `multi` an empty label says that none
+    fits. The labels are not checked against any list.
     """
     with read_table(path, columns=("text", "label")) as table:
         text, label = table.column("text"), table.column("label")
@@ -68,7 +69,7 @@ def read_examples(path: str | Path) -> list[tuple[str, str]]:
         raise TableError(f"{table.name} has a header but no examples.")
     for number, example in enumerate(examples, 1):
         for column, cell in zip(("text", "label"), example, strict=True):
-            if not cell.strip():
+            if not (cell.strip() or (multi and column == "label")):
                 raise TableError(
                     f"{table.name}, data row {number}: the example has no {column}. "
                     "Fill it in, or delete the row."
