@@ -152,6 +152,15 @@ def test_a_decision_on_a_scored_row_is_neither_answer_nor_example(run, provider)
     assert "will not load" not in provider.calls[0].system
 
 
+def test_nor_is_it_with_a_client_column(run, provider):
+    decided = [("billing page will not load", "technical"), ("an unscored ticket", "other")]
+    Decisions(Workspace().vault, labels=LABELS, client="zeta").record(decided)
+    ran = run(*GIVEN, "--decided-examples", "--client-column", "client", "--json")
+    figures, told = json.loads(ran.stdout), "".join(call.system for call in provider.calls)
+    assert (figures["accuracy"], figures["examples_left_out"]) == (0.75, 1)
+    assert (told.count("an unscored ticket"), told.count("will not load")) == (1, 0)
+
+
 def test_a_slip_in_the_label_column_does_not_become_a_label(run, known):
     known.write_text(f"{KNOWN}other things,\uff4f\uff54\uff48\uff45\uff52,acme\n", encoding="utf-8")
     assert json.loads(run("--json").stdout)["accuracy"] == 0.8

@@ -116,6 +116,22 @@ def test_a_few_texts_that_come_again_are_no_audit_of_the_next_file(workspace, la
     assert workspace.audit(later).clients[None].count == 8
 
 
+def test_an_audit_of_tickets_with_ids_and_several_labels_outlasts_a_rerun(workspace, tmp_path):
+    source, out = tmp_path / "in.csv", tmp_path / "out.csv"
+    source.write_text("no,text\n1,billing words\n2,billing words\n3,hello there\n4,billing more\n")
+    model = ScriptedModel.for_items(lambda text: ["billing"])
+    classifier = Classifier(LABELS, model, multi=True, instructions="Be brief.")
+    workspace.label(source, classifier, output=out, id="no")
+    with workspace.review(out, audit_share=1) as review:
+        while item := review.next():
+            review.decide(item, [word for word in item.text.split() if word in LABELS])
+    workspace.label(source, classifier, output=out, id="no")
+
+    for file in (out.rename(tmp_path / "moved.csv"), export(workspace, tmp_path / "truth.csv")):
+        found = workspace.audit(file).clients[None]
+        assert (found.count, found.accuracy) == (4, 0.75)
+
+
 def test_other_decisions_give_no_figure(workspace, label, tmp_path):
     out = label({"": texts(2, 1)})
     with workspace.review(out) as review:

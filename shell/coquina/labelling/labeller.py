@@ -228,6 +228,11 @@ class Labelling:
             self._taught[client] = with_options(self.classifier, examples=[*own.examples, *usable])
         return self._taught[client]
 
+    def adapt(self, change: Callable[[Classifier[Any]], Classifier[Any]]) -> None:
+        """After `check`, replace the classifier and each client's copy of it."""
+        self.classifier = change(self.classifier)
+        self._taught = {client: change(own) for client, own in self._taught.items()}
+
     @property
     def name(self) -> bytes:
         """The same for a labelling that is done again, even with another output or budget."""

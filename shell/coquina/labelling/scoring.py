@@ -293,7 +293,7 @@ class ScoredFile(InputFile):
                 labelling.meter,
                 compares_packs=len(sizes) > 1,
             )
-            labelling.classifier = trial.classifier
+            labelling.adapt(trial.blinded)
             sides.append((labelling, trial))
         if len(sizes) > 1 and labellings[-1].local_clients:
             raise ConfigurationError('"local" reads no packs, so pack sizes cannot be compared.')

@@ -1,6 +1,7 @@
 """A classifier's run on items whose labels are known."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -46,15 +47,14 @@ class Trial:
         compares_packs: bool = False,
     ) -> None:
         own, scored = classifier.coquina_definition, {text_digest(as_text(item)) for item in items}
-        examples = [pair for pair in own.examples if text_digest(pair[0]) not in scored]
         journal, size = own.journal, own.chosen_pack_size
         if own.vault_journal and (size or compares_packs):
             # A journal's key leaves out the pack size, so one size would get another's answers.
             journal = own.vault_journal.apart(["pack size", size])
-        self.classifier = with_options(
-            classifier, examples=examples, journal=journal, meter=meter, heeds_decisions=False
-        )
-        self._left_out, self._meter = len(own.examples) - len(examples), meter
+        self._scored, self._journal, self._meter = scored, journal, meter
+        self._left_out = Counter[tuple[str, str]]()
+        self.classifier = self.blinded(classifier)
+        examples = self.classifier.coquina_definition.examples
         self._labels = list(dict.fromkeys(name for names in labels.values() for name in names))
         self._readers = {c: _TruthReader(names, multi=own.multi) for c, names in labels.items()}
         self._anyones = _TruthReader(self._labels, multi=own.multi)
@@ -73,6 +73,19 @@ class Trial:
             ),
             "packs": (str(size), f"packs of {size}" if size else "default packs"),
         }
+
+    def blinded(self, classifier: Classifier[Any]) -> Classifier[Any]:
+        """Copy the classifier, or one client's version of it, without what gives answers away."""
+        given = classifier.coquina_definition.examples
+        examples = [pair for pair in given if text_digest(pair[0]) not in self._scored]
+        self._left_out |= Counter(given) - Counter(examples)
+        return with_options(
+            classifier,
+            examples=examples,
+            journal=self._journal,
+            meter=self._meter,
+            heeds_decisions=False,
+        )
 
     def truth(self, written: Written, client: str | None, place: str) -> tuple[str, ...]:
         """Read a true label. One that this client's labels lack is an error that names `place`."""
@@ -135,7 +148,7 @@ class Trial:
             labels=self._labels,
             multi=self.classifier.multi,
             skipped=skipped,
-            examples_left_out=self._left_out,
+            examples_left_out=self._left_out.total(),
             usage=self._meter.usage,
             cost=self._meter.cost,
         )
