@@ -10,14 +10,21 @@ A decision is `decide` and then `next`. Ten are made each second, as by some hun
 
 import argparse
 import csv
+import json
+import os
 import random
 import resource
 import shutil
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 from coquina import Classifier, Workspace
 from coquina.testing import ScriptedModel
@@ -62,7 +69,35 @@ def through_python(folder: Path, truth: Callable[[str], str]) -> Iterator[Callab
             print(f"The {search} search took {time.perf_counter() - started:.2f} s.")
 
 
-WAYS = {"Python": through_python}
+@contextmanager
+def over_http(folder: Path, truth: Callable[[str], str]) -> Iterator[Callable[[], None]]:
+    options = ["--no-browser", "--show", "id", "--audit-share", "0.01"]
+    command = [sys.executable, "-m", "coquina", "review", str(folder / "out.csv"), *options]
+    environment = os.environ | {"COQUINA_HOME": str(folder)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            link = urlsplit(server.stdout.readline().strip())
+            connection = HTTPConnection(link.netloc)
+
+            def call(name: str, **body: object) -> Any:
+                connection.request("POST", f"/api/{name}?{link.query}", json.dumps(body).encode())
+                return json.load(connection.getresponse())
+
+            sitting = call("start", reviewer="anna")["sitting"]
+            item = call("next", sitting=sitting)["item"]
+
+            def decide() -> None:
+                nonlocal item
+                chosen = {"positions": [item["position"]], "labels": [truth(item["text"])]}
+                call("decide", sitting=sitting, **chosen)
+                item = call("next", sitting=sitting)["item"]
+
+            yield decide
+        finally:
+            server.terminate()
+
+
+WAYS = {"Python": through_python, "HTTP": over_http}
 
 
 def measure(way: str, labelled: Path, truth: Callable[[str], str], seconds: float) -> str:

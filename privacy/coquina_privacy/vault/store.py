@@ -140,9 +140,9 @@ class Store:
         add_mentions(database, access, zip(digests, (e.mentions for e in entries), strict=True))
         return not banned
 
-    def clients(self) -> list[str | None]:
-        """List who has records here. None stands for those saved with no client."""
-        query = sa.select(records.c.client).where(records.c.store == self._name).distinct()
+    def clients(self, *, max_age: timedelta | None = None) -> list[str | None]:
+        """List who has records here, or has saved some lately. None stands for no client."""
+        query = sa.select(records.c.client).where(self._saved_within(max_age)).distinct()
         return self._keyring.spelt(query, self._wait)
 
     def values(self, *, client: str | None, max_age: timedelta | None = None) -> list[Any]:
@@ -150,18 +150,19 @@ class Store:
 
         def opened(access: ClientAccess) -> list[Any]:
             query = sa.select(records.c.digest, records.c.sealed).order_by(records.c.saved_at)
-            # As a parameter, it would keep a prepared statement from using the store's `index`.
-            name = sa.literal(self._name, literal_execute=True)
-            query = query.where(records.c.client == access.client, records.c.store == name)
-            if max_age is not None:
-                query = query.where(records.c.saved_at > _milliseconds_ago(max_age))
+            query = query.where(records.c.client == access.client, self._saved_within(max_age))
             rows = access.connection.execute(query)
             return [access.open_record(self._name, *row) for row in rows]
 
         return self._keyring.read(stored_client(client), opened, self._wait) or []
 
+    def _saved_within(self, age: timedelta | None) -> sa.ColumnElement[bool]:
+        # As a parameter, the name would keep a prepared statement from using the store's `index`.
+        own = records.c.store == sa.literal(self._name, literal_execute=True)
+        return own if age is None else own & (records.c.saved_at > _milliseconds_ago(age))
+
     def index(self) -> None:
-        """Make `values` quick for good, however many records the other stores hold.
+        """Make `values` and `clients` quick for good, however many records the other stores hold.
 
         It is for a store that is read again and again. A database that may not be altered is left
         as it is.

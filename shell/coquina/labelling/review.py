@@ -18,6 +18,7 @@ from coquina.errors import ConfigurationError
 from coquina.labelling import audit
 from coquina.labelling.corrections import reviewer_name
 from coquina.labelling.options import listed
+from coquina.labelling.responsiveness import somebody_waits
 from coquina.labelling.review_items import Entry, Found, ReviewItem, ReviewProgress, State
 from coquina.labelling.review_queue import STATES, ReviewQueue
 from coquina.labelling.review_search import decided_by
@@ -313,7 +314,7 @@ class Review:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with self._lock, self._queue.at_work():
+        with somebody_waits(), self._lock, self._queue.at_work():
             self._check_open()
             yield
 

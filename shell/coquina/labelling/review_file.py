@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import cache, lru_cache
 from math import inf, isnan
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from coquina.labelling.corrections import reviewer_name
 from coquina.labelling.edits import LabelledFile
 from coquina.labelling.ledger import DIGEST_BYTES, decisions_on
 from coquina.labelling.options import ReviewOptions, Storage, listed, refuse_unknown
+from coquina.labelling.responsiveness import long_lived
 from coquina.labelling.review import Review
 from coquina.labelling.review_items import Entry
 from coquina.labelling.review_leases import checked_seconds
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # A text that more rows share is nobody's own.
 _MOST_ROWS_INDEXED = 10
+_MANY_ENTRIES = 20_000
 
 
 class FileBehind(TableError):
@@ -48,7 +50,8 @@ def open_review(storage: Storage, path: str, options: ReviewOptions) -> Iterator
         shown = list(dict.fromkeys(map(file.table.column, listed(options.get("show")))))
         source = _FileSource(path, file, vault, schedule, client, shown)
         queue = ReviewQueue(vault, source, audit_share=share, lease_seconds=seconds)
-        with closing(queue), Review(queue, reviewer) as review:
+        heap = long_lived() if len(source.entries) > _MANY_ENTRIES else nullcontext()
+        with heap, closing(queue), Review(queue, reviewer) as review:
             yield review
             queue.finish_learning()
     if schedule.problem:

@@ -19,11 +19,12 @@ from coquina.batch.decisions import Decisions, id_digest
 from coquina.labelling import audit
 from coquina.labelling.learning import Learning, Revision
 from coquina.labelling.ledger import DIGEST_BYTES, row_digest
+from coquina.labelling.responsiveness import give_way
 from coquina.labelling.review_items import Entry, ReviewProgress, Standing, State
 from coquina.labelling.review_leases import Lease
 from coquina.labelling.review_search import TextSearch
 from coquina.labelling.rewriting import UNDONE, Shown
-from coquina_privacy import VaultError
+from coquina_privacy import Masker, VaultError
 from coquina_privacy.vault.work import work_began, working
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ _NO_HISTORY = History()
 _POLL_SECONDS = 1.0
 # For clocks that differ, and for a decision that is committed some time after it was stamped.
 _OVERLAP_SECONDS = 10
-_SETTLED_AT_ONCE = 2000
+_READ_AT_ONCE, _SETTLED_AT_ONCE = 200, 2000
 
 
 class Source(Protocol):
@@ -83,6 +84,7 @@ class ReviewQueue:
         self.labels = list({name: 0 for own in self._by_client.values() for name in own[0].choices})
         self.decisions = {client: source.decisions_of(client) for client in self._by_client}
         self._by_digest: dict[str | None, dict[bytes, list[Entry]]] = {}
+        self._caught_up: set[str] = set()
         self._histories: dict[Entry, History] = {}
         self._revisions: dict[Entry, Revision] = {}
         self._draws: dict[Entry, Draw] = {}
@@ -96,6 +98,8 @@ class ReviewQueue:
         self._learning: Learning[Entry] | None = None
         for name in ("decisions", "reviewers"):
             vault.store(name).index()
+        # Saving a decision looks for names in it, and the first must not wait for the tagger.
+        Masker().session().mask("Write to Anna Berg in Paris.")
         self._polled = time.monotonic()
         self._catch_up(None)
         self._draw(audit_share)
@@ -260,25 +264,36 @@ class ReviewQueue:
 
     def _catch_up(self, max_age: timedelta | None) -> None:
         """Read what was decided within that time, or ever."""
+        busy = set(map(_folded_name, self._vault.store("decisions").clients(max_age=max_age)))
         for client, decisions in self.decisions.items():
-            news: dict[Entry, None] = {}
+            if _folded_name(client) not in busy:
+                continue
+            give_way()
+            news, ids = dict[Entry, None](), set[str]()
             for subject, history in decisions.all_histories(max_age=max_age):
-                ids, known = {event.id for event in history.events}, self._digests(client)
+                if not (own := {event.id for event in history.events} - self._caught_up):
+                    continue
+                ids |= own
+                known = self._digests(client)
                 digests = [row_digest(subject), *[ticket_digest(subject.id)] * bool(subject.id)]
                 for entry in chain.from_iterable(known.get(digest, ()) for digest in digests):
-                    if ids - {event.id for event in self._histories.get(entry, _NO_HISTORY).events}:
+                    if own - {event.id for event in self._histories.get(entry, _NO_HISTORY).events}:
                         news[entry] = None
-            for some in chunked(news, _SETTLED_AT_ONCE):
+            for some in chunked(news, _READ_AT_ONCE):
+                give_way()
                 self._read(some)
+            self._caught_up |= ids
 
     def _digests(self, client: str | None) -> dict[bytes, list[Entry]]:
         """The client's entries, by all that their decisions may have been saved under."""
         if client not in self._by_digest:
-            own, found = self._by_client[client], defaultdict(list)
-            names = self.decisions[client].revealed([[e.id, e.text, *e.formerly] for e in own])
-            for entry, (id, *texts) in zip(own, names, strict=True):
-                for digest in chain(map(row_digest, texts), [ticket_digest(id)] if id else ()):
-                    found[digest].append(entry)
+            found = defaultdict[bytes, list[Entry]](list)
+            for some in chunked(self._by_client[client], _READ_AT_ONCE):
+                give_way()
+                names = self.decisions[client].revealed([[e.id, e.text, *e.formerly] for e in some])
+                for entry, (id, *texts) in zip(some, names, strict=True):
+                    for digest in chain(map(row_digest, texts), [ticket_digest(id)] if id else ()):
+                        found[digest].append(entry)
             self._by_digest[client] = found
         return self._by_digest[client]
 
@@ -303,6 +318,7 @@ class ReviewQueue:
             revisions = self._learning.take() if self._learning else {}
             for some in chunked(revisions.items(), _SETTLED_AT_ONCE):
                 for entry, revision in some:
+                    give_way()
                     with self._lock:
                         if revision is None:
                             self._revisions.pop(entry, None)
@@ -325,6 +341,10 @@ class ReviewQueue:
 
 def ticket_digest(id: str) -> bytes:
     return id_digest(id)[:DIGEST_BYTES]
+
+
+def _folded_name(client: str | None) -> str:
+    return (client or "").strip().casefold()
 
 
 def _state_of(status: str, if_ok: State = "ok") -> State:

@@ -20,6 +20,7 @@ from coquina.labelling.descent import is_edit
 from coquina.labelling.edits import LabelledFile, Place, has_remark, identify, plain_note, under_key
 from coquina.labelling.ledger import Ledger, Mark, Output, Revision, full_path, stamp_of
 from coquina.labelling.options import OutputOptions, Storage, listed
+from coquina.labelling.responsiveness import give_way
 from coquina.labelling.rows import Row
 from coquina.tables import Table, TableError, read_table, write_table
 from coquina.tables.delimited import without_formulas
@@ -221,6 +222,7 @@ class Rewriter:
         by_row = {n: shown for place, shown in written.items() for n in file.numbers[place]}
         with write_table(file.path, table.header, like=table, in_place=True) as writer:
             for number, row in enumerate(table.rows(), 1):
+                give_way()
                 writer.write(self._with(number, row, by_row[number]) if number in by_row else row)
             marks = {
                 (client, key): shown.mark if shown else file.descents[client].changes.get(key)
