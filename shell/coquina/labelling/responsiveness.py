@@ -55,7 +55,11 @@ def somebody_waits() -> Iterator[None]:
 
 def give_way() -> None:
     """Pause long work while somebody waits. Call it often, and with no lock that they need."""
-    if _process.waiting and not _thread.waiting and (began := time.monotonic()) > _thread.works_until:
+    if (
+        _process.waiting
+        and not _thread.waiting
+        and (began := time.monotonic()) > _thread.works_until
+    ):
         with _process.changed:
             _process.changed.wait_for(lambda: not _process.waiting, _LONGEST_PAUSE_SECONDS)
         now = time.monotonic()

@@ -20,7 +20,7 @@ from coquina.labelling.descent import is_edit
 from coquina.labelling.edits import LabelledFile, Place, has_remark, identify, plain_note, under_key
 from coquina.labelling.ledger import Ledger, Mark, Output, Revision, full_path, stamp_of
 from coquina.labelling.options import OutputOptions, Storage, listed
-from coquina.labelling.responsiveness import give_way
+from coquina.labelling.responsiveness import give_way, somebody_waits
 from coquina.labelling.rows import Row
 from coquina.tables import Table, TableError, read_table, write_table
 from coquina.tables.delimited import without_formulas
@@ -372,7 +372,8 @@ class RewriteSchedule:
             self._wanted.update(wanted)
             self._due.update(wanted)
         if self._at_once:
-            self._write()
+            with somebody_waits():
+                self._write()
 
     def close(self) -> None:
         self._closed.set()
