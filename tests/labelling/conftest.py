@@ -23,9 +23,14 @@ class Sheet:
 
     def edit(self, number, **cells):
         rows = self._rows()
+        rows = [row | {name: row.get(name, "") for name in cells} for row in rows]
         rows[number - 1] |= cells
         with self.path.open("w", newline="") as stream:
             csv.writer(stream).writerows([rows[0], *(row.values() for row in rows)])
+
+    def copy(self, name):
+        self.path.with_name(name).write_bytes(self.path.read_bytes())
+        return Sheet(self.path.with_name(name))
 
     def _rows(self):
         return list(csv.DictReader(self.path.read_text("utf-8-sig").splitlines()))

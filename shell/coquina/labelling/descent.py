@@ -64,7 +64,7 @@ class Descent:
         self.revision = id = min(distances.keys() - foreign, key=rank)
         self.fit = Fit(*divmod(distances[id] // _EDIT, _EDIT))
         self.is_in_place = not rank(id)[1]
-        self._is_oldest = not (id and by_id[id].parent)
+        self._is_oldest = bool(id) and not by_id[id].parent
         changes: dict[bytes, Mark | None] = {}
         while id:
             changes, id = {**by_id[id].changes, **changes}, by_id[id].parent
@@ -81,10 +81,10 @@ class Descent:
     def _origin(self, key: bytes, now: Mark, was: Mark) -> Mark | None:
         if now[:4] == was[:4]:
             return was
-        if self._is_oldest:
-            for mark in self._lineage.former.get(key, ()):
-                if now.source in (mark.source, "") and not is_edit(now, mark):
-                    return mark
+        for mark in self._lineage.former.get(key, ()):
+            is_alike = now.source in (mark.source, "") and not is_edit(now, mark)
+            if is_alike and self._may_show(mark, now):
+                return mark
         is_another_run = now.source in MODEL_SOURCES and now.prompt_version not in ("", was[3])
         if now.source in (was.source, "") and not is_another_run:
             return was
@@ -96,6 +96,15 @@ class Descent:
         if now.source not in MODEL_SOURCES or not is_edit(now, was):
             return was
         return alike[0] if alike else None
+
+    def _may_show(self, former: Mark, now: Mark) -> bool:
+        """Whether the copy may be from a writing that is no longer kept, and so have this mark."""
+        if former.note is None:
+            return not self.revision
+        if former.source == "human":
+            return (now.note or "") in ("", former.note)
+        # Otherwise a person has chosen a label that the model also had for a while.
+        return self._is_oldest or bool(self.fit.unexplained)
 
     @cached_property
     def _ever_shown(self) -> dict[bytes, list[Mark]]:

@@ -303,6 +303,8 @@ class Ledger:
         (stored,) = self._outputs.get([_key(part)], client=part.client)
         if stored is None:
             return
+        if revision.path != part.path:
+            self.note_export(revision.path, part.client)
         # Its decisions are under the task that it was last given.
         if (stored["key"], stored["labels"]) != (part.key, part.labels):
             self.amend([Output(**stored | {"key": part.key, "labels": part.labels})])
@@ -333,7 +335,7 @@ class Ledger:
                 dropped.append(_key(part, old.id))
                 for key, mark in old.changes.items():
                     if mark and not old.is_typed:
-                        former.setdefault(key, set()).add(Mark(*mark[:3]))
+                        former.setdefault(key, set()).add(mark._replace(events=()))
                 for at, child in enumerate(kept):
                     if child.parent == old.id:
                         kept[at] = replace(
