@@ -217,6 +217,24 @@ def test_finding_by_words_and_filters(label, workspace):
                 review.find(**wrong)
 
 
+def test_with_an_id_column_an_item_is_a_ticket(workspace, source, labelled):
+    classifier = Classifier(LABELS, ScriptedModel.for_items(lambda text: "billing"))
+    source.write_text("id,body\n1,the same words\n2,the same words\n")
+    workspace.label(source, classifier, column="body", id="id")
+    with workspace.review(labelled.path) as review:
+        assert [item.id for item in review.items] == ["1", "2"]
+        review.decide(review.next(), "other")
+    assert labelled.column("label") == ["other", "billing"]
+
+    source.write_text("id,body\n2,the same words\n1,new words\n")
+    workspace.label(source, classifier, column="body", id="id")
+    with workspace.review(labelled.path) as review:
+        item = review.next()
+        assert (item.id, item.label, item.status) == ("1", "other", "review")
+        review.decide_all([item])
+    assert labelled.column("status") == ["ok", "ok"]
+
+
 def test_totals_are_the_same_after_a_restart(label, workspace):
     out = label(failing=3)
     with workspace.review(out.path) as review:
