@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 import numpy as np
 
@@ -108,6 +109,14 @@ def is_english(text: str, vocabulary: Mapping[str, int], taught: Set[str]) -> bo
     return known + english - foreign >= 0.5 * len(words)
 
 
+class Reading(NamedTuple):
+    """For each text: its vector, its score for each label in sorted order, and the guess."""
+
+    vectors: Floats
+    scores: Floats
+    guesses: list[Guess]
+
+
 class EmbeddingLabeller:
     """The `Labeller` behind `LocalModel`. Nothing in it changes once it is built."""
 
@@ -118,47 +127,59 @@ class EmbeddingLabeller:
         examples: Sequence[tuple[str, str]],
         progress: Progress,
     ) -> None:
-        self._encoder = encoder
+        self.encoder = encoder
         # Labels, examples and texts are all sorted, so that their order decides nothing.
-        self._names = sorted(labels)
-        self._catch_all = next(filter(is_catch_all, self._names), None)
+        self.names = sorted(labels)
+        self._catch_all = next(filter(is_catch_all, self.names), None)
         taught = [*map(as_words, labels), *labels.values(), *(text for text, _ in examples)]
         self._taught_words = frozenset(word for text in taught for word in _words_of(text))
 
         lesson, self._focus = _study(encoder, labels, examples, progress)
+        self.lesson = lesson
         self._scorer = Scorer(lesson, progress)
-        self._doubt = Doubt(lesson, np.array([is_judgement(n) for n in self._names]), progress)
+        self._doubt = Doubt(lesson, np.array([is_judgement(n) for n in self.names]), progress)
 
     def label(self, texts: Sequence[str], progress: Progress | None = None) -> list[Guess]:
         if not texts:
             return []
         progress = progress or ignore_progress
         distinct = sorted(set(texts))
-        readings = read(self._encoder, distinct, progress)
+        reading = self.read(distinct, read(self.encoder, distinct, progress), progress)
+        progress(len(texts) - len(distinct))
+        guesses = dict(zip(distinct, reading.guesses, strict=True))
+        return [guesses[text] for text in texts]
+
+    def read(
+        self, distinct: Sequence[str], readings: Iterable[Floats], progress: Progress
+    ) -> Reading:
+        """Label texts together. `readings` are the vectors of their passages."""
         if self._focus:
             rows, clarity = self._focus.on(distinct, readings)
         else:
             rows, clarity = np.array([gist(parts) for parts in readings]), np.ones(len(distinct))
-        progress(len(texts) - len(distinct))
 
         choices = self._scorer.choose_together(rows, progress)
         strengths = clarity * self._doubt.strength(rows, choices)
-        guesses = {
-            text: self._guess(text, self._names[label], strength, closeness)
+        guesses = [
+            self._guess(text, self.names[label], strength, closeness)
             for text, label, strength, closeness in zip(
                 distinct, choices.labels, strengths, choices.closeness, strict=True
             )
-        }
-        return [guesses[text] for text in texts]
+        ]
+        return Reading(rows, choices.scores, guesses)
 
     def _guess(self, text: str, label: str, strength: float, closeness: float) -> Guess:
         confidence = strength / (strength + 1)
-        if not is_english(text, self._encoder.vocabulary, self._taught_words):
+        if not is_english(text, self.encoder.vocabulary, self._taught_words):
             confidence *= _UNREADABLE_DISCOUNT
         if closeness < UNRELATED and self._catch_all is not None:
             label = self._catch_all
-        confidence = round(float(confidence), 4)
-        return Guess(label, confidence, confidence >= _SURE)
+        return guess_of(label, confidence)
+
+
+def guess_of(label: str, confidence: float) -> Guess:
+    confidence = round(float(confidence), 4)
+    return Guess(label, confidence, confidence >= _SURE)
 
 
 class _Focus:

@@ -60,7 +60,7 @@ class KernelRidge:
             targets = np.eye(count, dtype=vectors.dtype)[labels]
         else:
             # Nyström's method: every example counts, through its likeness to a fixed few.
-            self._landmarks = vectors[_spread_over(labels)[:most_landmarks]]
+            self._landmarks = vectors[spread_over(labels)[:most_landmarks]]
             precise = self._landmarks.astype(np.float64)
             system = _RIDGE * _kernel(precise, precise)
             system += 1e-6 * np.eye(most_landmarks)  # Two landmarks may be equal.
@@ -80,7 +80,15 @@ def _kernel(left: Floats, right: Floats) -> Floats:
     return np.exp(_SHARPNESS * (left @ right.T - 1))
 
 
-def _spread_over(labels: Indices) -> Indices:
+def on_grid(vectors: Floats) -> Floats:
+    """Round unit vectors so that their products are exact in single precision.
+
+    That is twice as fast as double, and the same in whatever order the cores add them up.
+    """
+    return (np.round(vectors * _GRID) / _GRID).astype(np.float32)
+
+
+def spread_over(labels: Indices) -> Indices:
     """Take examples from each label in turn, so that a rare one keeps all of its own."""
     rank = np.empty_like(labels)
     for label in np.unique(labels):
@@ -95,7 +103,7 @@ def smoothed(vectors: Floats, label_count: int, progress: Progress) -> Floats:
     count = min(_MOST_NEIGHBOURS, len(vectors) // label_count, len(vectors) - 1)
     if count < 2:
         return vectors
-    neighbours, similarity = _nearest(vectors, count, progress)
+    neighbours, similarity = nearest(vectors, count, progress)
     farthest = similarity.min(axis=1, keepdims=True)
     weights = _PULL * _above(similarity, _LEAST_SIMILARITY) * _above(similarity, farthest)
     moved = vectors
@@ -108,10 +116,9 @@ def smoothed(vectors: Floats, label_count: int, progress: Progress) -> Floats:
     return moved
 
 
-def _nearest(vectors: Floats, count: int, progress: Progress) -> tuple[Indices, Floats]:
-    # On this grid, products of unit vectors are exact in single precision: twice as fast as
-    # double, and the same in whatever order the cores add them up.
-    coarse = (np.round(vectors * _GRID) / _GRID).astype(np.float32)
+def nearest(vectors: Floats, count: int, progress: Progress) -> tuple[Indices, Floats]:
+    """Each vector's closest others, in no order, with their likeness to it."""
+    coarse = on_grid(vectors)
     neighbours = np.empty((len(vectors), count), np.intp)
     similarity = np.empty((len(vectors), count))
     for block in blocks(len(vectors)):
@@ -142,11 +149,12 @@ class Lesson(NamedTuple):
 
 
 class Choices(NamedTuple):
-    """Per row: the label, its lead over the next, and its likeness to what taught that label."""
+    """Per row: the label, its lead, its likeness to what taught that label, and all the scores."""
 
     labels: Indices
     margin: Floats
     closeness: Floats
+    scores: Floats
 
 
 class Centres:
@@ -188,8 +196,7 @@ class Scorer:
     def choose_each(self, rows: Floats, progress: Progress) -> Choices:
         """Choose for each row as if it came alone."""
         scores = rows @ self._centres.taught.T + self._from_examples(rows, progress)
-        labels = scores.argmax(axis=1)
-        return self._choices(rows, labels, lead(scores, labels), progress)
+        return self._choices(rows, scores, lead(scores, scores.argmax(axis=1)), progress)
 
     def choose_together(self, rows: Floats, progress: Progress) -> Choices:
         """Let the rows pull each label's centre towards themselves, then choose."""
@@ -216,7 +223,7 @@ class Scorer:
         if self._regression:
             # The bar is then set on examples judged alone, and holds for no wider margin.
             margin = np.minimum(margin, lead(alone, labels))
-        return self._choices(rows, labels, margin, progress)
+        return self._choices(rows, scores, margin, progress)
 
     def _from_examples(self, rows: Floats, progress: Progress) -> Floats:
         scores = np.tile(self._head_start, (len(rows), 1))
@@ -227,8 +234,9 @@ class Scorer:
         return scores
 
     def _choices(
-        self, rows: Floats, labels: Indices, margin: Floats, progress: Progress
+        self, rows: Floats, scores: Floats, margin: Floats, progress: Progress
     ) -> Choices:
+        labels, scale = scores.argmax(axis=1), 1 + self._regression_weight
         closeness = (rows * self._centres.taught[labels]).sum(axis=1)
         for label in np.unique(labels):
             members = np.flatnonzero(labels == label)
@@ -237,7 +245,7 @@ class Scorer:
                 some = members[block]
                 closeness[some] = np.maximum(closeness[some], (rows[some] @ known.T).max(axis=1))
                 progress(0)
-        return Choices(labels, margin / (1 + self._regression_weight), closeness)
+        return Choices(labels, margin / scale, closeness, scores / scale)
 
 
 class Doubt:
@@ -265,7 +273,8 @@ class Doubt:
             return worth * learned
 
         likeness = rows @ self._anchors.T
-        by_name = Choices(labels, lead(likeness, labels), likeness[np.arange(len(rows)), labels])
+        closeness = likeness[np.arange(len(rows)), labels]
+        by_name = Choices(labels, lead(likeness, labels), closeness, likeness)
         named = worth * backing * _evidence(by_name) / _LEAST_BAR
         # Untrusted examples still rank the rows, but cannot make one sure.
         cautious = np.minimum(named, learned) * 0.8 + 0.2 * learned / (1 + learned)

@@ -50,7 +50,7 @@ class Student:
         self, anchors: Floats, texts: Sequence[str], meanings: Halves, progress: Progress
     ) -> None:
         self._anchors = np.pad(anchors, ((0, 0), (0, _WORDS_WIDTH))).astype(np.float32)
-        self._meanings, self._words = meanings, _word_vectors(texts, progress)
+        self._meanings, self._words = meanings, word_vectors(texts, progress)
         self._progress = progress
 
     def learn(self, taught: Mapping[int, int]) -> None:
@@ -79,7 +79,7 @@ def _terms(text: str) -> list[str]:
     return list(dict.fromkeys([*words, *stems, *map(" ".join, pairwise(words))]))
 
 
-def _word_vectors(texts: Sequence[str], progress: Progress) -> Halves:
+def word_vectors(texts: Sequence[str], progress: Progress) -> Halves:
     """Terms weighted by their rarity in the job, and hashed with a sign into a short vector."""
     counts = Counter(term for text in texts for term in _terms(text))
     places = {}
