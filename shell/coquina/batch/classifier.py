@@ -16,7 +16,7 @@ from coquina.batch.columns import LABEL_SEPARATOR
 from coquina.batch.decisions import Decided, Decisions
 from coquina.batch.job import Feed
 from coquina.batch.labels import Examples, describe, example_pairs, matched_examples
-from coquina.batch.local import LOCAL_FEED, LocalAnswerer, Worker
+from coquina.batch.local import LOCAL_FEED, LocalAnswerer, Teaching, Worker, taught_by
 from coquina.batch.pack_check import PackSizeCheck
 from coquina.batch.review_share import ReviewShare
 from coquina.errors import ConfigurationError, Failure, FailureKind
@@ -72,7 +72,8 @@ class Classifier(BatchAgent[Any, Value]):
     With `cascade`, such as 0.98, the embedded model learns from the large one, and takes the rows
     on which they should agree that often. `on_cascade` is given the report of that.
 
-    With a journal, a label that a person decided comes before any model's.
+    With a journal, a label that a person decided comes before any model's, and the embedded
+    model learns from those decisions, unless the classifier is `multi`.
     """
 
     coquina_definition: ClassifierDefinition
@@ -158,7 +159,7 @@ class ClassifierDefinition(BatchDefinition):
             return super().chain(job)
         labels = self.labels_of(context.prompt)
         # The embedded model cannot learn from a text that has no label.
-        examples = [pair for pair in self._examples_for(labels) if pair[1]]
+        examples = [pair for pair in self.examples_for(labels) if pair[1]]
         asker: Answerer
         if isinstance(model := context.model, LocalModel):
             asker = LocalAnswerer(model, labels, examples, job.progress, multi=self.multi)
@@ -174,9 +175,11 @@ class ClassifierDefinition(BatchDefinition):
         if (share := self.review_share) is not None:
             links.append(lambda rest: ReviewShare(rest, share, labels, ranking))
         vaults = dict.fromkeys(filter(None, [self.decided_in, journal.vault if journal else None]))
-        for vault in vaults if self.heeds_decisions else ():
-            decisions = self.decisions(vault, labels, context.client)
+        heeded = [self.decisions(v, labels, context.client) for v in vaults if self.heeds_decisions]
+        for decisions in heeded:
             links.append(partial(Decided, decisions=decisions, labels=labels, multi=self.multi))
+        if heeded and isinstance(asker, LocalAnswerer) and not self.multi:
+            links.append(partial(Teaching, pupil=asker, read=lambda: taught_by(heeded, labels)))
         links.append(RejectFullyMasked)
         if self.cascade:
             from coquina.batch.cascade.answerer import Cascade, Terms
@@ -257,9 +260,9 @@ class ClassifierDefinition(BatchDefinition):
 
     def guide(self, prompt: Prompt) -> Guide:
         labels = self.labels_of(prompt)
-        return describe(labels, self._examples_for(labels), self.masker, multi=self.multi)
+        return describe(labels, self.examples_for(labels), self.masker, multi=self.multi)
 
-    def _examples_for(self, labels: dict[str, str]) -> list[tuple[str, str]]:
+    def examples_for(self, labels: dict[str, str]) -> list[tuple[str, str]]:
         # A client with labels of its own is shown only the examples that fit them.
         return matched_examples(self.examples, labels, multi=self.multi, skip_others=True)
 

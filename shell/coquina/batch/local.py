@@ -4,14 +4,18 @@ import asyncio
 import math
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import TypeVar
 
+from more_itertools import map_reduce
+
+from coquina.batch.decisions import Decisions
 from coquina.batch.job import Feed, Progress
 from coquina.errors import Failure, FailureKind
-from coquina.loop.items import Answer, Deliver, Question
+from coquina.loop.items import Answer, Answerer, Deliver, Link, Question
 from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnavailable
+from coquina.results.schema import Choices
 
 T = TypeVar("T")
 
@@ -62,12 +66,14 @@ class LocalAnswerer:
         self._worker = Worker() if multi else Worker(progress.worked)
         self._labeller: Labeller | None = None
         self._failure: Failure | None = None
+        self.decided: Mapping[str, str] = {}
 
     def bases(self, questions: Sequence[Question]) -> list[object]:
         # It learns from the rows that it labels together, so each answer depends on them all.
         rows = blake2b(b"".join(sorted(question.digest() for question in questions))).hexdigest()
         task = self._model.endpoint, self._labels, self._examples
-        return [[*task, rows, *["multi"] * self._multi]]
+        learned = [sorted(self.decided.items())] if self.decided else []
+        return [[*task, rows, *["multi"] * self._multi, *learned]]
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if questions and not self._failure:
@@ -86,7 +92,11 @@ class LocalAnswerer:
             self._labeller = self._model.learn(
                 self._labels, self._examples, lambda _: self._worker.tick(0)
             )
-        return self._labeller.label(texts, self._worker.tick)
+        if not self.decided:
+            return self._labeller.label(texts, self._worker.tick)
+        from coquina.models.embedded.learner import guesses_after
+
+        return guesses_after(self._labeller, texts, self.decided, self._worker.tick)
 
     def _label(self, texts: list[str]) -> list[Answer]:
         return [
@@ -107,6 +117,36 @@ class LocalAnswerer:
         hints = [guess.confidence for guess in guesses if guess.label not in found]
         confidence = round(min([best.confidence, *(max(1 - 2 * hint, 0) for hint in hints)]), 4)
         return Answer(labels, list(labels), None, "local", confidence, confidence < 0.5)
+
+
+class Teaching(Link):
+    """Gives the embedded model the task's decisions, once, before it is first asked."""
+
+    def __init__(
+        self, inner: Answerer, pupil: LocalAnswerer, read: Callable[[], Mapping[str, str]]
+    ) -> None:
+        self.inner, self._pupil, self._read, self._is_done = inner, pupil, read, False
+
+    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
+        if questions and not self._is_done:
+            self._pupil.decided, self._is_done = await asyncio.to_thread(self._read), True
+        await self.inner.answer(questions, deliver)
+
+
+def taught_by(sources: Iterable[Decisions], labels: Iterable[str]) -> dict[str, str]:
+    """Return each settled text's label, newest first. An earlier source overrules a later."""
+    choices, taught = Choices(list(labels)), dict[str, str]()
+    for decisions in sources:
+        for text, decided in agreed(decisions.examples()).items():
+            if label := choices.match(decided):
+                taught.setdefault(text, label)
+    return taught
+
+
+def agreed(decided: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Leave out a text that has several labels, as it may under different tickets' ids."""
+    labels = map_reduce(decided, lambda pair: pair[0], lambda pair: pair[1], set)
+    return {text: own.pop() for text, own in labels.items() if len(own) == 1}
 
 
 def _clauses(text: str) -> list[str]:

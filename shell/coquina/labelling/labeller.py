@@ -29,6 +29,7 @@ from coquina.cost.meter import SubMeter
 from coquina.errors import ConfigurationError, Failure, FailureKind, counted
 from coquina.labelling.draft import Draft, refuse_inputs
 from coquina.labelling.ledger import Ledger, Output, Parts, decisions_on, first_part, full_path
+from coquina.labelling.lessons import keep_examples
 from coquina.labelling.options import (
     BatchApiOptions,
     FilePath,
@@ -175,7 +176,7 @@ class Labelling:
         self._refused: dict[str | None, Failure] = {}
         # The later models of each client's chain.
         self._fallbacks: dict[str | None, set[str]] = {}
-        self.local_clients: set[str | None] = set()
+        self.local_clients: dict[str | None, LocalModel] = {}
         self._stoppages = Stoppages()
         self._tokenised = [file.table.column(name) for name in listed(options.get("tokenise"))]
         if file.client_column in self._tokenised:
@@ -340,7 +341,7 @@ class Labelling:
         if self._batches:
             self._stand_ins[client] = self._batches.stand_in(model, client)
         if isinstance(model, LocalModel):
-            self.local_clients.add(client)
+            self.local_clients[client] = model
             return
         first, *later = (member.name for member in members_of(model))
         self._fallbacks[client] = set(later) - {first}
@@ -583,7 +584,16 @@ class Labelling:
                     instructions=classifier.fallback_prompt,
                     former_columns=former,
                 )
-        return parts
+        return {client: self._with_lesson(part) for client, part in parts.items()}
+
+    def _with_lesson(self, part: Output) -> Output:
+        """Note what the embedded model was taught, for a review to go on from."""
+        if not (model := self.local_clients.get(part.client)):
+            return part
+        examples = self.classifier.coquina_definition.examples_for(part.labels)
+        id = keep_examples(self._file.storage.vault, part.client, examples, self._masker)
+        folder = str(model.folder) if model.folder else None
+        return replace(part, model_folder=folder, examples_id=id)
 
 
 class _Pinned:

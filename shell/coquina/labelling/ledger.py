@@ -129,6 +129,9 @@ class Output:
     instructions: str | None = None
     former_columns: list[list[str]] = field(default_factory=list)
     header: str = ""
+    model_folder: str | None = None
+    examples_id: str | None = None
+    """Set if the embedded model gave the labels: empty if it had no examples."""
 
     @property
     def question(self) -> Task:

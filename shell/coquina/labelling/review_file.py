@@ -16,6 +16,7 @@ from coquina.labelling.audit import checked_share
 from coquina.labelling.corrections import reviewer_name
 from coquina.labelling.edits import LabelledFile
 from coquina.labelling.ledger import DIGEST_BYTES, decisions_on
+from coquina.labelling.lessons import Lesson, lesson_of
 from coquina.labelling.options import ReviewOptions, Storage, listed, refuse_unknown
 from coquina.labelling.responsiveness import long_lived
 from coquina.labelling.review import Review
@@ -94,6 +95,9 @@ class _FileSource:
 
     def decisions_of(self, client: str | None) -> Decisions:
         return decisions_on(self._vault, self._file.parts[client])
+
+    def lesson_of(self, client: str | None) -> Lesson:
+        return lesson_of(self._vault, self._file.parts[client])
 
     def about(self, entry: Entry) -> list[dict[str, str]]:
         rows = map(self._file.table.row, entry.rows[:_MOST_ROWS_INDEXED])

@@ -17,8 +17,9 @@ from coquina.batch.columns import label_cell
 from coquina.batch.decision_events import Draw, Event, History, Labels
 from coquina.batch.decisions import Decisions, id_digest
 from coquina.labelling import audit
-from coquina.labelling.learning import Learning, Revision
+from coquina.labelling.learning import Background, Learning, Revision
 from coquina.labelling.ledger import DIGEST_BYTES, row_digest
+from coquina.labelling.lessons import Lesson
 from coquina.labelling.responsiveness import give_way
 from coquina.labelling.review_items import Entry, ReviewProgress, Standing, State
 from coquina.labelling.review_leases import Lease
@@ -56,6 +57,7 @@ class Source(Protocol):
     def problem(self) -> str: ...
     def task_of(self, client: str | None) -> str: ...
     def decisions_of(self, client: str | None) -> Decisions: ...
+    def lesson_of(self, client: str | None) -> Lesson: ...
     def about(self, entry: Entry) -> Any:
         """What else is known of the entry, by which `forget` finds its decisions."""
 
@@ -95,7 +97,7 @@ class ReviewQueue:
         for entry in self.entries:
             self._rows[self.state_of(entry)] += len(entry.rows)
         self._lock, self._publishing, self._revising = (threading.Lock() for _ in range(3))
-        self._learning: Learning[Entry] | None = None
+        self._learning: Learning | None = None
         for name in ("decisions", "reviewers"):
             vault.store(name).index()
         # Saving a decision looks for names in it, and the first must not wait for the tagger.
@@ -109,7 +111,9 @@ class ReviewQueue:
         }
         self._publish()
         decided = {e: labels for e in self._histories if (labels := self._settled(e)) is not None}
-        self.learning = self._learning = Learning(self.entries, decided, self._revise)
+        with self._revising:
+            self._learning = Learning(self.entries, decided, self._background, self._revise)
+        self.learning = self._learning
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()
 
@@ -155,10 +159,9 @@ class ReviewQueue:
     def offers(self, *, audit_first: bool) -> Iterator[Entry]:
         """Yield the entries that are not settled, the most useful to decide first."""
         drawn = (entry for entry in self._draws if self.state_of(entry) == "audit")
-        telling = (e for e in self.learning.order if self.state_of(e) in ("review", "failed"))
-        doubtful = chain(self._in_state("failed"), telling, self._in_state("review"))
+        doubtful = chain(self._in_state("failed"), self._most_telling("review"))
         middle = chain(drawn, doubtful) if audit_first else chain(doubtful, drawn)
-        return unique_everseen(chain(self._in_state("conflict"), middle, self._in_state("ok")))
+        return unique_everseen(chain(self._in_state("conflict"), middle, self._most_telling("ok")))
 
     def having(self, positions: Iterable[int], label: str) -> list[int]:
         """Return those of the positions whose entries have this label now."""
@@ -206,6 +209,17 @@ class ReviewQueue:
         at, code = -1, _CODES[state]
         while (at := self._states.find(code, at + 1)) >= 0:
             yield self.entries[at]
+
+    def _most_telling(self, state: State) -> Iterator[Entry]:
+        states, code = self._states, _CODES[state]
+        yield from (entry for entry in self.learning.order if states[entry.position] == code)
+        yield from self._in_state(state)
+
+    def _background(self, client: str | None) -> Background:
+        def is_listed(text: str) -> bool:
+            return row_digest(text) in self._digests(client)
+
+        return Background(self.source.lesson_of(client), self.decisions[client], is_listed)
 
     def _settled(self, entry: Entry) -> Labels | None:
         is_settled = self.state_of(entry) == "decided"

@@ -104,8 +104,8 @@ class Layer(Protocol):
 
 
 MAX_ITEM_CHARACTERS = 10_000_000
+UNSURE = "The model is not sure."
 
-_UNSURE = "The model is not sure."
 _QUOTED = re.compile(r'("(?:[^"\\]|\\.)*+"?)', re.DOTALL)
 
 
@@ -234,7 +234,7 @@ def to_outcome(
     if not failed and answer.source != "human":
         reason = context.doubt or answer.doubt or (question.doubt if question else "")
         is_unlikely = answer.source != "local" and is_below(answer, context.review_below)
-        reason = reason or (_UNSURE if answer.needs_review or is_unlikely else "")
+        reason = reason or (UNSURE if answer.needs_review or is_unlikely else "")
     return Outcome(
         value=context.on_failure(item) if failed else value,
         item=item,

@@ -86,8 +86,8 @@ def guesses_after(
 class Learner:
     """Reads a job's texts once, and can then be fitted to any decisions, each time afresh.
 
-    `others` are decided texts from outside the job, newest first. `given` are labels that
-    another model gave some of the texts. `rows` numbers all the texts that it has read.
+    `others` are decided texts from outside the job, newest first. `rows` numbers all the texts
+    that it has read.
     """
 
     def __init__(
@@ -96,7 +96,6 @@ class Learner:
         texts: Sequence[str],
         others: Iterable[str],
         progress: Progress,
-        given: Mapping[str, str] = {},
     ) -> None:
         reader, own = cast(EmbeddingLabeller, labeller), set(texts)
         self.names, self._encoder, self._progress = reader.names, reader.encoder, progress
@@ -105,7 +104,6 @@ class Learner:
         self.rows = {text: row for row, text in enumerate(pool)}
         reading = reader.read(pool, self._readings(pool, own), progress)
 
-        self.first_guesses = reading.guesses
         self._first_labels = np.array([self._numbers[guess.label] for guess in reading.guesses])
         confidences = np.array([guess.confidence for guess in reading.guesses])
         self._first_strengths = confidences / np.maximum(1 - confidences, 1e-4)
@@ -116,8 +114,6 @@ class Learner:
         strays = np.flatnonzero(self._first_labels != reading.scores.argmax(axis=1))
         self._first[strays] = 0
         self._first[strays, self._first_labels[strays]] = self._first_weight
-        for text, label in given.items():
-            self._first[self.rows[text], self._numbers[label]] += _GIVEN_WEIGHT
 
         words = word_vectors(pool, progress)
         self._vectors = np.empty((len(pool), reader.encoder.width + words.shape[1]), np.float32)
@@ -129,6 +125,11 @@ class Learner:
         self._neighbours, self._pulls = _neighbourhoods(self._vectors, progress)
         nobody = np.empty(0, np.intp)
         self._untaught = self._spread(self._regressed(nobody, nobody)[0], nobody, nobody)
+
+    def heed(self, given: Mapping[int, str]) -> None:
+        """Let the labels that another model gave these rows count for more than its own guesses."""
+        for row, label in given.items():
+            self._first[row, self._numbers[label]] += _GIVEN_WEIGHT
 
     def fit(self, decided: Mapping[str, str]) -> Fit:
         """Learn from the labels of those of these texts that it has read."""
@@ -153,6 +154,10 @@ class Learner:
     def guess(self, fit: Fit, row: int) -> Guess:
         strength = float(fit.strengths[row])
         return guess_of(self.names[fit.labels[row]], strength / (strength + 1))
+
+    def labels_of(self, fit: Fit, row: int) -> tuple[str, str]:
+        """Return a text's label without any decisions, and with them."""
+        return self.names[self._first_labels[row]], self.names[fit.labels[row]]
 
     def contradiction(self, fit: Fit, row: int, given: str) -> str | None:
         """Return the label that decisions on texts like this one speak for, if not the given."""
@@ -252,8 +257,9 @@ class Learner:
                 self._progress(0)
             scores[rows] = firm
         # A label that has had many decisions would otherwise swallow its neighbours.
-        sizes: Floats = softmax(scores / _BALANCE_TEMPERATURE).sum(axis=0)
-        return scores - _BALANCE * np.log(sizes + 2)
+        sizes = softmax(scores / _BALANCE_TEMPERATURE).sum(axis=0)
+        balanced: Floats = scores - _BALANCE * np.log(sizes + 2)
+        return balanced
 
     def _cover(self, rows: Indices, others: Indices) -> Floats:
         """From 0 to 1, how far a decision on one text settles another."""

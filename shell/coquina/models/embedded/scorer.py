@@ -233,9 +233,7 @@ class Scorer:
                 progress(0)
         return scores
 
-    def _choices(
-        self, rows: Floats, scores: Floats, margin: Floats, progress: Progress
-    ) -> Choices:
+    def _choices(self, rows: Floats, scores: Floats, margin: Floats, progress: Progress) -> Choices:
         labels, scale = scores.argmax(axis=1), 1 + self._regression_weight
         closeness = (rows * self._centres.taught[labels]).sum(axis=1)
         for label in np.unique(labels):
