@@ -25,6 +25,7 @@ from more_itertools import map_reduce
 
 from coquina import Classifier, Workspace
 from coquina.testing import ScriptedModel
+from coquina_privacy import Masker
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 ROWS, DECISIONS = 2000, 400
@@ -150,7 +151,7 @@ def chat_rows(folder: Path, seeds: range) -> None:
 def replaying(rows: Rows, column: str, labels: list[str]) -> Classifier[Any]:
     given = {row["text"].strip(): row[column] for row in rows}
     model = ScriptedModel.for_items(lambda text: given[text.strip()])
-    return Classifier(labels, model, mask=False)
+    return Classifier(labels, model, masker=Masker.off())
 
 
 def large_file(folder: Path, size: int = 200_000) -> None:

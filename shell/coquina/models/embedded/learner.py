@@ -54,7 +54,8 @@ _KEEPING_LEAD = 0.05
 _LEAST_BAR = 0.25
 _TOLERATED_ERRORS = 0.03
 _HALF_TRUSTED = 10
-_CONTRADICTING_LEAD, _CONTRADICTING_LIKENESS = 0.1, 0.7
+_BACKED, _TWIN = 0.7, 0.9
+_CONTRADICTING_LEAD = 0.1
 
 _CANDIDATES, _MOST_CHOSEN = 500, 40
 _ALIKE = 0.45
@@ -71,6 +72,17 @@ class Fit(NamedTuple):
     leads: Floats
     strengths: Floats
     """The evidence for each label, where 1 is just enough to be sure."""
+    backing: Floats
+    """The likeness of the nearest decided text, or 0 if that was given another label."""
+
+
+class _Regression(NamedTuple):
+    scores: Floats
+    bar: float
+    """The lead that few decisions would wrongly have had, each left out in turn."""
+    closest: Indices
+    """The label of each text's nearest decided one."""
+    closeness: Floats
 
 
 def guesses_after(
@@ -124,7 +136,7 @@ class Learner:
         self._anchors = on_grid(np.pad(reader.lesson.anchors, ((0, 0), (0, words.shape[1]))))
         self._neighbours, self._pulls = _neighbourhoods(self._vectors, progress)
         nobody = np.empty(0, np.intp)
-        self._untaught = self._spread(self._regressed(nobody, nobody)[0], nobody, nobody)
+        self._untaught = self._spread(self._regressed(nobody, nobody).scores, nobody, nobody)
 
     def heed(self, given: Mapping[int, str]) -> None:
         """Let the labels that another model gave these rows count for more than its own guesses."""
@@ -140,16 +152,18 @@ class Learner:
         )
         rows, labels = np.array(known, np.intp).reshape(-1, 2).T
         fitted = spread_over(labels)[:_MOST_FITTED]
-        scores, bar = self._regressed(rows[fitted], labels[fitted])
+        scores, bar, closest, likeness = self._regressed(rows[fitted], labels[fitted])
         scores = self._spread(scores, rows, labels)
         best = scores.argmax(axis=1)
         leads = lead(scores, best)
+        backing = likeness * (closest == best)
         # A label keeps the evidence that it had, and gains only what the decisions add.
         kept = np.minimum(self._first_strengths, leads / _KEEPING_LEAD)
         gains = np.maximum(leads - np.maximum(lead(self._untaught, best), 0), 0)
-        trust = len(rows) / (len(rows) + _HALF_TRUSTED)
+        twinship = np.clip((backing - _BACKED) / (_TWIN - _BACKED), 0, 1)
+        trust = np.maximum(len(rows) / (len(rows) + _HALF_TRUSTED), twinship)
         strengths = kept * (best == self._first_labels) + trust * gains / bar
-        return Fit(rows, scores, best, leads, strengths)
+        return Fit(rows, scores, best, leads, strengths, backing)
 
     def guess(self, fit: Fit, row: int) -> Guess:
         strength = float(fit.strengths[row])
@@ -162,12 +176,8 @@ class Learner:
     def contradiction(self, fit: Fit, row: int, given: str) -> str | None:
         """Return the label that decisions on texts like this one speak for, if not the given."""
         best, scores = fit.labels[row], fit.scores[row]
-        if scores[best] - scores[self._numbers[given]] < _CONTRADICTING_LEAD:
-            return None
-        likeness = self._vectors[fit.decided] @ self._vectors[row]
-        if likeness.max(initial=0) < _CONTRADICTING_LIKENESS:
-            return None
-        return self.names[best] if fit.labels[fit.decided[likeness.argmax()]] == best else None
+        is_behind = scores[best] - scores[self._numbers[given]] >= _CONTRADICTING_LEAD
+        return self.names[best] if is_behind and fit.backing[row] >= _BACKED else None
 
     def most_telling(self, fit: Fit, rows: Sequence[int]) -> list[int]:
         """Order undecided rows: first the doubtful that stand for most others, then by doubt."""
@@ -220,22 +230,24 @@ class Learner:
         self._progress(0)
         return np.array([_encoded(self._encoder, passage) for passage in passages(text)])
 
-    def _regressed(self, rows: Indices, labels: Indices) -> tuple[Floats, float]:
-        """Add a kernel regression on where the first guesses erred. Also return the bar for doubt.
-
-        The bar is the lead that few decisions would wrongly have had, each left out in turn.
-        """
+    def _regressed(self, rows: Indices, labels: Indices) -> _Regression:
+        """Add a kernel regression on where the first guesses erred."""
         sharpness = _SHARPNESS + _EARLY_SHARPNESS / (1 + len(rows) / _EARLY_DECISIONS)
         known, one = np.vstack([self._anchors, self._vectors[rows]]), np.eye(len(self.names))
 
-        def kernel(vectors: Floats) -> Floats:
-            return np.exp(sharpness * ((vectors @ known.T).astype(np.float64) - 1))
+        def kernel(likeness: Floats) -> Floats:
+            return np.exp(sharpness * (likeness.astype(np.float64) - 1))
 
-        inverse = np.linalg.inv(kernel(known) + _RIDGE * np.eye(len(known)))
+        inverse = np.linalg.inv(kernel(known @ known.T) + _RIDGE * np.eye(len(known)))
         errors = np.vstack([(1 - self._first_weight) * one, one[labels] - self._first[rows]])
         weights, scores = inverse @ errors, self._first.copy()
+        closest, closeness = np.zeros(len(scores), np.intp), np.zeros(len(scores))
         for block in blocks(len(scores)):
-            scores[block] += kernel(self._vectors[block]) @ weights
+            likeness = self._vectors[block] @ known.T
+            scores[block] += kernel(likeness) @ weights
+            if len(rows):
+                closest[block] = labels[likeness[:, len(one) :].argmax(axis=1)]
+                closeness[block] = likeness[:, len(one) :].max(axis=1)
             self._progress(0)
 
         left_out = one[labels] - (weights / np.diag(inverse)[:, None])[len(one) :]
@@ -243,7 +255,7 @@ class Learner:
         misses = sorted(lead(left_out, best)[best != labels], reverse=True)
         bar = max([_LEAST_BAR, *misses[int(_TOLERATED_ERRORS * len(rows)) :]])
         # Among few labels, chance alone gives wide leads.
-        return scores, bar / (1 - 1 / max(len(one), 2)) ** 1.5
+        return _Regression(scores, bar / (1 - 1 / max(len(one), 2)) ** 1.5, closest, closeness)
 
     def _spread(self, own: Floats, rows: Indices, labels: Indices) -> Floats:
         """Let each text's scores lean towards its neighbours', while the decided stand firm."""
