@@ -74,8 +74,7 @@ def test_two_copies_conflict_until_somebody_who_saw_it_settles_it(workspace, lab
         sheet.edit(3, label="billing")
     assert workspace.correct(anna.path).conflicts == []
 
-    ran = coquina("correct", ben.path)
-    assert (ran.returncode, "Conflict: 1 row (data row 1)" in ran.stderr) == (1, True)
+    assert workspace.correct(ben.path).conflicts == [1]
     assert {("mail", "technical"), ("mail", "other")} < set(decided(workspace))
     assert (label().review, results(ben, 1)[1], results(out, 1)[1]) == (1, "review", "review")
     assert "Conflict" in ben.column("note")[0]
@@ -91,6 +90,8 @@ def test_an_edit_to_a_copy_that_never_showed_the_conflict_does_not_settle_it(wor
     for sheet, choice in [(anna, "technical"), (ben, "other"), (anna, "billing")]:
         sheet.edit(1, label=choice)
         workspace.correct(sheet.path)
+    ran = coquina("correct", ben.path)
+    assert (ran.returncode, "Conflict: 1 row (data row 1)" in ran.stderr) == (1, True)
     assert decided(workspace) == [("mail", "other"), ("mail", "billing")]
     assert set(workspace.files()) == {str(sheet.path) for sheet in (out, anna, ben)}
 
@@ -166,6 +167,24 @@ def test_edits_that_match_another_jobs_answers_are_still_edits(workspace, label,
     out.edit(2, label="billing")
     out.edit(3, label="billing")
     assert workspace.correct(out.path).changed == 2
+
+
+def test_a_copy_that_fits_two_tasks_is_not_guessed_at(workspace, label, out, tmp_path):
+    label(classifier={"instructions": "Is it spam?"}, output=tmp_path / "spam.csv")
+    (copy := out.copy("mine.csv")).edit(1, label="other")
+    with pytest.raises(ConfigurationError, match="different tasks"):
+        workspace.correct(copy.path)
+    assert workspace.correct(copy.path.replace(out.path)).changed == 1
+
+
+def test_correcting_keeps_a_workbooks_filter(workspace, label, tmp_path):
+    label(output=(path := tmp_path / "out.xlsx"))
+    book = openpyxl.load_workbook(path)
+    book.active.auto_filter.ref, book.active["G2"] = "A1:L5", "other"
+    book.save(path)
+    assert workspace.correct(path).changed == 1
+    assert openpyxl.load_workbook(path).active.auto_filter.ref == "A1:L5"
+    assert label(output=path).sources["human"] == 1
 
 
 def test_one_more_label_or_text_column_keeps_the_decisions(workspace, label, out):
@@ -351,11 +370,11 @@ def test_decided_rows_count_towards_the_review_share(workspace, label, labelled)
 
 
 def test_each_client_gets_only_its_own_decided_examples(workspace, label):
-    for client in ("acme", "zeta"):
-        Decisions(workspace.vault, labels=LABELS, client=client).record([(f"{client}s", "other")])
+    for client, text in [("acme", "a late parcel"), ("zeta", "a lost card")]:
+        Decisions(workspace.vault, labels=LABELS, client=client).record([(text, "other")])
     label(client_column="account", decided_examples=True)
     calls = ["".join(request.texts()) for request in label.model.requests]
-    shown = {("trouble" in call, "acmes" in call, "zetas" in call) for call in calls}
+    shown = {("trouble" in call, "parcel" in call, "card" in call) for call in calls}
     assert shown == {(False, True, False), (True, False, True)}
 
 

@@ -17,7 +17,7 @@ from coquina.batch.columns import RESULT_COLUMNS, result_cells
 from coquina.batch.decision_events import History
 from coquina.errors import ConfigurationError, counted
 from coquina.labelling.descent import MODEL_SOURCES
-from coquina.labelling.edits import LabelledFile, RowHash, best_match, plain_note, row_key
+from coquina.labelling.edits import LabelledFile, RowHash, best_matches, plain_note, row_key
 from coquina.labelling.ledger import (
     Ledger,
     Lineage,
@@ -165,7 +165,8 @@ class Draft:
         try:
             with read_table(output, columns=["label", "status"]) as table:
                 # With no record for this path, it may be an output that was moved or copied here.
-                file = best_match(self._ledger, table, output, self._ledger.files())
+                files = best_matches(self._ledger, table, output, self._ledger.files())
+                file = files[0] if files else None
                 if not (len(table) and (file or latest or self._is_an_output(table))):
                     return False
                 self._refuse_additions(table, file)

@@ -437,27 +437,35 @@ def identify(ledger: Ledger, table: Table, path: str, options: OutputOptions) ->
         if columns:
             own = {name: replace(part, text_columns=columns) for name, part in own.items()}
         candidates.append(own)
-    if (file := best_match(ledger, table, path, candidates)) is None:
+    if not (files := best_matches(ledger, table, path, candidates)):
         whose = f"client {client}" if client else "a job without `client`"
         raise ConfigurationError(
             f"There is no record that `coquina classify` wrote the rows of {table.name} for "
             f"{whose}. Check `client`, `key`, `column` and COQUINA_HOME, and that the file still "
             "has its text and label columns."
         )
+    file, first = files[0], files[0].written
+    for other in (each.written for each in files):
+        if other.path != first.path and not other.question.fits(first.question):
+            raise ConfigurationError(
+                f"{table.name} may be a copy of {first.path or 'standard output'} or of "
+                f"{other.path or 'standard output'}, which are for different tasks. Put it in "
+                "the place of the one that it came from."
+            )
     return file
 
 
-def best_match(
+def best_matches(
     ledger: Ledger, table: Table, path: str, candidates: Iterable[Parts]
-) -> LabelledFile | None:
-    """Choose among labellings, which come newest first."""
+) -> list[LabelledFile]:
+    """Return the file as a copy of each labelling that fits it best. Those come newest first."""
     place = full_path(path)
     by_place = map_reduce(candidates, lambda parts: first_part(parts).path == place)
     here, elsewhere = by_place.get(True, []), by_place.get(False, [])
-    best, best_rank = None, (0, 0, 0, 0, False)
+    best, best_rank = list[LabelledFile](), (0, 0, 0, 0, False)
     for at, parts in enumerate(chain(here, elsewhere)):
         # Another job on the same rows may happen to have answered as the person did.
-        if at == len(here) and best and not best.fit.unexplained and best.known == len(best.lines):
+        if at == len(here) and any(not f.fit.unexplained and f.known == len(f.lines) for f in best):
             break
         try:
             file = LabelledFile(ledger, table, parts, path)
@@ -473,8 +481,8 @@ def best_match(
         if at == 0 and is_in_place and edits and file.written.header:
             edits -= not any(edit.was and edit.was.source == "human" for edit in file.edits)
         rank = *likeness, -unexplained, -edits, is_in_place
-        if rank > best_rank:
-            best, best_rank = file, rank
+        if rank >= best_rank:
+            best, best_rank = [*best, file] if rank == best_rank else [file], rank
         if is_in_place and not (unexplained or edits) and file.known == len(file.lines):
             break
     return best

@@ -54,6 +54,14 @@ _SIGNS = {
     ),
     "formatted text": ("xl/sharedStrings.xml", rb"<rPr>"),
 }
+# Nothing that a person wrote, but `correct` has no need to undo it. Our own columns are 20 wide.
+_VIEW_SIGNS = {
+    "filters or widths": (
+        "xl/worksheets/",
+        rb'<(\w++:)?(autoFilter|pane)[ >]|<(row|col) [^>]*hidden="(1|true)"'
+        rb'|<col (?=[^>]*customWidth="(1|true)")[^>]*\bwidth="(?!(19|20|21)[."])',
+    )
+}
 # Spreadsheet programs add one of these, and our writer adds neither.
 _RESAVED = re.compile(r"docProps/|xl/sharedStrings")
 
@@ -118,14 +126,14 @@ def sole_writer(output: str) -> Iterator[None]:
         yield
 
 
-def extras_in(path: str) -> str:
+def extras_in(path: str, signs: Mapping[str, tuple[str, bytes]] = _SIGNS) -> str:
     """Name what a workbook holds besides one plain table. What is no workbook has nothing."""
     with suppress(OSError, BadZipFile), ZipFile(path) as book:
         names = book.namelist()
         if not any(map(_RESAVED.match, names)):
             return ""
         check_unpacked_size(book, path)
-        for what, (part, sign) in _SIGNS.items():
+        for what, (part, sign) in signs.items():
             if any(re.search(sign, book.read(name)) for name in names if name.startswith(part)):
                 return what
         if any(map(_EXTRA_PARTS.match, names)):
@@ -156,12 +164,19 @@ def _refusal(path: str, what: str) -> ConfigurationError:
 
 
 def can_be_rewritten(file: LabelledFile) -> bool:
+    """Whether only the result cells would change, in a file that we may write."""
+    path, table = file.path, file.table
+    suffix = Path(path).suffix.lower()
+    if not (stamp_of(path) and os.access(path, os.W_OK) and suffix in WRITTEN_SUFFIXES):
+        return False
+    if table.separator and table.separator not in ("\t" if suffix == ".tsv" else ",;"):
+        return False
     try:
         _check_format(file.path)
         _check_table(file)
     except (ConfigurationError, TableError):
         return False
-    return bool(stamp_of(file.path)) and os.access(file.path, os.W_OK) and not file.table.has_title
+    return not (table.has_title or extras_in(path, _VIEW_SIGNS))
 
 
 class Rewriter:
