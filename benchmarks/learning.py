@@ -1,6 +1,6 @@
 """Measure what a review learns, with a reviewer who always knows the right label.
 
-    python benchmarks/learning.py FOLDER [--draws 8] [--first-draw 100] [--only PART]
+    python benchmarks/learning.py FOLDER [--draws 6] [--first-draw 100] [--only PART]
 
 FOLDER holds classify/banking77_train.csv and banking77_test.csv, with columns `text` and `label`.
 These are used if they are there too: classify/banking77_model_answers.csv.gz, which adds a chat
@@ -184,7 +184,7 @@ def centiles(times: list[float]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure what a review learns.")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--draws", type=int, default=8)
+    parser.add_argument("--draws", type=int, default=6)
     parser.add_argument("--first-draw", type=int, default=100)
     parser.add_argument("--only", choices=["names", "examples", "others", "chat", "large"])
     options = parser.parse_args()

@@ -17,6 +17,7 @@ from coquina.batch.decision_events import Labels
 from coquina.batch.decisions import Decisions
 from coquina.batch.local import LOCAL_FEED, agreed, taught_by
 from coquina.labelling.lessons import Lesson
+from coquina.labelling.responsiveness import give_way
 from coquina.labelling.review_items import Entry
 from coquina.loop.items import UNSURE
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
@@ -78,7 +79,7 @@ class Learning:
         share = min(_WINDOW_ITEMS / (len(entries) or 1), _WINDOW_CHARACTERS / (characters or 1))
         earlier = map_reduce(decided.items(), lambda pair: pair[0].client, reducefunc=dict)
         self._clients = {
-            name: _Client(own, share, earlier.get(name, {}), background_of, self._stop_if_closed)
+            name: _Client(own, share, earlier.get(name, {}), background_of, self._tick)
             for name, own in map_reduce(entries, lambda entry: entry.client).items()
         }
         self._on_refit, self._revisions = on_refit, dict[Entry, Revision | None]()
@@ -159,7 +160,8 @@ class Learning:
         # Whoever has waited longest, so that a busy client cannot starve the others.
         return min(due, key=lambda client: client.refits, default=None)
 
-    def _stop_if_closed(self, done: int = 0) -> None:
+    def _tick(self, done: int) -> None:
+        give_way()
         if self._is_closed:
             raise CancelledError
 
@@ -279,6 +281,7 @@ class _Client:
         fit = window.learner.fit(self._taught(decided))
         self._state, changes = (window, fit), {}
         for entry, row in window.rows.items():
+            self._progress(0)
             revision = _revision(window, fit, entry, row) if decided else None
             if revision != self._revisions.get(entry):
                 changes[entry] = revision

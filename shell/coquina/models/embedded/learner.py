@@ -20,6 +20,7 @@ from coquina.models.embedded.encoder import (
     passages,
     read,
     softmax,
+    unit,
 )
 from coquina.models.embedded.labeller import EmbeddingLabeller, guess_of
 from coquina.models.embedded.protocol import Guess, Labeller, Progress, ignore_progress
@@ -48,10 +49,14 @@ _REACH = 0.15
 _MUTUAL_PULL = 4
 _OWN_PULL = 0.02
 _SPREAD, _HOPS = 0.6, 3
-_BALANCE, _BALANCE_TEMPERATURE = 0.04, 0.1
+_TEMPERATURE = 0.1
+_CENTRE_WEIGHT, _HALF_CENTRED = 1.2, 30
+_DECISION_WORTH_TEXTS, _NAME_WORTH_TEXTS = 3, 2
+_BALANCE = 0.04
 
-_KEEPING_LEAD = 0.05
-_LEAST_BAR = 0.25
+# The lead that a first guess needs to stay sure. It grows as decisions make leads more telling.
+_KEEPING_LEAD, _KEEPING_GROWTH, _HALF_GROWN = 0.05, 0.3, 100
+_LEAST_BAR = 0.32
 _TOLERATED_ERRORS = 0.03
 _HALF_TRUSTED = 10
 _BACKED, _TWIN = 0.7, 0.9
@@ -59,7 +64,7 @@ _CONTRADICTING_LEAD = 0.1
 
 _CANDIDATES, _MOST_CHOSEN = 500, 40
 _ALIKE = 0.45
-_DOUBT_SCALE = 0.1
+_DOUBT_SCALE = 0.2
 _OWN_DOUBT = 0.15
 
 
@@ -137,6 +142,7 @@ class Learner:
         self._neighbours, self._pulls = _neighbourhoods(self._vectors, progress)
         nobody = np.empty(0, np.intp)
         self._untaught = self._spread(self._regressed(nobody, nobody).scores, nobody, nobody)
+        self._untaught_centres = self._by_centres(self._untaught, nobody, nobody)
 
     def heed(self, given: Mapping[int, str]) -> None:
         """Let the labels that another model gave these rows count for more than its own guesses."""
@@ -154,14 +160,20 @@ class Learner:
         fitted = spread_over(labels)[:_MOST_FITTED]
         scores, bar, closest, likeness = self._regressed(rows[fitted], labels[fitted])
         scores = self._spread(scores, rows, labels)
+        # The more that examples have taught, the less there is for decisions to overturn.
+        room = (1 - self._first_weight) / (1 - _FIRST_WEIGHT)
+        weight = _CENTRE_WEIGHT * room * _share(len(rows), _HALF_CENTRED)
+        scores += weight * self._by_centres(scores, rows, labels)
+        untaught = self._untaught + weight * self._untaught_centres
         best = scores.argmax(axis=1)
         leads = lead(scores, best)
         backing = likeness * (closest == best)
         # A label keeps the evidence that it had, and gains only what the decisions add.
-        kept = np.minimum(self._first_strengths, leads / _KEEPING_LEAD)
-        gains = np.maximum(leads - np.maximum(lead(self._untaught, best), 0), 0)
+        needed = _KEEPING_LEAD + _KEEPING_GROWTH * room**4 * _share(len(rows), _HALF_GROWN)
+        kept = np.minimum(self._first_strengths, leads / needed)
+        gains = np.maximum(leads - np.maximum(lead(untaught, best), 0), 0)
         twinship = np.clip((backing - _BACKED) / (_TWIN - _BACKED), 0, 1)
-        trust = np.maximum(len(rows) / (len(rows) + _HALF_TRUSTED), twinship)
+        trust = np.maximum(_share(len(rows), _HALF_TRUSTED), twinship)
         strengths = kept * (best == self._first_labels) + trust * gains / bar
         return Fit(rows, scores, best, leads, strengths, backing)
 
@@ -269,14 +281,27 @@ class Learner:
                 self._progress(0)
             scores[rows] = firm
         # A label that has had many decisions would otherwise swallow its neighbours.
-        sizes = softmax(scores / _BALANCE_TEMPERATURE).sum(axis=0)
+        sizes = softmax(scores / _TEMPERATURE).sum(axis=0)
         balanced: Floats = scores - _BALANCE * np.log(sizes + 2)
         return balanced
+
+    def _by_centres(self, scores: Floats, rows: Indices, labels: Indices) -> Floats:
+        """Each text's likeness to the middle of each label's texts."""
+        members = softmax(scores / _TEMPERATURE)
+        members[rows] = _DECISION_WORTH_TEXTS * np.eye(len(self.names))[labels]
+        sums = _NAME_WORTH_TEXTS * self._anchors.astype(np.float64)
+        for block in blocks(len(members)):
+            sums += members[block].T @ self._vectors[block]
+        return (self._vectors @ on_grid(unit(sums)).T).astype(np.float64)
 
     def _cover(self, rows: Indices, others: Indices) -> Floats:
         """From 0 to 1, how far a decision on one text settles another."""
         likeness = (self._vectors[rows] @ self._vectors[others].T).astype(np.float64)
         return np.clip((likeness - _ALIKE) / (1 - _ALIKE), 0, 1)
+
+
+def _share(decisions: int, half_at: int) -> float:
+    return decisions / (decisions + half_at)
 
 
 def _neighbourhoods(vectors: Floats, progress: Progress) -> tuple[Indices, Floats]:
