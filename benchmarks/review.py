@@ -63,6 +63,7 @@ def through_python(folder: Path, truth: Callable[[str], str]) -> Iterator[Callab
             item = review.next(wait=False)
 
         yield decide
+        print(f"Learning settled {review.settled_by_learning:,} doubtful rows.")
         for search in ("first", "later"):
             started = time.perf_counter()
             review.find("card arriv", status="review")
