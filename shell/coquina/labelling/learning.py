@@ -17,10 +17,10 @@ from coquina.batch.decision_events import Labels
 from coquina.batch.decisions import Decisions
 from coquina.batch.local import LOCAL_FEED, agreed, taught_by
 from coquina.labelling.lessons import Lesson
-from coquina.labelling.responsiveness import give_way
 from coquina.labelling.review_items import Entry
 from coquina.loop.items import UNSURE
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
+from coquina.responsiveness import give_way
 from coquina.telemetry import log
 from coquina_privacy import VaultError
 

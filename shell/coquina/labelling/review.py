@@ -18,10 +18,10 @@ from coquina.errors import ConfigurationError
 from coquina.labelling import audit
 from coquina.labelling.corrections import reviewer_name
 from coquina.labelling.options import listed
-from coquina.labelling.responsiveness import somebody_waits
 from coquina.labelling.review_items import Entry, Found, ReviewItem, ReviewProgress, State
 from coquina.labelling.review_queue import STATES, ReviewQueue
 from coquina.labelling.review_search import decided_by
+from coquina.responsiveness import somebody_waits
 from coquina_privacy import VaultError
 
 # An audit that came last would be left undone whenever the doubtful rows are not finished.

@@ -18,13 +18,13 @@ from coquina.labelling.edits import LabelledFile
 from coquina.labelling.ledger import DIGEST_BYTES, decisions_on
 from coquina.labelling.lessons import Lesson, lesson_of
 from coquina.labelling.options import ReviewOptions, Storage, listed, refuse_unknown
-from coquina.labelling.responsiveness import long_lived
 from coquina.labelling.review import Review
 from coquina.labelling.review_items import Entry
 from coquina.labelling.review_leases import checked_seconds
 from coquina.labelling.review_queue import ReviewQueue, ticket_digest
 from coquina.labelling.rewriting import RewriteSchedule, Shown, rewriting
 from coquina.loop.prompts import checked_client
+from coquina.responsiveness import long_lived
 from coquina.tables import TableError
 
 if TYPE_CHECKING:

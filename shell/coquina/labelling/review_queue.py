@@ -20,11 +20,11 @@ from coquina.labelling import audit
 from coquina.labelling.learning import Background, Learning, Revision
 from coquina.labelling.ledger import DIGEST_BYTES, row_digest
 from coquina.labelling.lessons import Lesson
-from coquina.labelling.responsiveness import give_way
 from coquina.labelling.review_items import Entry, ReviewProgress, Standing, State
 from coquina.labelling.review_leases import Lease
 from coquina.labelling.review_search import TextSearch
 from coquina.labelling.rewriting import UNDONE, Shown
+from coquina.responsiveness import give_way
 from coquina_privacy import Masker, VaultError
 from coquina_privacy.vault.work import work_began, working
 

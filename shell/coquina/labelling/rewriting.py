@@ -20,8 +20,8 @@ from coquina.labelling.descent import is_edit
 from coquina.labelling.edits import LabelledFile, Place, has_remark, identify, plain_note, under_key
 from coquina.labelling.ledger import Ledger, Mark, Output, Revision, full_path, stamp_of
 from coquina.labelling.options import OutputOptions, Storage, listed
-from coquina.labelling.responsiveness import give_way, somebody_waits
 from coquina.labelling.rows import Row
+from coquina.responsiveness import give_way, somebody_waits
 from coquina.tables import Table, TableError, read_table, write_table
 from coquina.tables.delimited import without_formulas
 from coquina.tables.formats import FORMAT_OF_SUFFIX, WRITTEN_SUFFIXES

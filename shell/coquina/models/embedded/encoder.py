@@ -21,6 +21,7 @@ from coquina.models.embedded.files import (
     describe,
 )
 from coquina.models.embedded.protocol import Progress
+from coquina.responsiveness import give_way
 
 # Double precision keeps the rounding that varies with the core count far below any decision.
 Floats = NDArray[np.float64]
@@ -116,7 +117,11 @@ class Encoder:
         threads = min(_usable_cores(), _MAX_THREADS)
         with ThreadPoolExecutor(threads, thread_name_prefix="coquina-local") as pool:
             for chunk in chunked(passages, threads * _PASSAGES_PER_THREAD):
-                yield from list(pool.map(self.encode, chunk))
+                yield from list(pool.map(self._encode_in_background, chunk))
+
+    def _encode_in_background(self, passage: str) -> Floats:
+        give_way()  # It takes every core.
+        return self.encode(passage)
 
 
 _loaded: dict[ModelFiles | None, Encoder] = {}

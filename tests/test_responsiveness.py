@@ -5,7 +5,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from coquina.labelling.responsiveness import give_way, long_lived, somebody_waits
+from coquina.responsiveness import give_way, long_lived, somebody_waits
 
 
 def seconds_given_way():
