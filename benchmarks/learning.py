@@ -11,10 +11,8 @@ import argparse
 import csv
 import gzip
 import random
-import resource
 import statistics
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -154,39 +152,12 @@ def replaying(rows: Rows, column: str, labels: list[str]) -> Classifier[Any]:
     return Classifier(labels, model, masker=Masker.off())
 
 
-def large_file(folder: Path, size: int = 200_000) -> None:
-    """Time decisions while the model reads its window and refits, as the page makes them."""
-    rows, chance = read_rows(banking_file(folder, "train")), random.Random(0)
-    drawn = enumerate(chance.choices(rows, k=size))
-    many = [row | {"text": f"{row['text']} ({number})"} for number, row in drawn]
-    with job_of(many, Classifier(sorted({row["label"] for row in rows}), "local")) as job:
-        print(f"{size:,} rows: {job.label()}", flush=True)
-        times, started = [], time.perf_counter()
-        with job.workspace.review(job.output) as review:
-            for _ in range(DECISIONS):
-                began = time.perf_counter()
-                if item := review.next(wait=False):
-                    review.decide(item, job.truth[item.rows[0] - 1])
-                times.append(1000 * (time.perf_counter() - began))
-                time.sleep(0.2)
-            review.next()
-        seconds, (median, *_, slow) = time.perf_counter() - started, centiles(times)
-        print(f"After {DECISIONS} decisions, in {seconds:.0f} s: {job.score()}")
-        print(f"A decision: median {median:.0f} ms, 99% {slow:.0f} ms, most {max(times):.0f} ms")
-        print(f"After a rerun: {job.label()}")
-        print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
-
-
-def centiles(times: list[float]) -> list[float]:
-    return statistics.quantiles(times, n=100, method="inclusive")[49:]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure what a review learns.")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--draws", type=int, default=6)
     parser.add_argument("--first-draw", type=int, default=100)
-    parser.add_argument("--only", choices=["names", "examples", "others", "chat", "large"])
+    parser.add_argument("--only", choices=["names", "examples", "others", "chat"])
     options = parser.parse_args()
     folder, seeds = options.folder, range(options.first_draw, options.first_draw + options.draws)
 
@@ -203,8 +174,6 @@ def main() -> None:
             report(name, stops, [course(rows, Classifier(labels, "local"), stops)])
     if options.only in (None, "chat"):
         chat_rows(folder, seeds[:3])
-    if options.only == "large":
-        large_file(folder)
 
 
 if __name__ == "__main__":

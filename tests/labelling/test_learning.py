@@ -77,6 +77,15 @@ def test_the_doubtful_rows_run_out_early_and_always_in_one_order(tmp_path, sourc
     assert 0 < len(order) < doubtful
 
 
+def test_a_program_that_never_asks_for_the_next_row_teaches_too(workspace, source, labelled):
+    workspace.label(source, LOCAL)
+
+    with workspace.review(labelled.path) as review:
+        review.decide_all(review.find("voucher").items[:2], "login")
+
+    assert labelled.column("label") == list(TRUTH.values())
+
+
 def test_an_undo_is_unlearned(workspace, source, labelled):
     workspace.label(source, LOCAL)
     before = cells(labelled), labelled.column("confidence")

@@ -98,8 +98,8 @@ class Learning:
             self._clients[entry.client].tell(entry, labels)
             self._changed.notify_all()
 
-    def wait(self, *, for_all: bool = False) -> None:
-        """Return once no refit is due. With `for_all`, every decision has then been learned.
+    def wait(self, *, for_all: bool = False, seconds: float | None = None) -> None:
+        """Return once no refit is due, or after `seconds`. `for_all` makes every decision count.
 
         Do not hold a lock that `on_refit` takes.
         """
@@ -107,7 +107,7 @@ class Learning:
             for client in self._clients.values() if for_all else ():
                 client.want(len(client.decided))
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._is_closed or not self._next_due())
+            self._changed.wait_for(lambda: self._is_closed or not self._next_due(), seconds)
 
     def take(self) -> dict[Entry, Revision | None]:
         """Return what has changed since the last call. None means: as it was read.

@@ -81,8 +81,7 @@ class Review:
         the same decisions always lead to the same items.
         """
         self._check_open()
-        if wait:
-            self._queue.wait_for_learning()
+        self._queue.follow_learning(wait=wait)
         with self._working():
             self._lease.renew()
             entry = self._offered

@@ -36,6 +36,7 @@ STATES: tuple[State, ...] = get_args(State)
 _CODES = {state: code for code, state in enumerate(STATES)}
 _NO_HISTORY = History()
 _POLL_SECONDS = 1.0
+_BRIEF_SECONDS = 2.0
 # For clocks that differ, and for a decision that is committed some time after it was stamped.
 _OVERLAP_SECONDS = 10
 _READ_AT_ONCE, _SETTLED_AT_ONCE = 200, 2000
@@ -81,7 +82,8 @@ class ReviewQueue:
         self.search, self.closed = TextSearch(self.entries), threading.Event()
         self.tended: set[Callable[[], None]] = set()
         """Called in the background, about every second, and once more when it is closed."""
-        self._began, self._is_patient = work_began(), False
+        self._began = work_began()
+        self._is_patient: bool | None = None
         self._by_client = map_reduce(self.entries, lambda entry: entry.client)
         self.labels = list({name: 0 for own in self._by_client.values() for name in own[0].choices})
         self.decisions = {client: source.decisions_of(client) for client in self._by_client}
@@ -183,15 +185,16 @@ class ReviewQueue:
         finally:
             self._publish()
 
-    def wait_for_learning(self) -> None:
-        self._is_patient = True
-        self.learning.wait()
-        self._revise()
+    def follow_learning(self, *, wait: bool) -> None:
+        self._is_patient = wait
+        if wait:
+            self.learning.wait()
+            self._revise()
 
     def finish_learning(self) -> None:
-        """Learn from the last decisions too, unless nobody here has been willing to wait."""
-        if self._is_patient:
-            self.learning.wait(for_all=True)
+        """Learn from the last decisions too. Whoever would not wait before waits only briefly."""
+        if self._is_patient is not None:
+            self.learning.wait(for_all=True, seconds=None if self._is_patient else _BRIEF_SECONDS)
 
     def close(self) -> None:
         """Give the source all that anyone has decided, for the last time."""
@@ -275,6 +278,7 @@ class ReviewQueue:
             self._settle(entry)
             if self._learning and (now := self._settled(entry)) != before:
                 self._learning.tell(entry, now)
+                self._is_patient = self._is_patient is not False
 
     def _catch_up(self, max_age: timedelta | None) -> None:
         """Read what was decided within that time, or ever."""
