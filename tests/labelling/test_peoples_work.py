@@ -243,6 +243,15 @@ def test_a_colleague_replaces_only_what_their_run_says_too(label, out, tmp_path)
     assert results(out, 1)[0] == "other"
 
 
+def test_a_colleague_does_not_replace_a_workbook_that_has_gained_a_sheet(label, tmp_path):
+    label(output=(path := tmp_path / "out.xlsx"))
+    book = openpyxl.load_workbook(path)
+    book.create_sheet("Copy", 0).append(["label", "status"])
+    book.save(path)
+    with pytest.raises(ConfigurationError, match="other sheets"):
+        label(output=path, within=Workspace(tmp_path / "home"))
+
+
 def test_what_a_spreadsheet_respells_is_nobodys_work(workspace, label, out):
     out.edit(1, id="7", day="1/5/30", sum="2,5", label="other")
     out.edit(2, day="06.01.2030 10:30")

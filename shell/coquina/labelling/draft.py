@@ -162,6 +162,8 @@ class Draft:
         # Version 0.1 also stamped files that people had added to.
         if latest and first_part(latest).header and stamp == first_part(latest).stamp:
             return False
+        if what := extras_in(output):
+            raise _refusal(output, what)
         try:
             with read_table(output, columns=["label", "status"]) as table:
                 # With no record for this path, it may be an output that was moved or copied here.
@@ -190,8 +192,8 @@ class Draft:
         )
 
     def _refuse_additions(self, table: Table, file: LabelledFile | None) -> None:
-        if what := "rows above its header" if table.has_title else extras_in(self._output):
-            raise _refusal(self._output, what)
+        if table.has_title:
+            raise _refusal(self._output, "rows above its header")
         is_known = file and file.written.header
         if (file and file.has_other_columns) or not (is_known or {*table.header} <= {*self.header}):
             raise _refusal(self._output, "other columns than we wrote")
