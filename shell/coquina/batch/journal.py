@@ -185,6 +185,7 @@ class Journal:
         return other
 
     def around(self, context: RunContext, inner: Answerer) -> Answerer:
+        """Wrap `inner`, so that it is asked only what has no saved answer. Agents call this."""
         return self.indexing(context, _Journalled(self, context, inner))
 
     def indexing(self, context: RunContext, inner: Answerer) -> Answerer:
@@ -192,6 +193,7 @@ class Journal:
         return SharedEntries(context, self._store, inner)
 
     def check_spelling(self, client: str | None) -> None:
+        """Raise `ClientError` if the vault knows this client in another letter case."""
         self._store.check_spelling(client)
 
     def recall(self, bases: Sequence[object], client: str | None) -> list[Any]:

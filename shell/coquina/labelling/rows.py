@@ -96,6 +96,7 @@ class InputFile:
         self.table.close()
 
     def notify(self, notice: str) -> None:
+        """Add a notice to `notices`, and tell the observer at once."""
         self.notices.append(notice)
         self.observer.notice(notice)
 
@@ -110,6 +111,7 @@ class InputFile:
         return list(dict.fromkeys(names))
 
     def client_of(self, row: Row) -> str | None:
+        """Return the client that a row belongs to, or None if it has none."""
         return self.client if self.client_column is None else client_in(row[self.client_column])
 
     def take_ids(self, name: str) -> None:
@@ -128,12 +130,14 @@ class InputFile:
             )
 
     def id_of(self, row: Row) -> str:
+        """Return a row's ticket id, or "" if it has none or the id tells no one ticket."""
         if self.id_column is None:
             return ""
         id = row[self.id_column].strip()
         return "" if (self.client_of(row), plain_id(id)) in self._shared_ids else id
 
     def row_clients(self) -> Iterable[str | None]:
+        """Return the client of every row, in the order of the file."""
         if self.client_column is None:
             return repeat(self.client, len(self.table))
         return map(self.client_of, self.table.rows())
