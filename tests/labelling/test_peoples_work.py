@@ -325,8 +325,8 @@ def test_reviews_a_correction_and_a_rerun_share_one_file(workspace, label, out):
         label(TICKETS[::-1])
         ben.undo()
         assert (anna.problem, ben.problem) == ("", "")
-    assert out.column("label") == ["technical", "billing", "other", "other"]
-    assert out.column("status") == ["ok", "ok", "review", "ok"]
+    assert out.column("label") == ["technical", "billing", "technical", "other"]
+    assert [source == "human" for source in out.column("source")] == [True, True, False, True]
     assert workspace.correct(out.path).changed == 0
 
 

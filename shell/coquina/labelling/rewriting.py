@@ -281,8 +281,10 @@ class Rewriter:
             return None
         rows = [row for row in file.labelled(client, key) if row.mark.source != "human"]
         if not rows:
-            labels = wanted.labels if wanted else tuple(file.labels_in(now.label, client))
-            return Shown(labels, "review", "", None, UNDONE)
+            # A rerun wrote the decision itself, so only its event knows the label from before.
+            saw = next((event.saw for event in history.events if event.saw is not None), None)
+            labels = file.labels_in(now.label if saw is None else label_cell(saw), client)
+            return Shown(tuple(labels), "review", "", None, UNDONE)
         mark, _, confidence = min(rows, key=lambda row: row.mark.status == "ok")
         labels = tuple(file.labels_in(mark.label, client))
         return Shown(labels, mark.status, mark.source, confidence, mark.note or "")
