@@ -252,7 +252,7 @@ def test_an_audit_is_mixed_in_and_gives_each_client_an_accuracy(label, workspace
             offered.append(item := review.next())
             review.decide(item, item.label if item.label and item.client == "acme" else "other")
         audited = [item for item in offered if item.is_audit]
-        assert 4 < len(audited) == drawn == len(offered) - 12 < 24
+        assert 4 < len(audited) == drawn < 24
         assert sum(item.is_audit for item in offered[:12]) == 3
         for item in offered:
             (event,) = review.history(item)

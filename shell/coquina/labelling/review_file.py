@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from math import inf, isnan
 from typing import TYPE_CHECKING
@@ -21,11 +21,15 @@ from coquina.labelling.options import ReviewOptions, Storage, listed, refuse_unk
 from coquina.labelling.review import Review
 from coquina.labelling.review_items import Entry
 from coquina.labelling.review_leases import checked_seconds
-from coquina.labelling.review_queue import ReviewQueue, ticket_digest
+from coquina.labelling.review_queue import ReviewQueue
+from coquina.labelling.review_search import ticket_digest
 from coquina.labelling.rewriting import RewriteSchedule, Shown, rewriting
 from coquina.loop.prompts import checked_client
+from coquina.models.embedded import LocalModel, LocalModelUnavailable
+from coquina.models.embedded.files import is_downloaded
 from coquina.responsiveness import long_lived
 from coquina.tables import TableError
+from coquina_privacy import Masker
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -50,9 +54,14 @@ def open_review(storage: Storage, path: str, options: ReviewOptions) -> Iterator
         file, vault = schedule.file, storage.vault
         shown = list(dict.fromkeys(map(file.table.column, listed(options.get("show")))))
         source = _FileSource(path, file, vault, schedule, client, shown)
+        if is_large := len(source.entries) > _MANY_ENTRIES:
+            _load_models(file)
         queue = ReviewQueue(vault, source, audit_share=share, lease_seconds=seconds)
-        heap = long_lived() if len(source.entries) > _MANY_ENTRIES else nullcontext()
-        with heap, closing(queue), Review(queue, reviewer) as review:
+        with (
+            long_lived() if is_large else nullcontext(),
+            closing(queue),
+            Review(queue, reviewer) as review,
+        ):
             yield review
             queue.finish_learning()
     if schedule.problem:
@@ -105,6 +114,15 @@ class _FileSource:
 
     def show(self, changed: Mapping[Entry, Shown | None]) -> None:
         self._schedule.update({n: shown for entry, shown in changed.items() for n in entry.rows})
+
+
+def _load_models(file: LabelledFile) -> None:
+    """Loading one stops every thread for a moment, which a long opening hides."""
+    Masker().session().mask("Write to Anna Berg in Paris.")
+    # Learning says so if it is not to be had.
+    with suppress(LocalModelUnavailable, ValueError):
+        if (folder := file.written.model_folder) or is_downloaded():
+            LocalModel(folder).encoder()
 
 
 def _read_entries(file: LabelledFile, shown: Sequence[int]) -> list[Entry]:

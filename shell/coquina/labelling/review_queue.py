@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
@@ -15,17 +15,16 @@ from more_itertools import chunked, map_reduce, unique_everseen
 
 from coquina.batch.columns import label_cell
 from coquina.batch.decision_events import Draw, Event, History, Labels
-from coquina.batch.decisions import Decisions, id_digest
+from coquina.batch.decisions import Decisions
 from coquina.labelling import audit
 from coquina.labelling.learning import Background, Learning, Revision
-from coquina.labelling.ledger import DIGEST_BYTES, row_digest
 from coquina.labelling.lessons import Lesson
 from coquina.labelling.review_items import Entry, ReviewProgress, Standing, State
 from coquina.labelling.review_leases import Lease
-from coquina.labelling.review_search import TextSearch
+from coquina.labelling.review_search import NameIndex, TextSearch
 from coquina.labelling.rewriting import UNDONE, Shown
 from coquina.responsiveness import give_way
-from coquina_privacy import Masker, VaultError
+from coquina_privacy import VaultError
 from coquina_privacy.vault.work import work_began, working
 
 if TYPE_CHECKING:
@@ -87,7 +86,7 @@ class ReviewQueue:
         self._by_client = map_reduce(self.entries, lambda entry: entry.client)
         self.labels = list({name: 0 for own in self._by_client.values() for name in own[0].choices})
         self.decisions = {client: source.decisions_of(client) for client in self._by_client}
-        self._by_digest: dict[str | None, dict[bytes, list[Entry]]] = {}
+        self._names = {c: NameIndex(own, self.decisions[c]) for c, own in self._by_client.items()}
         self._caught_up: set[str] = set()
         self._histories: dict[Entry, History] = {}
         self._revisions: dict[Entry, Revision] = {}
@@ -102,8 +101,6 @@ class ReviewQueue:
         self._learning: Learning | None = None
         for name in ("decisions", "reviewers"):
             vault.store(name).index()
-        # Saving a decision looks for names in it, and the first must not wait for the tagger.
-        Masker().session().mask("Write to Anna Berg in Paris.")
         self._polled = time.monotonic()
         self._catch_up(None)
         self._draw(audit_share)
@@ -220,7 +217,7 @@ class ReviewQueue:
 
     def _background(self, client: str | None) -> Background:
         def is_listed(text: str) -> bool:
-            return row_digest(text) in self._digests(client)
+            return bool(self._names[client].entries_of(text))
 
         return Background(self.source.lesson_of(client), self.decisions[client], is_listed)
 
@@ -292,28 +289,13 @@ class ReviewQueue:
                 if not (own := {event.id for event in history.events} - self._caught_up):
                     continue
                 ids |= own
-                known = self._digests(client)
-                digests = [row_digest(subject), *[ticket_digest(subject.id)] * bool(subject.id)]
-                for entry in chain.from_iterable(known.get(digest, ()) for digest in digests):
+                for entry in self._names[client].entries_of(subject, subject.id):
                     if own - {event.id for event in self._histories.get(entry, _NO_HISTORY).events}:
                         news[entry] = None
             for some in chunked(news, _READ_AT_ONCE):
                 give_way()
                 self._read(some)
             self._caught_up |= ids
-
-    def _digests(self, client: str | None) -> dict[bytes, list[Entry]]:
-        """The client's entries, by all that their decisions may have been saved under."""
-        if client not in self._by_digest:
-            found = defaultdict[bytes, list[Entry]](list)
-            for some in chunked(self._by_client[client], _READ_AT_ONCE):
-                give_way()
-                names = self.decisions[client].revealed([[e.id, e.text, *e.formerly] for e in some])
-                for entry, (id, *texts) in zip(some, names, strict=True):
-                    for digest in chain(map(row_digest, texts), [ticket_digest(id)] if id else ()):
-                        found[digest].append(entry)
-            self._by_digest[client] = found
-        return self._by_digest[client]
 
     def _draw(self, share: float) -> None:
         if not share:
@@ -355,10 +337,6 @@ class ReviewQueue:
                 self._catch_up(timedelta(seconds=asked - self._polled + _OVERLAP_SECONDS))
                 self._polled = asked
             self._publish()
-
-
-def ticket_digest(id: str) -> bytes:
-    return id_digest(id)[:DIGEST_BYTES]
 
 
 def _folded_name(client: str | None) -> str:

@@ -1,17 +1,24 @@
-"""Finding a review's items by their words, and by who decided them when."""
+"""Finding a review's items: by their words, from a decision, and by who decided them when."""
 
 from __future__ import annotations
 
 import re
 import threading
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 
-from coquina.batch.decision_events import Event
-from coquina.errors import ConfigurationError
-from coquina.labelling.review_items import Entry
+from more_itertools import chunked
 
+from coquina.batch.decision_events import Event
+from coquina.batch.decisions import Decisions, id_digest
+from coquina.errors import ConfigurationError
+from coquina.labelling.ledger import DIGEST_BYTES, row_digest
+from coquina.labelling.review_items import Entry
+from coquina.responsiveness import give_way
+
+_REVEALED_AT_ONCE = 200
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Unicode does not take these apart into a letter and a mark.
 _PLAIN = str.maketrans(
@@ -46,6 +53,45 @@ class TextSearch:
                 folded(" ".join((entry.text, entry.id, *entry.cells))) for entry in self._entries
             ]
         return self._texts
+
+
+class NameIndex:
+    """One client's entries, by all that a decision on them may have been saved under.
+
+    It reads them when it is first asked, since that reveals their tokens.
+    """
+
+    def __init__(self, entries: Sequence[Entry], decisions: Decisions) -> None:
+        self._entries, self._decisions, self._lock = entries, decisions, threading.Lock()
+        # A list for every digest would keep the garbage collector busy.
+        self._first: dict[bytes, Entry] = {}
+        self._others: dict[bytes, list[Entry]] = {}
+
+    def entries_of(self, text: str, id: str = "") -> list[Entry]:
+        with self._lock:
+            if not self._first:
+                self._read()
+        digests = [digest for digest in _digests(id, text) if digest in self._first]
+        return [e for one in digests for e in (self._first[one], *self._others.get(one, ()))]
+
+    def _read(self) -> None:
+        first, others = dict[bytes, Entry](), defaultdict[bytes, list[Entry]](list)
+        for some in chunked(self._entries, _REVEALED_AT_ONCE):
+            give_way()
+            names = self._decisions.revealed([[e.id, e.text, *e.formerly] for e in some])
+            for entry, own in zip(some, names, strict=True):
+                for digest in _digests(*own):
+                    if first.setdefault(digest, entry) is not entry:
+                        others[digest].append(entry)
+        self._first, self._others = first, others
+
+
+def ticket_digest(id: str) -> bytes:
+    return id_digest(id)[:DIGEST_BYTES]
+
+
+def _digests(id: str, *texts: str) -> list[bytes]:
+    return [*map(row_digest, texts), *([ticket_digest(id)] if id else ())]
 
 
 def decided_by(

@@ -52,6 +52,13 @@ def default_files() -> ModelFiles:
         ) from error
 
 
+def is_downloaded() -> bool:
+    from huggingface_hub import try_to_load_from_cache as cached
+
+    found = (cached(REPOSITORY, name, revision=REVISION) for name in (TOKENIZER, NETWORK))
+    return all(isinstance(path, str) for path in found)
+
+
 def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0].rstrip(":. ")
 
