@@ -62,7 +62,7 @@ def results(sheet, number):
 
 
 def item(review, word):
-    return next(one for one in review.items if word in one.text)
+    return review.open(next(one.position for one in review.items if word in one.text))
 
 
 @pytest.mark.parametrize("settling", [{"status": "ok"}, {"label": "billing"}])

@@ -283,8 +283,8 @@ class Rewriter:
         if not rows:
             # A rerun wrote the decision itself, so only its event knows the label from before.
             saw = next((event.saw for event in history.events if event.saw is not None), None)
-            labels = file.labels_in(now.label if saw is None else label_cell(saw), client)
-            return Shown(tuple(labels), "review", "", None, UNDONE)
+            label = now.label if saw is None else label_cell(saw)
+            return Shown(tuple(file.labels_in(label, client)), "review", "", None, UNDONE)
         mark, _, confidence = min(rows, key=lambda row: row.mark.status == "ok")
         labels = tuple(file.labels_in(mark.label, client))
         return Shown(labels, mark.status, mark.source, confidence, mark.note or "")
