@@ -86,6 +86,18 @@ def test_a_program_that_never_asks_for_the_next_row_teaches_too(workspace, sourc
     assert labelled.column("label") == list(TRUTH.values())
 
 
+@pytest.mark.parametrize(("share", "label"), [(0, "login"), (1, "delivery")])
+def test_a_row_that_an_audit_drew_keeps_the_jobs_label(workspace, source, labelled, share, label):
+    workspace.label(source, LOCAL)
+    with workspace.review(labelled.path, audit_share=share) as review:
+        *taught, last = review.find("parcel").items
+        review.decide_all(taught, "login")
+        review.next()
+        assert review.open(last.position).label == label
+        review.decide(last, "login")
+        assert [(e.is_audit, e.saw) for e in review.history(last)] == [(bool(share), (label,))]
+
+
 def test_an_undo_is_unlearned(workspace, source, labelled):
     workspace.label(source, LOCAL)
     before = cells(labelled), labelled.column("confidence")

@@ -244,6 +244,7 @@ def test_totals_are_the_same_after_a_restart(label, workspace):
         assert review.progress == before == (8, 1, 2, 0, 0, 0)
 
 
+@pytest.mark.slow
 def test_an_audit_is_mixed_in_and_gives_each_client_an_accuracy(label, workspace):
     out = label(60, failing=12, client_column="account")
     with workspace.review(out.path, audit_share=0.25) as review:
