@@ -1,16 +1,18 @@
 """The review page in Chromium, against the real command."""
 
 import json
+import re
 import shutil
 import threading
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 
 from batch.test_review_share import scored
 from coquina import Classifier, Workspace
 from coquina.batch.decisions import Decisions
-from coquina.tables import read_table
+from coquina.tables import read_labels, read_table
 from support import LABELS, model_at, tickets
 
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -444,12 +446,25 @@ def test_a_chat_models_failures_doubts_and_audit(
     anna.press(*"other", "Enter")
     expect(anna.find("#status")).to_have_text("Spot check")
     anna.press("Enter", "Enter", "Enter", "2")
-    expect(ben.find("#accuracy")).to_have_text("acme: 75% right (30.1% to 95.4%)")
+    expect(ben.find("#accuracy")).to_have_text("Accuracy for acme: 75% (30.1% to 95.4%)")
     ben.click("#figures")
     expect(ben.find("#clients tbody tr")).to_have_text(["acme475%30.1% to 95.4%"])
     assert running.stop() == 0
     with read_table(out) as table:
         assert sum("human" in row for row in table.rows()) == 5
+
+
+@slow
+def test_what_learning_settles_is_counted(review, visit, tmp_path):
+    samples, out = Path(__file__).parents[2] / "samples", tmp_path / "out.csv"
+    classifier = Classifier(read_labels(str(samples / "labels.yaml")), "local")
+    Workspace().label(samples / "tickets.csv", classifier, output=out, column="text")
+    running = review(out, "--show", "expected")
+    tab = visit(running)
+    for _ in range(50):
+        item = running.call("next")["item"]
+        running.decide(item["position"], dict(item["cells"])["expected"])
+    expect(tab.find("#settled")).to_have_text(re.compile(r"50 of 200 .* \d+ settled by learning"))
 
 
 @slow

@@ -1,6 +1,6 @@
 // The row in front of the person, or the group of similar rows.
 
-import { $, badge, counted, element, figure, named, setText } from "./elements.js?token={token}";
+import { $, badge, counted, element, figure, nameElement, named, setText } from "./elements.js?token={token}";
 
 const LONG_TEXT = 400;
 const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -44,7 +44,7 @@ export function drawCard(item) {
 function member(row) {
   const box = Object.assign(element("input", ""), { type: "checkbox", checked: true, value: row.position });
   const text = Object.assign(element("span", "text", row.text), { dir: "auto", title: row.text });
-  return element("li", "", element("label", "", box, text, element("bdi", "tag", named(row.current))));
+  return element("li", "", element("label", "", box, text, nameElement("tag", named(row.current))));
 }
 
 // Null puts the card back.

@@ -17,6 +17,11 @@ export function element(tag, className, ...children) {
   return made;
 }
 
+// A label's name, which may wrap after an underscore.
+export const nameElement = (className, name) => element(
+  "bdi", className, ...name.split(/(?<=_)/).flatMap((part, index) => [index > 0 && element("wbr", ""), part]),
+);
+
 // A live region is read out whenever it is set, even to the same words.
 export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;

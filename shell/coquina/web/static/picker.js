@@ -1,6 +1,6 @@
 // The labels on offer: their search, the highlight and the ticks.
 
-import { $, counted, element, figure, plain, setText } from "./elements.js?token={token}";
+import { $, counted, element, figure, nameElement, plain, setText } from "./elements.js?token={token}";
 
 // Stands for "None of these", and cannot be a label's name.
 export const NONE = Symbol("none");
@@ -54,7 +54,7 @@ function option(name, index, descriptions) {
   const isCurrent = !item.multi && item.status !== "conflict" && item.current.includes(name);
   const made = element(
     "div", name === NONE ? "choice none" : "choice", key,
-    element("span", "", element("bdi", "name", name === NONE ? "None of these" : name), about),
+    element("span", "", nameElement("name", name === NONE ? "None of these" : name), about),
     element("span", item.multi ? "box" : "mark", isCurrent && "current"),
   );
   key.ariaHidden = "true";

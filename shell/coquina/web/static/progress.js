@@ -18,7 +18,7 @@ export function drawSaving({ progress, isSaving, failure, outage }) {
 
 export function drawAccuracy(clients, client) {
   const checked = clients.filter((each) => each.count), own = checked.find((each) => each.client === client);
-  const summary = own && `${client ?? "Accuracy"}: ${percent(own.accuracy)} right (${between(own.interval)})`;
+  const summary = own && `Accuracy${client ? ` for ${client}` : ""}: ${percent(own.accuracy)} (${between(own.interval)})`;
   setText($("accuracy"), summary || (checked.length ? "Accuracy by client" : "Accuracy not checked yet"));
   $("audit").textContent = checked.length
     ? "Of the rows that were not flagged, going by spot checks of a random sample."
