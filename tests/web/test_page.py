@@ -485,8 +485,9 @@ def test_trouble_shows_on_the_page(labelled, review, visit):
     running = review(out.path)
     tab = visit(running)
     out.edit(1, "billing")
+    tab.press("1")
     expect(tab.page.get_by_role("alert")).to_contain_text("another program")
     running.stop()
     tab.press("1")
     expect(tab.page.get_by_role("alert")).to_contain_text("Not saved")
-    assert tab.text == "no answer came"
+    assert tab.text == "hard to say"

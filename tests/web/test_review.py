@@ -71,6 +71,7 @@ def test_the_next_job_overwrites_the_file_and_keeps_the_decision(provider, revie
     assert review(out).call("stay")["decided"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_a_large_file_is_written_at_exit(labelled, review, how):
     out = labelled(padding=3000)
