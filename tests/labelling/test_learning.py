@@ -239,8 +239,8 @@ def test_without_the_model_a_review_goes_on(workspace, source, labelled, monkeyp
 
 
 def test_a_large_file_is_learned_a_window_at_a_time(workspace, source, labelled, monkeypatch):
-    monkeypatch.setattr(learning, "_WINDOW_ITEMS", 24)
-    monkeypatch.setattr(learning, "_SMALLEST_WINDOW", 24)
+    for limit in ("_WHOLE_ITEMS", "_WINDOW_ITEMS", "_SMALLEST_WINDOW"):
+        monkeypatch.setattr(learning, limit, 24)
     truth = TRUTH | {f"Again: {text}": label for text, label in TRUTH.items()}
     workspace.label(written(source, ["text"], zip(truth)), LOCAL)
 

@@ -9,9 +9,10 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
-from more_itertools import chunked, interleave_longest, map_reduce
+from more_itertools import divide, interleave_longest, map_reduce
 
 from coquina.batch.decision_events import Labels
 from coquina.batch.decisions import Decisions
@@ -33,8 +34,8 @@ _STOPPING_SECONDS = 3
 # Refits come after every decision at first, and then further apart.
 _SLOWING, _LONGEST_STEP = 20, 10
 
-# All clients' windows together hold about this much.
-_WINDOW_ITEMS, _WINDOW_CHARACTERS = LOCAL_FEED.block, 8_000_000
+# What a labelling takes at once is read whole. Of more, all clients' windows together hold less.
+_WHOLE_ITEMS, _WINDOW_ITEMS, _WINDOW_CHARACTERS = LOCAL_FEED.block, 8000, 8_000_000
 _SMALLEST_WINDOW = 1000
 _DOUBTFUL_TO_STAY = 0.01
 _OUTSIDERS_TO_READ = 50
@@ -76,7 +77,8 @@ class Learning:
         on_refit: Callable[[], object],
     ) -> None:
         characters = sum(len(entry.text) for entry in entries)
-        share = min(_WINDOW_ITEMS / (len(entries) or 1), _WINDOW_CHARACTERS / (characters or 1))
+        share = _WINDOW_ITEMS / len(entries) if len(entries) > _WHOLE_ITEMS else 1
+        share = min(share, _WINDOW_CHARACTERS / (characters or 1))
         earlier = map_reduce(decided.items(), lambda pair: pair[0].client, reducefunc=dict)
         self._clients = {
             name: _Client(own, share, earlier.get(name, {}), background_of, self._tick)
@@ -299,7 +301,8 @@ class _Client:
     @cached_property
     def _parts(self) -> list[list[Entry]]:
         """In the order of the rows, as a labelling takes them."""
-        return list(chunked(sorted(self._entries, key=lambda entry: entry.rows[0]), self._size))
+        in_order = sorted(self._entries, key=lambda entry: entry.rows[0])
+        return [list(part) for part in divide(ceil(len(in_order) / self._size), in_order)]
 
     @cached_property
     def _background(self) -> Background:
