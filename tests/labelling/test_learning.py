@@ -61,6 +61,7 @@ def test_decisions_relabel_similar_rows_and_a_rerun_keeps_that(workspace, source
     assert cells(labelled) == reviewed
 
 
+@pytest.mark.slow
 def test_the_doubtful_rows_run_out_early_and_always_in_one_order(tmp_path, source):
     orders = []
     for name in "ab":
@@ -124,6 +125,7 @@ def test_a_conflict_teaches_nothing(workspace, source, labelled):
     assert labelled.column("label")[VOUCHERS].count("billing") == 5
 
 
+@pytest.mark.slow
 def test_one_client_teaches_another_nothing(workspace, source, labelled):
     written(source, ["account", "text"], itertools.product(["acme", "zeta"], TRUTH))
     workspace.label(source, LOCAL, client_column="account")
@@ -141,6 +143,7 @@ def test_one_client_teaches_another_nothing(workspace, source, labelled):
         workspace.label(source, LOCAL, client_column="account")
 
 
+@pytest.mark.slow
 def test_the_next_file_and_its_review_keep_what_was_learned(workspace, source, labelled):
     workspace.label(source, LOCAL)
     with workspace.review(labelled.path) as review:
@@ -157,6 +160,7 @@ def test_the_next_file_and_its_review_keep_what_was_learned(workspace, source, l
     assert (lone[0].value, lone[0].source) == ("login", "local")
 
 
+@pytest.mark.slow
 def test_a_classifier_that_is_scored_learns_no_decision(workspace, source, labelled):
     workspace.label(source, LOCAL)
     with workspace.review(labelled.path) as review:
@@ -167,6 +171,7 @@ def test_a_classifier_that_is_scored_learns_no_decision(workspace, source, label
 
 
 @pytest.mark.parametrize("is_forgotten", [False, True])
+@pytest.mark.slow
 def test_what_examples_taught_is_not_lost(workspace, source, labelled, is_forgotten):
     names = dict(zip(LABELS, ["Q1", "Q2", "Q3"], strict=True))
     examples = [(f"{text}, says kim@example.com", names[own]) for text, own in TOPICS.items()]
@@ -182,6 +187,7 @@ def test_what_examples_taught_is_not_lost(workspace, source, labelled, is_forgot
     assert labelled.column("label") == [names[label] for label in TRUTH.values()]
 
 
+@pytest.mark.slow
 def test_rows_with_several_labels_are_left_alone(workspace, source, labelled):
     workspace.label(source, Classifier(LABELS, "local", multi=True))
     before = cells(labelled)
@@ -212,6 +218,7 @@ def test_a_chat_models_rows_are_raised_but_keep_their_labels(workspace, source, 
     assert set(labelled.column("status")) == {"ok"}
 
 
+@pytest.mark.slow
 def test_a_doubt_from_elsewhere_is_not_lifted(workspace, source, labelled):
     workspace.label(source, Classifier(LABELS, "local", review_share=1))
 
@@ -238,6 +245,7 @@ def test_without_the_model_a_review_goes_on(workspace, source, labelled, monkeyp
     assert caplog.text.count("will not learn") == 1
 
 
+@pytest.mark.slow
 def test_a_large_file_is_learned_a_window_at_a_time(workspace, source, labelled, monkeypatch):
     for limit in ("_WHOLE_ITEMS", "_WINDOW_ITEMS", "_SMALLEST_WINDOW"):
         monkeypatch.setattr(learning, limit, 24)
