@@ -290,7 +290,7 @@ class Workspace:
 
         The task is a prompt's `key`, or else a set of `labels`. If several jobs had those, add the
         job's `instructions` and `multi`. The texts are the real ones, so an erasure lists `output`
-        among the files to check.
+        among the files to check. It replaces an earlier export, and refuses any other file.
         """
         from coquina.batch.decisions import Decisions
         from coquina.labelling.corrections import export

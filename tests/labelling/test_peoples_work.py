@@ -451,13 +451,45 @@ def test_an_edit_is_kept_though_a_spreadsheet_rounded_the_ids(workspace, label, 
     assert labelled.column("label") == ["other", "billing"]
 
 
-def test_in_a_very_wide_table_only_the_personal_columns_are_indexed(workspace, source, labelled):
-    header = ["body", *(f"measure {n}" for n in range(150)), "email"]
-    row = ["billing mail", *(f"v{n}" for n in range(150)), "kim@example.com"]
-    source.write_text(f"{','.join(header)}\n{','.join(row)}\n")
+def test_forget_reaches_a_decision_by_any_column_of_a_very_wide_table(workspace, source, labelled):
+    cells = {
+        "Dana Whitlock": "Dana Whitlock",
+        "Okonkwo": "Okonkwo",
+        "KD-88213": "KD-88213",
+        "7731905": "7731905",
+        "+44 20 7946 0321": "ring 020 7946 0321 after five",
+        "12 Harbour Road, Leeds": "12 Harbour Road, Leeds",
+        "kim@example.com": "Passed on to kim@example.com. " + "Nothing more was heard. " * 4,
+        "Piet Vermeulen": "Spoke to Piet Vermeulen about it",
+    }
+    rows = [["body", *(f"measure {n}" for n in range(105)), "extra"]]
+    for number, cell in enumerate([*"abcde", *cells.values()]):
+        rows.append([f"billing mail {number}", *(f"{n / 8}" for n in range(105)), cell])
+    with source.open("w", newline="") as stream:
+        csv.writer(stream).writerows(rows)
     model = ScriptedModel.for_items(lambda text: "billing")
     workspace.label(source, Classifier(LABELS, model), column="body")
-    labelled.edit(1, label="other")
+    for number in range(len(rows) - len(cells), len(rows)):
+        labelled.edit(number, label="other")
     workspace.correct(labelled.path)
-    assert not workspace.forget(["v149"]).counts.get("decisions")
-    assert workspace.forget(["kim@example.com"]).counts["decisions"] == 1
+
+    reached = {value: workspace.forget([value]).counts.get("decisions") for value in cells}
+    assert reached == dict.fromkeys(cells, 1)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".jsonl"])
+def test_an_export_replaces_only_an_earlier_export(workspace, source, out, tmp_path, suffix):
+    export = tmp_path / f"decided{suffix}"
+    workspace.decisions(labels=LABELS, output=export)
+    out.edit(1, label="other")
+    workspace.correct(out.path)
+    for _ in range(2):
+        assert len(workspace.decisions(labels=LABELS, output=export)) == 1
+
+    workspace.decisions(labels=LABELS, output=(extended := tmp_path / "truth.csv"))
+    extended.write_bytes(extended.read_bytes() + b"my own example,billing,,,,,,,\r\n")
+    for path in (source, out.path, extended):
+        before = path.read_bytes()
+        with pytest.raises(ConfigurationError, match="would be lost"):
+            workspace.decisions(labels=LABELS, output=path)
+        assert path.read_bytes() == before

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 _UNNAMED = "about"
 _TASK_LIST, _HAS_IDS = b"tasks", b"ids"
+_MANY_CELLS = 100
+_ONE_WORD = re.compile(rf"[^\W_]{{0,{LONGEST_CELL}}}|[-+]?[0-9]{{1,20}}[.,][0-9]{{1,20}}")
 _WHOLE_NUMBER = re.compile(r"\+?0*([0-9]+)(?:[.,]0+)?")
 
 
@@ -438,9 +440,13 @@ class Decisions:
         session.declare(item)
         session.mask_data(content_of(text))
         in_text = [*(value for _, value in session.values()), *session.declared()]
-        session.mask_data(related)
         # A cell that is all one value, such as a customer's number, may not have been detected.
         cells = [(name, str(cell).strip()) for name, _, cell in fields(related, _UNNAMED)]
+        if len(cells) > _MANY_CELLS:
+            # Searching is slow, and a short cell of one word is filed whole.
+            names = {cell: name for name, cell in cells if not _ONE_WORD.fullmatch(cell)}
+            related = [{name: cell} for cell, name in names.items()]
+        session.mask_data(related)
         cells = [(name, cell) for name, cell in cells if 0 < len(cell) <= LONGEST_CELL]
         placed = [*((IN_TEXT, value) for value in in_text), *cells]
         numbers = [(number, name) for name, value in placed if (number := short_number(value))]

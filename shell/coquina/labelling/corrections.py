@@ -6,6 +6,7 @@ import getpass
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from more_itertools import map_reduce
@@ -18,7 +19,7 @@ from coquina.labelling.audit import weights
 from coquina.labelling.edits import Edit, LabelledFile, Place, identify, under_key
 from coquina.labelling.ledger import Ledger, decisions_on, full_path, stamp_of
 from coquina.labelling.options import CorrectOptions, Storage, listed, read_options, refuse_unknown
-from coquina.labelling.rewriting import Rewriter, Shown, can_be_rewritten, sole_writer
+from coquina.labelling.rewriting import Rewriter, Shown, can_be_rewritten, extras_in, sole_writer
 from coquina.loop.prompts import as_configuration_error
 from coquina.tables import TableError, read_table, write_table
 from coquina.tables.formats import table_of
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from coquina_privacy import Vault
 
 _MOST_NAMED = 10
+_ALWAYS_EXPORTED = ("text", "label", "decided_at")
+_EXPORTED = (*_ALWAYS_EXPORTED, "reviewer", "id", "saw", "conflict", "audit", "audit_weight")
 
 
 @dataclass(frozen=True)
@@ -212,9 +215,12 @@ class _Correction:
 
 
 def export(vault: Vault, decisions: Iterable[Decision], output: str, client: str | None) -> None:
-    header = ["text", "label", "decided_at", "reviewer", "id", "saw", "conflict"]
-    header += ["audit", "audit_weight"]
-    found = list(decisions)
+    if not _is_replaceable(output):
+        raise ConfigurationError(
+            f"{output} holds something other than exported decisions, which would be lost. Move "
+            "the file, or choose another `output`."
+        )
+    header, found = list(_EXPORTED), list(decisions)
     rows = [
         [
             *(d.text, label_cell(d.labels), d.decided_at.isoformat(" ", "seconds"), d.reviewer),
@@ -227,6 +233,20 @@ def export(vault: Vault, decisions: Iterable[Decision], output: str, client: str
         for row in table.rows():
             writer.write(row[:3], row[3:])
     Ledger(vault).note_export(output, client)
+
+
+def _is_replaceable(output: str) -> bool:
+    """Whether there is no such file, or only an earlier export that nobody has added to."""
+    if not (stamp_of(output) and Path(output).stat().st_size):
+        return True
+    with suppress(TableError), read_table(output, columns=_ALWAYS_EXPORTED) as table:
+        if {*_ALWAYS_EXPORTED} <= {*table.header} <= {*_EXPORTED}:
+            at = table.column("decided_at")
+            is_ours = all(row[at].strip() for row in table.rows())
+            return is_ours and not (table.has_title or extras_in(output))
+        # A JSON file with no rows has no header either.
+        return not (table.header or len(table))
+    return False
 
 
 def _rows(numbers: Sequence[int]) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from hashlib import blake2b
-from itertools import chain, islice
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from more_itertools import map_reduce
@@ -17,7 +17,7 @@ from more_itertools import map_reduce
 from coquina.batch.columns import label_cell
 from coquina.batch.decision_events import History
 from coquina.batch.decisions import id_digest, text_digest
-from coquina.batch.journal import RowText, personal_columns
+from coquina.batch.journal import RowText
 from coquina.batch.labels import LabelReader
 from coquina.errors import ConfigurationError
 from coquina.labelling.descent import Descent, Fit, is_edit
@@ -38,7 +38,7 @@ from coquina.labelling.options import OutputOptions, Storage, listed
 from coquina.labelling.rows import Row, client_in, text_of
 from coquina.loop.prompts import checked_client
 from coquina.tables import Table, TableError
-from coquina_privacy import Masker
+from coquina_privacy.person import numbers_people
 
 if TYPE_CHECKING:
     from coquina_privacy import Vault
@@ -47,8 +47,10 @@ Cells = tuple[str, ...]  # the client, then `_MARKED`
 Place = tuple[str | None, bytes]  # a client and a row key
 
 _MARKED = ("label", "status", "source", "prompt_version", "note")
-# Finding the personal values in a cell is slow, and so is filing a decision under each.
-_WIDE_COLUMNS, _COLUMNS_INDEXED, _ROWS_SAMPLED = 100, 30, 200
+# Filing a decision under thousands of cells is slow.
+_WIDE_COLUMNS, _COLUMNS_INDEXED = 100, 30
+# Not 555.0142, which is a phone number.
+_MEASURE = re.compile(r"-?(?:\d{1,2}(?:[.,]\d+)?|\d{1,4}[.,]\d\d?)")
 _NO_TEXT = row_digest("")
 _NUMBER_STARTS = frozenset("0123456789+-.'")
 _DATE = re.compile(r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:[ T][-+:.\d APMZ]*)?")
@@ -223,11 +225,11 @@ class LabelledFile:
 
     def others_in(self, row: Row) -> dict[str, str]:
         """The cells by which an erasure is to find the row's decisions, by column name."""
-        used, plain = self._used, self._impersonal
+        used, measured = self._used, self._measured
         return {
             name: str(cell)
             for at, (name, cell) in enumerate(zip(self.table.header, row, strict=True))
-            if cell and at not in used and (at not in plain or "@" in cell)
+            if cell and at not in used and not (at in measured and _MEASURE.fullmatch(cell))
         }
 
     def cell(self, row: Row, ours: str) -> str:
@@ -369,17 +371,11 @@ class LabelledFile:
         return {*self._text, self._client, *self.results.values()}
 
     @cached_property
-    def _impersonal(self) -> set[int]:
-        """In a very wide table, the later columns whose first cells say nothing of anybody."""
+    def _measured(self) -> set[int]:
+        """In a very wide table, the later columns in which a small number is nobody's."""
         header = self.table.header
-        if len(header) <= _WIDE_COLUMNS:
-            return set()
-        sample = list(islice(self.table.rows(), _ROWS_SAMPLED))
-        later = range(_COLUMNS_INDEXED, len(header))
-        filled = [at for at in later if at != self._id and any(row[at] for row in sample)]
-        return {*filled} - {
-            *personal_columns(header, sample, filled, Masker().without_exceptions())
-        }
+        later = range(_COLUMNS_INDEXED, len(header)) if len(header) > _WIDE_COLUMNS else ()
+        return {at for at in later if at != self._id and not numbers_people(header[at])}
 
     @property
     def _scanned(self) -> Iterable[tuple[bytes, Cells]]:
