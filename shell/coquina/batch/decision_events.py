@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from coquina.batch.columns import label_cell
 
+__all__ = ["Choice", "Decision", "Event", "History"]
+
 Labels = tuple[str, ...]
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 # A label's own sample is tiny, so it is blended with this many rows' worth of the whole.
 _ROWS_OF_PRIOR = 20
 
+__all__ = ["CascadeReport"]
+
 
 @dataclass(frozen=True)
 class LabelReport:
