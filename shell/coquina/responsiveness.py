@@ -14,6 +14,8 @@ from contextlib import contextmanager
 
 _SWITCH_SECONDS = 0.0005
 _LONGEST_PAUSE_SECONDS = 0.1
+# The request for the next row comes right after a decision.
+_FOLLOW_UP_SECONDS = 0.006
 # Or people who never pause would keep the file from being written.
 _WORK_PER_SECOND_PAUSED = 0.2
 
@@ -55,15 +57,16 @@ def somebody_waits() -> Iterator[None]:
 
 def give_way() -> None:
     """Pause long work while somebody waits. Call it often, and with no lock that they need."""
-    if (
-        _process.waiting
-        and not _thread.waiting
-        and (began := time.monotonic()) > _thread.works_until
-    ):
+    if not _process.waiting or _thread.waiting:
+        return
+    if (began := time.monotonic()) < _thread.works_until:
+        return
+    while _process.waiting and (left := began + _LONGEST_PAUSE_SECONDS - time.monotonic()) > 0:
         with _process.changed:
-            _process.changed.wait_for(lambda: not _process.waiting, _LONGEST_PAUSE_SECONDS)
-        now = time.monotonic()
-        _thread.works_until = now + (now - began) * _WORK_PER_SECOND_PAUSED
+            _process.changed.wait_for(lambda: not _process.waiting, left)
+        time.sleep(_FOLLOW_UP_SECONDS)
+    now = time.monotonic()
+    _thread.works_until = now + (now - began) * _WORK_PER_SECOND_PAUSED
 
 
 @contextmanager
