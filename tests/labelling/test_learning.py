@@ -259,3 +259,10 @@ def test_a_large_file_is_learned_a_window_at_a_time(workspace, source, labelled,
 
     assert labelled.column("label") == list(truth.values())
     assert labelled.column("source").count("human") < doubtful
+
+
+def test_forget_reaches_an_example_by_a_value_that_was_not_detected(workspace, source):
+    examples = [("the invoice for zq7-blue-ox41 is wrong", "billing"), ("it crashes", "technical")]
+    classifier = Classifier(["billing", "technical"], "local", examples=examples)
+    workspace.label(source, classifier)
+    assert workspace.forget(["zq7-blue-ox41"]).counts.get("examples") == 1

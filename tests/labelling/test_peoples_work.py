@@ -493,3 +493,18 @@ def test_an_export_replaces_only_an_earlier_export(workspace, source, out, tmp_p
         with pytest.raises(ConfigurationError, match="would be lost"):
             workspace.decisions(labels=LABELS, output=path)
         assert path.read_bytes() == before
+
+
+def test_a_decision_from_before_the_id_column_follows_its_ticket(workspace, label, out):
+    out.edit(1, label="other")
+    workspace.correct(out.path)
+    label(id_column="id")
+    longer = [[*TICKETS[0][:3], "still waiting: billing mail", *TICKETS[0][4:]], *TICKETS[1:]]
+    label(longer, id_column="id")
+    assert results(out, 1) == ["other", "review", "human"]
+
+    with workspace.review(out.path) as review:
+        review.decide(review.find("waiting").items[0], "technical")
+    label(longer, id_column="id")
+    assert results(out, 1) == ["technical", "ok", "human"]
+    assert decided(workspace) == [("mail", "technical")]

@@ -26,7 +26,15 @@ from coquina_privacy.vault.tokens import digests_of, opened_token
 
 _STORE_NAMES = {tokens: sa.literal("tokens"), records: records.c.store}
 # Those that hold people's text. A chance match must not take a client's credentials or its bill.
-_SEARCHED = ("journal", "decisions", "conversations", "runs", "scanned pages", "batch-api")
+_SEARCHED = (
+    "journal",
+    "decisions",
+    "examples",
+    "conversations",
+    "runs",
+    "scanned pages",
+    "batch-api",
+)
 _ROWS_IN_A_PAGE = 5000
 
 _MENTIONS_IN_A_PAGE = 20_000

@@ -15,7 +15,7 @@ from hashlib import blake2b
 from itertools import chain, repeat, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from more_itertools import map_reduce
+from more_itertools import chunked, map_reduce
 
 from coquina.batch.columns import label_cell
 from coquina.batch.decision_events import Choice, Decision, Draw, Event, History, standing
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 
 _UNNAMED = "about"
-_TASK_LIST, _HAS_IDS = b"tasks", b"ids"
+_TASK_LIST, _HAS_IDS, _HAS_TIES = b"tasks", b"ids", b"ties"
 _MANY_CELLS = 100
 _ONE_WORD = re.compile(rf"[^\W_]{{0,{LONGEST_CELL}}}|[-+]?[0-9]{{1,20}}[.,][0-9]{{1,20}}")
 _WHOLE_NUMBER = re.compile(r"\+?0*([0-9]+)(?:[.,]0+)?")
@@ -298,6 +298,24 @@ class Decisions:
         vault = self._vault
         return vault.reveal_data(data, client=self._client) if vault.tokens_in(data) else data
 
+    def tie_to_ids(self, items: Iterable[Any]) -> None:
+        """Let what was decided on these tickets' texts, under no id, follow their ids.
+
+        A labelling with an id column does this, so that a later change of text loses nothing.
+        """
+        subjects, tasks = [each for each in self._subjects(items) if each.id], self._task_names()
+        pairs = [(subject, text) for subject in subjects for text in subject.keys[1:]]
+        keys = [text + task for _, text in pairs for task in tasks]
+        found = chunked(self._store.get(keys, client=self._client), len(tasks))
+        decided = [pair for pair, stored in zip(pairs, found, strict=True) if any(stored)]
+        known = self._tickets.get([subject.key for subject, _ in decided], client=self._client)
+        ties = [
+            Record(subject.key, [text.hex()], self._mentions(subject.text, subject.text, [])[0])
+            for (subject, text), texts in zip(decided, known, strict=True)
+            if text.hex() not in (texts or ())
+        ]
+        self._index_tickets(ties, _HAS_TIES)
+
     def _index_tasks(self, *more: str) -> list[str]:
         """List the tasks that have decisions, so that a change of labels still finds them."""
         (known,) = self._tasks.get([_TASK_LIST], client=self._client)
@@ -316,12 +334,15 @@ class Decisions:
         self._is_indexed = not found
         return sorted(found)
 
-    def _index_tickets(self, tickets: list[Record]) -> None:
-        """Note which tickets had each text, so that a job without ids finds their decisions."""
+    def _index_tickets(self, tickets: list[Record], flag: bytes) -> None:
+        """Note which ids a text had, or which texts an id, so that each finds the other's events.
+
+        `flag` tells readers that there are such notes.
+        """
         if not tickets:
             return
-        if not self._has_ids():
-            self._tasks.put([Record(_HAS_IDS, True)], client=self._client)
+        if not self._tasks.get([flag], client=self._client)[0]:
+            self._tasks.put([Record(flag, True)], client=self._client)
         by_text = map_reduce(tickets, lambda record: record.key)
 
         def extended(found: list[Any]) -> Iterable[Record]:
@@ -331,17 +352,19 @@ class Decisions:
 
         self._tickets.update_all([*by_text], extended, client=self._client)
 
-    def _has_ids(self) -> bool:
-        return bool(self._tasks.get([_HAS_IDS], client=self._client)[0])
-
     def _record_keys(self, subjects: list[_Subject]) -> list[list[bytes]]:
         """Where each item's events may be."""
         keys, tasks = [subject.keys for subject in subjects], self._task_names()
-        nameless = [own for own, subject in zip(keys, subjects, strict=True) if not subject.id]
-        if nameless and self._has_ids():
-            found = iter(self._tickets.get([*chain.from_iterable(nameless)], client=self._client))
-            for own in nameless:
-                own.extend([bytes.fromhex(id) for _ in own for id in next(found) or ()])
+        has_ids, has_ties = self._tasks.get([_HAS_IDS, _HAS_TIES], client=self._client)
+        asked = [
+            (own, key)
+            for own, subject in zip(keys, subjects, strict=True)
+            if (has_ties if subject.id else has_ids)
+            for key in (own[:1] if subject.id else own)
+        ]
+        found = self._tickets.get([key for _, key in asked], client=self._client) if asked else []
+        for (own, _), others in zip(asked, found, strict=True):
+            own += [key for key in map(bytes.fromhex, others or ()) if key not in own]
         return [[key + task for key in own for task in tasks] for own in keys]
 
     def _task_names(self) -> list[bytes]:
@@ -392,7 +415,7 @@ class Decisions:
             data = {"task": task, "text": subject.text, "id": subject.id, "columns": columns}
             data |= {"events": [events[at] | stamp for at in places]}
             fresh.append(Record(key + task.encode(), data, mentions))
-        self._index_tickets(tickets)
+        self._index_tickets(tickets, _HAS_IDS)
         keys = [record.key for record in fresh]
         self._store.update_all(keys, lambda now: map(_joined, now, fresh), client=self._client)
 
@@ -469,7 +492,8 @@ def _events_in(data: dict[str, Any]) -> list[dict[str, Any]]:
         return list(data["events"])
     # Version 0.1 kept one decision in place of events.
     id = text_digest(f"{data['task']} {data['at']} {data['text']}").hex()
-    return [{"id": id, "at": data["at"], "labels": data["labels"], "by": data.get("by", "")}]
+    made = {"id": id, "by": data.get("by", ""), "on": text_digest(data["text"]).hex()}
+    return [made | {"at": data["at"], "labels": data["labels"]}]
 
 
 def _joined(stored: dict[str, Any] | None, fresh: Record) -> Record:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from itertools import compress
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -105,8 +106,11 @@ class Draft:
             histories: dict[int, History] = {}
             for client, own in map_reduce(asked, clients.__getitem__).items():
                 if client in decisions:
-                    found = decisions[client].histories(item_of(some[at][0]) for at in own)
+                    items = [item_of(some[at][0]) for at in own]
+                    found = decisions[client].histories(items)
                     histories.update(zip(own, found, strict=True))
+                    if file.id_column is not None:
+                        decisions[client].tie_to_ids(compress(items, (h.events for h in found)))
             for at, (given, held, outcome) in enumerate(some):
                 final = FinalRow(held[:width], held[width:], clients[at], outcome)
                 if (history := histories.get(at, _NO_HISTORY)).events and may_change:

@@ -103,6 +103,8 @@ class ReviewQueue:
             vault.store(name).index()
         self._polled = time.monotonic()
         self._catch_up(None)
+        # A ticket that was decided under no id, and whose text has changed, is not found that way.
+        self._read(e for e in self.entries if e.source == "human" and e not in self._histories)
         self._draw(audit_share)
         self.audits = {
             client: audit.FileAudit(decisions, self._draws.values())
