@@ -96,10 +96,12 @@ def mask_file(
 def reveal_file(
     workspace: Storage, path: str, output: str, client: str | None, options: FileOptions
 ) -> int:
+    from coquina.labelling.draft import refuse_edited
     from coquina.labelling.ledger import Ledger
 
     refuse_unknown(options, FileOptions)
     vault, ocr, unknown = workspace.existing_vault(), options.get("ocr"), 0
+    refuse_edited(vault, output)
     engine = SavedOcr(vault, client, Masker(), is_owned=True) if ocr == "azure" else ocr
     source = tables.read_table(path, ocr=engine, **read_options(options))
     with source, tables.write_table(output, source.header, like=source) as writer:

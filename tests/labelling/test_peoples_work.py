@@ -22,6 +22,9 @@ TICKETS = [
     ["009", "acme", "Hello", "other matters", "2030-01-07", "1234567890123456789"],
     ["010", "acme", "Again", "billing again", "2030-01-08", ""],
 ]
+LONG_ADDRESS = (
+    "Flat 4, The Old Granary, 118 Upper Harbour Road, Little Snoring, Fakenham, Norfolk NR21 0AA"
+)
 
 
 class Killed(BaseException):
@@ -459,6 +462,7 @@ def test_forget_reaches_a_decision_by_any_column_of_a_very_wide_table(workspace,
         "7731905": "7731905",
         "+44 20 7946 0321": "ring 020 7946 0321 after five",
         "12 Harbour Road, Leeds": "12 Harbour Road, Leeds",
+        LONG_ADDRESS: LONG_ADDRESS,
         "kim@example.com": "Passed on to kim@example.com. " + "Nothing more was heard. " * 4,
         "Piet Vermeulen": "Spoke to Piet Vermeulen about it",
     }
@@ -508,3 +512,23 @@ def test_a_decision_from_before_the_id_column_follows_its_ticket(workspace, labe
     label(longer, id_column="id")
     assert results(out, 1) == ["technical", "ok", "human"]
     assert decided(workspace) == [("mail", "technical")]
+
+
+def test_a_reveal_does_not_write_over_edits(workspace, label, labelled):
+    label(tokenise="subject")
+    copy = labelled.copy("copy.csv")
+    labelled.edit(1, label="other")
+    with pytest.raises(ConfigurationError, match="1 edited row"):
+        workspace.reveal(copy.path, output=labelled.path)
+
+    workspace.correct(labelled.path)
+    for _ in range(2):
+        workspace.reveal(copy.path, output=labelled.path)
+    assert labelled.column("subject")[0] == "Invoice"
+
+
+def test_a_rerun_says_that_decisions_made_under_no_client_are_not_used(workspace, label, out):
+    out.edit(1, label="other")
+    workspace.correct(out.path)
+    said = ["not used" in " ".join(label(client_column="account").notices) for _ in range(2)]
+    assert said == [True, False]

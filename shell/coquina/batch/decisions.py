@@ -19,7 +19,7 @@ from more_itertools import chunked, map_reduce
 
 from coquina.batch.columns import label_cell
 from coquina.batch.decision_events import Choice, Decision, Draw, Event, History, standing
-from coquina.batch.journal import LONGEST_CELL, RowText
+from coquina.batch.journal import RowText
 from coquina.errors import ConfigurationError
 from coquina.loop.items import (
     Answer,
@@ -44,7 +44,9 @@ if TYPE_CHECKING:
 _UNNAMED = "about"
 _TASK_LIST, _HAS_IDS, _HAS_TIES = b"tasks", b"ids", b"ties"
 _MANY_CELLS = 100
-_ONE_WORD = re.compile(rf"[^\W_]{{0,{LONGEST_CELL}}}|[-+]?[0-9]{{1,20}}[.,][0-9]{{1,20}}")
+# Room for a full postal address.
+_LONGEST_VALUE = 400
+_ONE_WORD = re.compile(r"[^\W_]{0,80}|[-+]?[0-9]{1,20}[.,][0-9]{1,20}")
 _WHOLE_NUMBER = re.compile(r"\+?0*([0-9]+)(?:[.,]0+)?")
 
 
@@ -470,7 +472,7 @@ class Decisions:
             names = {cell: name for name, cell in cells if not _ONE_WORD.fullmatch(cell)}
             related = [{name: cell} for cell, name in names.items()]
         session.mask_data(related)
-        cells = [(name, cell) for name, cell in cells if 0 < len(cell) <= LONGEST_CELL]
+        cells = [(name, cell) for name, cell in cells if 0 < len(cell) <= _LONGEST_VALUE]
         placed = [*((IN_TEXT, value) for value in in_text), *cells]
         numbers = [(number, name) for name, value in placed if (number := short_number(value))]
         mentions = [

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 
 # A longer cell is no single value.
-LONGEST_CELL = 80
+_LONGEST_CELL = 80
 _CELLS_TRIED = 3
 
 
@@ -75,7 +75,7 @@ def personal_columns(
         return session.only_placeholders(*session.mask_data({name: cell}).values())
 
     def is_personal(at: int) -> bool:
-        cells = (cell for row in sample if 0 < len(cell := row[at].strip()) <= LONGEST_CELL)
+        cells = (cell for row in sample if 0 < len(cell := row[at].strip()) <= _LONGEST_CELL)
         tried = take(_CELLS_TRIED, unique_everseen(cells))
         return numbers_people(header[at]) or any(is_value(header[at], cell) for cell in tried)
 

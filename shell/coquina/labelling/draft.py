@@ -255,6 +255,16 @@ def refuse_inputs(output: str, *inputs: FilePath | None) -> None:
                 )
 
 
+def refuse_edited(vault: Vault, output: str) -> None:
+    """Raise if a labelling wrote this file, and it has edited labels that are no decisions yet."""
+    ledger, stamp = Ledger(vault), stamp_of(output)
+    if stamp and (latest := ledger.latest_at(output)) and stamp != first_part(latest).stamp:
+        with suppress(TableError), read_table(output, columns=["label", "status"]) as table:
+            for file in best_matches(ledger, table, output, ledger.files())[:1]:
+                if edits := [edit for edit in file.untaken(vault) if edit.can_be_taken]:
+                    raise _refusal(output, counted(len(edits), "edited row"))
+
+
 def _refuse_edits(file: LabelledFile, vault: Vault) -> None:
     if edits := [*(edit.number for edit in file.untaken(vault)), *file.strays]:
         raise ConfigurationError(

@@ -546,13 +546,21 @@ class Labelling:
         task = Task.of(
             classifier.labels, classifier.key, classifier.fallback_prompt, classifier.multi
         )
-        if not written.question.fits(task):
-            if any(decisions_on(file.storage.vault, p).all_histories() for p in latest.values()):
-                file.notify(
-                    "The output's last job was another task, so what people decided there is kept "
-                    "but not used. A `key` makes one task of jobs whose instructions differ."
-                )
-        elif written.id_column and file.options.get("id_column") is None:
+        is_same_task, unused = written.question.fits(task), ""
+        if not is_same_task:
+            unused = (
+                "The output's last job was another task, so what people decided there is kept "
+                "but not used. A `key` makes one task of jobs whose instructions differ."
+            )
+        elif (None in latest) != (file.client is None and file.client_column is None):
+            unused = (
+                f"The output's last job had {'no' if None in latest else 'a'} `client` or "
+                "`client_column`, so what people decided there is kept but not used."
+            )
+        vault = file.storage.vault
+        if unused and any(decisions_on(vault, part).all_histories() for part in latest.values()):
+            file.notify(unused)
+        if is_same_task and written.id_column and file.options.get("id_column") is None:
             with suppress(TableError):
                 file.take_ids(written.id_column)
                 file.notify(
