@@ -481,7 +481,7 @@ def test_forget_reaches_a_decision_by_any_column_of_a_very_wide_table(workspace,
     assert reached == dict.fromkeys(cells, 1)
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".jsonl"])
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".jsonl", ".json"])
 def test_an_export_replaces_only_an_earlier_export(workspace, source, out, tmp_path, suffix):
     export = tmp_path / f"decided{suffix}"
     workspace.decisions(labels=LABELS, output=export)
@@ -532,3 +532,15 @@ def test_a_rerun_says_that_decisions_made_under_no_client_are_not_used(workspace
     workspace.correct(out.path)
     said = ["not used" in " ".join(label(client_column="account").notices) for _ in range(2)]
     assert said == [True, False]
+
+
+def test_a_decision_on_a_text_is_exported_while_any_ticket_still_has_it(workspace, label, labelled):
+    twins = [TICKETS[0], ["011", *TICKETS[0][1:]]]
+    label(twins)
+    labelled.edit(1, label="other")
+    workspace.correct(labelled.path)
+    label(twins, id_column="id")
+    for number, left in [(1, "other"), (2, "technical")]:
+        labelled.edit(number, label="technical")
+        workspace.correct(labelled.path)
+        assert decided(workspace) == [("mail", left), ("mail", "technical")]

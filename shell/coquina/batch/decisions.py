@@ -7,6 +7,7 @@ import json
 import re
 import secrets
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -266,6 +267,7 @@ class Decisions:
         histories = self.all_histories()
         # An item's decision may have been replaced under its id, or under a longer text.
         stands = {event.id for event in standing(e for _, own in histories for e in own.events)}
+        stands |= self._left_to_twins(histories)
         found = []
         for item, history in histories:
             own = History(tuple(event for event in history.standing if event.id in stands))
@@ -317,6 +319,23 @@ class Decisions:
             if text.hex() not in (texts or ())
         ]
         self._index_tickets(ties, _HAS_TIES)
+
+    def _left_to_twins(self, histories: list[tuple[RowText, History]]) -> set[str]:
+        """The decisions on a text that several tickets had, which only some have replaced."""
+        if not self._tasks.get([_HAS_TIES], client=self._client)[0]:
+            return set()
+        tied = Counter(chain.from_iterable(self._tickets.values(client=self._client)))
+        replaced = Counter[str]()
+        for item, history in histories:
+            earlier = {id for event in history.events for id in event.replaces if history.standing}
+            # What was replaced under no id is replaced for every ticket.
+            replaced.update(dict.fromkeys(earlier, 1 if item.id else tied.total()))
+        return {
+            event.id
+            for item, history in histories
+            for event in history.standing
+            if not item.id and replaced[event.id] < tied[text_digest(item).hex()]
+        }
 
     def _index_tasks(self, *more: str) -> list[str]:
         """List the tasks that have decisions, so that a change of labels still finds them."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from coquina_privacy import Vault
 
 _MOST_NAMED = 10
+_EMPTY_BYTES = 8
 _ALWAYS_EXPORTED = ("text", "label", "decided_at")
 _EXPORTED = (*_ALWAYS_EXPORTED, "reviewer", "id", "saw", "conflict", "audit", "audit_weight")
 
@@ -237,15 +238,16 @@ def export(vault: Vault, decisions: Iterable[Decision], output: str, client: str
 
 def _is_replaceable(output: str) -> bool:
     """Whether there is no such file, or only an earlier export that nobody has added to."""
-    if not (stamp_of(output) and Path(output).stat().st_size):
+    if not stamp_of(output):
         return True
+    # JSON with no rows has no header either.
+    if Path(output).stat().st_size <= _EMPTY_BYTES:
+        return not Path(output).read_bytes().strip(b"[] \r\n")
     with suppress(TableError), read_table(output, columns=_ALWAYS_EXPORTED) as table:
         if {*_ALWAYS_EXPORTED} <= {*table.header} <= {*_EXPORTED}:
             at = table.column("decided_at")
             is_ours = all(row[at].strip() for row in table.rows())
             return is_ours and not (table.has_title or extras_in(output))
-        # A JSON file with no rows has no header either.
-        return not (table.header or len(table))
     return False
 
 
