@@ -14,7 +14,7 @@ from coquina.models import OpenAIModel
 from coquina.testing import ScriptedModel
 from coquina_privacy import Masker, Vault
 from simulator import completion, error
-from support import LABELS, Triage, agent_for, coquina, tickets, true_labels, values
+from support import LABELS, Triage, agent_for, coquina, model_at, tickets, true_labels, values
 
 TEXTS = tickets(1200)
 
@@ -159,3 +159,16 @@ def test_what_is_not_checked(run):
 def test_harmful_packing_is_found_whatever_the_rows_are_like(texts):
     model = model_that(lambda label, position, size: label if size == 1 else "billing")
     assert values(unmasked(model).run_sync(texts)) == true_labels(texts)
+
+
+@pytest.mark.parametrize(("chosen", "right"), [(None, True), (50, False)])
+def test_a_server_that_proves_to_be_ollama_is_asked_one_item_at_a_time(provider, chosen, right):
+    def as_ollama(call):
+        reply = confused_in_large_packs(call) or completion(call.pack["1"].split()[0])
+        return reply | {"system_fingerprint": "fp_ollama"}
+
+    provider.intercept = as_ollama
+    texts = tickets(30)
+    outcomes = Classifier(LABELS, model_at(provider), pack_size=chosen).run_sync(texts)
+    assert (values(outcomes) == true_labels(texts)) is right
+    assert [len(call.pack) for call in provider.calls] == [30] + [1] * 30 * right

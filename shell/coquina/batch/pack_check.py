@@ -16,7 +16,7 @@ from coquina.batch.packer import ITEM_FAULTS, Packer
 from coquina.batch.statistics import chance_of_at_least
 from coquina.loop.context import RunContext
 from coquina.loop.items import Answer, Answered, Answerer, Deliver, Question, is_below
-from coquina.models.protocol import members_of
+from coquina.models.protocol import info_of, members_of
 from coquina.telemetry import log
 
 LARGE_JOB = 1000
@@ -58,15 +58,21 @@ class PackSizeCheck:
             if not self._is_settled and is_large and len(questions) >= _SAMPLE:
                 trusted = await self._check(_sample(questions), {})
                 await deliver(list(trusted.items()))
-        size, unsure = self._packer.pack_size, _Answers()
+        size, unsure, overpacked = self._packer.pack_size, _Answers(), _Answers()
 
         async def hold_if_unsure(answered: Answered) -> None:
-            if self._is_mostly_unsure(answered):
+            # A reply may show what server this is, and so how much it should be given.
+            if (most := info_of(self._context.model).pack_size) and len(answered) > most:
+                self._packer.pack_size, self._is_settled = most, True
+                overpacked.update(answered)
+            elif self._is_mostly_unsure(answered):
                 unsure.update(answered)
             else:
                 await deliver(answered)
 
         await self._packer.answer([q for q in questions if q not in trusted], hold_if_unsure)
+        if overpacked:
+            await self._packer.answer(list(overpacked), deliver)
         if unsure:
             await self._look_into(unsure, size, deliver)
 

@@ -141,7 +141,7 @@ class HttpModel(ABC):
         return ModelInfo(
             endpoint=self.endpoint,
             window=lambda: self.context_window,
-            pack_size=self.pack_size,
+            pack_size=self.pack_size or (1 if self._watch.is_ollama else None),
             requests_per_minute=self.requests_per_minute,
             tokens_per_minute=self.tokens_per_minute,
             account=self.account,
