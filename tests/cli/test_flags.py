@@ -44,6 +44,8 @@ def test_nothing_below_the_command_line_names_a_flag():
     top = Path(__file__).parents[2]
     # A whole command, ours or another program's, is the same advice from Python.
     whole_command = re.compile(r"`coquina .*|pip install .*|python -m .*")
+    flag = r"(^|[ (])(--[a-z]{2}|-o\b)"
+    style_variable = re.compile(r"var\(--[\w-]+\)|--[\w-]+: [^;]+;")
     named = [
         f"{path.relative_to(top)}:{node.lineno}"
         for package in ("shell", "prompts", "privacy")
@@ -51,6 +53,6 @@ def test_nothing_below_the_command_line_names_a_flag():
         if "cli" not in path.relative_to(top).parts and path.name != "__main__.py"
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        if re.search(r"(^|[ (])(--[a-z]{2}|-o\b)", whole_command.sub("", node.value))
+        if re.search(flag, whole_command.sub("", style_variable.sub("", node.value)))
     ]
     assert named == []

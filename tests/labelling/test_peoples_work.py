@@ -265,6 +265,8 @@ def test_what_a_spreadsheet_respells_is_nobodys_work(workspace, label, out):
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "jsonl", "json", "parquet"])
 def test_our_own_writing_passes_for_untouched_in_every_format(label, tmp_path, suffix):
+    if suffix == "parquet":
+        pytest.importorskip("pyarrow")
     odd = [["=1+1", "-a\x01b", " two\r\nlines ", "=billing x", "é\u2028", "+44 20"], *TICKETS]
     job = {"output": tmp_path / f"out.{suffix}", "answer": lambda text: "other", "id": "id"}
     label(odd, **job)
