@@ -41,6 +41,8 @@ class Usage:
 
     def split(self, count: int) -> list[Usage]:
         """Return `count` near-equal shares that add up to this exactly."""
+        if count == 1:
+            return [self]
         totals = self.input_tokens, self.output_tokens, self.cached_tokens, self.cache_write_tokens
         # A share changes only where a remainder begins, so a pack needs five objects at most.
         edges = sorted({0, count, *(count - total % count for total in totals)})

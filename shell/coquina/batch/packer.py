@@ -116,24 +116,18 @@ class Packer:
                 packs.create_task(self._ask(pack, deliver))
 
     def next_pack(self, waiting: deque[Question]) -> list[Question]:
-        pack = [waiting.popleft()]
-        tokens = _tokens(pack[0])
-        while waiting and len(pack) < min(self._most_items, self._most_in_time):
-            tokens += _tokens(waiting[0])
-            if not self._fits(tokens):
-                break
+        pack, most = [waiting.popleft()], min(self._most_items, self._most_in_time)
+        room = self._token_room() - _tokens(pack[0])
+        while waiting and len(pack) < most and (room := room - _tokens(waiting[0])) >= 0:
             pack.append(waiting.popleft())
         return pack
 
-    def _fits(self, tokens: int) -> bool:
-        if tokens > self._most_tokens:
-            return False
-        needed = self._overhead + tokens + (self._context.max_output_tokens or 0)
-        if self._overhead + tokens > self._healths[0].pacer.most_tokens:
-            return False
-        window = self._window()
+    def _token_room(self) -> float:
+        room = min(self._most_tokens, self._healths[0].pacer.most_tokens - self._overhead)
+        if (window := self._window()) is None:
+            return room
         # The margin covers the estimate's error.
-        return window is None or needed <= window * 0.8
+        return min(room, window * 0.8 - self._overhead - (self._context.max_output_tokens or 0))
 
     async def _ask(self, pack: list[Question], deliver: Deliver) -> None:
         """Ask one pack in a slot that the caller acquired, and release that slot."""

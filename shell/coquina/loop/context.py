@@ -26,7 +26,8 @@ class Guide(NamedTuple):
     multi: bool
 
 
-@dataclass(frozen=True)
+# Never changed once made. Freezing so many fields would cost a tenth of a single call.
+@dataclass(eq=False, slots=True)
 class RunContext:
     """Agents hold no run state; this does, so one agent can serve many clients at once."""
 

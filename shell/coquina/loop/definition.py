@@ -35,7 +35,7 @@ from coquina.loop.prompts import (
 )
 from coquina.loop.subclasses import check_attributes, item_annotation, result_annotation
 from coquina.models import LocalModel, Model
-from coquina.models.protocol import check_model, info_of
+from coquina.models.protocol import ModelInfo, check_model, info_of
 from coquina.models.specs import (
     CHOICES,
     AnyModel,
@@ -226,6 +226,10 @@ class Definition(Performer):
             return self._usable(self.model)
         return self._model_named_by(None) if self.prompts is None else None
 
+    @cached_property
+    def _fixed_info(self) -> ModelInfo:
+        return info_of(self.fixed_model)
+
     def model_for(self, client: str | None) -> AnyModel:
         client = checked_client(client)
         model = self.fixed_model or self._model_named_by(self.stored_prompt(client))
@@ -341,7 +345,8 @@ class Definition(Performer):
     ) -> AnyModel:
         model = self.fixed_model if given is None else self._usable(given)
         model = self._model_named_by(stored) if model is None else model
-        if (info := info_of(model)).is_deferred and checked_client(info.client) != client:
+        info = self._fixed_info if model is self.fixed_model else info_of(model)
+        if info.is_deferred and checked_client(info.client) != client:
             raise ConfigurationError(
                 "This model keeps one client's records. Run it for that client."
             )

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from coquina.models import ReplySchema
@@ -111,6 +112,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]*)?")
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
+@lru_cache(maxsize=256)  # The same few keys and labels come with every item.
 def fold(name: str) -> str:
     """Reduce a label or field name to what survives a change of case or separator."""
     joined = _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).strip().casefold())
