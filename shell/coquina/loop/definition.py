@@ -35,7 +35,7 @@ from coquina.loop.prompts import (
 )
 from coquina.loop.subclasses import check_attributes, item_annotation, result_annotation
 from coquina.models import LocalModel, Model
-from coquina.models.protocol import ModelInfo, check_model, info_of
+from coquina.models.protocol import check_model, info_of
 from coquina.models.specs import (
     CHOICES,
     AnyModel,
@@ -227,8 +227,8 @@ class Definition(Performer):
         return self._model_named_by(None) if self.prompts is None else None
 
     @cached_property
-    def _fixed_info(self) -> ModelInfo:
-        return info_of(self.fixed_model)
+    def _defers(self) -> bool:
+        return info_of(self.fixed_model).is_deferred
 
     def model_for(self, client: str | None) -> AnyModel:
         client = checked_client(client)
@@ -345,8 +345,8 @@ class Definition(Performer):
     ) -> AnyModel:
         model = self.fixed_model if given is None else self._usable(given)
         model = self._model_named_by(stored) if model is None else model
-        info = self._fixed_info if model is self.fixed_model else info_of(model)
-        if info.is_deferred and checked_client(info.client) != client:
+        defers = self._defers if model is self.fixed_model else info_of(model).is_deferred
+        if defers and checked_client(info_of(model).client) != client:
             raise ConfigurationError(
                 "This model keeps one client's records. Run it for that client."
             )
