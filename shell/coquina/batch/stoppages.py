@@ -21,6 +21,7 @@ Control = Callable[[Callable[[Model], Model]], Awaitable[Failure | None]]
 _MOST_UNHEARD = 6  # Fewer than the attempts that one item gets, so that none runs out first.
 _MOST_USELESS = 6  # Calls, and items: a few bad items that are retried are no sign of junk.
 _PAUSES_AFTER_JUNK = (0, 2, 10)
+_CONTROL_SPACING, _LEAST_CONTROL_SECONDS = 3, 120.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 15.0
 # A key is seldom rejected by mistake for long, but a proxy that is being deployed answers 404.
 _REJECTION_SECONDS = {FailureKind.AUTH: 1.0, FailureKind.BAD_REQUEST: 12.0}
@@ -125,7 +126,7 @@ class StoppageWatch:
 
     async def _outlast(self, line: Model, request: Request) -> Reply:
         """Repeat one call until it is heard, is shown to be at fault itself, or time runs out."""
-        is_announced = False
+        is_announced, next_control = False, 0.0
         while True:
             self._reopen()
             try:
@@ -138,13 +139,16 @@ class StoppageWatch:
                 if is_announced:
                     log.warning("%s answers again, and the job goes on.", self._name)
                 return reply
+            lasted = monotonic() - self._unheard_since
+            left = _REJECTION_SECONDS.get(error.kind, self._max_outage) - lasted
             # A provider that names a wait is not complaining of the item.
-            if not error.retry_after and error.kind is not FailureKind.RATE_LIMITED:
+            may_be_item = not error.retry_after and error.kind is not FailureKind.RATE_LIMITED
+            if may_be_item and (lasted >= next_control or left <= 0):
+                # Ever more rarely, since it is paid for if the outage ends just before it.
+                next_control = max(lasted * _CONTROL_SPACING, _LEAST_CONTROL_SECONDS)
                 await self._ask_again(self._controls[-1])
                 if not self._unheard:
                     raise error.as_unconfirmed() if error.is_rejection else error
-            lasted = monotonic() - self._unheard_since
-            left = _REJECTION_SECONDS.get(error.kind, self._max_outage) - lasted
             if left <= (error.retry_after or 0):
                 self._stopped = failure = _given_up(error, lasted)
                 raise ModelError(failure.kind, failure.message, lasting=True)
