@@ -53,9 +53,7 @@ class Masker:
         detectors: Iterable[Detector] = (),
         tagger: str | PathLike[str] | None = None,
     ) -> None:
-        if known is not None and not isinstance(known, Mapping):
-            raise TypeError('known maps kinds to values, for example {"ACCOUNT": ["Initech"]}.')
-        by_kind = [(kind_name(kind), values) for kind, values in (known or {}).items()]
+        by_kind = _by_kind(known)
         by_pattern, by_function = _pattern_detectors(patterns), _checked_detectors(detectors)
         kinds = BUILT_IN_KINDS.union((kind for kind, _ in by_kind), (p.kind for p in by_pattern))
         allowed = frozenset(kind_name(kind) for kind in checked_strings(allow, "allow"))
@@ -67,12 +65,8 @@ class Masker:
                 f"Choose from {', '.join(sorted(kinds))}."
             )
         known_phrases, kept_phrases = Phrases(whole_words=True), Phrases(whole_words=True)
-        for kind, values in by_kind:
-            for value in checked_strings(values, f'known["{kind}"]'):
-                if kind not in allowed:
-                    known_phrases.add(value, kind)
-        for phrase in checked_strings(keep, "keep"):
-            kept_phrases.add(phrase, "KEEP")
+        _add(known_phrases, [(kind, values) for kind, values in by_kind if kind not in allowed])
+        _add(kept_phrases, [("KEEP", checked_strings(keep, "keep"))])
         # Users' own come first, so that they name the kind of a span that others find too.
         own: tuple[SpanDetector, ...] = (*by_pattern, *by_function)
         every: tuple[SpanDetector, ...] = (*own, *DETECTORS, Tagger(tagger))
@@ -83,6 +77,19 @@ class Masker:
     def off(cls) -> Masker:
         """A masker that hides nothing, not even `Private` fields. A model sees all of it."""
         return cls().switched_off()
+
+    def adding(
+        self, *, known: Mapping[str, Iterable[str]] | None = None, keep: Iterable[str] = ()
+    ) -> Masker:
+        """A masker with these rules and longer lists. `allow` does not let the new values pass."""
+        finder, by_kind, masker = self._finder, _by_kind(known), copy(self)
+        masker._finder = replace(
+            finder,
+            known=_add(finder.known.copy(), by_kind),
+            keep=_add(finder.keep.copy(), [("KEEP", checked_strings(keep, "keep"))]),
+            kinds=finder.kinds.union(kind for kind, _ in by_kind),
+        )
+        return masker
 
     def switched_off(self) -> Masker:
         """A masker that hides nothing, but keeps these rules for `without_exceptions`."""
@@ -150,6 +157,20 @@ class Masker:
 def _idle_session() -> Session:
     """It holds nothing, so one serves every row."""
     return OffSession(Masker()._finder)
+
+
+def _by_kind(known: Mapping[str, Iterable[str]] | None) -> list[tuple[str, list[str]]]:
+    if known is not None and not isinstance(known, Mapping):
+        raise TypeError('known maps kinds to values, for example {"ACCOUNT": ["Initech"]}.')
+    named = ((kind_name(kind), values) for kind, values in (known or {}).items())
+    return [(kind, list(checked_strings(values, f'known["{kind}"]'))) for kind, values in named]
+
+
+def _add(phrases: Phrases, by_kind: Iterable[tuple[str, Iterable[str]]]) -> Phrases:
+    for kind, values in by_kind:
+        for value in values:
+            phrases.add(value, kind)
+    return phrases
 
 
 def checked_strings(values: Iterable[str], argument: str) -> Iterator[str]:

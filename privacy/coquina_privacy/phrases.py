@@ -37,6 +37,11 @@ class Phrases:
     def __bool__(self) -> bool:
         return bool(self._kinds)
 
+    def copy(self) -> "Phrases":
+        twin = Phrases(whole_words=self._whole_words)
+        twin._kinds, twin._lengths = dict(self._kinds), dict(self._lengths)
+        return twin
+
     def add(self, value: str, kind: str) -> None:
         """List a value. One that is listed already keeps its first kind."""
         is_word = value.isascii() and value.isalpha()

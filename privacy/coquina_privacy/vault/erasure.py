@@ -34,6 +34,7 @@ _SEARCHED = (
     "runs",
     "scanned pages",
     "batch-api",
+    "known values",
 )
 _ROWS_IN_A_PAGE = 5000
 
