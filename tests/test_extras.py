@@ -15,7 +15,7 @@ from support import python
 ROOT = Path(__file__).parents[1]
 MODULES = """
 anthropic azure ctranslate2 cv2 faker mcp mcp_types mimesis names psycopg pyarrow rapidocr ray
-safetensors scipy starlette uvicorn wordfreq
+scipy starlette uvicorn wordfreq
 """
 WITHOUT_EXTRAS = f"import sys; sys.modules.update(dict.fromkeys({MODULES.split()}))\n"
 POSTGRES = "postgresql:///none"

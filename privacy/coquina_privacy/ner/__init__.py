@@ -31,7 +31,7 @@ class TransformerNames:
     """
 
     def __init__(self, folder: str | Path | None = None) -> None:
-        if not (find_spec("ctranslate2") and find_spec("safetensors")):
+        if not find_spec("ctranslate2"):
             raise ImportError("The transformer needs an extra: pip install 'coquina[ner]'")
         self._folder = None if folder is None else Path(folder)
         _network(self._folder)

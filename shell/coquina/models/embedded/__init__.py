@@ -83,8 +83,11 @@ class LocalModel:
     def __reduce__(self) -> tuple[type["LocalModel"], tuple[Path | None]]:
         return LocalModel, (self.folder,)
 
-    def encoder(self) -> "Encoder":
-        """Load the sentence encoder, once per process. Raises LocalModelUnavailable."""
-        from coquina.models.embedded.encoder import shared_encoder
+    def encoder(self, *, multilingual: bool = False) -> "Encoder":
+        """Load a sentence encoder, once per process. Raises LocalModelUnavailable."""
+        from coquina.models.embedded.encoder import shared_encoder, shared_multilingual_encoder
 
+        # A folder's own model may read every language already.
+        if multilingual and not (self._files and shared_encoder(self._files).is_multilingual):
+            return shared_multilingual_encoder(self.folder)
         return shared_encoder(self._files)

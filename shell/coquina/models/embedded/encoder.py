@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain, tee
+from pathlib import Path
 
 import numpy as np
 from more_itertools import chunked
@@ -15,10 +16,12 @@ from tokenizers import Tokenizer, Truncation
 
 from coquina.models.embedded.files import (
     HOW_TO_SUPPLY,
+    HOW_TO_SUPPLY_MULTILINGUAL,
     LocalModelUnavailable,
     ModelFiles,
     default_files,
     describe,
+    multilingual_files,
 )
 from coquina.models.embedded.protocol import Progress
 from coquina.responsiveness import give_way
@@ -32,11 +35,14 @@ _BLOCK_ROWS = 512
 
 _MAX_TOKENS = 256
 _MAX_THREADS = 8
+# No model of a single language has so many pieces of words.
+_MULTILINGUAL_VOCABULARY = 100_000
 _PASSAGES_PER_THREAD = 32
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 # Words are capped in length, so that a script without spaces is cut too.
-_WORD = re.compile(r"\S{1,30}")
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
+_WORD = re.compile(rf"[^\s{_UNSPACED}]{{1,30}}|[{_UNSPACED}]{{1,6}}")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
 
@@ -97,7 +103,10 @@ class Encoder:
         tokenizer.padding = None
         tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
-        self.vocabulary = self._tokenizer.get_vocab()
+        vocabulary = self._tokenizer.get_vocab()
+        self.is_multilingual = len(vocabulary) > _MULTILINGUAL_VOCABULARY
+        self.vocabulary = {} if self.is_multilingual else vocabulary
+        """The pieces of words that an English model knows."""
         # This first run also shows a model of the wrong kind while the error can still say so.
         self.width = len(self.encode(""))
 
@@ -124,25 +133,35 @@ class Encoder:
         return self.encode(passage)
 
 
-_loaded: dict[ModelFiles | None, Encoder] = {}
-_loading = threading.Lock()
+_loaded: dict[object, Encoder] = {}
+# A lock each, so that the long download holds up no English job.
+_loading_english, _loading_multilingual = threading.Lock(), threading.Lock()
 
 
 def shared_encoder(files: ModelFiles | None) -> Encoder:
     """Load these files, or the default model, once per process."""
-    with _loading:
+    with _loading_english:
         if files not in _loaded:
-            _loaded[files] = _load(files or default_files())
+            _loaded[files] = _load(files or default_files(), HOW_TO_SUPPLY)
         return _loaded[files]
 
 
-def _load(files: ModelFiles) -> Encoder:
+def shared_multilingual_encoder(folder: Path | None) -> Encoder:
+    """Load the multilingual model of this folder, or the default one, once per process."""
+    with _loading_multilingual:
+        if (key := ("multilingual", folder)) not in _loaded:
+            _loaded[key] = _load(multilingual_files(folder), HOW_TO_SUPPLY_MULTILINGUAL)
+            _loaded[key].is_multilingual = True
+        return _loaded[key]
+
+
+def _load(files: ModelFiles, advice: str) -> Encoder:
     try:
         return Encoder(files)
     except Exception as error:  # ONNX Runtime's errors have no narrower base.
         raise LocalModelUnavailable(
             f"The embedded model in {files.tokenizer.parent} could not be loaded "
-            f"({describe(error)}). {HOW_TO_SUPPLY}"
+            f"({describe(error)}). {advice}"
         ) from error
 
 
