@@ -126,6 +126,8 @@ class Outcome(Generic[Result_co]):
     """The run's id in traces. All the items of a job share one."""
     sent_alone: bool = field(default=False, repr=False, compare=False)
     """Whether it was kept out of the packs, because it seemed to give the model orders."""
+    hidden_words: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """What masking hid, if it left too little to judge by. These may be real names: log none."""
 
     @property
     def ok(self) -> bool:

@@ -17,15 +17,13 @@ from coquina.batch.decisions import Decided, Decisions
 from coquina.batch.job import Feed
 from coquina.batch.labels import Examples, describe, example_pairs, matched_examples
 from coquina.batch.local import LOCAL_FEED, LocalAnswerer, Teaching, Worker, taught_by
+from coquina.batch.overmasking import RejectFullyMasked
 from coquina.batch.pack_check import PackSizeCheck
 from coquina.batch.review_share import ReviewShare
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.context import Guide, RunContext
 from coquina.loop.items import (
-    Answer,
     Answerer,
-    Deliver,
-    Link,
     Question,
     is_missing,
     to_question,
@@ -279,21 +277,6 @@ class ClassifierDefinition(BatchDefinition):
         if variable := api_key_variable():
             raise self.no_model(f'{variable} is set, so "local" is not assumed.')
         return "local"
-
-
-class RejectFullyMasked(Link):
-    """Fails the items that masking has left with nothing to classify."""
-
-    async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
-        bare = {q: _refusal(q) for q in questions if q.session.only_placeholders(q.masked)}
-        await deliver(list(bare.items()))
-        await self.inner.answer([q for q in questions if q not in bare], deliver)
-
-
-def _refusal(question: Question) -> Answer:
-    kinds = ", ".join(sorted({kind for kind, _ in question.session.values()}))
-    message = f"Masking left nothing to classify. To send such values, `allow` them: {kinds}."
-    return Answer(failure=Failure(FailureKind.MASKING, message))
 
 
 def _check_share(name: str, share: float | None, *, least: float, example: float) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from coquina.batch.overmasking import NOTHING_LEFT
 from coquina.errors import Failure, FailureKind
 from coquina.outcome import Outcome
 from coquina.tables import TableError
@@ -16,7 +17,8 @@ STATUSES = ("ok", "review", "failed")
 
 def status_of(outcome: Outcome[Any]) -> str:
     # A row without text is not the model's failure, but somebody should look at it.
-    if outcome.failure and outcome.failure.kind is not FailureKind.EMPTY_INPUT:
+    failure = outcome.failure
+    if failure and failure.kind is not FailureKind.EMPTY_INPUT and failure != NOTHING_LEFT:
         return "failed"
     return "review" if outcome.needs_review else "ok"
 

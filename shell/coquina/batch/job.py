@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
+from coquina.batch.overmasking import Overmasking
 from coquina.concurrency import cancel_and_wait
 from coquina.errors import Failure, FailureKind
 from coquina.listeners import notify
@@ -98,6 +99,8 @@ class Job:
         self._handing: list[Outcome[Any]] = []
         self._crash: BaseException | None = None
         self._began = work_began()
+        self._overmasking = Overmasking()
+        self._is_source_slow = False
 
     async def outcomes(
         self, source: AsyncIterator[list[Any]]
@@ -109,7 +112,7 @@ class Job:
             while more or self._rows or self._tasks or self._crash:
                 if self._crash:
                     raise self._crash
-                if ready := self._take_ready():
+                if ready := self._take_ready(reads_on=more and not self._is_source_slow):
                     self._handing = ready
                     await notify(self._context.listeners, ready)
                     self._handing = []
@@ -138,11 +141,11 @@ class Job:
         return held + [to_outcome(self._context, item, _NOT_SENT) for item in rest[len(held) :]]
 
     def _has_room(self) -> bool:
-        return (
-            self._unanswered < self._feed.ahead()
-            and len(self._rows) < self._feed.held
-            and self._characters < self._feed.held * _CHARACTERS_A_ROW_HELD
-        )
+        return self._unanswered < self._feed.ahead() and self._can_hold_more()
+
+    def _can_hold_more(self) -> bool:
+        held = self._feed.held
+        return len(self._rows) < held and self._characters < held * _CHARACTERS_A_ROW_HELD
 
     async def _read_block(self, source: AsyncIterator[list[Any]]) -> bool:
         """Start on the next block, and say whether the source may have more."""
@@ -166,6 +169,7 @@ class Job:
                     break
                 # Masking is CPU work, so let replies and other tasks through.
                 await asyncio.sleep(0)
+            self._is_source_slow = waited >= self._feed.patience
             return True
         finally:
             self._unanswered += len(block)
@@ -182,6 +186,9 @@ class Job:
         self._rows.extend(zip(items, prepared, strict=True))
         questions = [each for each in prepared if isinstance(each, Question)]
         self._characters += sum(len(question.plain) for question in questions)
+        # Only a judgement needs the words. What is copied or rewritten gets its values back.
+        if self._context.result.has_choices:
+            self._overmasking.meet(questions)
         self._progress.answered(len(items) - len(questions))
         return questions
 
@@ -200,12 +207,14 @@ class Job:
             self._crash = self._crash or error
         self._changed.set()
 
-    def _take_ready(self) -> list[Outcome[Any]]:
+    def _take_ready(self, *, reads_on: bool) -> list[Outcome[Any]]:
         ready = []
         while self._rows:
             item, question = self._rows[0]
             if isinstance(question, Question):
                 if question.answer is None:
+                    break
+                if reads_on and self._overmasking.is_open(question) and self._can_hold_more():
                     break
                 self._characters -= len(question.plain)
             ready.append(self._outcome(item, question))
@@ -215,4 +224,5 @@ class Job:
     def _outcome(self, item: Any, question: Question | Failure) -> Outcome[Any]:
         if isinstance(question, Failure):
             return to_outcome(self._context, item, Answer(failure=question))
-        return to_outcome(self._context, item, question.answer or _NOT_SENT, question)
+        outcome = to_outcome(self._context, item, question.answer or _NOT_SENT, question)
+        return self._overmasking.judged(question, outcome)

@@ -21,6 +21,7 @@ from coquina.batch.classifier import Classifier
 from coquina.batch.columns import result_cells
 from coquina.batch.decisions import Task
 from coquina.batch.journal import Journal, RowText, basis_digest, personal_columns
+from coquina.batch.overmasking import WordsToKeep
 from coquina.batch.stoppages import Stoppages
 from coquina.concurrency import gather, run_blocking
 from coquina.cost import Budget, Meter
@@ -374,12 +375,23 @@ class Labelling:
         # A cascade answers nothing while it learns, and most rows at once when it has.
         title = title if is_steady else f"{title} and learning"
         ask = self._one_client if file.client_column is None else self._mixed
+        to_keep = WordsToKeep()
+
+        def noting(labelled: Labelled) -> Labelled:
+            for row, outcome in labelled:
+                if outcome.hidden_words:
+                    to_keep.add(file.client_of(row), outcome.hidden_words)
+                yield row, outcome
+
         with (
             self.meter,
             file.observer.progress(title, len(file.table), is_steady=is_steady) as progress,
             closing(ask(progress, tokens)) as labelled,
         ):
-            yield labelled
+            yield noting(labelled)
+        for notice in to_keep.notices():
+            if notice not in file.notices:  # The two sides of a comparison mask alike.
+                file.notify(notice)
 
     def _options(self, client: str | None) -> JobOptions:
         return JobOptions(
@@ -532,7 +544,7 @@ class Labelling:
             for number, (row, answer) in enumerate(labelled, 1):
                 outcome = _doubted(answer) if number in table.unsure_rows else answer
                 cells = result_cells(outcome)
-                if outcome.failure:
+                if outcome.failure or outcome.hidden_words:
                     cells[-1] = file.observer.reworded(cells[-1])
                 if outcomes is not None:
                     outcomes.append(outcome)

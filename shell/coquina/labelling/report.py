@@ -35,8 +35,11 @@ class LabelReport:
     """The rows that a person should look at."""
     failed: int = 0
     """The rows that got no label. Labelling the file again asks only for these."""
-    notices: list[str] = field(default_factory=list)
-    """What was assumed or chosen, such as the text column, the prompt and the model."""
+    notices: list[str] = field(default_factory=list, repr=False)
+    """What was assumed or chosen, such as the text column, the prompt and the model.
+
+    One may name masked words to `keep`, which can be real names. Show them, and log none.
+    """
     counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """The rows of each label or client, by status."""
     failures: Counter[Failure] = field(default_factory=Counter)

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, get_args
 from urllib.parse import urlsplit
@@ -64,7 +64,7 @@ class ScoreReport:
     """The classifier's scores."""
     comparison: Comparison | None
     """Those scores as the new, beside those of `against` as the old."""
-    notices: list[str]
+    notices: list[str] = field(repr=False)
     """What was assumed or chosen, such as the text column, the prompt and the model."""
     cascades: list[CascadeReport]
     """What the classifier's cascade did for each client."""

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from coquina.cost import Budget
@@ -158,7 +158,7 @@ class DryRunReport:
     """An estimate in US dollars, or None if a model has no known price."""
     unsent: Counter[Failure]
     """The rows that would fail before any call, by reason."""
-    notices: list[str]
+    notices: list[str] = field(repr=False)
     """What was assumed or chosen, and then these figures in words."""
 
 
