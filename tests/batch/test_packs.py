@@ -261,7 +261,7 @@ def test_a_classifier_sends_neither_blanks_nor_bare_placeholders():
     model = ScriptedModel.for_items(lambda item: "other")
     outcomes = Classifier(LABELS, model).run_sync([" ", None, "kim@example.com", "hello"])
     assert kinds(outcomes) == ["empty_input", "empty_input", "masking", None]
-    assert "allow" in outcomes[2].failure.message
+    assert "`keep`" in outcomes[2].failure.message
     assert packs(model) == [["hello"]]
 
 

@@ -18,7 +18,6 @@ NOTHING_LEFT = Failure(FailureKind.MASKING, f"Masking left nothing to classify. 
 _TOO_LITTLE = f"Masking left too little to judge by. {_ADVICE}"
 _MADE_ALIKE = f"Masking made different rows look alike, and left little to judge by. {_ADVICE}"
 
-_TOO_FEW_WORDS = 2
 _FEW_WORDS = 4
 _WORDS_IN_A_SENTENCE = 2
 _MANY_ROWS = 3
@@ -44,8 +43,9 @@ class Remnant(NamedTuple):
 
     @property
     def is_too_little(self) -> bool:
-        left, hidden = len(self.left), sum(len(_WORD.findall(value)) for value in self.hidden)
-        return left <= _TOO_FEW_WORDS or (left <= _FEW_WORDS and hidden > left)
+        """Whether the text was short, and at least half of its words are hidden."""
+        hidden = sum(len(_WORD.findall(value)) for value in self.hidden)
+        return len(self.left) <= min(hidden, _FEW_WORDS)
 
 
 def remnant_of(question: Question) -> Remnant | None:

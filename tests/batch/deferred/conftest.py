@@ -190,6 +190,8 @@ def provider():
 class Job:
     """Each run has new objects, as a new process would."""
 
+    masker = None
+
     def __init__(self, provider, path):
         self.url, self.key = f"sqlite:///{path}", Vault.new_key()
         self.provider, self.path, self.vault = provider, path, Vault(self.url, key=self.key)
@@ -201,7 +203,9 @@ class Job:
     def run(self, texts, *, pack_size=4, client=None, fresh=False, journal=True, **options):
         model = self.model(client=client, fresh=fresh, **options)
         journal = Journal(self.vault, fresh=fresh) if journal else None
-        classifier = Classifier(LABELS, model, pack_size=pack_size, journal=journal)
+        classifier = Classifier(
+            LABELS, model, pack_size=pack_size, journal=journal, masker=self.masker
+        )
         outcomes = classifier.run_sync(texts, client=client)
         self.pending = model.pending
         return outcomes

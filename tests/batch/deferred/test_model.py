@@ -329,3 +329,11 @@ def test_the_review_share_is_of_the_whole_job(job, provider):
     provider.prompt = True
     classifier = Classifier(LABELS, job.model(wait=True), pack_size=2, review_share=0.01)
     assert sum(outcome.needs_review for outcome in classifier.run_sync(tickets(200))) == 2
+
+
+def test_rows_that_masking_made_alike_go_to_review(job):
+    shops = ["Initech", "Globex", "Umbrella"]
+    job.masker = Masker(known={"SHOP": shops})
+    outcomes = job.run_to_the_end([*(f"billing was by {shop}" for shop in shops), "billing x"])
+    assert values(outcomes) == ["billing"] * 4
+    assert [outcome.needs_review for outcome in outcomes] == [True, True, True, False]

@@ -17,7 +17,7 @@ from coquina.batch.ray import run_dataset
 from coquina.batch.ray.limiter import Limiter, Quota
 from coquina.errors import ConfigurationError
 from coquina.models import FallbackModel
-from coquina_privacy import Vault
+from coquina_privacy import Masker, Vault
 from simulator import completion, error
 from support import LABELS, Writer, agent_for, model_at, tickets
 
@@ -44,6 +44,13 @@ class LocalLimiter:
 
 def work(agent, texts, limiter=None):
     return Worker(agent, "text", {}, limiter or LocalLimiter())(pa.table({"text": texts}))
+
+
+def test_rows_that_masking_made_alike_go_to_review(provider):
+    shops = ["Initech", "Globex", "Umbrella"]
+    agent = Classifier(LABELS, model_at(provider), masker=Masker(known={"SHOP": shops}))
+    table = work(agent, [*(f"billing was by {shop}" for shop in shops), "billing x"])
+    assert table["status"].to_pylist() == ["review", "review", "review", "ok"]
 
 
 class Line(BaseModel):
