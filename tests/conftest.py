@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import fake_clock  # First, so that whatever is imported later takes its time from it.
+from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from models.wire import Server
 from simulator import Provider
 
@@ -36,6 +37,23 @@ def clean_environment(monkeypatch, tmp_path_factory):
             monkeypatch.delenv(name)
     home = tempfile.mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp())
     monkeypatch.setenv("COQUINA_HOME", home)
+
+
+@pytest.fixture(autouse=True)
+def no_large_download(request, monkeypatch):
+    """Only a `slow` test may need the multilingual encoder, even where it is at hand."""
+    load, asked = LocalModel.encoder, []
+
+    def english_only(self, *, multilingual=False):
+        if multilingual and self.folder is None:
+            asked.append(True)
+            raise LocalModelUnavailable("Not in a quick test.")
+        return load(self, multilingual=multilingual)
+
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(LocalModel, "encoder", english_only)
+    yield
+    assert not asked, "This test needs the multilingual encoder. Mark it `slow`."
 
 
 @pytest.fixture

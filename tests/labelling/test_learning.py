@@ -230,7 +230,7 @@ def test_a_doubt_from_elsewhere_is_not_lifted(workspace, source, labelled):
 
 
 def test_without_the_model_a_review_goes_on(workspace, source, labelled, monkeypatch, caplog):
-    def refuse(self):
+    def refuse(self, multilingual=False):
         raise LocalModelUnavailable("No network.")
 
     workspace.label(source, LOCAL)

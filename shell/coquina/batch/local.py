@@ -73,7 +73,19 @@ class LocalAnswerer:
         rows = blake2b(b"".join(sorted(question.digest() for question in questions))).hexdigest()
         task = self._model.endpoint, self._labels, self._examples
         learned = [sorted(self.decided.items())] if self.decided else []
-        return [[*task, rows, *["multi"] * self._multi, *learned]]
+        # Answers that were saved before there was a multilingual encoder hold only for English.
+        encoder = ["multilingual"] * self._needs_multilingual([q.plain for q in questions])
+        return [[*task, rows, *["multi"] * self._multi, *learned, *encoder]]
+
+    def _needs_multilingual(self, texts: list[str]) -> bool:
+        from coquina.models.embedded import languages
+
+        if self._multi:
+            texts = [clause for text in texts for clause in _clauses(text)]
+        is_english = languages.language_of(texts) is languages.Language.ENGLISH
+        return not is_english or languages.is_taught_in_another_language(
+            self._labels, self._examples
+        )
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if questions and not self._failure:

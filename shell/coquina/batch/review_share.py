@@ -66,10 +66,12 @@ class ReviewShare(Link):
         ]
 
     def _support(self, answered: Answered) -> list[float]:
+        from coquina.models.embedded.languages import is_largely_foreign
         from coquina.models.embedded.student import support
 
         pairs = [
             (str(q.masked), [answer.value] if isinstance(answer.value, str) else answer.value)
             for q, answer in answered
         ]
-        return support(LocalModel().encoder(), self._labels, pairs, lambda _: self._worker.tick(0))
+        encoder = LocalModel().encoder(multilingual=is_largely_foreign(text for text, _ in pairs))
+        return support(encoder, self._labels, pairs, lambda _: self._worker.tick(0))

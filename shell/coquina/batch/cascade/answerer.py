@@ -21,6 +21,7 @@ from coquina.loop.context import RunContext
 from coquina.loop.items import Answer, Answered, Answerer, Deliver, Link, Question
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.models.embedded.encoder import Indices
+from coquina.models.embedded.languages import is_largely_foreign
 from coquina.models.embedded.student import Halves, Student, anchors, meanings
 from coquina.telemetry import log
 
@@ -108,7 +109,8 @@ class Cascade(Link):
         self._context, self.inner, self._terms = context, inner, terms
         self._blocks = 0
         self._one_at_a_time = asyncio.Lock()
-        self._carried: list[Lesson] = []
+        # By whether the multilingual encoder read them, as the two kinds of vector do not compare.
+        self._carried: dict[bool, list[Lesson]] = {}
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
         if not questions:
@@ -119,7 +121,8 @@ class Cascade(Link):
         block = _Block(self._context, self.inner, self._terms, questions, deliver)
         async with self._one_at_a_time:
             report = await block.run(risk, self._carried)
-            self._carried = block.learned[:MOST_LESSONS] or self._carried
+            if block.learned:
+                self._carried[block.is_multilingual] = block.learned[:MOST_LESSONS]
         if self._terms.report:
             self._terms.report(replace(report, failed=block.failed))
 
@@ -144,19 +147,25 @@ class _Block:
         self._answers: dict[Question, Answer] = {}
         self._worker = Worker()
         self.learned: list[Lesson] = []
+        self.is_multilingual = False
 
     @property
     def failed(self) -> int:
         return sum(bool(answer.failure) for answer in self._answers.values())
 
-    async def run(self, risk: float, carried: list[Lesson]) -> CascadeReport:
+    async def run(self, risk: float, carried: Mapping[bool, list[Lesson]]) -> CascadeReport:
         terms = self._terms
         if not can_save(self._rows, terms.agreement):
             return await self._ask_the_rest("There are too few rows to prove anything by.")
         terms.foresee(len(self._twins))
-        bases = [[basis, LocalModel().endpoint] for basis in self.inner.bases(())]
+        texts = (str(first.masked) for first, *_ in self._twins)
+        self.is_multilingual = await asyncio.to_thread(is_largely_foreign, texts)
+        encoder = [LocalModel().endpoint, *["multilingual"] * self.is_multilingual]
+        bases = [[basis, *encoder] for basis in self.inner.bases(())]
         kept = terms.journal and Lessons(terms.journal, self._context, bases)
-        earlier = await asyncio.to_thread(kept.before, self._job) if kept else carried
+        earlier = carried.get(self.is_multilingual, [])
+        if kept:
+            earlier = await asyncio.to_thread(kept.before, self._job)
         try:
             plan, vectors = await self._worker.run(partial(self._plan, earlier, risk))
         except LocalModelUnavailable as error:
@@ -186,7 +195,8 @@ class _Block:
     def _plan(
         self, earlier: list[Lesson], risk: float
     ) -> tuple[Generator[Indices, Indices, Verdict | None], Halves]:
-        encoder, tick, examples = LocalModel().encoder(), self._worker.tick, self._terms.examples
+        encoder = LocalModel().encoder(multilingual=self.is_multilingual)
+        tick, examples = self._worker.tick, self._terms.examples
         # The student reads what the teacher reads, so what is kept of it is masked too.
         texts = [str(first.masked) for first, *_ in self._twins]
         texts += [text for text, _ in examples]

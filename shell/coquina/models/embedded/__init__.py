@@ -21,9 +21,10 @@ _REVISION = "0.1.0"
 
 
 class LocalModel:
-    """A small English sentence encoder that sorts texts into labels, in this process.
+    """A small sentence encoder that sorts texts into labels, in this process.
 
-    Without a folder, the model is downloaded from Hugging Face on first use.
+    It has one encoder for English, and a larger one for other languages. Without a folder, each
+    is downloaded from Hugging Face when it is first needed.
     """
 
     name = "local"
@@ -67,18 +68,19 @@ class LocalModel:
                     "Add the label, or correct the example."
                 )
 
-        from coquina.models.embedded.labeller import EmbeddingLabeller
+        from coquina.models.embedded.readers import Readers
 
         # Learning takes far longer than labelling one text, as a router does at each request.
         lesson = tuple(labels.items()), tuple(examples)
         learned = self._learned.get(lesson)
         if learned is None:
-            learned = EmbeddingLabeller(
-                self.encoder(), labels, examples, progress or ignore_progress
-            )
+            learned = Readers(self._load, labels, examples, progress or ignore_progress)
             if len(examples) <= _MOST_EXAMPLES_KEPT:
                 self._learned = dict([*self._learned.items(), (lesson, learned)][-_LESSONS_KEPT:])
         return learned
+
+    def _load(self, multilingual: bool) -> "Encoder":
+        return self.encoder(multilingual=multilingual)
 
     def __reduce__(self) -> tuple[type["LocalModel"], tuple[Path | None]]:
         return LocalModel, (self.folder,)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coquina.models.embedded.encoder import Encoder, Floats, gist, passages, read, softmax, unit
-from coquina.models.embedded.protocol import Guess, Progress, ignore_progress
+from coquina.models.embedded.languages import has_words, is_foreign
+from coquina.models.embedded.protocol import Guess, Progress
 from coquina.models.embedded.scorer import (
     UNRELATED,
     Centres,
@@ -118,7 +119,7 @@ class Reading(NamedTuple):
 
 
 class EmbeddingLabeller:
-    """The `Labeller` behind `LocalModel`. Nothing in it changes once it is built."""
+    """A lesson in one encoder. Nothing in it changes once it is built."""
 
     def __init__(
         self,
@@ -138,16 +139,6 @@ class EmbeddingLabeller:
         self.lesson = lesson
         self._scorer = Scorer(lesson, progress)
         self._doubt = Doubt(lesson, np.array([is_judgement(n) for n in self.names]), progress)
-
-    def label(self, texts: Sequence[str], progress: Progress | None = None) -> list[Guess]:
-        if not texts:
-            return []
-        progress = progress or ignore_progress
-        distinct = sorted(set(texts))
-        reading = self.read(distinct, read(self.encoder, distinct, progress), progress)
-        progress(len(texts) - len(distinct))
-        guesses = dict(zip(distinct, reading.guesses, strict=True))
-        return [guesses[text] for text in texts]
 
     def read(
         self, distinct: Sequence[str], readings: Iterable[Floats], progress: Progress
@@ -170,11 +161,17 @@ class EmbeddingLabeller:
 
     def _guess(self, text: str, label: str, strength: float, closeness: float) -> Guess:
         confidence = strength / (strength + 1)
-        if not is_english(text, self.encoder.vocabulary, self._taught_words):
+        if not self._can_read(text):
             confidence *= _UNREADABLE_DISCOUNT
         if closeness < UNRELATED and self._catch_all is not None:
             label = self._catch_all
         return guess_of(label, confidence)
+
+    def _can_read(self, text: str) -> bool:
+        if self.encoder.is_multilingual:
+            return has_words(text)
+        known = self.encoder.vocabulary
+        return is_english(text, known, self._taught_words) and not is_foreign(text)
 
 
 def guess_of(label: str, confidence: float) -> Guess:

@@ -22,8 +22,9 @@ from coquina.models.embedded.encoder import (
     softmax,
     unit,
 )
-from coquina.models.embedded.labeller import EmbeddingLabeller, guess_of
+from coquina.models.embedded.labeller import guess_of
 from coquina.models.embedded.protocol import Guess, Labeller, Progress, ignore_progress
+from coquina.models.embedded.readers import Readers
 from coquina.models.embedded.scorer import nearest, on_grid, spread_over
 from coquina.models.embedded.student import word_vectors
 
@@ -114,12 +115,13 @@ class Learner:
         others: Iterable[str],
         progress: Progress,
     ) -> None:
-        reader, own = cast(EmbeddingLabeller, labeller), set(texts)
+        job = cast(Readers, labeller).for_job(texts, progress)
+        reader, own = job.main, set(texts)
         self.names, self._encoder, self._progress = reader.names, reader.encoder, progress
         self._numbers = {name: number for number, name in enumerate(self.names)}
         pool = sorted([*own, *self._nearby(own, [text for text in others if text not in own])])
         self.rows = {text: row for row, text in enumerate(pool)}
-        reading = reader.read(pool, self._readings(pool, own), progress)
+        reading = job.read(pool, self._readings(pool, own), progress)
 
         self._first_labels = np.array([self._numbers[guess.label] for guess in reading.guesses])
         confidences = np.array([guess.confidence for guess in reading.guesses])

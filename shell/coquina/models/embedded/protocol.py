@@ -23,6 +23,8 @@ class Labeller(Protocol):
         The texts inform one another, so pass a job whole: a guess depends on which texts
         come with it, though not on their order or repeats. `progress` gets the number of
         texts newly done (perhaps 0), on the calling thread, and may raise to cancel.
+        Raises LocalModelUnavailable if the texts need the multilingual encoder, and that
+        cannot be downloaded or loaded.
         """
         ...
 

@@ -17,7 +17,7 @@ from coquina.models.embedded.scorer import KernelRidge
 
 Halves = NDArray[np.float16]
 
-# The encoder reads English topics. Words add jargon, tone and other languages.
+# The encoder reads topics. Words add jargon and tone.
 _WORDS_WIDTH = 512
 _WORDS_WEIGHT = 0.2
 _PAIR_WEIGHT = 0.6

@@ -61,64 +61,77 @@ def search_documents(
         """Find the passages of the documents that are nearest in meaning, best first.
 
         Args:
-            query: A question or a few words, in English.
+            query: A question or a few words.
         """
         if not query.strip():
             raise ToolError("Give something to search for.")
-        folder, encoder = folder_of(context), (model or LocalModel()).encoder()
-        index = indexes.setdefault((context.client, folder), _Index(folder, encoder))
+        folder = folder_of(context)
+        index = indexes.setdefault((context.client, folder), _Index(folder, model or LocalModel()))
         ranked, skipped = index.search(query)
         return {"passages": first(ranked, max_passages)[0], "skipped": skipped[:MOST_SKIPPED]}
 
     return tool(search, name=name, timeout=timeout)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Entry:
     version: Version
-    passages: list[tuple[str, NDArray[np.float32]]] = field(default_factory=list, repr=False)
+    passages: list[str] = field(default_factory=list, repr=False)
     problem: str = ""
+    vectors: dict[Encoder, list[NDArray[np.float32]]] = field(default_factory=dict, repr=False)
 
 
 class _Index:
-    def __init__(self, folder: Folder, encoder: Encoder) -> None:
-        self._folder, self._encoder = folder, encoder
+    def __init__(self, folder: Folder, model: LocalModel) -> None:
+        self._folder, self._model = folder, model
         self._entries: dict[str, _Entry] = {}
+        self._is_foreign = False
         self._lock = threading.Lock()
 
     def search(self, query: str) -> tuple[Iterator[dict[str, str]], list[dict[str, str]]]:
         """Return all passages, best first, and the files that could not be read."""
-        entries, wanted = self._refreshed(), self._encoder.encode(query)
+        from coquina.models.embedded.encoder import read
+        from coquina.models.embedded.languages import is_foreign
+
+        with self._lock:
+            entries = self._refreshed()
+            encoder = self._model.encoder(multilingual=self._is_foreign or is_foreign(query))
+            for entry in entries.values():
+                if encoder not in entry.vectors:
+                    readings = read(encoder, entry.passages, ignore_progress)
+                    entry.vectors[encoder] = [rows.astype("float32") for rows in readings]
+        wanted = encoder.encode(query)
         scored = sorted(
             (-float((vectors @ wanted).max()), name, text)
             for name, entry in entries.items()
-            for text, vectors in entry.passages
+            for text, vectors in zip(entry.passages, entry.vectors[encoder], strict=True)
         )
         skipped = [{"file": n, "problem": e.problem} for n, e in entries.items() if e.problem]
         return ({"file": name, "passage": text} for _, name, text in scored), skipped
 
     def _refreshed(self) -> dict[str, _Entry]:
-        with self._lock:
-            entries = {}
-            for name, path in self._folder.files():
-                with suppress(FileNotFoundError):
-                    status, known = path.stat(), self._entries.get(name := printable(name))
-                    version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-                    is_current = known and known.version == version
-                    entries[name] = known if known and is_current else self._read(path, version)
-            self._entries = entries
-            return entries
+        from coquina.models.embedded.languages import Language, language_of
 
-    def _read(self, path: Path, version: Version) -> _Entry:
-        from coquina.models.embedded.encoder import read
+        entries = {}
+        for name, path in self._folder.files():
+            with suppress(FileNotFoundError):
+                status, known = path.stat(), self._entries.get(name := printable(name))
+                version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                is_current = known and known.version == version
+                entries[name] = known if known and is_current else _read(path, version)
+        if entries != self._entries:
+            texts = (text for entry in entries.values() for text in entry.passages)
+            self._is_foreign = language_of(texts) is not Language.ENGLISH
+        self._entries = entries
+        return entries
 
-        try:
-            texts = list(dict.fromkeys(_passages(document_text(path))))
-        except (ToolError, ImportError) as error:
-            return _Entry(version, problem=str(error))
-        vectors = [rows.astype("float32") for rows in read(self._encoder, texts, ignore_progress)]
-        passages = list(zip(texts, vectors, strict=True))
-        return _Entry(version, passages, "" if texts else "No text was found in it.")
+
+def _read(path: Path, version: Version) -> _Entry:
+    try:
+        texts = list(dict.fromkeys(_passages(document_text(path))))
+    except (ToolError, ImportError) as error:
+        return _Entry(version, problem=str(error))
+    return _Entry(version, texts, "" if texts else "No text was found in it.")
 
 
 def _passages(text: str) -> Iterator[str]:
