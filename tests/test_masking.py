@@ -3,7 +3,7 @@
 import pytest
 
 from coquina import ConfigurationError, Workspace
-from coquina.masking import mask_file
+from coquina.masking import Tally, mask_file
 from coquina_privacy import ClientError, Masker
 
 
@@ -47,3 +47,12 @@ def test_a_mistaken_erasure_is_refused_before_anybody_is_asked(workspace):
         workspace.erase(client="globex", confirm=pytest.fail)
     with pytest.raises(ConfigurationError, match="No value was given"):
         workspace.forget([" "], client="acme", confirm=pytest.fail)
+
+
+def test_a_tally_gives_the_commonest_values_with_kind_and_count(tmp_path):
+    (table := tmp_path / "tickets.csv").write_text("text\nmy gizmo\nthe GIZMO or a@example.com\n")
+    masker = Masker(known={"THING": ["gizmo"]}, allow=["PERSON"])
+    tally = Tally(mask_file(table, masker))
+    assert tally.commonest() == [("gizmo", "THING", 2), ("a@example.com", "EMAIL", 1)]
+    assert (tally.commonest(1)[0].times, tally.kinds) == (2, {"THING": 2, "EMAIL": 1})
+    assert "gizmo" not in repr(tally)

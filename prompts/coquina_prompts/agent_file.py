@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from coquina_prompts.prompt import PromptError, described_labels
+from coquina_prompts.prompt import PromptError, described_labels, kept_words, known_values
 
 Declared = TypeVar("Declared", bound=BaseModel)
 
@@ -33,6 +33,10 @@ class AgentFile(BaseModel):
     max_output_tokens: int | None = Field(default=None, ge=1)
     labels: list[str] | dict[str, str | None] | None = None
     """Makes it a classifier: a list of labels, or label: description."""
+    keep: list[str] | None = None
+    """Words and phrases that masking leaves readable."""
+    known: dict[str, list[str]] | None = None
+    """Values that masking hides, by kind. They are personal data, and readable in this file."""
     output_schema: dict[str, Any] | None = None
     """The JSON Schema of its result. Without this or labels, the result is text."""
     tools: list[str] | None = None
@@ -44,6 +48,16 @@ class AgentFile(BaseModel):
     @classmethod
     def _describe_labels(cls, labels: Any) -> Any:
         return None if labels is None else described_labels(labels)
+
+    @field_validator("keep")
+    @classmethod
+    def _check_keep(cls, keep: Any) -> Any:
+        return keep and list(kept_words(keep))
+
+    @field_validator("known")
+    @classmethod
+    def _check_known(cls, known: Any) -> Any:
+        return known and {kind: list(values) for kind, values in known_values(known).items()}
 
     @field_validator("output_schema")
     @classmethod
@@ -114,9 +128,10 @@ def read_declared(path: Path, kind: type[Declared]) -> Declared:
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)):
             raise PromptError(f"{path}: YAML aliases are not read. Write the value out.")
         fields = yaml.load(text, _Loader) or {}
-        if isinstance(fields, dict) and isinstance(fields.get("labels"), list | dict):
-            # Read again without types, so that the labels no, on and 007 stay as written.
-            fields["labels"] = yaml.load(text, yaml.BaseLoader)["labels"]
+        for name in ("labels", "keep", "known") if isinstance(fields, dict) else ():
+            if isinstance(fields.get(name), list | dict):
+                # Read again without types, so that no, on and 007 stay as written.
+                fields[name] = yaml.load(text, yaml.BaseLoader)[name]
         return kind.model_validate(fields)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

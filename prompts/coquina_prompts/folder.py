@@ -8,7 +8,15 @@ from pathlib import Path
 
 from coquina_prompts.agent_file import AgentFile, read_declared, read_file, suggestion
 from coquina_prompts.cache import CachedSource
-from coquina_prompts.prompt import Prompt, PromptError, PromptsUnavailable, client_name, inherit
+from coquina_prompts.prompt import (
+    Prompt,
+    PromptError,
+    PromptsUnavailable,
+    client_name,
+    inherit,
+    kept_words,
+    known_values,
+)
 
 PROMPT_FILE = "system-prompt.md"
 AGENT_FILE = "agent.yaml"
@@ -90,7 +98,8 @@ class FolderPrompts(CachedSource):
         prompt = Prompt(
             key, text, version, client, fields.pop("labels", None), fields.pop("model", None)
         )
-        return replace(prompt, settings=fields)
+        keep, known = kept_words(fields.pop("keep", ())), known_values(fields.pop("known", {}))
+        return replace(prompt, settings=fields, keep=keep, known=known)
 
     def _inside(self, path: Path) -> Path:
         if not path.resolve().is_relative_to(self._root.resolve()):

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from coquina_prompts.cache import CachedSource, Copies
-from coquina_prompts.prompt import Prompt, PromptError, PromptsUnavailable
+from coquina_prompts.prompt import KnownUnreadable, Prompt, PromptError, PromptsUnavailable
 
 _TIMEOUT = 10.0
 
@@ -60,9 +60,16 @@ class HttpPrompts(CachedSource):
         if status == 404 and response.headers.get("coquina-prompt") == "none":
             self._tagged.pop((key, client), None)
             return None
+        if response.headers.get("coquina-prompt") == "sealed":
+            raise KnownUnreadable(
+                f"{self.name} cannot read the `known` values of {key}. See its log."
+            )
         if status != 200:
             raise PromptsUnavailable(f"HTTP {status}")
-        prompt = Prompt.from_json(response.json())
+        try:
+            prompt = Prompt.from_json(response.json())
+        except ValueError:
+            raise PromptsUnavailable("its answer is no prompt") from None
         if prompt.key != key or prompt.client not in (None, client):
             raise PromptsUnavailable("it answered with another prompt")
         if etag := response.headers.get("etag"):

@@ -1,14 +1,16 @@
 """A prompt, its variables, the clients whom it is for, and what a source of prompts offers."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol, Self
 
 _VARIABLE = re.compile(r"(\\?)(\{\{ *([^\W\d]\w*) *\}\})")
+_KIND = re.compile(r"(?!LITERAL$|(?:VAR|EXAMPLE)(?:_|$))[A-Z](?:[A-Z0-9_]{0,30}[A-Z0-9])?")
 
 Labels = Iterable[str] | Mapping[str, str | None]
+Known = Mapping[str, Sequence[str]]
 
 
 class PromptError(ValueError):
@@ -16,6 +18,10 @@ class PromptError(ValueError):
 
     Unlike `PromptsUnavailable`, trying again will not help.
     """
+
+
+class KnownUnreadable(PromptError):
+    """A prompt has values to hide that cannot be read, so no fallback may stand in for it."""
 
 
 class PromptsUnavailable(Exception):
@@ -28,6 +34,7 @@ class Prompt:
 
     `labels` maps each label to its description. `settings` are the other fields of an
     agent.yaml. `inherits` is the version of the shared prompt that filled in what this left out.
+    `keep` and `known` add to the lists of an agent's masker. `known` is personal data.
     """
 
     key: str
@@ -40,6 +47,8 @@ class Prompt:
     inherits: int | str | None = None
     note: str = ""
     saved_at: datetime | None = None
+    keep: Sequence[str] = ()
+    known: Known = field(default_factory=dict, repr=False)
 
     @property
     def version_label(self) -> str:
@@ -53,21 +62,34 @@ class Prompt:
     @property
     def is_empty(self) -> bool:
         """True of a reset, which leaves everything to the next prompt in line."""
-        return not (self.text or self.labels or self.model or self.settings)
+        return not (
+            self.text or self.labels or self.model or self.settings or self.keep or self.known
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as data for JSON, which `from_json` reads back."""
         data = {**vars(self), "saved_at": self.saved_at and self.saved_at.isoformat()}
+        data = {name: each for name, each in data.items() if each or name not in ("keep", "known")}
         spelling = spelling_of(self.client or None)
         return data | {"spelling": spelling} if spelling else data
 
     @classmethod
     def from_json(cls, data: Any) -> "Prompt":
         """Rebuild a prompt from what `to_json` returned. Bad data raises `ValueError`."""
-        from pydantic import TypeAdapter
+        from pydantic import TypeAdapter, ValidationError
 
-        prompt = TypeAdapter(cls).validate_python(data)
-        return replace(prompt, client=stored_name(prompt.client, data.get("spelling")))
+        try:
+            prompt = TypeAdapter(cls).validate_python(data)
+        except ValidationError as invalid:
+            problem = invalid.errors()[0]
+        else:
+            client = stored_name(prompt.client, data.get("spelling"))
+            keep, known = kept_words(prompt.keep), known_values(prompt.known)
+            return replace(prompt, client=client, keep=keep, known=known)
+        # Out here, since pydantic's own error quotes the data.
+        raise PromptError(
+            f"It is no prompt: {next(iter(problem['loc']), 'data')}: {problem['msg']}."
+        )
 
 
 class PromptSource(Protocol):
@@ -180,8 +202,43 @@ def inherit(own: Prompt | None, shared: Prompt | None) -> Prompt | None:
         labels=own.labels or shared.labels,
         model=own.model or shared.model,
         settings={**shared.settings, **own.settings},
+        keep=_joined(own.keep, shared.keep),
+        known={
+            kind: _joined(own.known.get(kind, ()), shared.known.get(kind, ()))
+            for kind in {**own.known, **shared.known}
+        },
     )
     return own if filled == own else replace(filled, inherits=shared.version)
+
+
+def _joined(own: Sequence[str], shared: Sequence[str]) -> Sequence[str]:
+    return tuple(dict.fromkeys([*own, *shared])) if shared else own
+
+
+def kept_words(keep: Iterable[str], name: str = "`keep`") -> tuple[str, ...]:
+    """Check a list of words and phrases, and return it without blanks or repeats."""
+    is_list = isinstance(keep, Iterable) and not isinstance(keep, str | bytes | Mapping)
+    words = list(keep) if is_list else [None]
+    if not all(isinstance(word, str) for word in words):
+        raise PromptError(f"{name} takes a list of texts.")
+    return tuple(dict.fromkeys(filter(None, (str(word).strip() for word in words))))
+
+
+def known_values(known: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...]]:
+    """Check values by kind, and spell each kind as a placeholder does. No error quotes any."""
+    if not isinstance(known, Mapping):
+        raise PromptError('`known` maps kinds to values, for example {"ACCOUNT": ["Initech"]}.')
+    checked: dict[str, tuple[str, ...]] = {}
+    for written, values in known.items():
+        kind = re.sub(r"[ _-]+", "_", str(written).strip().upper())
+        if not _KIND.fullmatch(kind):
+            raise PromptError(
+                "A kind in `known` has at most 32 ASCII letters, digits and underscores, as "
+                "ACCOUNT has. LITERAL, VAR and EXAMPLE are reserved."
+            )
+        if listed := kept_words(values, "Each kind in `known`"):
+            checked[kind] = tuple(dict.fromkeys([*checked.get(kind, ()), *listed]))
+    return checked
 
 
 def described_labels(labels: Labels) -> dict[str, str]:

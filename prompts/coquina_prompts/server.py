@@ -14,6 +14,7 @@ except ImportError:
 
 from coquina_prompts.cache import log
 from coquina_prompts.prompt import (
+    KnownUnreadable,
     PromptError,
     PromptSource,
     PromptsUnavailable,
@@ -46,8 +47,9 @@ def prompt_app(source: PromptSource, tokens: Mapping[str, str | None]) -> Starle
             prompt = source.get(key, client=client and (granted or client))
         except (PromptError, PromptsUnavailable) as error:
             log.error("%s", error)
-            return PlainTextResponse("The prompts cannot be read.", 503)
-        headers = {"Cache-Control": "private, no-cache"}
+            why = {"Coquina-Prompt": "sealed"} if isinstance(error, KnownUnreadable) else {}
+            return PlainTextResponse("The prompts cannot be read.", 503, why)
+        headers = {"Cache-Control": "no-store" if prompt and prompt.known else "private, no-cache"}
         if prompt is None:
             return PlainTextResponse("No such prompt.", 404, {"Coquina-Prompt": "none", **headers})
         body = json.dumps(prompt.to_json(), default=str)

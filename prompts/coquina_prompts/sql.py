@@ -3,16 +3,18 @@
 import difflib
 import json
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
 from coquina_prompts.cache import CachedSource, Copies, log, outdate_all
 from coquina_prompts.prompt import (
+    Known,
+    KnownUnreadable,
     Labels,
     Prompt,
     PromptError,
@@ -20,19 +22,24 @@ from coquina_prompts.prompt import (
     client_name,
     described_labels,
     inherit,
+    kept_words,
+    known_values,
     refuse_second_spelling,
     spelling_of,
     stored_name,
 )
 
-# Only a row that holds the spelling of a client's id has format 2.
-FIRST_FORMAT, FORMAT_VERSION = 1, 2
+# A row's format is 1, plus these for what it holds that an older release must not pass over.
+_WITH_SPELLING, _WITH_LISTS = 1, 2
+FORMAT_VERSION = 1 + _WITH_SPELLING + _WITH_LISTS
 MAX_TEXT_CHARACTERS = 1_000_000
 
-_FIELDS = ("text", "labels", "model")
+_FIELDS = ("text", "labels", "model", "keep", "known")
 _LOCK_SECONDS = 15  # Short, since SQLite waits in silence and heeds no Ctrl-C.
 _CREATION_LOCK = 0x70726F6D
 _REFUSED = ("authentication failed", "permission denied", "no password supplied")
+
+Query = sa.Select[*tuple[Any, ...]]
 
 _versions = sa.Table(
     "coquina_prompts",
@@ -45,12 +52,25 @@ _versions = sa.Table(
 )
 
 
+class Seal(Protocol):
+    """Somewhere safe for `known` values. A row holds only the id that `save` returned."""
+
+    def save(self, known: Known, client: str | None) -> str: ...
+
+    def load(self, id: str, client: str | None) -> Iterable[tuple[str, str]] | None:
+        """Return each kind and value that is not erased, or None if the list is not here."""
+        ...
+
+    def delete(self, ids: Iterable[str], client: str | None) -> None: ...
+
+
 class SqlPrompts(CachedSource):
     """Keeps every version of each prompt. `url` is sqlite:///FILE or postgresql://USER@HOST/NAME.
 
     Other processes see a save within `cache_seconds`. `on_superseded(old, new)` is called after
     each save, rollback or reset that replaces a version; an error in it is logged, and undoes
-    nothing. Prompts are not encrypted, so keep personal data out of them.
+    nothing. Prompts are not encrypted, so keep personal data out of them. Their `known` values go
+    to `seal` instead, which is the vault if a `Workspace` opened the store.
     """
 
     def __init__(
@@ -60,11 +80,14 @@ class SqlPrompts(CachedSource):
         cache_seconds: float = 10,
         on_superseded: Callable[[Prompt, Prompt], object] | None = None,
         copies: Copies | None = None,
+        seal: Seal | None = None,
     ) -> None:
         self._engine = _engine_for(url)
         name = self._engine.url.set(query={}).render_as_string(hide_password=True)
         super().__init__(name, cache_seconds, copies)
-        self._on_superseded = on_superseded
+        self._on_superseded, self._seal = on_superseded, seal
+        # The keys and clients whose prompts were last seen to have `known` values.
+        self._with_known: set[tuple[str, str | None]] = set()
         self._is_sqlite = self._engine.name == "sqlite"
         self._transaction_lock = threading.Lock() if self._is_sqlite else nullcontext()
         self._has_table = False
@@ -75,6 +98,18 @@ class SqlPrompts(CachedSource):
         if self._engine.url.database not in (None, "", ":memory:") or not self._is_sqlite:
             self._engine.dispose(close=False)
 
+    def get(self, key: str, *, client: str | None = None) -> Prompt | None:
+        """As for any store, but it waits for a slow vault: a fallback prompt would hide less."""
+        try:
+            return super().get(key, client=client)
+        except PromptsUnavailable:
+            if self._with_known.isdisjoint([(key, client_name(client)), (key, None)]):
+                raise
+        try:
+            return self._fetch(key, self._named(client))
+        except PromptsUnavailable as outage:
+            raise KnownUnreadable(f"The `known` values of {key} cannot be read: {outage}") from None
+
     def save(
         self,
         key: str,
@@ -83,12 +118,15 @@ class SqlPrompts(CachedSource):
         client: str | None = None,
         labels: Labels | None = None,
         model: str | None = None,
+        keep: Iterable[str] | None = None,
+        known: Mapping[str, Iterable[str]] | None = None,
         note: str = "",
     ) -> Prompt:
         """Add a version, and return it.
 
         What a client's version leaves out, it inherits from the shared one. Nothing is carried over
-        from the version before, so give the labels again when only the text changes.
+        from the version before, so give the labels again when only the text changes. `keep` and
+        `known` add to those of the shared version, and to the agent's masker.
         """
         if not key or key != key.strip() or not key.isprintable():
             raise PromptError('A key is a name such as "ticket.triage".')
@@ -97,8 +135,9 @@ class SqlPrompts(CachedSource):
         described = None if labels is None else described_labels(labels)
         text = text if text and text.strip() else ""
         prompt = Prompt(key, text, 0, self._named(client), described, model, note=note or "")
+        prompt = replace(prompt, keep=kept_words(keep or ()), known=known_values(known or {}))
         if prompt.is_empty:
-            raise PromptError("There is nothing to save: give text, labels or a model.")
+            raise PromptError("There is nothing to save: give text, labels, a model or a list.")
         return self._append(prompt)
 
     def edit(
@@ -109,22 +148,25 @@ class SqlPrompts(CachedSource):
         client: str | None = None,
         labels: Labels | None = None,
         model: str | None = None,
+        keep: Iterable[str] | None = None,
+        known: Mapping[str, Iterable[str]] | None = None,
         inherit: Collection[str] = (),
         note: str = "",
     ) -> Prompt:
         """Add a version in which, unlike with `save`, what you leave out stays as it was.
 
-        `inherit` names what to drop instead, out of "text", "labels" and "model".
+        `inherit` names what to drop instead, out of "text", "labels", "model", "keep" and "known".
         """
         if unknown := set(inherit) - set(_FIELDS):
-            raise PromptError(f"`inherit` takes text, labels or model, not {unknown.pop()}.")
+            raise PromptError(f"`inherit` takes one of {', '.join(_FIELDS)}, not {unknown.pop()}.")
         if text is not None and not text.strip():
             raise PromptError('The text is empty. To drop it, use `inherit=["text"]`.')
-        if not (text or labels or model or inherit):
-            raise PromptError("Give the new text, `labels`, `model` or `inherit`.")
-        last = self._newest(key, self._named(client)) or Prompt(key, "")
+        if not (text or labels or model or keep or known or inherit):
+            raise PromptError("Give the new text, `labels`, `model`, `keep`, `known` or `inherit`.")
+        carries_known = not known and "known" not in inherit
+        last = self._newest(key, self._named(client), is_whole=carries_known) or Prompt(key, "")
         fields = {name: getattr(last, name) for name in _FIELDS if name not in inherit}
-        given = zip(_FIELDS, (text, labels, model), strict=True)
+        given = zip(_FIELDS, (text, labels, model, keep, known), strict=True)
         fields |= {name: value for name, value in given if value}
         return self.save(key, client=client, note=note, **fields)
 
@@ -138,7 +180,9 @@ class SqlPrompts(CachedSource):
         if version is None:
             self.version(key, 1, client=client)  # Raises, with advice, if there is none.
             version = _version_before(self.history(key, client=client))
-        earlier = self.version(key, version, client=client)
+        self.version(key, version, client=client)  # Raises, with advice, if there is none.
+        its_row = _of(key, self._named(client)).where(_versions.c.version == version)
+        (earlier,) = self._select(its_row, is_whole=True)
         return self._append(replace(earlier, note=f"Rollback to version {version}"))
 
     def reset(self, key: str, *, client: str | None = None) -> Prompt:
@@ -158,6 +202,10 @@ class SqlPrompts(CachedSource):
         """
         if (name := self._named(client)) is None:
             raise PromptError("Name the client whose prompts are to be erased.")
+        rows = self._rows(sa.select(_versions).where(_versions.c.client == name))
+        sealed = [known["id"] for row in rows if (known := json.loads(row.content).get("known"))]
+        if sealed:
+            self._needed_seal().delete(sealed, name)
         with self._transaction() as connection:
             if self._is_sqlite:
                 connection.exec_driver_sql("PRAGMA secure_delete = ON")
@@ -186,13 +234,14 @@ class SqlPrompts(CachedSource):
     ) -> str:
         """Compare two versions as a unified diff; by default, the newest with the one before.
 
-        It covers the model, the labels and the text, and is empty if those are the same.
+        It is empty if they are the same. Of `known` values it shows only how many changed.
         """
         after = self.version(key, new or len(self.history(key, client=client)) or 1, client=client)
         old = old or int(after.version) - 1
         before = self.version(key, old, client=client) if old else Prompt(key, "", 0, after.client)
         names = before.version_label, after.version_label
-        return "\n".join(difflib.unified_diff(_lines(before), _lines(after), *names, lineterm=""))
+        lines = _lines(before, after, "dropped"), _lines(after, before, "new")
+        return "\n".join(difflib.unified_diff(*lines, *names, lineterm=""))
 
     def current(self) -> list[Prompt]:
         """List the newest version for each key and client, leaving out those that were reset."""
@@ -206,7 +255,8 @@ class SqlPrompts(CachedSource):
         if not spelling_of(name := client_name(client)):
             return name
         rows = sa.select(_versions).where(_versions.c.client == name)
-        for stored in self._select(rows.order_by(_versions.c.format.desc()).limit(1)):
+        # The formats with a spelling are the even ones.
+        for stored in map(_prompt, self._rows(rows.order_by(_versions.c.format % 2).limit(1))):
             refuse_second_spelling(stored.client, name)
             # Release 0.1 noted no spelling and listed names in lower case, so that tells nothing.
             if spelling_of(name) == name:
@@ -214,13 +264,19 @@ class SqlPrompts(CachedSource):
         return name
 
     def _fetch(self, key: str, client: str | None) -> Prompt | None:
-        return inherit(self._newest(key, client) if client else None, self._newest(key, None))
+        own = self._newest(key, client, is_whole=True) if client else None
+        return inherit(own, self._newest(key, None, is_whole=True))
 
-    def _newest(self, key: str, client: str | None) -> Prompt | None:
-        newest = self._select(_of(key, client).order_by(_versions.c.version.desc()).limit(1))
-        return newest[0] if newest else None
+    def _newest(self, key: str, client: str | None, *, is_whole: bool = False) -> Prompt | None:
+        rows = self._rows(_of(key, client).order_by(_versions.c.version.desc()).limit(1))
+        if rows and _prompt(rows[0]).known:
+            self._with_known.add((key, client))
+        else:
+            self._with_known.discard((key, client))
+        return self._opened(rows[0], is_whole) if rows else None
 
     def _append(self, prompt: Prompt) -> Prompt:
+        sealed = self._needed_seal().save(prompt.known, prompt.client) if prompt.known else ""
         while True:
             old = self._newest(prompt.key, prompt.client)
             version = int(old.version) + 1 if old else 1
@@ -228,7 +284,7 @@ class SqlPrompts(CachedSource):
             # If another writer took this number first, ours comes after theirs.
             with suppress(sa.exc.IntegrityError):
                 with self._transaction() as connection:
-                    connection.execute(sa.insert(_versions), _row(new))
+                    connection.execute(sa.insert(_versions), _row(new, sealed))
                 break
         outdate_all()
         if old and self._on_superseded:
@@ -238,9 +294,37 @@ class SqlPrompts(CachedSource):
                 log.exception("on_superseded failed; version %s is saved.", new.version_label)
         return new
 
-    def _select(self, query: sa.Select[*tuple[Any, ...]]) -> list[Prompt]:
+    def _select(self, query: Query, *, is_whole: bool = False) -> list[Prompt]:
+        return [self._opened(row, is_whole) for row in self._rows(query)]
+
+    def _rows(self, query: Query) -> list[Any]:
         with self._transaction() as connection:
-            return [_prompt(row) for row in connection.execute(query)]
+            return list(connection.execute(query))
+
+    def _opened(self, row: Any, is_whole: bool) -> Prompt:
+        """Unless it must be whole, a version whose values are out of reach has only their kinds."""
+        prompt = _prompt(row)
+        if not (prompt.known and (self._seal or is_whole)):
+            return prompt
+        pairs = self._needed_seal().load(json.loads(row.content)["known"]["id"], prompt.client)
+        if pairs is None and is_whole:
+            raise KnownUnreadable(
+                f"The `known` values of {prompt.key} {prompt.version_label} were erased, or are in "
+                "another vault. Use that one, save them again, or drop them with "
+                '`inherit=["known"]`.'
+            )
+        known: dict[str, list[str]] = {kind: [] for kind in prompt.known}
+        for kind, value in pairs or ():
+            known[kind].append(value)
+        return replace(prompt, known={kind: tuple(values) for kind, values in known.items()})
+
+    def _needed_seal(self) -> Seal:
+        if self._seal is None:
+            raise KnownUnreadable(
+                "A prompt's `known` values are personal data, which a database keeps only in a "
+                "vault. Open the store with Workspace.prompts or Workspace.open_prompts(url)."
+            )
+        return self._seal
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
@@ -297,17 +381,21 @@ def _engine_for(url: str) -> sa.Engine:
     raise PromptError("A database URL looks like sqlite:///FILE or postgresql://USER@HOST/NAME.")
 
 
-def _of(key: str, client: str | None) -> sa.Select[*tuple[Any, ...]]:
+def _of(key: str, client: str | None) -> Query:
     return sa.select(_versions).where(_versions.c.key == key, _versions.c.client == (client or ""))
 
 
-def _row(prompt: Prompt) -> dict[str, Any]:
+def _row(prompt: Prompt, sealed: str) -> dict[str, Any]:
     fields = prompt.to_json()
     content = {name: fields[name] for name in ("text", "labels", "model", "note", "saved_at")}
     name = {"key": prompt.key, "client": prompt.client or "", "version": prompt.version}
     if spelling := spelling_of(prompt.client):
         content["spelling"] = spelling
-    version = FORMAT_VERSION if spelling else FIRST_FORMAT
+    if prompt.keep:
+        content["keep"] = prompt.keep
+    if sealed:
+        content["known"] = {"kinds": list(prompt.known), "id": sealed}
+    version = 1 + _WITH_SPELLING * bool(spelling) + _WITH_LISTS * bool(prompt.keep or sealed)
     return {**name, "format": version, "content": json.dumps(content)}
 
 
@@ -316,14 +404,22 @@ def _prompt(row: Any) -> Prompt:
         raise PromptError(f"The prompt {row.key} was saved by a newer Coquina. Upgrade Coquina.")
     content = json.loads(row.content)
     content["saved_at"] = datetime.fromisoformat(content["saved_at"])
+    content["keep"] = tuple(content.get("keep", ()))
+    content["known"] = dict.fromkeys(content["known"]["kinds"] if "known" in content else (), ())
     client = stored_name(row.client, content.pop("spelling", None))
     return Prompt(row.key, version=row.version, client=client, **content)
 
 
-def _lines(prompt: Prompt) -> list[str]:
+def _lines(prompt: Prompt, other: Prompt, if_own: str) -> list[str]:
+    known = []
+    for kind, values in prompt.known.items():
+        own = len({*values} - {*other.known.get(kind, ())})
+        known.append(f"known: {kind}: {len(values)}" + (f", {own} {if_own}" if own else ""))
     labels = [f"label: {name}: {text}".rstrip(": ") for name, text in (prompt.labels or {}).items()]
     return [
         *([f"model: {prompt.model}"] if prompt.model else []),
         *labels,
+        *(f"keep: {word}" for word in prompt.keep),
+        *known,
         *prompt.text.splitlines(),
     ]

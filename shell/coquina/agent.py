@@ -38,7 +38,7 @@ from coquina.telemetry import log
 from coquina.tools.pool import Usable, chosen, listed, pool_of, usable
 from coquina.tools.protocol import AnyTool, Approver, Tool, ToolError
 from coquina.tools.toolbox import Toolbox
-from coquina_privacy import Masked, VaultError
+from coquina_privacy import Masked, Masker, Session, VaultError
 from coquina_privacy.vault.work import as_work
 from coquina_prompts import Prompt
 
@@ -164,13 +164,26 @@ class AgentDefinition(Definition):
         name, suggestions = options.pop("conversation", None), options.pop("suggestions", 0)
         if checked_number("suggestions", suggestions, least=0) and not caller.emit:
             raise ConfigurationError("`suggestions` come as an event, so they need `stream`.")
-        conversation = None if name is None else await self._open(name, options)
-        if conversation:
-            session = conversation.session
-        else:
-            session = self.masker.session(joining=caller.session)
+        if name is not None and self.conversations is None:
+            raise ConfigurationError(
+                f"{self.class_name} keeps no conversations. Pass conversations=Conversations() "
+                "to keep them in memory, or Conversations(vault)."
+            )
+        conversation: Conversation | None = None
+
+        async def open_session(masker: Masker) -> Session:
+            nonlocal conversation
+            if name is None or self.conversations is None:
+                return masker.session(joining=caller.session)
+            begin, whose = (
+                self.conversations.begin_turn,
+                (options.get("client"), options.get("user")),
+            )
+            conversation = await asyncio.to_thread(begin, name, *whose, masker)
+            return conversation.session
+
         caller = replace(caller, prepare=self.prepare) if self.prepare else caller
-        context = await self.start(options, caller, session)
+        context = await self.start(options, caller, open_session)
         offered = (*self.tools_for(context.prompt, tools), *caller.tools)
         with context.traced() as traced:
             question = await to_question(context, item)
@@ -211,17 +224,6 @@ class AgentDefinition(Definition):
                     "Pass approve=, a function from an ApprovalRequest to True or False."
                 )
         return tools
-
-    async def _open(self, conversation: str, options: RunOptions) -> Conversation:
-        if self.conversations is None:
-            raise ConfigurationError(
-                f"{self.class_name} keeps no conversations. Pass conversations=Conversations() "
-                "to keep them in memory, or Conversations(vault)."
-            )
-        whose = options.get("client"), options.get("user")
-        return await asyncio.to_thread(
-            self.conversations.begin_turn, conversation, *whose, self.masker
-        )
 
 
 class _Dialogue:

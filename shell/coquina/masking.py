@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from more_itertools import chunked
 
@@ -27,7 +28,7 @@ from coquina_privacy.ner import TransformerNames
 if TYPE_CHECKING:
     from coquina_privacy import Vault
 
-__all__ = ["MaskedText", "make_masker", "mask_file"]
+__all__ = ["MaskedText", "MaskedValue", "Tally", "make_masker", "mask_file"]
 
 _ROWS_IN_A_REVEAL = 10_000
 
@@ -52,12 +53,47 @@ class MaskedText:
         return self._masker.session().mask(self.text)
 
 
+class MaskedValue(NamedTuple):
+    """A real value that masking hid, as it was first spelt, and how many times it was hidden."""
+
+    value: str
+    kind: str
+    times: int
+
+
+class Tally:
+    """Counts what is hidden in `texts`, and in any that are added, to show what to `keep`."""
+
+    def __init__(self, texts: Iterable[MaskedText] = ()) -> None:
+        self.kinds = Counter[str]()
+        """How many values were hidden, by kind."""
+        self._times = Counter[tuple[str, str]]()
+        self._spellings: dict[str, str] = {}
+        for text in texts:
+            self.add(text)
+
+    def add(self, text: MaskedText) -> None:
+        """Count one more text. Letter case and spacing make no difference, as in `keep`."""
+        for start, end, kind in text.spans:
+            value = " ".join(text.text[start:end].split())
+            self._spellings.setdefault(folded := value.casefold(), value)
+            self._times[folded, kind] += 1
+            self.kinds[kind] += 1
+
+    def commonest(self, count: int | None = None) -> list[MaskedValue]:
+        """Return that many values, or all, the commonest first. They are real: log none."""
+        return [
+            MaskedValue(self._spellings[folded], kind, times)
+            for (folded, kind), times in self._times.most_common(count)
+        ]
+
+
 def make_masker(keep: Iterable[str] | None, allow: Iterable[str] | None, ner: bool) -> Masker:
     """Build a masker from plain settings. An entry may list several, divided by commas."""
     try:
         return Masker(
-            keep=_comma_separated(keep),
-            allow=_comma_separated(allow),
+            keep=comma_separated(keep),
+            allow=comma_separated(allow),
             detectors=[TransformerNames()] if ner else [],
         )
     except (ValueError, ImportError) as error:
@@ -116,5 +152,5 @@ def reveal_file(
     return unknown
 
 
-def _comma_separated(values: Iterable[str] | None) -> list[str]:
+def comma_separated(values: Iterable[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]

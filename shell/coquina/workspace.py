@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import base64
-import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from coquina.errors import ConfigurationError
+from coquina.prompt_records import SealedCopies, SealedKnown
 from coquina.tables.target import write_atomically
 from coquina.telemetry import log
 from coquina_privacy import ClientError, VaultError, VaultKeyError
 from coquina_privacy.masker import checked_strings
-from coquina_privacy.vault.record import Record
-from coquina_prompts import Prompt
-from coquina_prompts.cache import CachedSource, Found
+from coquina_prompts.cache import CachedSource, outdate_all
 from coquina_prompts.prompt import client_name
 
 if TYPE_CHECKING:
@@ -49,7 +47,6 @@ if TYPE_CHECKING:
     from coquina.masking import FileOptions
     from coquina_privacy import Vault
     from coquina_privacy.vault.errors import Doubt
-    from coquina_privacy.vault.store import Store
     from coquina_prompts import SqlPrompts
 
 __all__ = ["Erasure", "Workspace"]
@@ -357,6 +354,7 @@ class Workspace:
         counts = vault.forget(
             given, kind=kind, client=client, all_clients=all_clients, columns=columns, ask=ask
         )
+        outdate_all()  # A prompt's known values may be among them.
         return Erasure(counts, self.files(client=client, all_clients=all_clients))
 
     def erase(self, *, client: str | None, confirm: Callable[[], None] = lambda: None) -> Erasure:
@@ -377,6 +375,7 @@ class Workspace:
         files = self.files(client=client)
         confirm()
         counts = vault.erase(client=client)
+        outdate_all()
         counts.pop(EXPORTS, None)  # Only their paths were kept, and those are the files.
         return Erasure(counts, files, has_prompts)
 
@@ -406,19 +405,21 @@ class Workspace:
     ) -> CachedSource:
         """Open the prompts in a folder or at a URL, or by default the workspace's own.
 
-        The last good copies of remote prompts are kept in the vault, and used in an outage.
+        The last good copies of remote prompts are kept in the vault, and used in an outage. So are
+        the `known` values of a database's prompts.
         """
         import coquina_prompts
         from coquina.settings import Settings
 
+        copies, seal = SealedCopies(lambda: self.vault), SealedKnown(lambda: self.vault)
+        database = partial(coquina_prompts.SqlPrompts, cache_seconds=cache_seconds, seal=seal)
         if place is None:
-            return coquina_prompts.SqlPrompts(self._database_url(), cache_seconds=cache_seconds)
+            return database(self._database_url())
         place = os.fspath(place)
         if "://" not in place:
             return coquina_prompts.FolderPrompts(place)
-        copies = _SealedCopies(self)
         if not place.lower().startswith("http"):
-            return coquina_prompts.SqlPrompts(place, cache_seconds=cache_seconds, copies=copies)
+            return database(place, copies=copies)
         secret = Settings().coquina_prompts_token
         token = secret.get_secret_value() if secret else None
         return coquina_prompts.HttpPrompts(
@@ -479,25 +480,6 @@ class Workspace:
             raise VaultError(
                 f"Cannot use {error.filename or 'the state folder'}: {error.strerror}.{advice}"
             ) from None
-
-
-class _SealedCopies:
-    """Keeps the last good prompts in the vault, where `erase` reaches a client's."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-
-    @cached_property
-    def _store(self) -> Store:
-        return self._workspace.vault.store("prompt copies")
-
-    def load(self, source: str, key: str, client: str | None) -> Found | None:
-        (copy,) = self._store.get([json.dumps([source, key]).encode()], client=client)
-        return copy and Found(copy["prompt"] and Prompt.from_json(copy["prompt"]))
-
-    def save(self, source: str, key: str, client: str | None, found: Found) -> None:
-        copy = {"prompt": found.prompt and found.prompt.to_json()}
-        self._store.put([Record(json.dumps([source, key]).encode(), copy)], client=client)
 
 
 def decode_key(text: str, origin: str) -> bytes:

@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from coquina import Workspace
 from coquina_prompts import HttpPrompts, PromptError, SqlPrompts
 from support import coquina, forked_command, tickets
 
@@ -154,3 +155,39 @@ def test_python_edits_and_rolls_back_by_the_commands_rules(tmp_path):
         store.rollback("k")
     with pytest.raises(PromptError, match="The text is empty"):
         store.edit("k", " ")
+
+
+def test_lists_for_masking_are_set_shown_and_used(provider):
+    Path("things.txt").write_text("gizmo\nwidget, large\n\ndoodad\n")
+    own = ("k", "--client", "acme")
+    lists = ("--known-file", "THING=things.txt", "--known", "PROJECT=bluebird,wren")
+    coquina("prompts", "set", *own, "--labels", "billing,other", "--model", "openai:sim", *lists)
+    texts = ["billing gizmo", "doodad"]
+    ran, rows = classify("--client", "acme", texts=texts)
+    assert (ran.returncode, [row["status"] for row in rows]) == (0, ["review", "review"])
+    assert all("list them in --keep" in row["note"] for row in rows)
+    assert '--keep: "gizmo", "doodad".' in ran.stderr
+    assert "--allow" not in ran.stdout + ran.stderr
+    coquina("prompts", "set", *own, "--keep", "gizmo")
+    shown = coquina("prompts", "show", *own).stderr.splitlines()
+    assert shown[-3:] == ["Keep: gizmo", "Known: PROJECT, 2 values", "Known: THING, 3 values"]
+    masked = coquina("mask", "-", "--key", *own, input="the gizmo and the doodad are broken")
+    assert masked.stdout == "the gizmo and the [THING_1] are broken\n"
+
+
+def test_a_server_gives_a_clients_lists_to_its_token_alone(server, tmp_path):
+    url = f"sqlite:///{tmp_path / 'served.db'}"
+    store = Workspace().open_prompts(url)
+    store.edit("k", client="acme", keep=["gizmo"], known={"PROJECT": ["bluebird"]})
+    store.save("k", client="stark", known={"PROJECT": ["heron"]})
+    Workspace(tmp_path / "other").open_prompts(url).save("k", client="wayne", known={"A": ["kite"]})
+    reader = HttpPrompts(server.url, token="own")
+    prompt = reader.get("k", client="acme")
+    assert (prompt.keep, prompt.known) == (("gizmo",), {"PROJECT": ("bluebird",)})
+    with pytest.raises(PromptError, match="refused the token"):
+        reader.get("k", client="stark")
+    with pytest.raises(PromptError, match="cannot read the `known` values"):
+        HttpPrompts(server.url, token="all-secret").get("k", client="wayne")
+    remote = Workspace(tmp_path / "remote")
+    assert remote.open_prompts(server.url).get("k", client="acme") == prompt
+    assert remote.forget(["bluebird"], client="acme").counts["prompt copies"] == 1

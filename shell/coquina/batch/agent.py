@@ -25,7 +25,7 @@ from coquina.concurrency import iterate_blocking, run_blocking
 from coquina.errors import ConfigurationError, Failure
 from coquina.loop.base import Item, Result, Shell
 from coquina.loop.context import RunContext
-from coquina.loop.definition import Definition
+from coquina.loop.definition import Definition, OpenSession
 from coquina.loop.items import Answerer, Question, to_question
 from coquina.loop.options import AgentOptions, RunOptions, checked_number
 from coquina.loop.performer import NOBODY, Caller
@@ -36,7 +36,7 @@ from coquina.models.protocol import info_of
 from coquina.models.specs import AnyModel
 from coquina.outcome import Interrupted, Outcome
 from coquina.tables.frames import Frame
-from coquina_privacy import Session
+from coquina_privacy import Masker, Session
 
 FrameType = TypeVar("FrameType")
 
@@ -197,14 +197,17 @@ class BatchDefinition(Definition):
         return self.journal if isinstance(self.journal, Journal) else None
 
     async def perform(self, item: Any, caller: Caller, options: Any) -> Outcome[Any]:
-        job = await self.job(options, caller, self.masker.session(joining=caller.session))
+        async def open_session(masker: Masker) -> Session:
+            return masker.session(joining=caller.session)
+
+        job = await self.job(options, caller, open_session)
         return (await _collect(job, [item], []))[0]
 
     async def job(
         self,
         options: JobOptions,
         caller: Caller = NOBODY,
-        session: Session | None = None,
+        open_session: OpenSession | None = None,
         *,
         memory: int | None = None,
     ) -> Job:
@@ -212,13 +215,13 @@ class BatchDefinition(Definition):
         options = options.copy()
         progress, part_of = Progress(options.pop("progress", None)), options.pop("part_of", 0)
         stoppages = options.pop("stoppages", None) or Stoppages()
-        context = await self.start(options, caller, session)
+        context = await self.start(options, caller, open_session)
         chain, feed = self.chain(state := JobState(context, progress, stoppages, part_of, memory))
         if memory is None and feed.overlaps:
             # The items are in memory anyway, so they are masked while replies are awaited.
             feed = replace(feed, ahead=lambda: math.inf)
         job = Job(context, self.prepare, chain, feed, progress, state.traffic)
-        job.keeps_late_answers = self.journal is not None and session is None
+        job.keeps_late_answers = self.journal is not None and open_session is None
         return job
 
     async def prepare(self, context: RunContext, item: Any) -> Question | Failure:

@@ -22,6 +22,7 @@ from coquina.batch.pack_check import PackSizeCheck
 from coquina.batch.review_share import ReviewShare
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.context import Guide, RunContext
+from coquina.loop.definition import OpenSession
 from coquina.loop.items import (
     Answerer,
     Question,
@@ -36,7 +37,6 @@ from coquina.models.protocol import info_of
 from coquina.models.specs import AnyModel, api_key_variable
 from coquina.results.result_type import ResultType, result_type_for
 from coquina.telemetry import log
-from coquina_privacy import Session
 from coquina_prompts import Prompt
 from coquina_prompts.prompt import Labels, described_labels
 
@@ -204,9 +204,9 @@ class ClassifierDefinition(BatchDefinition):
         super().check()
 
     async def start(
-        self, options: RunOptions, caller: Caller = NOBODY, session: Session | None = None
+        self, options: RunOptions, caller: Caller = NOBODY, open_session: OpenSession | None = None
     ) -> RunContext:
-        context = await super().start(options, caller, session)
+        context = await super().start(options, caller, open_session)
         is_deferred = info_of(context.model).is_deferred
         if self.cascade and (is_deferred or isinstance(context.model, LocalModel)):
             raise ConfigurationError(
@@ -258,7 +258,9 @@ class ClassifierDefinition(BatchDefinition):
 
     def guide(self, prompt: Prompt) -> Guide:
         labels = self.labels_of(prompt)
-        return describe(labels, self.examples_for(labels), self.masker, multi=self.multi)
+        return describe(
+            labels, self.examples_for(labels), self.masker_for(prompt), multi=self.multi
+        )
 
     def examples_for(self, labels: dict[str, str]) -> list[tuple[str, str]]:
         # A client with labels of its own is shown only the examples that fit them.

@@ -13,8 +13,9 @@ from typer import Argument, Option
 import coquina_prompts
 from coquina.cli import options
 from coquina.cli.terminal import confirm, quote, say, show
-from coquina.errors import ConfigurationError
+from coquina.errors import ConfigurationError, counted
 from coquina.loop.prompts import checked_client
+from coquina.masking import comma_separated
 from coquina.models.specs import resolve_model
 from coquina.tables import read_labels, read_text
 from coquina.workspace import Workspace
@@ -45,6 +46,20 @@ def _history(store: SqlPrompts, key: str, client: str | None) -> list[Prompt]:
     return store.history(key, client=client)
 
 
+def _known(listed: list[str], files: list[str]) -> dict[str, list[str]]:
+    known: dict[str, list[str]] = {}
+    for number, entry in enumerate([*listed, *files]):
+        kind, _, given = entry.partition("=")
+        is_file = number >= len(listed)
+        values = read_text(given).splitlines() if is_file and given else comma_separated([given])
+        if not any(map(str.strip, values)):
+            raise ConfigurationError(
+                "--known takes KIND=A,B and --known-file KIND=FILE, each with at least one value."
+            )
+        known.setdefault(kind, []).extend(values)
+    return known
+
+
 @app.command("list")
 def list_prompts(client: options.Client = None, prompts: options.Prompts = None) -> None:
     """List the current version for each key and client."""
@@ -65,7 +80,7 @@ def show_prompt(
     version: Annotated[int | None, Option(help="An earlier version, as it was saved.")] = None,
     prompts: options.Prompts = None,
 ) -> None:
-    """Print the text that a client gets; its version, model and labels go to standard error."""
+    """Print the text that a client gets; the rest of its prompt goes to standard error."""
     if version is None:
         prompt = Workspace().open_prompts(prompts).get(key, client=client)
     else:
@@ -77,6 +92,10 @@ def show_prompt(
         say(f"Model: {prompt.model}")
     if prompt.labels:
         quote(f"Labels: {', '.join(prompt.labels)}")
+    if prompt.keep:
+        quote(f"Keep: {', '.join(prompt.keep)}")
+    for kind, values in prompt.known.items():
+        quote(f"Known: {kind}, {counted(len(values), 'value')}")
     show(prompt.text)
 
 
@@ -88,8 +107,16 @@ def set_prompt(
     client: options.Client = None,
     labels: Annotated[str | None, Option(metavar="A,B|FILE", help="As for classify.")] = None,
     model: options.Model = None,
+    keep: options.Keep = None,
+    known: Annotated[
+        list[str] | None, Option(metavar="KIND=A,B", help="Values that are always masked.")
+    ] = None,
+    known_file: Annotated[
+        list[str] | None, Option(metavar="KIND=FILE", help="The same, with one value on a line.")
+    ] = None,
     inherit: Annotated[
-        list[str] | None, Option(metavar="FIELD", help="Drop its own text, labels or model.")
+        list[str] | None,
+        Option(metavar="FIELD", help="Drop its own text, labels, model, keep or known."),
     ] = None,
     note: Annotated[str, Option(help="Why it changed.")] = "",
     prompts: options.Prompts = None,
@@ -106,7 +133,15 @@ def set_prompt(
         resolve_model(model)
     described = read_labels(labels) if labels else None
     saved = _database(prompts).edit(
-        key, text, client=client, labels=described, model=model, inherit=inherit or (), note=note
+        key,
+        text,
+        client=client,
+        labels=described,
+        model=model,
+        keep=comma_separated(keep),
+        known=_known(known or [], known_file or []),
+        inherit=inherit or (),
+        note=note,
     )
     show(_line(saved))
 

@@ -247,6 +247,12 @@ class Labelling:
     def prompts(self) -> PromptSource | None:
         return self._prompts and self._prompts.source
 
+    def _masker_for(self, client: str | None) -> Masker:
+        own = self.classifier.coquina_definition
+        with suppress(PromptsUnavailable):
+            return own.masker_for(own.stored_prompt(client))
+        return own.masker
+
     def _personal_columns(self) -> list[int]:
         """The other columns that say whose a row is, by which an erasure finds its answer."""
         file, table = self._file, self._file.table
@@ -534,8 +540,10 @@ class Labelling:
         """Yield each row as the output has it, with its result cells and its outcome."""
         file, table, tokens = self._file, self._file.table, None
         if self._tokenised:
-            vault, finder = file.storage.vault, self._masker.without_exceptions()
-            tokens = TokenColumns(vault, finder, table.header, self._tokenised, file.columns)
+            vault = file.storage.vault
+            tokens = TokenColumns(
+                vault, self._masker_for, table.header, self._tokenised, file.columns
+            )
         labelled: Iterable[tuple[Row, Outcome[Any]]]
         with self.rows("Labelling", tokens) as labelled:
             if self._batches:
@@ -611,7 +619,9 @@ class Labelling:
         if not (model := self.local_clients.get(part.client)):
             return part
         examples = self.classifier.coquina_definition.examples_for(part.labels)
-        id = keep_examples(self._file.storage.vault, part.client, examples, self._masker)
+        id = keep_examples(
+            self._file.storage.vault, part.client, examples, self._masker_for(part.client)
+        )
         folder = str(model.folder) if model.folder else None
         return replace(part, model_folder=folder, examples_id=id)
 

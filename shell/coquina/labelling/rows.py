@@ -213,38 +213,40 @@ class TokenColumns:
     """A column that is classified keeps its text around the tokens; any other is replaced whole."""
 
     vault: Vault
-    masker: Masker
+    masker_for: Callable[[str | None], Masker]
     header: Sequence[str]
     columns: Sequence[int]
     text_columns: Sequence[int]
 
     def apply(self, rows: Iterable[list[str]], client: str | None) -> Iterator[list[str]]:
+        masker = self.masker_for(client).without_exceptions()
         for some in chunked(map(list, rows), _ROWS_IN_A_COMMIT):
             for column in dict.fromkeys(self.columns):
                 filled = [row for row in some if row[column].strip()]
                 cells = [row[column] for row in filled]
                 if column in self.text_columns:
-                    cells = self.vault.tokenise_texts(cells, client=client, masker=self.masker)
+                    cells = self.vault.tokenise_texts(cells, client=client, masker=masker)
                 else:
-                    cells = self._whole(cells, self.header[column], client)
+                    cells = self._whole(cells, self.header[column], client, masker)
                 for row, cell in zip(filled, cells, strict=True):
                     row[column] = cell
             yield from some
 
-    def _whole(self, cells: list[str], name: str, client: str | None) -> list[str]:
+    def _whole(self, cells: list[str], name: str, client: str | None, masker: Masker) -> list[str]:
         token_of = {cell: cell for cell in self.vault.own_tokens(cells, client=client)}
         new = [cell for cell in dict.fromkeys(cells) if cell not in token_of]
-        found = {cell: self._values_in(cell, name) for cell in new}
+        found = {cell: _values_in(cell, name, masker) for cell in new}
         for kind, same in map_reduce(found, lambda cell: _kind(cell, name, found[cell])).items():
             inside = [[cell, *(value for _, value in found[cell])] for cell in same]
             tokens = self.vault.tokenise(same, kind=kind, client=client, containing=inside)
             token_of.update(zip(same, tokens, strict=True))
         return [token_of[cell] for cell in cells]
 
-    def _values_in(self, cell: str, name: str) -> list[tuple[str, str]]:
-        session = self.masker.session()
-        session.mask_data({name: cell})
-        return [(kind, value) for kind, value in session.values() if value in cell]
+
+def _values_in(cell: str, name: str, masker: Masker) -> list[tuple[str, str]]:
+    session = masker.session()
+    session.mask_data({name: cell})
+    return [(kind, value) for kind, value in session.values() if value in cell]
 
 
 def _kind(cell: str, name: str, found: list[tuple[str, str]]) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
@@ -27,6 +27,7 @@ from coquina.loop.performer import NOBODY, Caller, Performer, Profile
 from coquina.loop.prompts import (
     STORE_DOWN,
     STORE_NEEDED,
+    Maskers,
     NoModel,
     as_configuration_error,
     checked_client,
@@ -50,6 +51,9 @@ from coquina_prompts import Prompt, PromptError, PromptSource, PromptsUnavailabl
 from coquina_prompts.prompt import Spellings, variable_names
 
 AnyAgent = TypeVar("AnyAgent", bound=Shell[Any, Any])
+
+# Gives the session of a run's only item, once the client's masker is known.
+OpenSession = Callable[[Masker], Awaitable[Session]]
 
 _HOOKS = ("shape_input", "parse", "on_failure")
 
@@ -86,6 +90,7 @@ class Definition(Performer):
     # One object for each spec, because a model remembers what its server accepts.
     models: dict[str, AnyModel] = field(default_factory=dict)
     spellings: Spellings = field(default_factory=Spellings)
+    maskers: Maskers = field(default_factory=Maskers)
 
     @classmethod
     @cache
@@ -203,6 +208,9 @@ class Definition(Performer):
         text, labels = stored.text or fallback.text, stored.labels or fallback.labels
         return replace(stored, text=text, labels=labels)
 
+    def masker_for(self, prompt: Prompt | None) -> Masker:
+        return self.maskers.of(self.masker, prompt)
+
     def guide(self, prompt: Prompt) -> Guide | None:
         return None
 
@@ -270,22 +278,20 @@ class Definition(Performer):
     # Runs
 
     async def start(
-        self, options: RunOptions, caller: Caller = NOBODY, session: Session | None = None
+        self, options: RunOptions, caller: Caller = NOBODY, open_session: OpenSession | None = None
     ) -> RunContext:
         """Find the client's prompt and model, and fix all that one run needs.
 
-        `session` is that of the run's only item. Without it, each item gets its own.
+        Without `open_session`, each item gets a session of its own.
         """
         check_run_options(options)
         agent, client, stored, doubt = self.agent, checked_client(options.get("client")), None, ""
         context_of = partial(
             RunContext,
             client=client,
-            masker=self.masker,
             shape_input=agent.shape_input,
             on_failure=agent.on_failure,
             caller=caller,
-            session=session,
             listeners=self.listeners,
             agent=agent.key or self.class_name,
             request_id=options.get("request_id") or os.urandom(8).hex(),
@@ -299,10 +305,16 @@ class Definition(Performer):
             has_model = options.get("model") is not None or self.model is not None
             if not (has_model and self.can_do_without_store):
                 nothing = NoModel(STORE_NEEDED)
-                return context_of(model=nothing, result=result_type_for(str), blocked=STORE_NEEDED)
+                return context_of(
+                    model=nothing,
+                    masker=self.masker,
+                    result=result_type_for(str),
+                    blocked=STORE_NEEDED,
+                )
             doubt = STORE_DOWN
         prompt = self.completed(stored)
-        result = self.result_type(prompt)
+        result, masker = self.result_type(prompt), self.masker_for(prompt)
+        session = await open_session(masker) if open_session else None
         with as_configuration_error():
             model = await self._model_of_run(stored, client, options.get("model"))
             if self.spellings.is_new(client):
@@ -324,6 +336,8 @@ class Definition(Performer):
         version = stored.version_label if stored else "fallback"
         return context_of(
             model=model,
+            masker=masker,
+            session=session,
             result=result,
             prompt=prompt,
             prompt_version=version if system is None else "override",
@@ -371,7 +385,7 @@ class Definition(Performer):
         system = options.get("system")
         has_values = system is not None or "{{" in prompt.text
         # What a whole pack shares has placeholders that no item can have.
-        session = own or self.masker.session(prefix="VAR") if has_values else None
+        session = own or self.masker_for(prompt).session(prefix="VAR") if has_values else None
 
         def instruct() -> Masked:
             text = prompt.text

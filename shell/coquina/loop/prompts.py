@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.items import as_text
 from coquina.models import ModelError, Reply, Request
-from coquina_privacy import ClientError, Session
+from coquina_privacy import ClientError, Masker, Session
 from coquina_prompts import Prompt, PromptError, PromptSource, PromptsUnavailable, client_name
 from coquina_prompts.prompt import fill, variable_names
 
@@ -63,6 +63,25 @@ async def look_up(source: PromptSource, key: str, client: str | None) -> Prompt 
     if prompt and checked_client(prompt.client or None) not in (None, client):
         raise ConfigurationError(f"{type(source).__name__}.get returned another client's prompt.")
     return prompt
+
+
+class Maskers:
+    """An agent's masker with what each client's prompt adds. A long list is read in only once."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str | None, tuple[object, Masker]] = {}
+
+    def of(self, own: Masker, prompt: Prompt | None) -> Masker:
+        if prompt is None or not (prompt.keep or prompt.known):
+            return own
+        lists, latest = (prompt.keep, prompt.known), self._latest.get(prompt.client)
+        if latest is None or latest[0] != lists:
+            try:
+                latest = lists, own.adding(keep=prompt.keep, known=prompt.known)
+            except (TypeError, ValueError) as error:
+                raise ConfigurationError(f"The prompt {prompt.key}: {error}") from None
+            self._latest[prompt.client] = latest
+        return latest[1]
 
 
 def filled_text(text: str, variables: Mapping[str, object], session: Session) -> str:
