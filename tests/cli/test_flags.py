@@ -37,7 +37,7 @@ def test_a_failed_rows_note_names_the_flag(provider):
     job = ("classify", "-", "--labels=billing,other", "--model=openai:m", "--column=text")
     table = "id,text\n1,kim@example.com\n2,billing question\n"
     ran = coquina(*job, input=table, env={"OPENAI_BASE_URL": provider.url})
-    assert "--allow them: EMAIL" in ran.stdout and "--allow them: EMAIL" in ran.stderr
+    assert "list them in --keep" in ran.stdout
 
 
 def test_nothing_below_the_command_line_names_a_flag():

@@ -138,6 +138,9 @@ def _rebuilt(cls: Any, parts: dict[str, Any]) -> Any:
     # A field that the class has gained since takes its default. With slots, it would have none.
     declared = fields(cls) if is_dataclass(cls) else ()
     defaults = {each.name: each.default for each in declared if each.default is not MISSING}
+    for each in declared:
+        if each.default_factory is not MISSING and each.name not in state:
+            defaults[each.name] = each.default_factory()
     for name, value in (defaults | state).items():
         object.__setattr__(made, name, value)
     return made
