@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from bisect import bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 
 from coquina_privacy.patterns import LazyPattern
-from coquina_privacy.spans import Span
+from coquina_privacy.rewriting import Edit, Rewritten
 
 # Text is often escaped twice over, hence the runs of backslashes, `25` and `amp;`.
 _PERCENT = r"%(?:25){0,2}"
@@ -44,62 +44,35 @@ _DATE = re.compile(r"([0-9]{1,2}|[0-9]{4})[ ./-]([0-9]{1,2})[ ./-]([0-9]{1,2}|[0
 _LARGE_NUMBER = re.compile(r"-?([1-9][0-9]{3,17})(?:\.([0-9]{1,9}))?")
 
 
-class Decoded:
+class Decoded(Rewritten):
     """A text without its escapes and variant characters, and the way back to the original.
 
     Reads JSON and Python escapes, percent-encoding, HTML entities, the quoted-printable letters
     of raw mail, and the [.] that keeps a link from being clicked.
     """
 
-    __slots__ = ("_edits", "_starts", "original", "text")
+    __slots__ = ()
 
     def __init__(self, original: str) -> None:
-        self.original = text = original
-        # For each escape: where it starts in `text`; where it ends there and lies in `original`.
-        self._starts: list[int] = []
-        self._edits: list[tuple[int, int, int]] = []
-        if may_be_escaped(text):
-            text = plain_characters(self._unescape(text))
-        self.text: str = text
+        if may_be_escaped(original):
+            super().__init__(original, _unescaping(original))
+            self.text = plain_characters(self.text)
+        else:
+            self.original = self.text = original
+            self._starts, self._edits = [], []
 
     @property
     def had_escapes(self) -> bool:
         return bool(self._edits)
 
-    def to_original(self, spans: list[Span]) -> list[Span]:
-        """Move spans of `text` onto `original`, never cutting an escape in two."""
-        if not self._edits:
-            return spans
-        return [
-            Span(self._source(start)[0], self._source(end - 1)[1], kind)
-            for start, end, kind in spans
-        ]
 
-    def _source(self, position: int) -> tuple[int, int]:
-        index = bisect_right(self._starts, position) - 1
-        if index >= 0:
-            end, original_start, original_end = self._edits[index]
-            if position < end:
-                return original_start, original_end
-            position += original_end - end
-        return position, position + 1
-
-    def _unescape(self, original: str) -> str:
-        shrunk = 0
-
-        def replace(escape: re.Match[str]) -> str:
-            nonlocal shrunk
-            meaning = _meaning(escape)
-            if len(meaning) == 1 and meaning in _INVISIBLE:
-                meaning = ""
-            if meaning != escape[0]:
-                start, end = escape.span()
-                self._starts.append(start - shrunk)
-                self._edits.append((start - shrunk + len(meaning), start, end))
-                shrunk += end - start - len(meaning)
-            return meaning
-
-        return _ESCAPE.regex.sub(replace, original)
+def _unescaping(text: str) -> Iterator[Edit]:
+    for escape in _ESCAPE.regex.finditer(text):
+        meaning = _meaning(escape)
+        if len(meaning) == 1 and meaning in _INVISIBLE:
+            meaning = ""
+        if meaning != escape[0]:
+            yield *escape.span(), meaning
 
 
 def may_be_escaped(text: str) -> bool:

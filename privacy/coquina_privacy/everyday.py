@@ -38,6 +38,9 @@ STATES = word_set("""
     bloccata corretta errata sbagliata scaduta
     fout geblokkeerd goed kwijt ongeldig onjuist vergeten verkeerd verlopen
     feil fel felaktigt forkert glemt glömt ogiltigt spærret ugyldig udløbet
+    errada errado esquecida expirada incorreta incorreto
+    błędne błędny niepoprawne nieprawidłowe nieprawidłowy poprawne wygasło
+    geçersiz hatalı unuttum yanlış забыл забыла истёк истек сброшен
 """)
 
 EVERYDAY_WORDS = (

@@ -15,6 +15,7 @@ from coquina_privacy.decoding import Decoded
 from coquina_privacy.detectors import DETECTORS
 from coquina_privacy.detectors import Detector as SpanDetector
 from coquina_privacy.finder import Finder, Memory
+from coquina_privacy.markup import ThroughMarkup
 from coquina_privacy.phrases import Phrases
 from coquina_privacy.session import NotingSession, OffSession, Session
 from coquina_privacy.spans import ANY_KIND, BUILT_IN_KINDS, Span, kind_name
@@ -69,7 +70,7 @@ class Masker:
         _add(kept_phrases, [("KEEP", checked_strings(keep, "keep"))])
         # Users' own come first, so that they name the kind of a span that others find too.
         own: tuple[SpanDetector, ...] = (*by_pattern, *by_function)
-        every: tuple[SpanDetector, ...] = (*own, *DETECTORS, Tagger(tagger))
+        every: tuple[SpanDetector, ...] = (*own, ThroughMarkup((*DETECTORS, Tagger(tagger))))
         self._finder = Finder(every, known_phrases, kept_phrases, allowed, kinds)
         self._enabled = True
 

@@ -7,7 +7,8 @@ To add one, write the function, list it here and name its kind in `spans.py`. Es
 from collections.abc import Callable, Iterable
 
 from coquina_privacy.detectors.addresses import find_addresses, find_east_asian_addresses
-from coquina_privacy.detectors.fields import find_fields, find_in_columns
+from coquina_privacy.detectors.card_codes import find_card_codes
+from coquina_privacy.detectors.fields import find_fields, find_in_tables
 from coquina_privacy.detectors.identifiers import (
     find_emails,
     find_ibans,
@@ -21,6 +22,8 @@ from coquina_privacy.detectors.numbers import (
     find_partial_cards,
 )
 from coquina_privacy.detectors.secrets import find_secrets
+from coquina_privacy.detectors.spelled_names import find_spelled_names
+from coquina_privacy.detectors.wrapped import find_wrapped
 from coquina_privacy.patterns import Reading
 from coquina_privacy.spans import Span
 
@@ -32,14 +35,16 @@ def _find_by_cue(text: str) -> list[Span]:
     spans = [*find_labelled(reading), *find_secrets(reading), *find_addresses(reading)]
     if ":" in text or "=" in text or "</" in text:
         spans += find_fields(text)
-    if "\n" in text:
-        spans += find_in_columns(text)
+    if "\n" in text or "|" in text or "\t" in text:
+        spans += find_in_tables(text)
     if reading.has_digit:
         spans += find_national_ids(reading)
         spans += find_partial_cards(reading)
+        spans += find_card_codes(reading)
         if not text.isascii():
             spans += find_east_asian_addresses(text)
     spans += find_spelled_emails(reading)
+    spans += find_spelled_names(reading)
     return spans
 
 
@@ -50,4 +55,5 @@ DETECTORS: tuple[Detector, ...] = (
     find_ips,
     _find_by_cue,
     find_cards_and_phones,
+    find_wrapped,
 )

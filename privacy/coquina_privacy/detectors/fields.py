@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from coquina_privacy.detectors import labelled
 from coquina_privacy.detectors.secrets import (
+    is_odd_word,
     is_stand_in,
     looks_like_key,
     looks_secret,
     peek,
     token_at,
 )
-from coquina_privacy.everyday import FUNCTION_WORDS, STATES
+from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS, STATES
 from coquina_privacy.json_values import Scalar
 from coquina_privacy.patterns import LazyPattern, word_set
 from coquina_privacy.spans import Span
@@ -34,14 +36,17 @@ _NAMES = """
     nickname fname lname username accountholder cardholder nameoncard vorname nachname
     familienname kundenname prénom prenom nomdefamille apellido apellidos cognome voornaam
     achternaam fornavn efternavn etternavn förnamn efternamn etunimi sukunimi nazwisko фамилия 姓名
+    imię sobrenome apelido soyad soyadı отчество benutzername gebruikersnaam
 """
 _PHONES = """
     phone telephone tel mobile cell cellphone fax msisdn whatsapp telefon telefonnummer téléphone
     teléfono telefono telefoon handy mobil tlf contactnumber телефон
+    telefone telemóvel celular cellulare móvil telefoonnummer mobilnummer handynummer rufnummer
 """
 _STREETS = """
     address addr addressline street streetname housenumber adresse anschrift straße strasse
     hausnummer dirección direccion indirizzo adres adress straat адрес
+    endereço morada
 """
 _OTHER_ADDRESSES = word_set("""
     ip ipv mac email mail e web url server host remote local bind listen memory base contract
@@ -263,24 +268,97 @@ def _unquoted(text: str, start: int, cue: Cue, *, is_prose: bool) -> str:
 
 
 _LINE = LazyPattern(r"[^\n]+")
+_RULE = LazyPattern(r"\r?\n[ |:]{0,4}---")  # Under the header of a table.
+_LONGEST_LABEL = 40
+_ANNOTATION = LazyPattern(r" ?\([^()]*\)")
+_PLAIN_WORDS = LazyPattern(r"[^\W\d_]+(?:[ '-][^\W\d_]+){0,3}")
 _CELLS = {mark: LazyPattern(rf'(?<![^{mark}])( *"[^"]*"|[^{mark}]*)') for mark in "\t|;,"}
 _NOT_A_HEADER = LazyPattern(r"[?!@:]|\d\d|\. ")
 _LONGEST_HEADER = 1000
 _MOST_WORDS_IN_A_NAME = 4
 
 
-def find_in_columns(text: str) -> Iterator[Span]:
-    mark = ""
+def find_in_tables(text: str) -> Iterator[Span]:
+    """Values under a column's header, beside a label's cell, or on the line under a label."""
+    mark = above = ""
     cues: list[Cue | None] = []
     for line in _LINE.regex.finditer(text):
+        if line[0].isspace():
+            continue
+        if len(above) <= _LONGEST_LABEL and len(line[0]) <= _LONGEST_CATEGORY:
+            yield from _under(above, line)
+        above = line[0]
         cells = _cells(line[0], mark) if cues else []
         if not cues or len(cells) != len(cues):
-            mark, cues = _header(line[0])
+            is_labelled, found = _beside(text, line)
+            yield from found
+            mark, cues = ("", []) if is_labelled else _header(line[0])
             continue
         for cell, cue in zip(cells, cues, strict=True):
             if cue and (value := cell[1].strip(' "\r')) and cue[1](value):
                 start = line.start() + cell.start(1) + cell[1].index(value)
                 yield Span(start, start + len(value), cue[0])
+
+
+def _under(above: str, line: re.Match[str]) -> Iterator[Span]:
+    value = line[0].lstrip(" \t:").rstrip()
+    is_name = value.istitle() and len(above.split()) <= 3
+    if not (is_name or " " not in value or value[-1].isdigit()) or "|" in above:
+        return
+    if (cue := _cue_of_label(above)) and _is_value(value, cue, may_be_words=cue is _PERSON):
+        start = line.start() + line[0].index(value)
+        yield Span(start, start + len(value), cue[0])
+
+
+def _beside(text: str, line: re.Match[str]) -> tuple[bool, list[Span]]:
+    """Whether a row holds labels and their values, and so is no header; and those values."""
+    mark = "|" if "|" in line[0] else "\t"
+    if mark not in line[0]:
+        return False, []
+    cells = [cell for cell in _cells(line[0], mark) if cell[1].strip(" \r:")]
+    # Words beside a label may as well be the header of the next column.
+    is_pair = len(cells) == 2 and line[0][0] == "|" and not _RULE.regex.match(text, line.end())
+    is_labelled, spans = False, []
+    for label, cell in pairwise(cells):
+        value = cell[1].strip(' "\r')
+        if (cue := _cue_of_label(label[1])) is None or _cue_of_label(value) and value.isalpha():
+            continue
+        is_labelled = is_labelled or (is_pair and cue[1](value))
+        if _is_value(value, cue, may_be_words=is_pair or label[1].rstrip().endswith(":")):
+            start = line.start() + cell.start(1) + cell[1].index(value)
+            spans.append(Span(start, start + len(value), cue[0]))
+    return is_labelled or bool(spans), spans
+
+
+def _cue_of_label(label: str) -> Cue | None:
+    if len(label) > _LONGEST_LABEL:
+        return None
+    label = _ANNOTATION.regex.sub("", label).strip(" \r:#*?")
+    is_sentence = len(label.split()) > _MOST_WORDS_IN_A_NAME or not label[-1:].isalpha()
+    return None if is_sentence or ":" in label else cue_of(label)
+
+
+def _is_value(value: str, cue: Cue, *, may_be_words: bool) -> bool:
+    """Whether it is a value of the cue's kind, and neither a remark nor another label."""
+    if not value or not cue[1](value):
+        return False
+    if _PLAIN_WORDS.regex.fullmatch(value) and not looks_secret(value):
+        if not may_be_words or cue is _STREET or cue_of(value):
+            return False
+        words = value.lower().split()
+        if cue is _PERSON:
+            return not (STATES | FUNCTION_WORDS).intersection(words) and any(
+                word not in EVERYDAY_WORDS for word in words
+            )
+        return len(words) == 1 and is_odd_word(value)
+    if cue[0] == "SECRET":
+        return value.replace(" ", "").isdigit() or (" " not in value and looks_secret(value))
+    digits = sum(map(str.isdigit, value))
+    if cue in (_PERSON, _STREET):
+        return digits > 0 and may_be_words if cue is _STREET else may_be_words and " " not in value
+    return digits >= (6 if cue[0] == "PHONE" else 3) and (
+        cue[0] == "BIRTH_DATE" or not labelled.is_amount_or_date(value)
+    )
 
 
 def _cells(line: str, mark: str) -> list[re.Match[str]]:

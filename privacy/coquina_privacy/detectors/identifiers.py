@@ -33,7 +33,7 @@ _LENGTHS = {
     for country in countries.split()
 }
 
-_SEPARATOR = r"[\s.-]{0,2}"
+_SEPARATOR = r"(?:[ =-]?\r?\n[ \t]{0,8}|[\s.-]{0,2})"
 # Starts at the check digits, because searching for a digit is much faster than for a letter.
 _CHECK_DIGITS = LazyPattern(r"[0-9](?:(?<=[A-Za-z]{2}.)|(?<=[A-Za-z]{2}[ -].))[0-9]")
 _CHARACTER = LazyPattern(rf"{_SEPARATOR}([A-Za-z0-9])")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from coquina_privacy.dates import DATE
 from coquina_privacy.detectors.secrets import looks_secret, peek, read_key, read_password, token_at
 from coquina_privacy.detectors.streets import read_postcode
+from coquina_privacy.detectors.wrapped import unwrapped_after
 from coquina_privacy.patterns import YEAR, LazyPattern, Reading, any_of
 from coquina_privacy.spans import Span
 
@@ -43,6 +44,8 @@ NATIONAL_ID = _phrases("""
     bsn, burgerservicenummer, sofinummer, paspoort, paspoortnummer, rijbewijs, rijbewijsnummer,
     rijksregisternummer, cpr, cprnummer, personnummer, personnummeret, personnr, fødselsnummer,
     pasnummer, kørekort, körkort, førerkort, henkilötunnus, hetu, kennitala, pesel, paszport,
+    dowód osobisty, dowodu osobistego, numer paszportu, cartão de cidadão, contribuinte,
+    kimlik no, kimlik numarası, kimlik numaram, tc kimlik, tckn, pasaport, паспорта,
     rodné číslo, паспорт, снилс, инн, 身份证, 护照, マイナンバー
 """)
 # These are ordinary words too, so the number must follow at once.
@@ -60,6 +63,10 @@ ACCOUNT = _numbers_of(
     número de cliente, numero de cliente, número de póliza, numero di conto, numero cliente,
     codice cliente, numero di polizza, rekeningnummer, klantnummer, polisnummer, kundenummer,
     kundnummer, policenummer, medlemsnummer, clearingnummer, reg nr, tilinumero, asiakasnumero,
+    numero de conta, número da conta, número de conta, número do cliente, kontonumret, kontonummeret,
+    kundnumret, kundenummeret, numer klienta, nr klienta, nr konta, numer rachunku, numer polisy,
+    hesap numarası, hesap numaram, hesap no, müşteri numarası, müşteri numaram, müşteri no,
+    номер клиента, номер договора, лицевой счет, лицевой счёт, лицевого счета, лицевого счёта,
     numer konta, номер счета, номер счёта, 账号, 口座番号
 """)
 _ACCOUNT_IF_ADJACENT = _phrases("""
@@ -70,7 +77,8 @@ _ACCOUNT_IF_ADJACENT = _phrases("""
 
 CARD = _phrases("""
     card number, card no, cc number, kartennummer, kreditkartennummer, numéro de carte,
-    número de tarjeta, numero di carta, kaartnummer, kortnummer
+    número de tarjeta, numero di carta, kaartnummer, kortnummer, numero della carta,
+    número do cartão, numer karty, kart numarası, kart numaram, номер карты
 """)
 
 BIRTH_DATE = _phrases("""
@@ -79,7 +87,7 @@ BIRTH_DATE = _phrases("""
     fecha de nacimiento, cumpleaños, nato il, nata il, nato a, nata a, data di nascita,
     geboortedatum, født, fødselsdato, fødselsdag, född, födelsedatum, syntynyt, syntymäaika,
     data de nascimento, nascido, nascida, data urodzenia, urodzony, urodzona, дата рождения,
-    родился, родилась, 出生, 生日, 生年月日
+    doğum tarihi, doğum tarihim, родился, родилась, 出生, 生日, 生年月日
 """)
 
 PASSWORD = _phrases("""
@@ -88,7 +96,8 @@ PASSWORD = _phrases("""
     security answer, secret answer, memorable word, wifi key, wi fi key, wpa key, network key,
     wlan schlüssel, passwort, kennwort, mot de passe, mdp,
     contraseña, contrasena, senha, parola d ordine, wachtwoord, adgangskode, kodeord, passord,
-    lösenord, lösenordet, salasana, hasło, пароль, 密码, パスワード
+    lösenord, lösenordet, salasana, hasło, пароль, şifre, şifrem, şifreniz, parolam,
+    palavra passe, adgangskoden, 密码, パスワード
 """)
 
 KEY = _phrases("""
@@ -106,7 +115,13 @@ CODE = _phrases("""
     prüfziffer, sicherheitscode, bestätigungscode, einmalcode, code secret, code confidentiel,
     code de vérification, code de sécurité, cryptogramme, código de verificación,
     código de seguridad, codice di verifica, codice di sicurezza, verificatiecode,
-    beveiligingscode, engangskode, engångskod, 验证码
+    beveiligingscode, engangskode, engångskod, 验证码, cvn, ccv, card code,
+    card verification, kartenprüfnummer, prüfnummer, prüfcode, cryptogramme visuel,
+    codigo de seguridad, código de segurança, codigo de segurança, código de verificação,
+    veiligheidscode, kod bezpieczeństwa, kod zabezpieczający, kod weryfikacyjny, kod sms,
+    säkerhetskod, säkerhetskoden, verifieringskod, sikkerhedskode, sikkerhedskoden, kontrolcifre,
+    kontrolcifrene, pinkoden, güvenlik kodu, güvenlik kodum, doğrulama kodu, код безопасности,
+    защитный код, код подтверждения, код из смс, пин
 """)
 
 _CODE_LIST = _phrases("recovery code, recovery codes, backup code, backup codes")
@@ -127,10 +142,10 @@ Reader = Callable[[str, int, int], tuple[int, int] | None]
 _LINK = any_of("""
     number numbers num no nr nummer nummeret numéro número numero id code kode is was are reads s
     it its should be to on the as of now new my in ist lautet war am den est le es el è il er är
-    op de n° nº номер
+    op de n° nº номер é jest numer kod код это codice código sind sont son sono são zijn
 """)
 _LINKS = LazyPattern(
-    rf"(?:[\s:=#\"'()*,：号码是为は-]|\.(?!\s+[A-Z][a-z])|(?i:{_LINK})(?![^\W_])){{0,16}}+"
+    rf"(?:[\s:=#\"'()*,：—号码是为は-]|\|(?= ?\w)|\.(?!\s+[A-Z][a-z])|(?i:{_LINK})(?![^\W_])){{0,16}}+"
 )
 # Words may stand between a clear label and its value, unless they announce something else.
 _ASIDE = LazyPattern(
@@ -159,7 +174,16 @@ _UNIT = LazyPattern(
 _CODE_DIGITS = LazyPattern(
     r"(?:\d{3}[ -]\d{3}|\d{4}[ -]\d{4}|\d(?: \d){3,5}|\d{3,10})(?![\w]|[-.,:/]\d)"
 )
-_CODE_ASIDE = LazyPattern(r"2?(?: [^\W\d_]{1,12}){1,6}? (?:is|was|ist|lautet|est|es|è|to|:) ?:? ?")
+_CODE_ASIDE = LazyPattern(r"2?(?: [^\W\d_]{1,12}){1,6}? (?:is|was|ist|lautet|est|es|è|é|er|är|to|:) ?:? ?")
+_DIGIT_WORD = any_of("""
+    zero oh one two three four five six seven eight nine null eins zwei zwo drei vier fünf sechs
+    sieben acht neun zéro un deux trois quatre cinq sept huit neuf cero uno dos tres cuatro cinco
+    seis siete ocho nueve due tre quattro cinque sei sette otto nove nul een één twee drie vijf zes
+    zeven negen jeden dwa trzy cztery pięć sześć siedem osiem dziewięć um dois três quatro sete oito
+    noll ett två fyra fem sex sju åtta nio en to fire seks syv otte ni sıfır bir iki üç dört beş altı
+    yedi sekiz dokuz ноль один два три четыре пять шесть семь восемь девять
+""")
+_SPOKEN_DIGITS = LazyPattern(rf"{_DIGIT_WORD}(?:(?:,? |-){_DIGIT_WORD}){{2,7}}\b", re.IGNORECASE)
 _LISTED_CODE = (
     r"(?=[a-z-]{0,12}\d)(?:\d{4} \d{4}|[a-z0-9]{4,16}+(?:-[a-z0-9]{4,8}){1,5}|[a-z0-9]{8,16})"
 )
@@ -182,6 +206,10 @@ _UP_TO_LABEL = LazyPattern(r"[ (]{0,3}(?:(?:is|as) (?:my|his|her|the) |in [^\W\d
 def _after_links(text: str, position: int) -> int:
     links = _LINKS.regex.match(text, position)
     return links.end() if links else position
+
+
+def is_amount_or_date(value: str) -> bool:
+    return bool(_AMOUNT_OR_DATE.regex.match(value) or _UNIT.regex.search(value))
 
 
 def _identifier_at(text: str, start: int, fewest_digits: int) -> tuple[int, int] | None:
@@ -210,7 +238,10 @@ def _read_adjacent_id(text: str, start: int, end: int) -> tuple[int, int] | None
 
 
 def _read_code(text: str, start: int, end: int) -> tuple[int, int] | None:
-    code = _CODE_DIGITS.regex.match(text, _after_links(text, end + text.startswith("2 ", end)))
+    position = _after_links(text, end + text.startswith("2 ", end))
+    code = _CODE_DIGITS.regex.match(text, position)
+    if code is None:
+        code = _SPOKEN_DIGITS.regex.match(text, position)
     if code is None and (aside := _CODE_ASIDE.regex.match(text, end)):
         is_other = any(word in aside[0] for word in ("error", "code", "status", "fee", "limit"))
         code = None if is_other else _CODE_DIGITS.regex.match(text, aside.end())
@@ -296,7 +327,8 @@ def _label_pattern(phrase: str) -> re.Pattern[str]:
     first, *rest = phrase.split()
     # The look-behind comes second, because a pattern that starts with letters is found faster.
     start = rf"{first}(?<![a-zà-öø-ÿа-я]{first})"
-    return re.compile(r"[\s_.'/°-]{1,3}".join((start, *rest)) + r"(?![a-zà-öø-ÿа-я])")
+    gap = r"(?:[\s_.'/°-]{1,3}| ?\r?\n[ \t]{1,8})"
+    return re.compile(gap.join((start, *rest)) + r"(?![a-zà-öø-ÿа-я])")
 
 
 def _read_answer(text: str, label: re.Match[str], read: Reader) -> tuple[int, int] | None:
@@ -307,6 +339,18 @@ def _read_answer(text: str, label: re.Match[str], read: Reader) -> tuple[int, in
         return read(text, label.start(), question.end())
     start = _after_links(text, question.end())
     return token_at(text, start) if looks_secret(peek(text, start)) else None
+
+
+def _read_wrapped(text: str, label: re.Match[str], read: Reader) -> tuple[int, int] | None:
+    """A line may break anywhere between a label and the end of its value."""
+    lines = unwrapped_after(text, *label.span())
+    if lines is None:
+        return None
+    found = read(lines.text, 0, label.end() - label.start())
+    if found is None:
+        return None
+    start, end, _ = lines.to_original([Span(*found, "")])[0]
+    return label.start() + start, label.start() + end
 
 
 def find_labelled(reading: Reading) -> Iterator[Span]:
@@ -321,11 +365,15 @@ def find_labelled(reading: Reading) -> Iterator[Span]:
         present += (index for index in _UNSPACED_LABELS if _LABELS[index].phrase in text)
     for index in sorted(present):
         phrase, _, kind, read = _LABELS[index]
-        if not reading.has_digit and read not in (read_password, read_key):
+        if not reading.has_digit and read not in (read_password, read_key, _read_code):
             continue
         position = 0
         while label := _label_pattern(phrase).search(reading.lower, position):
             position = label.end()
-            if found := read(text, *label.span()) or _read_answer(text, label, read):
+            found = read(text, *label.span()) or _read_answer(text, label, read)
+            wrapped = _read_wrapped(text, label, read)
+            if wrapped and (found is None or (found[0] == wrapped[0] and found < wrapped)):
+                found = wrapped
+            if found:
                 position = max(position, found[1])
                 yield Span(*found, kind)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from importlib import import_module
 
+from coquina_privacy.detectors.references import follows_thing, is_reference
 from coquina_privacy.patterns import YEAR, LazyPattern, Reading, word_set
 from coquina_privacy.spans import Span
 
@@ -35,7 +36,8 @@ _ELEVEN_DIGIT_IDS = ("pl.pesel", "de.idnr", "no.fodselsnummer")
 
 def find_national_ids(reading: Reading) -> Iterator[Span]:
     for match in reading.matches(_NATIONAL_ID, _NATIONAL_ID_HINT, 30):
-        if not _NOT_AN_ID_LABEL.precedes(reading.text, match.start(), within=20):
+        text, start = reading.text, match.start()
+        if not (_NOT_AN_ID_LABEL.precedes(text, start, within=20) or is_reference(text, start)):
             yield Span(*match.span(), "NATIONAL_ID")
 
 
@@ -87,8 +89,10 @@ _EXTENSION = LazyPattern(r",? ?(?:x|ext\.?|extension) ?[0-9]{1,6}(?![0-9])", re.
 
 _PHONE_TALK = LazyPattern(
     r"(?:phone|\b(?:tel|tlf|tél|tele?f|teléf|mobil|móvil|cell|fax|call|ring|dial|whatsapp|sms"
-    r"|handy|portable|rückruf|text me|reach me|my number)"
-    r"|телефон|电话|手机|電話|전화)[^0-9\n]{0,24}(?:(?<=:)\s{1,4})?\Z",
+    r"|handy|portable|rückruf|text me|reach me|my number|anruf|ruf(?:en|t|nummer)?\b|erreichbar"
+    r"|r?appel|joignable|ll[aá]m[ae]|chiam[ai]|bel(?:len)?\b|bereikbaar|(?:za)?dzwo[nń]|komórk"
+    r"|lig(?:ue|ar)|telem[oó]vel|celular|aray[ıi]n)"
+    r"|телефон|звон|\bтел\b|电话|手机|電話|전화)[^0-9\n]{0,24}(?:(?<=:)\s{1,4})?\Z",
     re.IGNORECASE,
 )
 _CARD_TALK = LazyPattern(r"card|visa|amex|karte|carte|tarjeta", re.IGNORECASE)
@@ -125,7 +129,7 @@ def _read(text: str, match: re.Match[str]) -> tuple[int, str | None]:
     if match.lastgroup == "harmless" or end - start < 7:
         return end, None
     if match.lastgroup == "american":
-        return end, "PHONE"
+        return end, None if match[0][0].isdigit() and is_reference(text, start) else "PHONE"
     if match.lastgroup == "grouped":
         end = start + _first_number_length(text, start, match[0])
     groups: list[str] = _GROUP.regex.findall(text, start, end)
@@ -136,6 +140,8 @@ def _read(text: str, match: re.Match[str]) -> tuple[int, str | None]:
         if match["more"] and not _passes_luhn(digits):
             end = match.start("more")
         is_other = all(map(_is_year, groups)) or _is_in_hash(text, start, end)
+        if match[0].count("\n") > 2 or is_reference(text, start):  # A column, or a parcel's.
+            is_other = is_other or not (digits[0] in "23456" and _passes_luhn(digits))
         return end, None if is_other else "CARD"
     if match["plus"]:
         is_other = bool(_UNIT.regex.match(text, end)) or _is_decimal(match[0], groups)
@@ -147,7 +153,7 @@ def _first_number_length(text: str, start: int, numbers: str) -> int:
     """Spaces join the groups of one number, but also stand between two numbers."""
     words = numbers.split(" ")
     is_whole = len(words[0]) > 4 or numbers.startswith((" 0", " ("), len(words[0]))
-    if is_whole and numbers[0] not in "0+" and _OTHER_LABEL.precedes(text, start, within=20):
+    if is_whole and len(words) > 1 and numbers[0] not in "0+" and _is_labelled(text, start):
         return len(words[0])
     sizes = [sum(map(str.isdigit, word)) for word in words]
     if sum(sizes) > _LONGEST_PHONE:
@@ -160,6 +166,15 @@ def _first_number_length(text: str, start: int, numbers: str) -> int:
     return len(numbers)
 
 
+def _is_labelled(text: str, start: int) -> bool:
+    """Whether the words before a number say that it is that of a thing."""
+    if _OTHER_LABEL.precedes(text, start, within=20):
+        return not _PHONE_TALK.precedes(text, start, within=8)
+    return is_reference(text, start) or (
+        follows_thing(text, start) and not _PHONE_TALK.precedes(text, start)
+    )
+
+
 def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> str | None:
     """The kind of a number whose grouping alone does not tell."""
     if _is_in_hash(text, start, end):
@@ -167,11 +182,12 @@ def _kind(text: str, start: int, end: int, groups: list[str], digits: str) -> st
     card_length = 13 <= len(digits) <= 19 and digits[0] != "0"
     if card_length and digits[0] in "23456" and _passes_luhn(digits) and len(groups[0]) > 1:
         return "CARD"
+    if is_reference(text, start):
+        return None
     if card_length and _CARD_TALK.precedes(text, start):
         return "CARD"
     is_spaced_phone = digits[0] == "0" and " " in text[start:end]
-    is_labelled = not is_spaced_phone and _OTHER_LABEL.precedes(text, start, within=20)
-    if is_labelled and not _PHONE_TALK.precedes(text, start, within=8):
+    if not is_spaced_phone and _is_labelled(text, start):
         return None
     if digits[0] != "0" and _UNIT.regex.match(text, end):
         return None
@@ -242,6 +258,15 @@ def _is_in_hash(text: str, start: int, end: int) -> bool:
     return (touches_before and _HEX_BEFORE.precedes(text, start)) or bool(
         _HEX_AFTER.regex.match(text, end, end + 40)
     )
+
+
+def is_card_number(digits: str) -> bool:
+    return 15 <= len(digits) <= 16 and digits[0] in "23456" and _passes_luhn(digits)
+
+
+def is_phone_talk(text: str, start: int) -> bool:
+    """Whether the words before `start` announce a phone number."""
+    return _PHONE_TALK.precedes(text, start)
 
 
 def _passes_luhn(digits: str) -> bool:

@@ -9,7 +9,7 @@ from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS, STATES
 from coquina_privacy.patterns import UNSPACED, LazyPattern, Reading, any_of, word_set
 from coquina_privacy.spans import Span
 
-_VERB = any_of("is was to ist lautet war est es era è er är var é jest 是 为 は")
+_VERB = any_of("is was to ist lautet war est es era è er är var é jest это 是 为 は")
 _LINK = LazyPattern(
     rf"""(?: (?:\ (?:for|on|of|to|i|we|you|für|pour|para)(?:\ [\w.@'-]{{1,40}}){{1,4}}?)??
              (?:\ (?:has\ been\ |was\ |is\ )?(?:set|changed|reset))?
@@ -29,7 +29,7 @@ _PHRASE = LazyPattern(r"[a-z]{2,12}+(?: [a-z]{2,12}+){2,23}+")
 # Participles and adjectives describe a password: "rejected", "unusable", "ungültig".
 _DESCRIBES = LazyPattern(
     r".*(?:ed|ing|ly|[ai]ble|less|ive|ous|ful|ient|ated|ic|ary|ory|ig|lich|iert|é|ée|[ai]d[ao]"
-    r"|[aiu]t[ao]|eerd)|ge.*(?:t|en|d)"
+    r"|[aiu]t[ao]|eerd|(?:ow|[iz])[ao]n[ey]|ый|ий|[аеё]н|[ıiuü]yor|m[ae]d[ıi])|ge.*(?:t|en|d)"
 )
 _NOT_A_VALUE = LazyPattern(
     r"""[\W_]*|x+|null|none|nil|true|false|undefined|n/a|redacted
@@ -68,6 +68,12 @@ def looks_secret(token: str) -> bool:
     if len(parts) > 1:  # An error code or a compound, unless none of its words is familiar.
         return not any(_is_ordinary(part.lower()) for part in parts[-2:])
     return not (token.islower() or token.isupper() or token.istitle())
+
+
+def is_odd_word(token: str) -> bool:
+    """Whether a token is a word, yet none that people say about a password."""
+    is_word = len(token) > 3 and token.isalpha()
+    return is_word and not _is_ordinary(token.lower()) and not is_stand_in(token)
 
 
 def looks_like_key(token: str) -> bool:
@@ -130,9 +136,8 @@ def _stated_password(text: str, start: int, end: int) -> tuple[int, int] | None:
         length = next((i for i, word in enumerate(words) if word in FUNCTION_WORDS), len(words))
         if length > 2 and sum(not _is_ordinary(word) for word in words[:length]) > 2:
             return position, position + len(" ".join(words[:length]))
-    is_odd_word = len(token) > 3 and token.isalpha() and not _is_ordinary(token.lower())
     stop = position + len(token)
-    if is_odd_word and not is_stand_in(token) and _CLAUSE_END.regex.match(text, stop):
+    if is_odd_word(token) and _CLAUSE_END.regex.match(text, stop):
         return position, stop
     return None
 

@@ -1,0 +1,109 @@
+"""Names that are spelled out: "K-O-V-A-C", "K O V A C", "K for Kilo, O for Oscar"."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from string import ascii_lowercase
+
+from coquina_privacy.everyday import EVERYDAY_WORDS
+from coquina_privacy.patterns import LazyPattern, Reading, any_of, word_set
+from coquina_privacy.spans import Span
+
+_LETTERS = frozenset(
+    f"{ascii_lowercase}äöüßàáâãåæçèéêëìíîïñòóôõøùúûąćęłńśźżğışабвгдеёжзийклмнопрстуфхцчшщыьэюя"
+)
+_RADIO_WORDS = word_set("""
+    alfa alpha bravo charlie delta echo foxtrot golf hotel india juliet juliett kilo lima mike
+    november oscar papa quebec romeo sierra tango uniform victor whiskey whisky xray yankee zulu
+""")
+_AS_IN = (
+    r"(?:for|as in|as|like|wie|für|comme|de|como|come|di|van|voor|jak|som i|som|för|как)"
+)
+_DOUBLE = any_of("double doppel deux doble doppia doppio dubbel dubbele dobbelt podwójne dois две")
+_LETTER = r"[^\W\d_](?!\w|'\w{2})"
+_ITEM = LazyPattern(
+    rf"(?<!\w)(?:(?P<double>{_DOUBLE})[ -])?(?P<letter>{_LETTER})"
+    rf"(?P<like> \(?{_AS_IN} (?P=letter)[^\W\d_]{{2,14}}\)?)?",
+    re.IGNORECASE,
+)
+_SEPARATOR = r"(?:[ \t]{0,2}(?:[-.,/;*'·—]|\r?\n)\s{0,3}|[ \t]{1,3})"
+_ONE = rf"(?:{_DOUBLE}[ -])?{_LETTER}(?: \(?{_AS_IN} [^\W\d_]{{3,15}}\)?)?"
+_SPELLING = LazyPattern(rf"(?<![\w/&-])(?<!\w'){_ONE}(?:{_SEPARATOR}{_ONE}){{1,60}}+", re.IGNORECASE)
+_RADIO_WORD = any_of(_RADIO_WORDS)
+_BY_RADIO = LazyPattern(rf"\b{_RADIO_WORD}(?:{_SEPARATOR}{_RADIO_WORD}\b){{2,60}}+")
+# In the shape: three letters that stand alone, or two with a comparison between them.
+_HINT = LazyPattern(
+    r"[ .,/;*\n-][Aa][ .,/;*\n-]{1,3}(?:[Aa][ .,/;*\n-]{1,3}[Aa](?![Aa9'])"
+    r"|\(?[Aa]{2,5}(?: [Aa]{1,2})? [Aa]{3,15}\)?[ .,;\n-]{1,3}[Aa] \(?[Aa]{2,5} |[Aa]{4,8}[ -][Aa]\b)"
+)
+_NAME_TALK = LazyPattern(
+    r"name|\bspel[lt]|buchstab|schreib|geschrieben|hei(?:ß|ss)e|\bnom\b|prénom|[ée]pel|écri|appelle"
+    r"|nombre|apellido|deletre|escrib|llamo|nome\b|scriv|chiamo|naam|gespeld|schrijf|nazwisk|imi[ęe]"
+    r"|liter[ou]|pisze|nazywam|apelido|soletr|escrev|namn|stava|navn|stave|soyad|\bad[ıi]m|\bis[im]m"
+    r"|yazıl|фамили|\bимя|зовут|пишется|по буквам"
+)
+_SHORTEST = 3
+
+
+def find_spelled_names(reading: Reading) -> Iterator[Span]:
+    text, words = reading.text, reading.words
+    if len(_RADIO_WORDS & words) > 1:
+        for match in _BY_RADIO.regex.finditer(reading.lower):
+            initials = "".join(word[0] for word in re.findall("[a-z]+", match[0]))
+            if _is_name(reading, match, initials):
+                yield Span(*match.span(), "PERSON")
+    if len(_LETTERS & words) < 2 or not _HINT.regex.search(f" {reading.shape}"):
+        return
+    for match in _SPELLING.regex.finditer(text):
+        items = _without_words(list(_ITEM.regex.finditer(text, *match.span())))
+        letters = _letters(items)
+        is_compared = sum(bool(item["like"]) for item in items) > 1
+        if is_compared or (len(letters) >= _SHORTEST and _is_name(reading, match, letters)):
+            yield Span(items[0].start(), items[-1].end(), "PERSON")
+
+
+def spelled_word(value: str) -> str | None:
+    """The word that a value spells out, if it does."""
+    if _BY_RADIO.regex.fullmatch(value.lower()):
+        return "".join(word[0] for word in re.findall("[a-z]+", value.lower()))
+    return _letters(list(_ITEM.regex.finditer(value))) if _SPELLING.regex.fullmatch(value) else None
+
+
+def _letters(items: list[re.Match[str]]) -> str:
+    return "".join(item["letter"] * (2 if item["double"] else 1) for item in items)
+
+
+def _without_words(items: list[re.Match[str]]) -> list[re.Match[str]]:
+    """Drop a word of one letter beside the spelling, such as the "è" of "è R-O-S-S-I"."""
+    if len(items) <= _SHORTEST:
+        return items
+    text = items[0].string
+    gaps = [text[left.end() : right.start()] for left, right in pairwise(items)]
+    is_capitals = items[1]["letter"].isupper() and items[2]["letter"].isupper()
+    if gaps[0] == " " and (gaps[1] != " " or is_capitals) and items[0][0].islower():
+        items = items[1:]
+    if gaps[-1] != gaps[-2] and gaps[-1][-1] == " " and items[-1][0].lower() in "aiyeoиявw":
+        items = items[:-1]
+    return items
+
+
+def _is_name(reading: Reading, match: re.Match[str], letters: str) -> bool:
+    # Imported late, since they load numpy.
+    from coquina_privacy.tagger.features import key_of
+    from coquina_privacy.tagger.lexicon import shipped_lexicon
+
+    key = key_of(letters)
+    if key in ascii_lowercase or key in "абвгде" or len(set(key)) < 2:
+        return False  # The points of a list.
+    start, end = match.span()
+    before = reading.lower[max(0, start - 70) : start]
+    entry = shipped_lexicon()[key]
+    is_word = (entry.english >= 6 and entry.is_usually_lower_case) or key in EVERYDAY_WORDS
+    if _NAME_TALK.regex.search(before) or _NAME_TALK.regex.search(reading.lower, end, end + 30):
+        return entry.is_listed_name or not (is_word or (len(key) < 4 and entry.english >= 8))
+    if is_word:
+        return False  # Emphasis: "U-R-G-E-N-T".
+    if entry.is_listed_name:
+        return len(key) > _SHORTEST or (entry.first_name > 3 and "." not in match[0])
+    has_vowel = not set(key).isdisjoint("aeiouyаеиоуыя")
+    return len(key) > 4 and has_vowel and max(entry.english, entry.foreign) < 6 and "," not in match[0][:2]

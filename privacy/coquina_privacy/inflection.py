@@ -1,0 +1,128 @@
+"""The forms that grammar gives a name: Kowalski and Kowalskiego, Иван and Ивану, Peter and Peters.
+
+Words are given as `Phrases` lists them: in lower case and without accents, so й is и.
+"""
+
+from collections.abc import Iterator
+
+from coquina_privacy.everyday import EVERYDAY_WORDS
+
+# Two words are forms of one name if they share a stem, and their endings a line. "-" is no ending.
+_DECLENSIONS = (
+    "- s",  # The genitive of the Germanic languages.
+    # Polish, and the other Slavic languages in Latin letters.
+    "- a u em iem om owi ovi ie e owie ow ova owa ove ovou",
+    "a y i e ie u o ou om",
+    "ki kiego kiemu kim ka kiej cy kich keho kemu ky",
+    "y ego emu ym",
+    "ek ka kowi kiem ku kovi kem",
+    "eł ła łowi łem le",
+    "ta cie",
+    "da dzie",
+    "ra rze",
+    "ka ce",
+    "ła le",
+    "r rze",
+    "t cie",
+    # Russian and Ukrainian.
+    "- а у ом ем е ым ои ы ых ові",
+    "а ы и е у ои еи і ою",
+    "я и е ю еи",
+    "и я ю ем е",
+    "ь я ю ем е и ью",
+    "ии ого ому им ом ая ои ую ие их",
+    "ел ла лу лом ле",
+    # Turkish, when the apostrophe is left out.
+    "- a e i u in un ya ye yi yu nin nun da de ta te dan den tan ten la le yla yle",
+    # Finnish.
+    "- n lle lla lta ssa sta",
+    "nen sen selle sella selta sta",
+)
+_LINES_OF: dict[str, int] = {}  # By ending: a bit for each line that it stands in.
+for _line, _endings in enumerate(_DECLENSIONS):
+    for _ending in _endings.replace("-", "").split(" "):
+        _LINES_OF[_ending] = _LINES_OF.get(_ending, 0) | 1 << _line
+_LONGEST_ENDING = max(map(len, _LINES_OF))
+SHORTEST_STEM = 3
+
+
+def stems(word: str) -> Iterator[tuple[str, int]]:
+    """Each way to cut an ending off, with the declensions that have that ending."""
+    for cut in range(max(SHORTEST_STEM, len(word) - _LONGEST_ENDING), len(word) + 1):
+        if lines := _LINES_OF.get(word[cut:]):
+            yield word[:cut], lines
+
+
+class Forms:
+    """Names, found by any of their forms."""
+
+    __slots__ = ("_by_stem", "starts")
+
+    def __init__(self) -> None:
+        self._by_stem: dict[str, dict[str, int]] = {}
+        self.starts: set[str] = set()  # The first letters, which no form changes.
+
+    def add(self, name: str) -> None:
+        if len(name) >= SHORTEST_STEM and name.isalpha():
+            self.starts.add(name[:SHORTEST_STEM])
+            for stem, lines in stems(name):
+                self._by_stem.setdefault(stem, {})[name] = lines
+
+    def names_of(self, word: str) -> list[str]:
+        """The other names that the word may be a form of."""
+        return [
+            name
+            for stem, lines in stems(word)
+            for name, its_lines in self._by_stem.get(stem, {}).items()
+            if lines & its_lines and name != word
+        ]
+
+
+def is_other_word(written: str, name: str, *, opens_sentence: bool) -> bool:
+    """Whether what looks like a form of a name is a word in its own right: "bills", "dane"."""
+    # Imported late, since they load numpy.
+    from coquina_privacy.tagger.features import key_of
+    from coquina_privacy.tagger.lexicon import shipped_lexicon
+
+    key = key_of(written)
+    form, base = shipped_lexicon()[key], shipped_lexicon()[name]
+    if written.istitle() and not opens_sentence:
+        # A capital says little of a German noun, or in a heading.
+        return key in EVERYDAY_WORDS or (is_common_word(name) and not base.is_listed_name)
+    if key in EVERYDAY_WORDS or (form.english >= 5 and form.is_usually_lower_case):
+        return True
+    if is_common_word(name) and form.foreign >= 6:
+        return True
+    # A form is seldom commoner than the name itself.
+    is_short = len(key) <= SHORTEST_STEM + 2
+    is_frequent = form.foreign >= 9 and form.foreign + is_short > base.foreign
+    return is_frequent and form.first_name < 4 and (is_short or not _inflects_listed_name(key))
+
+
+def is_common_word(key: str) -> bool:
+    """Whether a word, in lower case, is far likelier an everyday one than a name."""
+    from coquina_privacy.tagger.lexicon import shipped_lexicon
+
+    entry = shipped_lexicon()[key]
+    if entry.first_name > 3:
+        return False
+    if entry.english >= 5 and 0 < entry.english_casing <= 4:
+        return True
+    if entry.is_listed_name:
+        return entry.foreign >= 8 and 0 < entry.other_casing <= 5 and entry.first_name < 3
+    is_native = entry.foreign >= 7 and entry.foreign - entry.english >= 2
+    return is_native and not _inflects_listed_name(key)
+
+
+def _inflects_listed_name(key: str) -> bool:
+    from coquina_privacy.tagger.lexicon import shipped_lexicon
+
+    lexicon = shipped_lexicon()
+    own = lexicon[key].foreign
+    for stem, lines in stems(key):
+        for ending in ("", "a", "ek", "ki", "а", "я", "й", "ий", "ь"):
+            entry = lexicon[stem + ending]
+            is_name = entry.first_name > 2 or entry.surname > 1
+            if is_name and entry.foreign >= own and lines & _LINES_OF[ending.replace("й", "и")]:
+                return True
+    return False
