@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from coquina_privacy.dates import Day, find_days, spellings_to_watch
 from coquina_privacy.decoding import (
@@ -17,16 +18,31 @@ from coquina_privacy.decoding import (
 from coquina_privacy.detectors import Detector
 from coquina_privacy.detectors.addresses import parted_from_addresses
 from coquina_privacy.detectors.fields import cue_of
+from coquina_privacy.detectors.spelled_names import spelled_word
 from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES_AND_PARTICLES
+from coquina_privacy.inflection import common_start, is_common_word
 from coquina_privacy.patterns import MARKS, LazyPattern
-from coquina_privacy.phrases import Phrases
+from coquina_privacy.phrases import LONGEST_FOLDED, Phrases, fold
 from coquina_privacy.spans import INDIVISIBLE_KINDS, Span, gaps, outermost, outside, unite
+
+if TYPE_CHECKING:
+    from coquina_privacy.tagger.lexicon import Entry
 
 _NAME_WORD = LazyPattern(rf"(?:[^\W\d_]|[{MARKS}]){{2,}}")
 _ASCII_NAME_WORD = LazyPattern(r"[A-Za-z]{2,}")
+_TITLE = (
+    r"mrs?|ms|miss|mx|dr|herrn?|frau|monsieur|madame|mme|sra?|señora?|senhora?|signora?|meneer"
+    r"|mevrouw|dhr|pan(?:i|a|u|em)?|fru|hr|sayın|господин|госпожа"
+)
+_INTRODUCTION = (
+    rf"{_TITLE}|hi|hello|hey|dear|thanks|regards|cheers|named?|name is|signed|hallo|name ist|heiße"
+    r"|bonjour|m'appelle|hola|llamo|ciao|chiamo|naam is|heet|cześć|nazywam się|olá|nome é|hej|heter"
+    r"|hedder|merhaba|adım|привет|зовут"
+)
+_AFTER_TITLE = LazyPattern(rf"\b(?:{_TITLE})\.? \Z", re.IGNORECASE)
+_INTRODUCED = LazyPattern(rf"(?i:\b(?:{_INTRODUCTION})[ ,.:\n]{{1,3}}|@)\Z")
 _BEFORE_NAME = LazyPattern(
-    r"(?i:\b(?:mrs?|ms|miss|mx|dr|herr|frau|hi|hello|hey|dear|thanks|regards|cheers|named?"
-    r"|name is|this is|i am|i'm|ask|tell|told|for|with|from|by|cc|signed)[ ,.:\n]{1,3}|[/@=])\Z"
+    r"(?i:\b(?:this is|i am|i'm|ask|tell|told|for|with|from|by|cc)[ ,.:\n]{1,3}|[/=])\Z"
 )
 _AFTER_NAME = LazyPattern(r"'s\b| (?:says|said|wants|asked|called|wrote|here)\b|[._@][a-z]")
 _SENTENCE_START = LazyPattern(r"(?:\A|[.!?\n])[ \"']{0,3}\Z")
@@ -105,7 +121,7 @@ class Memory:
     Nothing lets a declared one pass. A detected one yields to `keep`.
     """
 
-    __slots__ = ("_days", "_declared", "_detected", "_finder", "_shared", "_unlisted")
+    __slots__ = ("_days", "_declared", "_detected", "_finder", "_shared", "_sure", "_unlisted")
 
     def __init__(self, finder: Finder, shared: Memory | None = None) -> None:
         self._finder = finder
@@ -115,6 +131,8 @@ class Memory:
         self._days: dict[Day, str] = {}
         # Most values never recur, so the first few are listed only when they might.
         self._unlisted: dict[str, str] = {}
+        # The words of names that are more than a guess, in lower case.
+        self._sure: set[str] = set()
 
     def declare(self, value: str, kind: str) -> None:
         if self._declared is None:
@@ -133,15 +151,21 @@ class Memory:
 
     def remember(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
         for start, end, kind in spans:
-            self.note(decoded.original[start:end], kind)
+            value = decoded.original[start:end]
+            self.note(value, kind)
+            if kind == "PERSON" and _AFTER_TITLE.precedes(decoded.original, start, within=10):
+                self._sure.update(value.lower().split())
         return spans
 
     def note(self, value: str, kind: str) -> None:
         if value not in self._unlisted:
             self._unlisted[value] = kind
             if kind == "PERSON":
-                for word in _words_of(Decoded(value).text):
+                words = _words_of(Decoded(value).text)
+                for word in words:
                     self._unlisted.setdefault(word, kind)
+                if _is_full_name(words):
+                    self._sure.update(map(str.lower, words))
             elif kind == "BIRTH_DATE":
                 self._days.update(dict.fromkeys(spellings_to_watch(value), kind))
         if len(self._unlisted) > _FEW_VALUES:
@@ -151,7 +175,9 @@ class Memory:
     def complete(self, decoded: Decoded, spans: list[Span]) -> list[Span]:
         """Add the known and remembered values to a text's spans, sorted and made disjoint."""
         if known := self._finder.look_up(decoded):
-            self.remember(decoded, [span for span in known if span.kind == "PERSON"])
+            names = self.remember(decoded, [span for span in known if span.kind == "PERSON"])
+            for start, end, _ in names:
+                self._sure.update(decoded.original[start:end].lower().split())
         spans = unite(known + spans)
         declared: list[Span] = []
         recurring: list[Span] = []
@@ -171,8 +197,26 @@ class Memory:
         text, found = decoded.original, set(spans)
         recurring = [span for span in recurring if span not in found]
         declared = [span for span in declared if not _is_ordinary_use(text, span)]
-        recurring = [span for span in recurring if not _is_ordinary_use(text, span)]
+        recurring = [
+            span
+            for span in recurring
+            if not (_is_ordinary_use(text, span) or self._spreads_a_guess(text, span))
+        ]
         return unite(declared + spans + self._finder.without_kept(recurring, decoded))
+
+    def _spreads_a_guess(self, text: str, span: Span) -> bool:
+        """Whether these are everyday words, which were only guessed to be a name elsewhere."""
+        start, end, kind = span
+        written = text[start:end]
+        if kind != "PERSON" or not written.islower() or written == text.strip():
+            return False
+        words = written.split()
+        if any(map(self._is_sure, words)) or not all(map(is_common_word, words)):
+            return False
+        return not _stands_as_name(text, start, end, may_be_name=all(map(_is_listed, words)))
+
+    def _is_sure(self, word: str) -> bool:
+        return word in self._sure or (self._shared is not None and self._shared._is_sure(word))
 
 
 def _unkept(span: Span, kept: list[Span], text: str) -> Iterator[Span]:
@@ -190,6 +234,8 @@ def _unkept(span: Span, kept: list[Span], text: str) -> Iterator[Span]:
 
 
 def _words_of(name: str) -> list[str]:
+    if spelled := spelled_word(name):
+        return [spelled] if len(spelled) > 2 else []
     pattern = _ASCII_NAME_WORD if name.isascii() else _NAME_WORD
     words: list[str] = pattern.regex.findall(name)
     # "Al" and "Le" are names too, where they do not stand between two other words.
@@ -202,6 +248,35 @@ def _words_of(name: str) -> list[str]:
     ]
 
 
+def _entry(word: str) -> Entry:
+    # Imported late, since they load numpy.
+    from coquina_privacy.tagger.features import key_of
+    from coquina_privacy.tagger.lexicon import shipped_lexicon
+
+    return shipped_lexicon()[key_of(word)]
+
+
+def _is_listed(word: str) -> bool:
+    return _entry(word).is_listed_name
+
+
+def _is_full_name(words: list[str]) -> bool:
+    """Whether a plain first name stands in it: Dana Carpenter, but not Ring Doorbell."""
+    return len(words) > 1 and any(
+        _entry(word).first_name > 1 and not is_common_word(word.lower()) for word in words
+    )
+
+
+def _stands_as_name(text: str, start: int, end: int, *, may_be_name: bool = True) -> bool:
+    """Whether the words around a word in lower case are those around a name."""
+    is_name = (
+        _INTRODUCED.precedes(text, start, within=16)
+        or _AFTER_NAME.regex.match(text, end)
+        or (may_be_name and _BEFORE_NAME.precedes(text, start, within=12))
+    )
+    return bool(is_name) and _OBJECT.regex.match(text, end) is None
+
+
 def _is_ordinary_use(text: str, span: Span) -> bool:
     """Whether an everyday word that is also somebody's name is here only the word."""
     start, end, kind = span
@@ -211,10 +286,7 @@ def _is_ordinary_use(text: str, span: Span) -> bool:
     if word == text.strip():
         return False
     if word.islower():
-        is_name = _BEFORE_NAME.precedes(text, start, within=12) or _AFTER_NAME.regex.match(
-            text, end
-        )
-        return not is_name or _OBJECT.regex.match(text, end) is not None
+        return not _stands_as_name(text, start, end)
     return bool(_SENTENCE_START.precedes(text, start, within=5) and _OBJECT.regex.match(text, end))
 
 
@@ -225,13 +297,18 @@ def _listed(values: dict[str, str], phrases: Phrases) -> Phrases:
 
 
 def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> bool:
-    """Whether a value could lie outside the spans; only plain ASCII gets a quick no."""
-    text = decoded.original
-    if decoded.had_escapes or not text.isascii():
+    """Whether a value could lie outside the spans; a text with escapes gets no quick no."""
+    text = decoded.text
+    if decoded.had_escapes or (len(text) >= LONGEST_FOLDED and not text.isascii()):
         return True
     rest = _squeezed("".join(gaps(text, spans)))
-    return any(may_be_escaped(value) or _squeezed(value) in rest for value in values)
+    for value, kind in values.items():
+        plain = Decoded(value).text if may_be_escaped(value) else value
+        if _squeezed(common_start(plain) if kind == "PERSON" else plain) in rest:
+            return True
+    return False
 
 
 def _squeezed(text: str) -> bytes:
-    return text.encode().lower().translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_+-")
+    folded = text.lower() if text.isascii() else fold(text)
+    return folded.encode(errors="replace").translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_+-")

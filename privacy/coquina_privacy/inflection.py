@@ -53,6 +53,12 @@ def stems(word: str) -> Iterator[tuple[str, int]]:
             yield word[:cut], lines
 
 
+def common_start(name: str) -> str:
+    """The letters that all forms of a name start with."""
+    first = name.partition(" ")[0].partition("-")[0]
+    return first[: max(SHORTEST_STEM, len(first) - _LONGEST_ENDING)]
+
+
 class Forms:
     """Names, found by any of their forms."""
 

@@ -3,9 +3,10 @@
 import unicodedata
 from collections.abc import Iterator
 from hashlib import blake2b
-from itertools import accumulate, compress, count
+from itertools import accumulate, compress, count, product
 
 from coquina_privacy.decoding import Decoded, plain_characters
+from coquina_privacy.inflection import SHORTEST_STEM, Forms, is_other_word
 from coquina_privacy.patterns import ACCENT, LETTER, LazyPattern
 from coquina_privacy.spans import Span
 
@@ -18,21 +19,26 @@ _TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
 
 # Longer values are listed as overlapping pieces, which bounds the work at each token.
 _LONGEST_PHRASE = 32
+_LONGEST_INFLECTED = 4
+LONGEST_FOLDED = 2000
+_MOST_READINGS = 4  # Of one word.
 
 
 class Phrases:
     """Values and their kinds, matched in any letter case and with or without accents.
 
-    Unless `whole_words` is set, a value also matches where letters touch digits.
+    Unless `whole_words` is set, a value also matches where letters touch digits. A person's name
+    also matches in its inflected forms.
     """
 
-    __slots__ = ("_kinds", "_lengths", "_whole_words")
+    __slots__ = ("_forms", "_kinds", "_lengths", "_whole_words")
 
     def __init__(self, *, whole_words: bool = False) -> None:
         self._whole_words = whole_words
         self._kinds: dict[str, str] = {}
         # By first token: how many tokens its phrases have, longest first.
         self._lengths: dict[str, tuple[int, ...]] = {}
+        self._forms = Forms()
 
     def __bool__(self) -> bool:
         return bool(self._kinds)
@@ -48,6 +54,9 @@ class Phrases:
         tokens = [value.lower()] if is_word else _split(Decoded(value).text)[1]
         if not tokens:
             return
+        if kind == "PERSON" and len(tokens) <= _LONGEST_INFLECTED:
+            for token in tokens:
+                self._forms.add(token)
         last = max(0, len(tokens) - _LONGEST_PHRASE)
         for start in (*range(0, last, _LONGEST_PHRASE // 2), last):
             piece = tokens[start : start + _LONGEST_PHRASE]
@@ -72,10 +81,12 @@ class Phrases:
 
     def _scan(self, text: str) -> Iterator[Span]:
         pieces, tokens = _split(text)
-        lengths = self._lengths
-        if lengths.keys().isdisjoint(tokens):
+        lengths, inflected = self._lengths, self._inflected(tokens)
+        if not inflected and lengths.keys().isdisjoint(tokens):
             return
         ends = list(accumulate(map(len, pieces)))
+        if inflected:
+            yield from self._scan_forms(text, tokens, ends, inflected)
         for first in compress(count(), map(lengths.__contains__, tokens)):
             for length in lengths[tokens[first]]:
                 if first + length > len(tokens):
@@ -88,6 +99,36 @@ class Phrases:
                     yield Span(start, end, kind)
                     break
 
+    def _inflected(self, tokens: list[str]) -> dict[str, list[str]]:
+        """The listed words that each token may be a form of."""
+        forms, starts = self._forms, self._forms.starts
+        similar = {token for token in tokens if token[:SHORTEST_STEM] in starts} if starts else ()
+        return {token: names for token in similar if (names := forms.names_of(token))}
+
+    def _scan_forms(
+        self, text: str, tokens: list[str], ends: list[int], inflected: dict[str, list[str]]
+    ) -> Iterator[Span]:
+        for first, token in enumerate(tokens):
+            for name in (token, *inflected.get(token, ())):
+                for length in self._lengths.get(name, ()):
+                    rest = tokens[first + 1 : first + length]
+                    if length > _LONGEST_INFLECTED or len(rest) < length - 1:
+                        continue
+                    readings = ((each, *inflected.get(each, ())[:_MOST_READINGS]) for each in rest)
+                    phrases = (" ".join(words) for words in product((name,), *readings))
+                    if "PERSON" not in map(self._kinds.get, phrases):
+                        continue
+                    start, end = ends[2 * first], ends[2 * (first + length) - 1]
+                    if _in_word(text, start) or _in_word(text, end):
+                        continue
+                    if rest or (name != token and not _is_other_word(text, start, end, name)):
+                        yield Span(start, end, "PERSON")
+
+
+def _is_other_word(text: str, start: int, end: int, name: str) -> bool:
+    opens_sentence = text[max(0, start - 4) : start].rstrip(" \"'")[-1:] in ".!?\n"
+    return is_other_word(text[start:end], name, opens_sentence=opens_sentence)
+
 
 def _split(text: str) -> tuple[list[str], list[str]]:
     """The text as gaps and tokens in turn, and the tokens alone in their listed spelling."""
@@ -95,11 +136,12 @@ def _split(text: str) -> tuple[list[str], list[str]]:
         pieces = _ASCII_TOKEN.regex.split(text.lower())
         return pieces, pieces[1::2]
     pieces = _TOKEN.regex.split(text)
-    return pieces, [token.lower() if token.isascii() else _fold(token) for token in pieces[1::2]]
+    return pieces, [token.lower() if token.isascii() else fold(token) for token in pieces[1::2]]
 
 
-def _fold(token: str) -> str:
-    if len(token) < 200:  # Normalising a long run of accents takes quadratic time.
+def fold(token: str) -> str:
+    """The spelling in which a word is listed."""
+    if len(token) < LONGEST_FOLDED:  # Normalising a long run of accents takes quadratic time.
         token = unicodedata.normalize("NFKD", token)
     return ACCENT.regex.sub("", token.casefold()).replace("ı", "i")
 

@@ -16,6 +16,8 @@ _RADIO_WORDS = word_set("""
     alfa alpha bravo charlie delta echo foxtrot golf hotel india juliet juliett kilo lima mike
     november oscar papa quebec romeo sierra tango uniform victor whiskey whisky xray yankee zulu
 """)
+_RADIO_STARTS = frozenset(word[:4] for word in _RADIO_WORDS)
+_WORD = LazyPattern("[a-z]+")
 _AS_IN = (
     r"(?:for|as in|as|like|wie|für|comme|de|como|come|di|van|voor|jak|som i|som|för|как)"
 )
@@ -49,8 +51,7 @@ def find_spelled_names(reading: Reading) -> Iterator[Span]:
     text, words = reading.text, reading.words
     if len(_RADIO_WORDS & words) > 1:
         for match in _BY_RADIO.regex.finditer(reading.lower):
-            initials = "".join(word[0] for word in re.findall("[a-z]+", match[0]))
-            if _is_name(reading, match, initials):
+            if _is_name(reading, match, spelled_word(match[0]) or ""):
                 yield Span(*match.span(), "PERSON")
     if len(_LETTERS & words) < 2 or not _HINT.regex.search(f" {reading.shape}"):
         return
@@ -64,9 +65,13 @@ def find_spelled_names(reading: Reading) -> Iterator[Span]:
 
 def spelled_word(value: str) -> str | None:
     """The word that a value spells out, if it does."""
-    if _BY_RADIO.regex.fullmatch(value.lower()):
-        return "".join(word[0] for word in re.findall("[a-z]+", value.lower()))
-    return _letters(list(_ITEM.regex.finditer(value))) if _SPELLING.regex.fullmatch(value) else None
+    if value[1:2].isalpha():
+        words = _WORD.regex.findall(value.lower()) if value[:4].lower() in _RADIO_STARTS else []
+        is_by_radio = len(words) >= _SHORTEST and _RADIO_WORDS.issuperset(words)
+        return "".join(word[0] for word in words) if is_by_radio else None
+    if len(value) < 2 * _SHORTEST - 1 or not _SPELLING.regex.fullmatch(value):
+        return None
+    return _letters(list(_ITEM.regex.finditer(value)))
 
 
 def _letters(items: list[re.Match[str]]) -> str:

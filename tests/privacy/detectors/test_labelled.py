@@ -204,6 +204,7 @@ HOSTILE = [
     *("card 1234 ", "a:", "<a>", "A, TX 12345 ", "corner of ", "account no 1-", " -u a:", "é1 "),
     *(
         "a=1+",
+        *("<td>", "<b a=", "** a", " *a", "> pin\n", "07 1\n", "a@\n", "a-b ", "pin|", "order no 1 "),
         "=C3",
         "1[.]",
         "backup codes 1234 ",
