@@ -6,7 +6,6 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from coquina_privacy.dates import Day, find_days, spellings_to_watch
 from coquina_privacy.decoding import (
@@ -20,13 +19,10 @@ from coquina_privacy.detectors.addresses import parted_from_addresses
 from coquina_privacy.detectors.fields import cue_of
 from coquina_privacy.detectors.spelled_names import spelled_word
 from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES_AND_PARTICLES
-from coquina_privacy.inflection import common_start, is_common_word
+from coquina_privacy.inflection import common_start, entry_of, is_common_word
 from coquina_privacy.patterns import MARKS, LazyPattern
-from coquina_privacy.phrases import LONGEST_FOLDED, Phrases, fold
+from coquina_privacy.phrases import Phrases, fold
 from coquina_privacy.spans import INDIVISIBLE_KINDS, Span, gaps, outermost, outside, unite
-
-if TYPE_CHECKING:
-    from coquina_privacy.tagger.lexicon import Entry
 
 _NAME_WORD = LazyPattern(rf"(?:[^\W\d_]|[{MARKS}]){{2,}}")
 _ASCII_NAME_WORD = LazyPattern(r"[A-Za-z]{2,}")
@@ -49,7 +45,8 @@ _SENTENCE_START = LazyPattern(r"(?:\A|[.!?\n])[ \"']{0,3}\Z")
 # After these, the word is a verb: "Will you call?", "Mark it urgent".
 _OBJECT = LazyPattern(r" (?:i|you|we|it|they|this|that|the|my|your|me|us|there)\b", re.I)
 
-_FEW_VALUES = 8
+_FEW_VALUES = 48
+_MOST_NEIGHBOURS = 12
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -70,6 +67,8 @@ class Finder:
         for text in (spaced,) if spaced == decoded.text else (decoded.text, spaced):
             for detector in self.detectors:
                 spans += detector(text)
+        if not spans:
+            return spans
         if self.allow:
             spans = self._without_allowed(spans)
         spans = decoded.to_original(parted_from_addresses(decoded.text, spans))
@@ -121,7 +120,16 @@ class Memory:
     Nothing lets a declared one pass. A detected one yields to `keep`.
     """
 
-    __slots__ = ("_days", "_declared", "_detected", "_finder", "_shared", "_sure", "_unlisted")
+    __slots__ = (
+        "_beside",
+        "_days",
+        "_declared",
+        "_detected",
+        "_finder",
+        "_shared",
+        "_sure",
+        "_unlisted",
+    )
 
     def __init__(self, finder: Finder, shared: Memory | None = None) -> None:
         self._finder = finder
@@ -131,8 +139,10 @@ class Memory:
         self._days: dict[Day, str] = {}
         # Most values never recur, so the first few are listed only when they might.
         self._unlisted: dict[str, str] = {}
-        # The words of names that are more than a guess, in lower case.
+        # In lower case: the words of names that are known or follow a title; and for each word,
+        # those with which it has made a name.
         self._sure: set[str] = set()
+        self._beside: dict[str, list[str]] = {}
 
     def declare(self, value: str, kind: str) -> None:
         if self._declared is None:
@@ -164,8 +174,9 @@ class Memory:
                 words = _words_of(Decoded(value).text)
                 for word in words:
                     self._unlisted.setdefault(word, kind)
-                if _is_full_name(words):
-                    self._sure.update(map(str.lower, words))
+                    if len(words) > 1:
+                        beside = self._beside.setdefault(word.lower(), [])
+                        beside += words[: max(0, _MOST_NEIGHBOURS - len(beside))]
             elif kind == "BIRTH_DATE":
                 self._days.update(dict.fromkeys(spellings_to_watch(value), kind))
         if len(self._unlisted) > _FEW_VALUES:
@@ -189,8 +200,8 @@ class Memory:
                 declared += decoded.to_original(list(find_days(decoded.text, memory._days)))
             if memory._detected:
                 recurring += memory._detected.find(decoded)
-            if memory._unlisted and _may_recur(memory._unlisted, decoded, spans):
-                recurring += _listed(memory._unlisted, Phrases()).find(decoded)
+            if memory._unlisted and (possible := _may_recur(memory._unlisted, decoded, spans)):
+                recurring += _listed(possible, Phrases()).find(decoded)
             memory = memory._shared
         if not declared and not recurring:
             return spans
@@ -211,12 +222,15 @@ class Memory:
         if kind != "PERSON" or not written.islower() or written == text.strip():
             return False
         words = written.split()
-        if any(map(self._is_sure, words)) or not all(map(is_common_word, words)):
+        if not all(map(is_common_word, words)) or any(map(self._is_sure, words)):
             return False
         return not _stands_as_name(text, start, end, may_be_name=all(map(_is_listed, words)))
 
     def _is_sure(self, word: str) -> bool:
-        return word in self._sure or (self._shared is not None and self._shared._is_sure(word))
+        """Whether it is more than a guess: Dana Carpenter, but not Ring Doorbell."""
+        if word in self._sure or any(map(_is_first_name, self._beside.get(word, ()))):
+            return True
+        return self._shared is not None and self._shared._is_sure(word)
 
 
 def _unkept(span: Span, kept: list[Span], text: str) -> Iterator[Span]:
@@ -248,23 +262,12 @@ def _words_of(name: str) -> list[str]:
     ]
 
 
-def _entry(word: str) -> Entry:
-    # Imported late, since they load numpy.
-    from coquina_privacy.tagger.features import key_of
-    from coquina_privacy.tagger.lexicon import shipped_lexicon
-
-    return shipped_lexicon()[key_of(word)]
-
-
 def _is_listed(word: str) -> bool:
-    return _entry(word).is_listed_name
+    return entry_of(word).is_listed_name
 
 
-def _is_full_name(words: list[str]) -> bool:
-    """Whether a plain first name stands in it: Dana Carpenter, but not Ring Doorbell."""
-    return len(words) > 1 and any(
-        _entry(word).first_name > 1 and not is_common_word(word.lower()) for word in words
-    )
+def _is_first_name(word: str) -> bool:
+    return entry_of(word).first_name > 1 and not is_common_word(word)
 
 
 def _stands_as_name(text: str, start: int, end: int, *, may_be_name: bool = True) -> bool:
@@ -296,17 +299,17 @@ def _listed(values: dict[str, str], phrases: Phrases) -> Phrases:
     return phrases
 
 
-def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> bool:
-    """Whether a value could lie outside the spans; a text with escapes gets no quick no."""
-    text = decoded.text
-    if decoded.had_escapes or (len(text) >= LONGEST_FOLDED and not text.isascii()):
-        return True
-    rest = _squeezed("".join(gaps(text, spans)))
+def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> dict[str, str]:
+    """The values that could lie outside the spans. A text with escapes gets no quick no."""
+    if decoded.had_escapes:
+        return values
+    rest = _squeezed("".join(gaps(decoded.text, spans)))
+    possible = {}
     for value, kind in values.items():
         plain = Decoded(value).text if may_be_escaped(value) else value
         if _squeezed(common_start(plain) if kind == "PERSON" else plain) in rest:
-            return True
-    return False
+            possible[value] = kind
+    return possible
 
 
 def _squeezed(text: str) -> bytes:

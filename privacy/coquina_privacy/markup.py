@@ -65,10 +65,19 @@ class ThroughMarkup:
 def _mark_edits(text: str) -> Iterator[Edit]:
     if ">" in text:
         yield from ((*marks.span(), "") for marks in _QUOTE_MARKS.regex.finditer(text))
-    if text.count("*") > 1 or text.count("`") > 1 or " _" in text or "\n_" in text or text[:1] == "_":
+    if (
+        text.count("*") > 1
+        or text.count("`") > 1
+        or " _" in text
+        or "\n_" in text
+        or text[:1] == "_"
+    ):
         for emphasis in _EMPHASIS.regex.finditer(text):
             yield *emphasis.span(1), ""
-            yield *emphasis.span(2), " " if text[emphasis.end() : emphasis.end() + 1].isalnum() else ""
+            yield (
+                *emphasis.span(2),
+                " " if text[emphasis.end() : emphasis.end() + 1].isalnum() else "",
+            )
 
 
 def _tag_edits(text: str, tags: list[re.Match[str]]) -> Iterator[Edit]:

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from itertools import accumulate, compress, count, product
 
 from coquina_privacy.decoding import Decoded, plain_characters
-from coquina_privacy.inflection import SHORTEST_STEM, Forms, is_other_word
+from coquina_privacy.inflection import Forms, is_other_word
 from coquina_privacy.patterns import ACCENT, LETTER, LazyPattern
 from coquina_privacy.spans import Span
 
@@ -20,7 +20,7 @@ _TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
 # Longer values are listed as overlapping pieces, which bounds the work at each token.
 _LONGEST_PHRASE = 32
 _LONGEST_INFLECTED = 4
-LONGEST_FOLDED = 2000
+_LONGEST_FOLDED = 200
 _MOST_READINGS = 4  # Of one word.
 
 
@@ -46,6 +46,7 @@ class Phrases:
     def copy(self) -> "Phrases":
         twin = Phrases(whole_words=self._whole_words)
         twin._kinds, twin._lengths = dict(self._kinds), dict(self._lengths)
+        twin._forms = self._forms.copy()
         return twin
 
     def add(self, value: str, kind: str) -> None:
@@ -81,7 +82,7 @@ class Phrases:
 
     def _scan(self, text: str) -> Iterator[Span]:
         pieces, tokens = _split(text)
-        lengths, inflected = self._lengths, self._inflected(tokens)
+        lengths, inflected = self._lengths, self._forms.among(tokens)
         if not inflected and lengths.keys().isdisjoint(tokens):
             return
         ends = list(accumulate(map(len, pieces)))
@@ -99,20 +100,17 @@ class Phrases:
                     yield Span(start, end, kind)
                     break
 
-    def _inflected(self, tokens: list[str]) -> dict[str, list[str]]:
-        """The listed words that each token may be a form of."""
-        forms, starts = self._forms, self._forms.starts
-        similar = {token for token in tokens if token[:SHORTEST_STEM] in starts} if starts else ()
-        return {token: names for token in similar if (names := forms.names_of(token))}
-
     def _scan_forms(
         self, text: str, tokens: list[str], ends: list[int], inflected: dict[str, list[str]]
     ) -> Iterator[Span]:
-        for first, token in enumerate(tokens):
+        starts = inflected.keys() | (self._lengths.keys() & tokens)
+        for first in compress(count(), map(starts.__contains__, tokens)):
+            token = tokens[first]
             for name in (token, *inflected.get(token, ())):
                 for length in self._lengths.get(name, ()):
                     rest = tokens[first + 1 : first + length]
-                    if length > _LONGEST_INFLECTED or len(rest) < length - 1:
+                    is_plain = name == token and inflected.keys().isdisjoint(rest)
+                    if is_plain or length > _LONGEST_INFLECTED or len(rest) < length - 1:
                         continue
                     readings = ((each, *inflected.get(each, ())[:_MOST_READINGS]) for each in rest)
                     phrases = (" ".join(words) for words in product((name,), *readings))
@@ -121,7 +119,7 @@ class Phrases:
                     start, end = ends[2 * first], ends[2 * (first + length) - 1]
                     if _in_word(text, start) or _in_word(text, end):
                         continue
-                    if rest or (name != token and not _is_other_word(text, start, end, name)):
+                    if rest or not _is_other_word(text, start, end, name):
                         yield Span(start, end, "PERSON")
 
 
@@ -139,11 +137,12 @@ def _split(text: str) -> tuple[list[str], list[str]]:
     return pieces, [token.lower() if token.isascii() else fold(token) for token in pieces[1::2]]
 
 
-def fold(token: str) -> str:
-    """The spelling in which a word is listed."""
-    if len(token) < LONGEST_FOLDED:  # Normalising a long run of accents takes quadratic time.
-        token = unicodedata.normalize("NFKD", token)
-    return ACCENT.regex.sub("", token.casefold()).replace("ı", "i")
+def fold(text: str) -> str:
+    """The spelling in which words are listed."""
+    if len(text) > _LONGEST_FOLDED:  # Normalising a long run of accents takes quadratic time.
+        starts = range(0, len(text), _LONGEST_FOLDED)
+        return "".join(fold(text[start : start + _LONGEST_FOLDED]) for start in starts)
+    return ACCENT.regex.sub("", unicodedata.normalize("NFKD", text).casefold()).replace("ı", "i")
 
 
 def _in_word(text: str, position: int) -> bool:

@@ -1,7 +1,7 @@
 """Detectors: each takes decoded text and gives spans of it, in any order, in linear time.
 
-To add one, write the function, list it here and name its kind in `spans.py`. Escapes, `keep`,
-`allow`, overlaps and recurring values are dealt with elsewhere.
+To add one, write the function, call it here and name its kind in `spans.py`. Escapes, markup,
+`keep`, `allow`, overlaps and recurring values are dealt with elsewhere.
 """
 
 from collections.abc import Callable, Iterable
@@ -30,9 +30,13 @@ from coquina_privacy.spans import Span
 Detector = Callable[[str], Iterable[Span]]
 
 
-def _find_by_cue(text: str) -> list[Span]:
+def _find_by_rule(text: str) -> list[Span]:
+    # Of two that find the same span, the earlier names its kind.
     reading = Reading(text)
-    spans = [*find_labelled(reading), *find_secrets(reading), *find_addresses(reading)]
+    spans = list(find_emails(text))
+    if reading.has_digit:
+        spans += (*find_ibans(text), *find_ips(text))
+    spans += (*find_labelled(reading), *find_secrets(reading), *find_addresses(reading))
     if ":" in text or "=" in text or "</" in text:
         spans += find_fields(text)
     if "\n" in text or "|" in text or "\t" in text:
@@ -45,15 +49,11 @@ def _find_by_cue(text: str) -> list[Span]:
             spans += find_east_asian_addresses(text)
     spans += find_spelled_emails(reading)
     spans += find_spelled_names(reading)
+    if reading.has_digit:
+        spans += find_cards_and_phones(text)
+    if "\n" in text:
+        spans += find_wrapped(text)
     return spans
 
 
-# Of two that find the same span, the earlier names its kind.
-DETECTORS: tuple[Detector, ...] = (
-    find_emails,
-    find_ibans,
-    find_ips,
-    _find_by_cue,
-    find_cards_and_phones,
-    find_wrapped,
-)
+DETECTORS: tuple[Detector, ...] = (_find_by_rule,)

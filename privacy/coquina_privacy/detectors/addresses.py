@@ -317,7 +317,12 @@ _KOREAN = LazyPattern(
 )
 
 
+_EAST_ASIAN = LazyPattern(r"[\u3005-\ud7a3]")
+
+
 def find_east_asian_addresses(text: str) -> Iterator[Span]:
+    if not _EAST_ASIAN.regex.search(text):
+        return
     for match in _CHINESE_OR_JAPANESE.regex.finditer(text):
         # "3号" is also the third of the month.
         if _REGION_THEN_STREET.regex.search(match["place"]) and not match["place"].endswith("月"):

@@ -16,7 +16,9 @@ _EXPIRY_WORD = any_of("""
     caducidad vence vencimiento scadenza scade geldig vervaldatum ważna ważności validade giltig
     giltigt udløb udløber skt kullanma срок до
 """)
-_EXPIRY = r"(?:0?[1-9]|1[0-2]) ?[/|.-] ?(?:20)?[2-4]\d(?!\d)|(?:0[1-9]|1[0-2]) ?(?:20)?[2-4]\d(?!\d)"
+_EXPIRY = (
+    r"(?:0?[1-9]|1[0-2]) ?[/|.-] ?(?:20)?[2-4]\d(?!\d)|(?:0[1-9]|1[0-2]) ?(?:20)?[2-4]\d(?!\d)"
+)
 _NAMED_EXPIRY = rf"{_EXPIRY_WORD}\.?(?: [^\W\d_]{{1,10}}){{0,2}}[ :]{{0,3}}(?:{_EXPIRY})"
 _CODE_WORD = any_of("code codice código codigo kod kode koden kodu код cid sec security")
 _NAMED = rf"(?:[^\W\d_]{{1,4}} ){{0,2}}{_CODE_WORD}(?: [^\W\d_]{{1,6}})?[ :]{{1,3}}"
@@ -33,7 +35,8 @@ _CARD_HINT = LazyPattern(r"9999(?:[\s.-]{0,2}9){11}")
 _AFTER_EXPIRY = LazyPattern(rf"\b{_NAMED_EXPIRY}{_GAP}(?:{_NAMED}|(?=\d{{3}}\b)){_CODE}")
 
 _BACKS = word_set("""
-    back reverse rear rückseite kartenrückseite hinten dos verso derrière arrière reverso dorso detrás
+    back reverse rear rückseite kartenrückseite hinten dos verso derrière arrière reverso
+    dorso detrás
     atrás trasera posterior retro dietro achterkant achterzijde achterop odwrocie rewersie tyłu
     baksidan bagsiden bagpå arkasındaki arkadaki arkasında arka обороте обратной оборотной сзади
 """)

@@ -116,6 +116,9 @@ _CUES = {
     for name in (names.split() if isinstance(names, str) else names)
 }
 _LONGEST_KEY = 64
+# Spares most keys the search.
+_LAST_LETTERS = {name.removesuffix("s")[-3:] for name in (*_CUES, *_FILLERS, "name", "code")}
+_LAST_LETTERS |= {name[-3:] for name in _CUES}
 
 
 # Not cached: a key may itself be personal data, which must not outlive its session.
@@ -127,6 +130,8 @@ def cue_of(key: str, parent: str = "") -> Cue | None:
         return None
     if key.lower().replace("_", "").endswith("last4"):
         return _CUES["last4"]
+    if not parent and words[-1].removesuffix("s")[-3:] not in _LAST_LETTERS and len(words[-1]) > 3:
+        return None
     if parent and len(words) == 1:
         outer = _words(parent)
         if words[0] in _ADDRESS_PARTS and cue_of(parent) is _STREET:
@@ -191,7 +196,7 @@ def _is_plain(value: str) -> bool:
 _SIGN = LazyPattern(r"(?:=>|:(?!//|:)|=(?!=)|>(?=[^<>\n]{1,200}</))[ \t]{0,16}")
 # Read backwards from the sign, so that text without one is never scanned.
 _BACKWARD_KEY = LazyPattern(r"""[ \t]{0,4}(["'\]]{0,2})((?:[\w.-]++ ?){1,3})""")
-_QUOTED = LazyPattern(r"""(["'])(.{0,512}?)\1(?![^\s,;)\]}>/&.])""", re.DOTALL)
+_QUOTED = LazyPattern(r"""(["'`])(.{0,512}?)\1(?![^\s,;)\]}>/&.])""", re.DOTALL)
 _NEXT_ITEM = LazyPattern(r"\s{0,40},\s{0,40}")
 _LIST_START = LazyPattern(r"\[\s{0,40}")
 _ELEMENT = LazyPattern(r"[^<>\n]{1,200}")
@@ -270,6 +275,7 @@ def _unquoted(text: str, start: int, cue: Cue, *, is_prose: bool) -> str:
 _LINE = LazyPattern(r"[^\n]+")
 _RULE = LazyPattern(r"\r?\n[ |:]{0,4}---")  # Under the header of a table.
 _LONGEST_LABEL = 40
+_NOT_IN_A_LABEL = LazyPattern(r"[:=@]|\d[^\W\d]{2}|\d\d")
 _ANNOTATION = LazyPattern(r" ?\([^()]*\)")
 _PLAIN_WORDS = LazyPattern(r"[^\W\d_]+(?:[ '-][^\W\d_]+){0,3}")
 _CELLS = {mark: LazyPattern(rf'(?<![^{mark}])( *"[^"]*"|[^{mark}]*)') for mark in "\t|;,"}
@@ -290,8 +296,10 @@ def find_in_tables(text: str) -> Iterator[Span]:
         above = line[0]
         cells = _cells(line[0], mark) if cues else []
         if not cues or len(cells) != len(cues):
-            is_labelled, found = _beside(text, line)
-            yield from found
+            is_labelled = False
+            if "|" in line[0] or "\t" in line[0]:
+                is_labelled, found = _beside(text, line)
+                yield from found
             mark, cues = ("", []) if is_labelled else _header(line[0])
             continue
         for cell, cue in zip(cells, cues, strict=True):
@@ -313,15 +321,13 @@ def _under(above: str, line: re.Match[str]) -> Iterator[Span]:
 def _beside(text: str, line: re.Match[str]) -> tuple[bool, list[Span]]:
     """Whether a row holds labels and their values, and so is no header; and those values."""
     mark = "|" if "|" in line[0] else "\t"
-    if mark not in line[0]:
-        return False, []
     cells = [cell for cell in _cells(line[0], mark) if cell[1].strip(" \r:")]
     # Words beside a label may as well be the header of the next column.
     is_pair = len(cells) == 2 and line[0][0] == "|" and not _RULE.regex.match(text, line.end())
     is_labelled, spans = False, []
     for label, cell in pairwise(cells):
         value = cell[1].strip(' "\r')
-        if (cue := _cue_of_label(label[1])) is None or _cue_of_label(value) and value.isalpha():
+        if (cue := _cue_of_label(label[1])) is None or (value.isalpha() and cue_of(value)):
             continue
         is_labelled = is_labelled or (is_pair and cue[1](value))
         if _is_value(value, cue, may_be_words=is_pair or label[1].rstrip().endswith(":")):
@@ -335,7 +341,7 @@ def _cue_of_label(label: str) -> Cue | None:
         return None
     label = _ANNOTATION.regex.sub("", label).strip(" \r:#*?")
     is_sentence = len(label.split()) > _MOST_WORDS_IN_A_NAME or not label[-1:].isalpha()
-    return None if is_sentence or ":" in label else cue_of(label)
+    return None if is_sentence or _NOT_IN_A_LABEL.regex.search(label) else cue_of(label)
 
 
 def _is_value(value: str, cue: Cue, *, may_be_words: bool) -> bool:
@@ -367,12 +373,12 @@ def _cells(line: str, mark: str) -> list[re.Match[str]]:
 
 def _header(line: str) -> tuple[str, list[Cue | None]]:
     """Return the line's separator and each column's cue, if it names a personal column."""
-    mark = next((mark for mark in _CELLS if mark in line), "")
-    if not mark or len(line) > _LONGEST_HEADER or _NOT_A_HEADER.regex.search(line):
+    mark = next(filter(line.__contains__, _CELLS), "")
+    is_prose = mark == "," and ", " in line
+    if not mark or is_prose or len(line) > _LONGEST_HEADER or _NOT_A_HEADER.regex.search(line):
         return "", []
     names = [cell[1] for cell in _cells(line, mark)]
-    is_prose = mark == "," and ", " in line
-    if is_prose or any(len(name.split()) > _MOST_WORDS_IN_A_NAME for name in names):
+    if any(len(name.split()) > _MOST_WORDS_IN_A_NAME for name in names):
         return "", []
     cues = [cue_of("acct" if name.strip().lower() == "account" else name) for name in names]
     return mark, cues if any(cues) else []

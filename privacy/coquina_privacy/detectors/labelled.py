@@ -63,7 +63,8 @@ ACCOUNT = _numbers_of(
     número de cliente, numero de cliente, número de póliza, numero di conto, numero cliente,
     codice cliente, numero di polizza, rekeningnummer, klantnummer, polisnummer, kundenummer,
     kundnummer, policenummer, medlemsnummer, clearingnummer, reg nr, tilinumero, asiakasnumero,
-    numero de conta, número da conta, número de conta, número do cliente, kontonumret, kontonummeret,
+    numero de conta, número da conta, número de conta, número do cliente, kontonumret,
+    kontonummeret,
     kundnumret, kundenummeret, numer klienta, nr klienta, nr konta, numer rachunku, numer polisy,
     hesap numarası, hesap numaram, hesap no, müşteri numarası, müşteri numaram, müşteri no,
     номер клиента, номер договора, лицевой счет, лицевой счёт, лицевого счета, лицевого счёта,
@@ -145,7 +146,8 @@ _LINK = any_of("""
     op de n° nº номер é jest numer kod код это codice código sind sont son sono são zijn
 """)
 _LINKS = LazyPattern(
-    rf"(?:[\s:=#\"'()*,：—号码是为は-]|\|(?= ?\w)|\.(?!\s+[A-Z][a-z])|(?i:{_LINK})(?![^\W_])){{0,16}}+"
+    rf"(?:[\s:=#\"'()*,：—号码是为は-]|\|(?= ?\w)"
+    rf"|\.(?!\s+[A-Z][a-z])|(?i:{_LINK})(?![^\W_])){{0,16}}+"
 )
 # Words may stand between a clear label and its value, unless they announce something else.
 _ASIDE = LazyPattern(
@@ -174,13 +176,16 @@ _UNIT = LazyPattern(
 _CODE_DIGITS = LazyPattern(
     r"(?:\d{3}[ -]\d{3}|\d{4}[ -]\d{4}|\d(?: \d){3,5}|\d{3,10})(?![\w]|[-.,:/]\d)"
 )
-_CODE_ASIDE = LazyPattern(r"2?(?: [^\W\d_]{1,12}){1,6}? (?:is|was|ist|lautet|est|es|è|é|er|är|to|:) ?:? ?")
+_CODE_ASIDE = LazyPattern(
+    r"2?(?: [^\W\d_]{1,12}){1,6}? (?:is|was|ist|lautet|est|es|è|é|er|är|to|:) ?:? ?"
+)
 _DIGIT_WORD = any_of("""
     zero oh one two three four five six seven eight nine null eins zwei zwo drei vier fünf sechs
     sieben acht neun zéro un deux trois quatre cinq sept huit neuf cero uno dos tres cuatro cinco
     seis siete ocho nueve due tre quattro cinque sei sette otto nove nul een één twee drie vijf zes
     zeven negen jeden dwa trzy cztery pięć sześć siedem osiem dziewięć um dois três quatro sete oito
-    noll ett två fyra fem sex sju åtta nio en to fire seks syv otte ni sıfır bir iki üç dört beş altı
+    noll ett två fyra fem sex sju åtta nio en to fire seks syv otte ni sıfır bir iki üç
+    dört beş altı
     yedi sekiz dokuz ноль один два три четыре пять шесть семь восемь девять
 """)
 _SPOKEN_DIGITS = LazyPattern(rf"{_DIGIT_WORD}(?:(?:,? |-){_DIGIT_WORD}){{2,7}}\b", re.IGNORECASE)

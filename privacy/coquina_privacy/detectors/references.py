@@ -16,7 +16,8 @@ _THINGS = word_set("""
     orden serie
     ordine fattura spedizione tracciamento pacco articolo prodotto pratica
     bestelling factuur zending zendings pakket volg trace
-    zamówienie zamówienia zamówieniu zamowienie zamowienia faktura faktury fakturze fakturę przesyłka
+    zamówienie zamówienia zamówieniu zamowienie zamowienia faktura faktury fakturze
+    fakturę przesyłka
     przesyłki przesyłkę paczka paczki zgłoszenie zgłoszenia artykułu produktu reklamacji seryjny
     encomenda fatura rastreio rastreamento artigo produto protocolo chamado
     beställning beställnings ordern fakturan spårnings kolli sändnings försändelse ärende
@@ -26,21 +27,23 @@ _THINGS = word_set("""
     накладной накладная заявка заявки заявке обращения фактура фактуры
 """)
 _NUMBER = (
-    r"(?:n(?:umbers?|umm?er(?:et|n|s)?|umret|[uúé]m[eé]ro|um|r|o|\.? ?[°º])|numara(?:s[ıi]|m)?|n(?=\.)"
-    r"|id|ref(?:erence)?|référence|c[oó]digo|codice|code|kodu?|номер|№|#)"
+    r"(?:n(?:umbers?|umm?er(?:et|n|s)?|umret|[uúé]m[eé]ro|um|r|o|\.? ?[°º])|numara(?:s[ıi]|m)?"
+    r"|n(?=\.)|id|ref(?:erence)?|référence|c[oó]digo|codice|code|kodu?|номер|№|#)"
 )
 _OF = any_of("of de du del della di do da van la ma mi mio meu minha d' dell' mojego моего")
 _LINK = any_of("is was ist lautet war est es è é er är to jest это")
 _UP_TO_VALUE = rf"\.?(?: {_LINK})?[\s\"':=#№|(—-]{{0,6}}(?-i:[A-Z]{{1,4}}[-/ ]?)?\Z"
 _THING = any_of(_THINGS)
 _REFERENCE = LazyPattern(
-    rf"(?<![^\W_])(?:{_THING}[ _-]?{_NUMBER}|(?P<of>{_NUMBER})\.? (?:{_OF} ?){{0,2}}{_THING}){_UP_TO_VALUE}",
+    rf"(?<![^\W_])(?:{_THING}[ _-]?{_NUMBER}|(?P<of>{_NUMBER})\.? (?:{_OF} ?){{0,2}}{_THING})"
+    + _UP_TO_VALUE,
     re.IGNORECASE,
 )
 # These are also places to ring, or words for something else.
 _VAGUE = word_set("return case po product item volg vare serie talep envio envío bestell")
 _BARE_THING = LazyPattern(
-    rf"(?<![^\W_]){any_of(_THINGS - _VAGUE)}(?: {_LINK})?[\"' :=|(]{{1,4}}(?-i:[A-Z]{{1,4}}[-/]?)?\Z",
+    rf"(?<![^\W_]){any_of(_THINGS - _VAGUE)}(?: {_LINK})?"
+    r"[\"' :=|(]{1,4}(?-i:[A-Z]{1,4}[-/]?)?\Z",
     re.IGNORECASE,
 )
 # The full patterns are slow to compile and to search for, and most numbers have no such label.

@@ -38,7 +38,7 @@ _NOT_A_VALUE = LazyPattern(
     re.VERBOSE | re.IGNORECASE,
 )
 _TALK = LazyPattern(
-    r"""\d{1,3}(?:[-+]|st|nd|rd|th|x|-[a-z]+|-\d\d?)? | [12]fa | v?\d+(?:\.\d+)+ | https?://.*
+    r"""\d{1,3}(?:[-+]|st|nd|rd|th|x|-[a-z]+|-\d\d?)? | [12]fa | v?\d+(?:\.\d+)+ | <?https?://.*
     | \d\d?[-/.:]\d\d?(?:[-/.:]\d+)? | \d{4}-\d\d-\d\d.* | [$€£]\d[\d.,]* | 0x[0-9a-f]{1,8}
     | [^\W\d_]+(?:['/][^\W\d_]+)+ | (?:e|err|error|http)-?\d+ | iphones? | ios | macos
     | (?:sha|aes|base|utf|oauth)-?\d+""",

@@ -6,6 +6,7 @@ from itertools import pairwise
 from string import ascii_lowercase
 
 from coquina_privacy.everyday import EVERYDAY_WORDS
+from coquina_privacy.inflection import entry_of
 from coquina_privacy.patterns import LazyPattern, Reading, any_of, word_set
 from coquina_privacy.spans import Span
 
@@ -18,9 +19,7 @@ _RADIO_WORDS = word_set("""
 """)
 _RADIO_STARTS = frozenset(word[:4] for word in _RADIO_WORDS)
 _WORD = LazyPattern("[a-z]+")
-_AS_IN = (
-    r"(?:for|as in|as|like|wie|für|comme|de|como|come|di|van|voor|jak|som i|som|för|как)"
-)
+_AS_IN = r"(?:for|as in|as|like|wie|für|comme|de|como|come|di|van|voor|jak|som i|som|för|как)"
 _DOUBLE = any_of("double doppel deux doble doppia doppio dubbel dubbele dobbelt podwójne dois две")
 _LETTER = r"[^\W\d_](?!\w|'\w{2})"
 _ITEM = LazyPattern(
@@ -30,14 +29,14 @@ _ITEM = LazyPattern(
 )
 _SEPARATOR = r"(?:[ \t]{0,2}(?:[-.,/;*'·—]|\r?\n)\s{0,3}|[ \t]{1,3})"
 _ONE = rf"(?:{_DOUBLE}[ -])?{_LETTER}(?: \(?{_AS_IN} [^\W\d_]{{3,15}}\)?)?"
-_SPELLING = LazyPattern(rf"(?<![\w/&-])(?<!\w'){_ONE}(?:{_SEPARATOR}{_ONE}){{1,60}}+", re.IGNORECASE)
+_SPELLING = LazyPattern(
+    rf"(?<![\w/&-])(?<!\w'){_ONE}(?:{_SEPARATOR}{_ONE}){{1,60}}+", re.IGNORECASE
+)
 _RADIO_WORD = any_of(_RADIO_WORDS)
 _BY_RADIO = LazyPattern(rf"\b{_RADIO_WORD}(?:{_SEPARATOR}{_RADIO_WORD}\b){{2,60}}+")
-# In the shape: three letters that stand alone, or two with a comparison between them.
-_HINT = LazyPattern(
-    r"[ .,/;*\n-][Aa][ .,/;*\n-]{1,3}(?:[Aa][ .,/;*\n-]{1,3}[Aa](?![Aa9'])"
-    r"|\(?[Aa]{2,5}(?: [Aa]{1,2})? [Aa]{3,15}\)?[ .,;\n-]{1,3}[Aa] \(?[Aa]{2,5} |[Aa]{4,8}[ -][Aa]\b)"
-)
+# In the shape, made plainer: three letters that stand alone, or two around a comparison.
+_PLAINER = bytes.maketrans(b"A.,/;*()-\r\n\t", b"a" + b" " * 11)
+_HINT = re.compile(rb" a  {0,2}(?:a {1,3}a |a{2,5}(?: aa?)? a{3,15} {1,4}a |a{4,8} a {1,3}a )")
 _NAME_TALK = LazyPattern(
     r"name|\bspel[lt]|buchstab|schreib|geschrieben|hei(?:ß|ss)e|\bnom\b|prénom|[ée]pel|écri|appelle"
     r"|nombre|apellido|deletre|escrib|llamo|nome\b|scriv|chiamo|naam|gespeld|schrijf|nazwisk|imi[ęe]"
@@ -49,17 +48,18 @@ _SHORTEST = 3
 
 def find_spelled_names(reading: Reading) -> Iterator[Span]:
     text, words = reading.text, reading.words
-    if len(_RADIO_WORDS & words) > 1:
+    if not _RADIO_WORDS.isdisjoint(words):
         for match in _BY_RADIO.regex.finditer(reading.lower):
             if _is_name(reading, match, spelled_word(match[0]) or ""):
                 yield Span(*match.span(), "PERSON")
-    if len(_LETTERS & words) < 2 or not _HINT.regex.search(f" {reading.shape}"):
+    if len(words & _LETTERS) < 2 or not _HINT.search(
+        f" {reading.shape} ".encode().translate(_PLAINER)
+    ):
         return
     for match in _SPELLING.regex.finditer(text):
         items = _without_words(list(_ITEM.regex.finditer(text, *match.span())))
-        letters = _letters(items)
         is_compared = sum(bool(item["like"]) for item in items) > 1
-        if is_compared or (len(letters) >= _SHORTEST and _is_name(reading, match, letters)):
+        if is_compared or any(_is_name(reading, match, word) for word in _words(items)):
             yield Span(items[0].start(), items[-1].end(), "PERSON")
 
 
@@ -78,6 +78,19 @@ def _letters(items: list[re.Match[str]]) -> str:
     return "".join(item["letter"] * (2 if item["double"] else 1) for item in items)
 
 
+def _words(items: list[re.Match[str]]) -> list[str]:
+    """The words that are spelled. A gap that is longer than the first parts two of them."""
+    text, words = items[0].string, [[items[0]]]
+    usual = items[1].start() - items[0].end() if len(items) > 1 else 0
+    for left, right in pairwise(items):
+        gap = text[left.end() : right.start()]
+        is_hyphenated = text.startswith("-", items[0].end())
+        if len(words[-1]) >= _SHORTEST and (len(gap) > usual or (is_hyphenated and gap == " ")):
+            words.append([])
+        words[-1].append(right)
+    return [word for word in map(_letters, words) if len(word) >= _SHORTEST]
+
+
 def _without_words(items: list[re.Match[str]]) -> list[re.Match[str]]:
     """Drop a word of one letter beside the spelling, such as the "è" of "è R-O-S-S-I"."""
     if len(items) <= _SHORTEST:
@@ -93,16 +106,12 @@ def _without_words(items: list[re.Match[str]]) -> list[re.Match[str]]:
 
 
 def _is_name(reading: Reading, match: re.Match[str], letters: str) -> bool:
-    # Imported late, since they load numpy.
-    from coquina_privacy.tagger.features import key_of
-    from coquina_privacy.tagger.lexicon import shipped_lexicon
-
-    key = key_of(letters)
+    key = letters.lower()
     if key in ascii_lowercase or key in "абвгде" or len(set(key)) < 2:
         return False  # The points of a list.
     start, end = match.span()
     before = reading.lower[max(0, start - 70) : start]
-    entry = shipped_lexicon()[key]
+    entry = entry_of(key)
     is_word = (entry.english >= 6 and entry.is_usually_lower_case) or key in EVERYDAY_WORDS
     if _NAME_TALK.regex.search(before) or _NAME_TALK.regex.search(reading.lower, end, end + 30):
         return entry.is_listed_name or not (is_word or (len(key) < 4 and entry.english >= 8))
@@ -111,4 +120,9 @@ def _is_name(reading: Reading, match: re.Match[str], letters: str) -> bool:
     if entry.is_listed_name:
         return len(key) > _SHORTEST or (entry.first_name > 3 and "." not in match[0])
     has_vowel = not set(key).isdisjoint("aeiouyаеиоуыя")
-    return len(key) > 4 and has_vowel and max(entry.english, entry.foreign) < 6 and "," not in match[0][:2]
+    return (
+        len(key) > 4
+        and has_vowel
+        and max(entry.english, entry.foreign) < 6
+        and "," not in match[0][:2]
+    )

@@ -35,6 +35,8 @@ _OWN_START = LazyPattern(
 _NEXT_WORD = LazyPattern(r" ([^\W\d_]+)")
 _LINE_END = LazyPattern(r"[ \t\r]*(?:\n|\Z)")
 _OTHER_FIELD = LazyPattern(r"[^\W\d][\w ]{0,24}:(?: |\r?\n|\Z)|[-*•|#] ")
+_WORD_END = LazyPattern(r"\S{0,200}")
+_VERBS = frozenset(("lautet", "é", "jest", "это", "era", "var"))
 _FULL_LINE = 50
 _REACH = 160
 _LONGEST_PHONE = 14
@@ -56,9 +58,6 @@ def unwrapped_after(text: str, start: int, end: int) -> Rewritten | None:
     return Rewritten(text[start : stop.end() if stop else end + _REACH], edits)
 
 
-_WORD_END = LazyPattern(r"\S{0,200}")
-
-
 def _goes_on(text: str, gap: re.Match[str], *, is_after_label: bool) -> bool:
     """Whether the next line carries on the sentence, or the value, that this one breaks off."""
     start, end = gap.span()
@@ -70,12 +69,8 @@ def _goes_on(text: str, gap: re.Match[str], *, is_after_label: bool) -> bool:
     if first.isdigit() and (head := _head(text, start)):
         return _continues_number(text, start, head, end)
     word = text[max(0, start - 12) : start].rpartition(" ")[2].lower()
-    return is_after_label or first.islower() or word in FUNCTION_WORDS or word in _VERBS or (
-        last == "-" or (first.isdigit() and word not in EVERYDAY_WORDS)
-    )
-
-
-_VERBS = frozenset(("lautet", "é", "jest", "to", "это", "era", "var"))
+    is_unfinished = is_after_label or last == "-" or word in FUNCTION_WORDS or word in _VERBS
+    return is_unfinished or first.islower() or (first.isdigit() and word not in EVERYDAY_WORDS)
 
 
 def _joint(text: str, gap: re.Match[str]) -> str:
@@ -117,14 +112,15 @@ def _groups(number: str) -> list[str]:
 
 def find_wrapped(text: str) -> Iterator[Span]:
     """Phones, cards, ids and email addresses that have no label."""
-    if "\n" not in text:
-        return
     for hint in _BEFORE_DIGIT.regex.finditer(text):
         gap = _break_at(text, hint.start())
         if head := _head(text, gap.start()):
             yield from _number(text, gap, head)
-    if "@" in text:
-        for hint in _IN_EMAIL.regex.finditer(text):
+    for hint in _IN_EMAIL.regex.finditer(text) if "@" in text else ():
+        if (
+            hint[1]
+            or "@" in text[max(0, hint.start() - 60) : hint.start()].rstrip().rpartition(" ")[2]
+        ):
             yield from _email(text, _break_at(text, hint.start()))
 
 
@@ -181,7 +177,9 @@ def _are_halves_of_phone(text: str, start: int, head: str, before: str, after: s
     return is_grouped and not is_alone and len(before + after) <= 10
 
 
-_IN_EMAIL = LazyPattern(r"\n(?:(?<=\S\n)|(?<=\S\r\n)|(?<=\S \n))[ \t]{0,8}[\w.@-]")
+_IN_EMAIL = LazyPattern(
+    r"\n(?:(?<=\S\n)|(?<=\S\r\n)|(?<=\S \n))[ \t]{0,8}(?:([\w.+-]{0,60}+@)|[\w.-])"
+)
 _LAST_WORD = LazyPattern(r"[\w.+@-]{1,80}")
 _FIRST_WORD = LazyPattern(r"[\w.+@-]{0,80}\w")
 _TOP_LEVEL = LazyPattern(
@@ -192,8 +190,6 @@ _TOP_LEVEL = LazyPattern(
 
 def _email(text: str, gap: re.Match[str]) -> Iterator[Span]:
     start, end = gap.span()
-    if text.find("@", max(0, start - 60), end + 60) < 0:
-        return
     backwards = _LAST_WORD.regex.match(text[max(0, start - 80) : start][::-1])
     following = _FIRST_WORD.regex.match(text, end)
     if backwards is None or following is None:
@@ -209,15 +205,18 @@ def _email(text: str, gap: re.Match[str]) -> Iterator[Span]:
     else:
         # A full stop after a word may end a sentence, and the next line hold a whole address.
         word = head[:-1].lower()
-        is_open = head[-1] in "-_+" or (head[-1] == "." and _is_mailbox(text, start - len(head), word))
-        is_cut = word[-1:].isalnum() and (is_open or tail[0] in "@._" or "." in word[1:-1] and head[-1].isalnum() and _is_mailbox(text, start - len(head), word))
+        is_open = head[-1] in "-_+" or tail[0] in "@._"
+        is_dotted = "." in head[1:] and _is_mailbox(text, start - len(head), word)
+        is_cut = head[0].isalnum() and (is_open or is_dotted)
     if is_cut:
         for first, last, kind in find_emails(head + tail):
             if first < len(head) < last:
                 yield Span(start - len(head) + first, end + last - len(head), kind)
 
 
-_MAIL_TALK = LazyPattern(r"(?:mail|adres|address|correo|courriel|почта|posta|\bto|\bat|\ban)[^\n.]{0,12}\Z", re.I)
+_MAIL_TALK = LazyPattern(
+    r"(?:mail|adres|address|correo|courriel|почта|posta|\bto|\bat|\ban)[^\n.]{0,12}\Z", re.I
+)
 
 
 def _is_mailbox(text: str, start: int, word: str) -> bool:

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("without_tagger")
 MASKER = Masker()
 
 MARKED_UP = [
-    "<table><tr><td>Password</td><td>«kestrel7!moor»</td></tr><tr><td>Issue</td><td>login fails</td>",
+    "<tr><td>Password</td><td>«kestrel7!moor»</td></tr><tr><td>Issue</td><td>login fails</td>",
     "<tr><td>Password</td><td>«kestrelmoor»</td></tr>\n<tr><td>Issue</td><td>login</td></tr>",
     "<tr><td>Password</td><td>not accepted</td></tr><tr><td>Issue</td><td>login</td></tr>",
     '<tr>\n  <th scope="row">Passwort:</th>\n  <td class="v"><p>«Sommer#2031»</p></td>\n</tr>',
@@ -196,7 +196,9 @@ def test_any_mixture_of_layouts_is_restored() -> None:
         text = ""
         for case in chance.sample(CASES, 4):
             cut = chance.randrange(len(case))
-            text += unmarked(case[:cut] + chance.choice(joints) + case[cut:]) + chance.choice(joints)
+            text += unmarked(case[:cut] + chance.choice(joints) + case[cut:]) + chance.choice(
+                joints
+            )
         session, spans = MASKER.session(), MASKER.find(text)
         assert all(0 <= start < end <= len(text) for start, end, _ in spans)
         assert session.restore(session.mask(text)) == text
