@@ -159,7 +159,7 @@ def test_a_file_names_each_clients_words_on_every_run_and_stores_none(tmp_path, 
 
 
 def test_what_a_person_decided_is_ok(tmp_path):
-    (path := tmp_path / "in.csv").write_text("text\nDrucker\nColis perdu\n")
+    (path := tmp_path / "in.csv").write_text("text\nUmbrella\nUmbrella broken\n")
     workspace = Workspace(tmp_path / "state")
     output = workspace.label(path, classifier()).output
     with workspace.review(output, reviewer="anna") as review:
