@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from coquina_privacy.detectors.fields import cue_of
 from coquina_privacy.patterns import LazyPattern, any_of, word_set
 from coquina_privacy.rewriting import Edit, Rewritten
 from coquina_privacy.spans import Span
@@ -19,11 +20,12 @@ _INLINE = word_set("""
 _CELLS = word_set("td th")
 _BLOCKS = word_set("""
     blockquote body br caption center dd div dl dt h1 h2 h3 h4 h5 h6 head hr html li ol p pre
-    section table tbody tfoot thead tr ul
+    details summary section table tbody tfoot thead tr ul
 """)
 # Any other tag may be XML, whose names say what its values are.
 _TAG = LazyPattern(
-    rf"<(/?)({any_of(_INLINE | _CELLS | _BLOCKS)})(?:\s++([\w:-]++\s?=[^<>]*+)?)?/?>",
+    rf"<(/?)({any_of(_INLINE | _CELLS | _BLOCKS)}|!--)"
+    r"(?:\s++((?=[^<>=]{1,40}=|nowrap|open|hidden|(?<=-- ))[^<>]++)?)?/?>",
     re.IGNORECASE,
 )
 _EMPHASIS = LazyPattern(
@@ -31,6 +33,8 @@ _EMPHASIS = LazyPattern(
     (?=[^\s*])[^\n]{1,120}?(?<![\s*_])(\1)(?:(?<=:\*\*)|(?![^\s.,:;!?)\]|<"']))""",
     re.VERBOSE,
 )
+_FENCE = LazyPattern(r"(?<=\n)```\w{0,12}\r?\n")
+_FORUM_TAG = LazyPattern(r"\[/?[biu]\]")
 _QUOTE_MARKS = LazyPattern(r"^[ \t]{0,3}>[> \t]*+", re.MULTILINE)
 
 
@@ -41,7 +45,9 @@ class ThroughMarkup:
     detectors: tuple[Callable[[str], Iterable[Span]], ...]
 
     def __call__(self, text: str) -> list[Span]:
-        if not ("<" in text or ">" in text or "*" in text or "_" in text or "`" in text):
+        if not (
+            "<" in text or ">" in text or "*" in text or "_" in text or "`" in text or "[/" in text
+        ):
             return self._detect(text)
         tags = list(_TAG.regex.finditer(text)) if "<" in text else []
         untagged = Rewritten(text, _tag_edits(text, tags))
@@ -63,6 +69,10 @@ class ThroughMarkup:
 
 
 def _mark_edits(text: str) -> Iterator[Edit]:
+    if "```" in text:
+        yield from ((*fence.span(), "") for fence in _FENCE.regex.finditer(text))
+    if "[/" in text:
+        yield from ((*tag.span(), "") for tag in _FORUM_TAG.regex.finditer(text))
     if ">" in text:
         yield from ((*marks.span(), "") for marks in _QUOTE_MARKS.regex.finditer(text))
     if (
@@ -95,7 +105,7 @@ def _tag_edits(text: str, tags: list[re.Match[str]]) -> Iterator[Edit]:
                 is_header = len(row) > 1 and "td" not in row
                 gap += " |\n" + ("|---" * len(row) + "|\n" if is_header else "")
                 row = []
-        before, after = text[max(0, start - 2) : start], text[end : end + 1]
+        before, after = text[max(0, start - 30) : start], text[end : end + 1]
         gap = gap or _gap(names, before, after, in_cell=bool(row))
         if not gap and any(left.end() < right.start() for left, right in pairwise(run)):
             gap = " "
@@ -123,10 +133,12 @@ def _runs(text: str, tags: list[re.Match[str]]) -> Iterator[list[re.Match[str]]]
 def _gap(names: list[str], before: str, after: str, *, in_cell: bool) -> str:
     blocks = [name for name in names if name.lstrip("/") in _BLOCKS]
     if "dd" in blocks or (not blocks and "/label" in names):
-        return " " if ":" in before or after == ":" else ": "
+        return " " if ":" in before[-2:] or after == ":" else ": "
     if blocks:
         return " " if in_cell else "\n"
     closes = names[0][0] == "/"
     # Bold type may mark part of a word, but two elements side by side are two things.
+    if not (closes and after.isalnum()):
+        return ""
     is_apart = before.endswith(":") or (names[-1][0] != "/" and before[-1:].isalnum())
-    return " " if closes and is_apart and after.isalnum() else ""
+    return " " if is_apart or cue_of(before.rpartition(">")[2]) else ""

@@ -23,7 +23,7 @@ from coquina_privacy.detectors.numbers import (
 )
 from coquina_privacy.detectors.secrets import find_secrets
 from coquina_privacy.detectors.spelled_names import find_spelled_names
-from coquina_privacy.detectors.wrapped import find_wrapped
+from coquina_privacy.detectors.wrapped import find_wrapped, with_wrapped_keys
 from coquina_privacy.patterns import Reading
 from coquina_privacy.spans import Span
 
@@ -52,7 +52,7 @@ def _find_by_rule(text: str) -> list[Span]:
     if reading.has_digit:
         spans += find_cards_and_phones(text)
     if "\n" in text:
-        spans += find_wrapped(text)
+        spans += (*find_wrapped(text), *with_wrapped_keys(text, spans))
     return spans
 
 

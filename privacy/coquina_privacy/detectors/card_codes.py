@@ -20,7 +20,7 @@ _EXPIRY = (
     r"(?:0?[1-9]|1[0-2]) ?[/|.-] ?(?:20)?[2-4]\d(?!\d)|(?:0[1-9]|1[0-2]) ?(?:20)?[2-4]\d(?!\d)"
 )
 _NAMED_EXPIRY = rf"{_EXPIRY_WORD}\.?(?: [^\W\d_]{{1,10}}){{0,2}}[ :]{{0,3}}(?:{_EXPIRY})"
-_CODE_WORD = any_of("code codice código codigo kod kode koden kodu код cid sec security")
+_CODE_WORD = any_of("code codice código codigo kod kode koden kodu код cid cv2 sec security")
 _NAMED = rf"(?:[^\W\d_]{{1,4}} ){{0,2}}{_CODE_WORD}(?: [^\W\d_]{{1,6}})?[ :]{{1,3}}"
 _CARD = r"(?<!\d)[2-6]\d{3}(?:[\s.-]{0,2}\d){11,12}(?!\d)"
 _AFTER_CARD = (
@@ -30,6 +30,7 @@ _AFTER_CARD = (
     ),
     LazyPattern(rf"{_CARD}{_GAP}{_NAMED}{_CODE}"),
     LazyPattern(rf"{_CARD}{_GAP}(?=\d{{3}}\b){_CODE}(?={_GAP}(?:{_NAMED_EXPIRY}|{_EXPIRY}))"),
+    LazyPattern(rf"{_CARD}[ ,/|]{{1,3}}(?=\d{{3}}(?:[.,;]|\s*$)){_CODE}", re.MULTILINE),
 )
 _CARD_HINT = LazyPattern(r"9999(?:[\s.-]{0,2}9){11}")
 _AFTER_EXPIRY = LazyPattern(rf"\b{_NAMED_EXPIRY}{_GAP}(?:{_NAMED}|(?=\d{{3}}\b)){_CODE}")
@@ -43,6 +44,10 @@ _BACKS = word_set("""
 _ON_THE_BACK = LazyPattern(
     rf"\b(?:(?:on|from|at|off) (?:the |its )?back|{any_of(_BACKS - {'back'})})\b"
     rf"(?<!\bdos(?<!au dos))[^\d.!?\n]{{0,48}}?{_CODE}"
+)
+_SAID_FIRST = LazyPattern(
+    rf"{_CODE} (?:is|are|ist|sind|est|sont|es|son|è|sono|zijn|to|é|são|är|er) "
+    rf"[^\d.!?,\n]{{0,40}}?\b{any_of(_BACKS)}\b"
 )
 _CODE_TALK = LazyPattern(
     r"digit|number|code|card|ziffer|zahl|nummer|stellig|chiffre|numéro|d[ií]gito|n[uú]mer|c[oó]digo"
@@ -77,7 +82,8 @@ def find_card_codes(reading: Reading) -> Iterator[Span]:
         if "9/99" in shape:
             matches += _AFTER_EXPIRY.regex.finditer(lower)
     if not _BACKS.isdisjoint(reading.words):
-        matches += filter(_is_of_card, _ON_THE_BACK.regex.finditer(lower))
+        for pattern in (_ON_THE_BACK, _SAID_FIRST):
+            matches += filter(_is_of_card, pattern.regex.finditer(lower))
     yield from (Span(*match.span("code"), "SECRET") for match in matches)
 
 

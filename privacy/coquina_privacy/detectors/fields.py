@@ -6,14 +6,16 @@ from itertools import pairwise
 
 from coquina_privacy.detectors import labelled
 from coquina_privacy.detectors.secrets import (
-    is_odd_word,
+    is_participle,
     is_stand_in,
     looks_like_key,
     looks_secret,
     peek,
+    read_password,
     token_at,
 )
 from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS, STATES
+from coquina_privacy.inflection import entry_of, is_common_word
 from coquina_privacy.json_values import Scalar
 from coquina_privacy.patterns import LazyPattern, word_set
 from coquina_privacy.spans import Span
@@ -202,6 +204,9 @@ _LIST_START = LazyPattern(r"\[\s{0,40}")
 _ELEMENT = LazyPattern(r"[^<>\n]{1,200}")
 _REST_OF_FIELD = LazyPattern(r"(?:(?! [\w-]{1,30}[:=])[^\n\r,;&|\"(){}<>\[\]]){1,80}")
 _NUMBER_IN_TEXT = LazyPattern(r"[+(]{0,2}\d[\d ()./-]{1,30}(?<=\d)(?!\w)")
+_NEGATIONS = word_set("not cannot nicht kein keine pas non niet geen nie não inte ikke не")
+_FORM_INPUT = LazyPattern(r"<input\s[^<>]{1,600}", re.IGNORECASE)
+_ATTRIBUTE = LazyPattern(r"""\s(name|id|type|value)=(["'])(.{1,200}?)\2""", re.IGNORECASE)
 _OAUTH_CODE = LazyPattern(r"[?&]code=([\w./~-]{16,}+)")
 
 
@@ -215,10 +220,20 @@ def find_fields(text: str) -> Iterator[Span]:
             for start, end in _values(text, sign, cue, is_quoted_key=bool(key[1])):
                 position = max(position, end)
                 yield Span(start, end, cue[0])
+    if "value=" in text:
+        yield from _form_inputs(text)
     if "code=" in text:
         for match in _OAUTH_CODE.regex.finditer(text):
             if looks_secret(match[1][:100]) and any(map(str.isdigit, match[1])):
                 yield Span(*match.span(1), "SECRET")
+
+
+def _form_inputs(text: str) -> Iterator[Span]:
+    for tag in _FORM_INPUT.regex.finditer(text):
+        given = {each[1].lower(): each for each in _ATTRIBUTE.regex.finditer(text, *tag.span())}
+        if value := given.pop("value", None):
+            cues = filter(None, (cue_of(each[3]) for each in given.values()))
+            yield from (Span(*value.span(3), kind) for kind, accepts in cues if accepts(value[3]))
 
 
 def _values(
@@ -262,6 +277,8 @@ def _unquoted(text: str, start: int, cue: Cue, *, is_prose: bool) -> str:
     words = rest[0].split(". ")[0].rstrip(" .").split(" ") if rest else [""]
     if words[0].lower() in STATES or (len(words) > 2 and words[0] in FUNCTION_WORDS):
         return ""
+    if is_prose and _opens_remark(words[0]):
+        return ""
     length = next(
         (i for i, word in enumerate(words) if i and (word in FUNCTION_WORDS or word in STATES)),
         len(words),
@@ -270,6 +287,13 @@ def _unquoted(text: str, start: int, cue: Cue, *, is_prose: bool) -> str:
     if cue is _STREET and is_prose and not any(map(str.isdigit, value)):
         return ""
     return value if value and cue[1](value) else ""
+
+
+def _opens_remark(word: str) -> bool:
+    """Whether a word says something about a field, as in "Username: locked"."""
+    if word in _NEGATIONS:
+        return True
+    return is_participle(word) and is_common_word(word) and not entry_of(word).is_listed_name
 
 
 _LINE = LazyPattern(r"[^\n]+")
@@ -313,7 +337,11 @@ def _under(above: str, line: re.Match[str]) -> Iterator[Span]:
     is_name = value.istitle() and len(above.split()) <= 3
     if not (is_name or " " not in value or value[-1].isdigit()) or "|" in above:
         return
-    if (cue := _cue_of_label(above)) and _is_value(value, cue, may_be_words=cue is _PERSON):
+    if (cue := _cue_of_label(above)) is None:
+        return
+    # A known word under "Password" is more likely the next heading, or a greeting.
+    is_unknown = len(above.split()) <= 3 and value.isalpha() and not any(entry_of(value))
+    if _is_value(value, cue, may_be_words=cue is _PERSON or is_unknown):
         start = line.start() + line[0].index(value)
         yield Span(start, start + len(value), cue[0])
 
@@ -348,15 +376,17 @@ def _is_value(value: str, cue: Cue, *, may_be_words: bool) -> bool:
     """Whether it is a value of the cue's kind, and neither a remark nor another label."""
     if not value or not cue[1](value):
         return False
-    if _PLAIN_WORDS.regex.fullmatch(value) and not looks_secret(value):
+    if _PLAIN_WORDS.regex.fullmatch(value) and (" " in value or not looks_secret(value)):
         if not may_be_words or cue is _STREET or cue_of(value):
             return False
         words = value.lower().split()
         if cue is _PERSON:
-            return not (STATES | FUNCTION_WORDS).intersection(words) and any(
-                word not in EVERYDAY_WORDS for word in words
+            is_remark = _opens_remark(words[0]) or not STATES.isdisjoint(words)
+            is_heading = EVERYDAY_WORDS.issuperset(words) or (
+                len(words) > 1 and all(map(is_common_word, words))
             )
-        return len(words) == 1 and is_odd_word(value)
+            return not (is_remark or is_heading)
+        return read_password(f"password: {value}", 0, len("password")) is not None
     if cue[0] == "SECRET":
         return value.replace(" ", "").isdigit() or (" " not in value and looks_secret(value))
     digits = sum(map(str.isdigit, value))

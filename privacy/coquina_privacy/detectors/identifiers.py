@@ -43,6 +43,7 @@ _ACCOUNT = LazyPattern(
     r"(?![a-z0-9])",
     re.IGNORECASE | re.ASCII,
 )
+_WRAPPED_ACCOUNT = LazyPattern(r"[A-Z0-9 ]{0,36}+\r?\n[ \t]{0,8}\d{1,30}+(?: \d{1,4}+){0,7}")
 _HEXADECIMAL = LazyPattern(r"[0-9]*[a-f][0-9a-f-]*", re.IGNORECASE)
 
 
@@ -80,6 +81,10 @@ def _valid_end(text: str, position: int, length: int) -> int:
 
 
 def _likely_end(text: str, country: str, position: int, *, spaced: bool) -> int:
+    if (wrapped := _WRAPPED_ACCOUNT.regex.match(text, position)) and country in _LENGTHS:
+        is_whole = sum(map(str.isalnum, wrapped[0])) + 4 == _LENGTHS[country]
+        if is_whole:
+            return wrapped.end()
     account = _ACCOUNT.regex.match(text, position)
     if account is None or _HEXADECIMAL.regex.fullmatch(account[0]):
         return 0

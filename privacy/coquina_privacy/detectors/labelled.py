@@ -243,7 +243,7 @@ def _read_adjacent_id(text: str, start: int, end: int) -> tuple[int, int] | None
 
 
 def _read_code(text: str, start: int, end: int) -> tuple[int, int] | None:
-    position = _after_links(text, end + text.startswith("2 ", end))
+    position = _after_links(text, end + text.startswith(("2 ", "2:", "2="), end))
     code = _CODE_DIGITS.regex.match(text, position)
     if code is None:
         code = _SPOKEN_DIGITS.regex.match(text, position)

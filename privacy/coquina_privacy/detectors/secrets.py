@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress, count, pairwise
 from sys import maxsize
 
 from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS, STATES
@@ -15,7 +15,8 @@ _LINK = LazyPattern(
              (?:\ (?:has\ been\ |was\ |is\ )?(?:set|changed|reset))?
              (?P<verb>\ ?{_VERB}(?![a-z0-9])|'s|\ should\ be|[,?]\ (?:it'?s|it\ is|which\ is))
              (?:\ (?:now|still|just|currently|jetzt))? )?
-        (?P<sign>\ ?(?:[:=]|-(?=\ )))?[ \t]{{0,4}}(?:(?<=:)(?:\r?\n){{1,2}}[ \t]{{0,8}})?\(?""",
+        (?P<sign>(?:\ \([^()\n]{{1,30}}\))?\ ?(?:[:=]|(?:-|—|→|->)(?=\ )))?[ \t]{{0,4}}
+        (?:(?<=:)(?:\r?\n){{1,2}}[ \t]{{0,8}})?\(?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _QUOTED = LazyPattern(r"""["'`“„«‘] ?([^\n]{1,128}?) ?["'`”“»](?!\w)""")
@@ -70,10 +71,15 @@ def looks_secret(token: str) -> bool:
     return not (token.islower() or token.isupper() or token.istitle())
 
 
-def is_odd_word(token: str) -> bool:
+def _is_odd_word(token: str) -> bool:
     """Whether a token is a word, yet none that people say about a password."""
     is_word = len(token) > 3 and token.isalpha()
     return is_word and not _is_ordinary(token.lower()) and not is_stand_in(token)
+
+
+def is_participle(word: str) -> bool:
+    """Whether a word in lower case looks like one that describes: "locked", "bloqueado"."""
+    return word.islower() and _DESCRIBES.regex.fullmatch(word) is not None
 
 
 def looks_like_key(token: str) -> bool:
@@ -133,11 +139,12 @@ def _stated_password(text: str, start: int, end: int) -> tuple[int, int] | None:
         words = phrase[0].split()
         if "phrase" in text[start:end].lower() and len(words) > 11:
             return phrase.span()
-        length = next((i for i, word in enumerate(words) if word in FUNCTION_WORDS), len(words))
+        is_grammar = (word in FUNCTION_WORDS or len(word) < 3 for word in words)
+        length = next(compress(count(), is_grammar), len(words))
         if length > 2 and sum(not _is_ordinary(word) for word in words[:length]) > 2:
             return position, position + len(" ".join(words[:length]))
     stop = position + len(token)
-    if is_odd_word(token) and _CLAUSE_END.regex.match(text, stop):
+    if _is_odd_word(token) and _CLAUSE_END.regex.match(text, stop):
         return position, stop
     return None
 

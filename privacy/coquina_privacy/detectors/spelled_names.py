@@ -119,7 +119,7 @@ def _is_name(reading: Reading, match: re.Match[str], letters: str) -> bool:
         return False  # Emphasis: "U-R-G-E-N-T".
     if entry.is_listed_name:
         return len(key) > _SHORTEST or (entry.first_name > 3 and "." not in match[0])
-    has_vowel = not set(key).isdisjoint("aeiouyаеиоуыя")
+    has_vowel = 4 * sum(letter in "aeiouyäöüåæøéıаеиоуыя" for letter in key) >= len(key)
     return (
         len(key) > 4
         and has_vowel

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS
+from coquina_privacy.everyday import EVERYDAY_WORDS, FUNCTION_WORDS, STATES
+from coquina_privacy.inflection import is_common_word
 from coquina_privacy.patterns import LazyPattern, Reading, any_of, word_set
 
 # "12 Mill Road". The second set holds ordinary words, so those need capitals or a "live at".
@@ -89,6 +90,10 @@ _NOT_A_NAME = word_set("""
     gb tb mb hard usb flash test external times star
 """)
 _NEVER_IN_NAME = (FUNCTION_WORDS - {"may", "well", "up", "down", "under", "via"}) | _NOT_A_NAME
+_NOT_IN_LOWER_CASE_NAME = (STATES | {"separate", "extra", "hr", "hrs"}) - word_set(
+    "new old long short good clear private bon"
+)
+_PLURAL = LazyPattern(r" ([a-z]{3,20}s)\b")
 
 
 def find_streets(reading: Reading) -> Iterator[tuple[int, int]]:
@@ -129,11 +134,21 @@ def _english(reading: Reading) -> Iterator[tuple[int, int]]:
         street_type = words[last].strip(".")
         end = match.end() + len(" ".join((*words[:last], street_type)))
         has_capitals = not any(word[0].islower() for word in text[match.end() : end].split())
+        if not has_capitals and _is_a_count(lower, words[:last], street_type, end):
+            continue
         is_year = len(match[0]) == 5 and "1900" <= match[0] < "2040"
         is_home = _RESIDENCE.precedes(lower, match.start(), within=14)
         is_short_form = street_type in _SHORT_TYPES and len(words[last - 1]) > 3
         if street_type in _SURE_TYPES or is_home or is_short_form or (has_capitals and not is_year):
             yield match.start(), end
+
+
+def _is_a_count(lower: str, name: list[str], street_type: str, end: int) -> bool:
+    """Whether the number counts things: "3 bad road closures", "at 2 different gate areas"."""
+    if not _NOT_IN_LOWER_CASE_NAME.isdisjoint(name):
+        return True
+    noun = _PLURAL.regex.match(lower, end)
+    return street_type not in _SURE_TYPES and noun is not None and is_common_word(noun[1])
 
 
 def _german(text: str) -> Iterator[tuple[int, int]]:

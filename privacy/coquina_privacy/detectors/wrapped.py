@@ -37,6 +37,12 @@ _LINE_END = LazyPattern(r"[ \t\r]*(?:\n|\Z)")
 _OTHER_FIELD = LazyPattern(r"[^\W\d][\w ]{0,24}:(?: |\r?\n|\Z)|[-*•|#] ")
 _WORD_END = LazyPattern(r"\S{0,200}")
 _VERBS = frozenset(("lautet", "é", "jest", "это", "era", "var"))
+_REST_OF_KEY = LazyPattern(
+    r"=?\r?\n(?=[\w+/.-]{0,40}\d)(?=[\w+/.-]{0,40}[A-Za-z])"
+    r"[\w+/-]{6,}+(?:\.[\w+/-]++)*+={0,2}+(?![:@=\w\"'])",
+    re.ASCII,
+)
+_SHORTEST_KEY = 16
 _FULL_LINE = 50
 _REACH = 160
 _LONGEST_PHONE = 14
@@ -108,6 +114,18 @@ def _is_count(text: str, tail: re.Match[str]) -> bool:
 
 def _groups(number: str) -> list[str]:
     return re.findall(r"\d+", number)
+
+
+def with_wrapped_keys(text: str, spans: list[Span]) -> Iterator[Span]:
+    """The long secrets among the spans, each with the lines on which it goes on."""
+    reach = 0
+    for start, end, kind in sorted(span for span in spans if span.kind == "SECRET"):
+        if end > reach and end - start >= _SHORTEST_KEY:
+            reach = end
+            while rest := _REST_OF_KEY.regex.match(text, reach):
+                reach = rest.end()
+            if reach > end:
+                yield Span(start, reach, kind)
 
 
 def find_wrapped(text: str) -> Iterator[Span]:

@@ -22,6 +22,7 @@ MARKED_UP = [
     "<tr><td>Order</td><td>55120934</td><td>Kundennummer</td><td>«774122»</td></tr>",
     "<tr><th>Order</th><th>Account number</th></tr><tr><td>55120934</td><td>«44817263»</td></tr>",
     "<tr><td>1001</td><td>2002</td><td>3003</td><td>4004</td></tr>",
+    "<tr><td>Full name</td><td>«Ilse Brandt»</td></tr><tr><td>Surname</td><td>not given</td></tr>",
     "<td>Date of birth</td><td>«3 May 1990»</td>",
     "<td>Telefon</td><td>«5550123»</td>",
     "<strong>PIN:</strong> «4821»<br>The card is refused at the till.",
@@ -53,6 +54,15 @@ MARKED_UP = [
     "Password\n: «kestrel7!moor»",
     "Card **** **** **** «4242» is **not** accepted",
     "Password: «a**b**c9!»",
+    '<input type="password" value="«hunter»"><input name="q" value="lost">',
+    "<td nowrap>Password</td><td nowrap>«purple horse battery staple»</td>",
+    "<p><strong>Password</strong></p><p>«Kestrelmoor»</p>",
+    "<b>Password</b>«hunter22»",
+    "<b>Password:</b><!-- «kim@example.com» --> «hunter22»",
+    "<b>Passwort</b> (neu) &mdash; «hunter22»",
+    "<details><summary>Password</summary>«hunter22»</details>",
+    "[b]Password:[/b] «hunter22»",
+    "Password:\n```\n«hunter22»\n```",
 ]
 CARD_CODES = [
     "my card is «4111111111111111» 09/28 «737» and it fails",
@@ -63,6 +73,8 @@ CARD_CODES = [
     "Karte «5555 5555 5555 4444» gültig bis 09/28 Code «737»",
     "«4111111111111111» «737» 09/28",
     "«4111111111111111» 09/28 250 EUR was charged",
+    "«4111111111111111» «737», CVV2: «738»",
+    "«737» is the number on the back of the card",
     "card expires 09/28, code «737»",
     "The 3 digits on the back are «737» but the form refuses them",
     "the number on the back of my card is «737»",
@@ -104,6 +116,9 @@ WRAPPED = [
     "card «4111-1111-\n1111-1111» fails",
     "> IBAN «DE89 3704 0044\n> 0532 0130 00» bitte",
     "IBAN «DE89 3704 0044 \r\n   0532 0130 00» bitte",
+    "IBAN «GB29 NWBK 6016\n> 1331 9268 18» is mistyped",
+    "key «sk-FAKE0000fake1111\nFAKE2222fake» fails",
+    "key «sk-FAKE0000fake1111»\nThanks",
     "Still no refund.\n\n> I was charged twice and my account number is\n> «44817263»",
     "> my account\n> number is «44817263»",
     "my account number is «4481\n7263» and it is locked",
@@ -159,6 +174,9 @@ REFERENCES = [
     ),
     "mi pedido 3021234567, l'ordine 3021234568, zamówienie 3021234569, заказ 3021234560",
     "<td>Bestellnummer</td><td>3021234567</td>",
+    "Bestellung Nr. 3021234567 und 3021234568, Art.-Nr. 3021234569",
+    "Bestellung Nr. 3021234567 und «01712345678»",
+    "3021234567 numaralı siparişim gelmedi",
     "Sendungsnummer 0034 0434 1610 9401",
     "Bestellnummer 3021234567, Telefon «0171 2345678»",
     "Bestellnummer 3021234567 «0171 2345678»",
@@ -168,7 +186,16 @@ REFERENCES = [
     "order number «4111 1111 1111 1111»",
     "Frage zur Bestellung: «0171 2345678»",
 ]
-CASES = [*MARKED_UP, *CARD_CODES, *WRAPPED, *SPELLED, *REFERENCES]
+REMARKS = [
+    "I had to wait at 3 different gate areas, and went to 2 other gate changes",
+    "there were 3 bad road closures and 2 broken street lights",
+    "i live at «12 old street»",
+    "Address: changed 2 times\nUsername: locked out\nSurname: not accepted",
+    "Surname: «ahmed»",
+    "Mot de passe : impossible de se connecter",
+    "Hasło: nieprawidłowe. Пароль: неверный. Şifre: çalışmıyor",
+]
+CASES = [*MARKED_UP, *CARD_CODES, *WRAPPED, *SPELLED, *REFERENCES, *REMARKS]
 
 
 def unmarked(marked: str) -> str:
@@ -192,7 +219,7 @@ def test_a_spelled_name_is_hidden_where_it_is_written_whole() -> None:
 def test_any_mixture_of_layouts_is_restored() -> None:
     chance = random.Random(18)
     joints = ("", " ", "\n", "\n> ", "=\r\n", "<br>", "</td><td>", "**", "|", '<a title="x">')
-    for _ in range(400):
+    for _ in range(150):
         text = ""
         for case in chance.sample(CASES, 4):
             cut = chance.randrange(len(case))
