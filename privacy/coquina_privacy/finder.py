@@ -18,24 +18,23 @@ from coquina_privacy.detectors import Detector
 from coquina_privacy.detectors.addresses import parted_from_addresses
 from coquina_privacy.detectors.fields import cue_of
 from coquina_privacy.detectors.spelled_names import spelled_word
-from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES_AND_PARTICLES
+from coquina_privacy.everyday import EVERYDAY_WORDS, TITLES, TITLES_AND_PARTICLES
 from coquina_privacy.inflection import common_start, entry_of, is_common_word
-from coquina_privacy.patterns import MARKS, LazyPattern
+from coquina_privacy.patterns import MARKS, LazyPattern, any_of, word_set
 from coquina_privacy.phrases import Phrases, fold
 from coquina_privacy.spans import INDIVISIBLE_KINDS, Span, gaps, outermost, outside, unite
 
 _NAME_WORD = LazyPattern(rf"(?:[^\W\d_]|[{MARKS}]){{2,}}")
 _ASCII_NAME_WORD = LazyPattern(r"[A-Za-z]{2,}")
-_TITLE = (
-    r"mrs?|ms|miss|mx|dr|herrn?|frau|monsieur|madame|mme|sra?|señora?|senhora?|signora?|meneer"
-    r"|mevrouw|dhr|pan(?:i|a|u|em)?|fru|hr|sayın|господин|госпожа"
-)
+_TITLES = TITLES | word_set("""
+    herrn monsieur madame señor señora senhor senhora signor signora meneer mevrouw dhr pan pani
+    pana panu panem fru sayın господин госпожа
+""")
 _INTRODUCTION = (
-    rf"{_TITLE}|hi|hello|hey|dear|thanks|regards|cheers|named?|name is|signed|hallo|name ist|heiße"
-    r"|bonjour|m'appelle|hola|llamo|ciao|chiamo|naam is|heet|cześć|nazywam się|olá|nome é|hej|heter"
-    r"|hedder|merhaba|adım|привет|зовут"
+    rf"{any_of(_TITLES)}|hi|hello|hey|dear|thanks|regards|cheers|named?|name is|signed|hallo"
+    r"|name ist|heiße|bonjour|m'appelle|hola|llamo|ciao|chiamo|naam is|heet|cześć|nazywam się|olá"
+    r"|nome é|hej|heter|hedder|merhaba|adım|привет|зовут"
 )
-_AFTER_TITLE = LazyPattern(rf"\b(?:{_TITLE})\.? \Z", re.IGNORECASE)
 _INTRODUCED = LazyPattern(rf"(?i:\b(?:{_INTRODUCTION})[ ,.:\n]{{1,3}}|@)\Z")
 _BEFORE_NAME = LazyPattern(
     r"(?i:\b(?:this is|i am|i'm|ask|tell|told|for|with|from|by|cc)[ ,.:\n]{1,3}|[/=])\Z"
@@ -163,7 +162,8 @@ class Memory:
         for start, end, kind in spans:
             value = decoded.original[start:end]
             self.note(value, kind)
-            if kind == "PERSON" and _AFTER_TITLE.precedes(decoded.original, start, within=10):
+            before = decoded.original[max(0, start - 10) : start].split()
+            if kind == "PERSON" and before and before[-1].lower().rstrip(".") in _TITLES:
                 self._sure.update(value.lower().split())
         return spans
 
@@ -171,7 +171,7 @@ class Memory:
         if value not in self._unlisted:
             self._unlisted[value] = kind
             if kind == "PERSON":
-                words = _words_of(Decoded(value).text)
+                words = _words_of(_plain(value))
                 for word in words:
                     self._unlisted.setdefault(word, kind)
                     if len(words) > 1:
@@ -248,6 +248,8 @@ def _unkept(span: Span, kept: list[Span], text: str) -> Iterator[Span]:
 
 
 def _words_of(name: str) -> list[str]:
+    if name.isalpha():
+        return []  # It is its only word.
     if spelled := spelled_word(name):
         return [spelled] if len(spelled) > 2 else []
     pattern = _ASCII_NAME_WORD if name.isascii() else _NAME_WORD
@@ -304,12 +306,24 @@ def _may_recur(values: dict[str, str], decoded: Decoded, spans: list[Span]) -> d
     if decoded.had_escapes:
         return values
     rest = _squeezed("".join(gaps(decoded.text, spans)))
-    possible = {}
+    found = [decoded.original[start:end] for start, end, kind in spans if kind != "PERSON"]
+    possible, whole = {}, b""
     for value, kind in values.items():
-        plain = Decoded(value).text if may_be_escaped(value) else value
-        if _squeezed(common_start(plain) if kind == "PERSON" else plain) in rest:
+        plain = _plain(value)
+        if kind == "PERSON":
+            plain = common_start(plain)
+        elif not plain.isalnum():
+            # Where it recurs, a part of it may have been taken for something else.
+            whole = whole or _squeezed(decoded.text)
+            if whole.count(_squeezed(plain)) > found.count(value):
+                possible[value] = kind
+        if _squeezed(plain) in rest:
             possible[value] = kind
     return possible
+
+
+def _plain(value: str) -> str:
+    return Decoded(value).text if may_be_escaped(value) else value
 
 
 def _squeezed(text: str) -> bytes:

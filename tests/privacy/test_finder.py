@@ -90,3 +90,9 @@ def test_a_found_or_known_name_is_hidden_when_inflected(name: str, form: str) ->
     session = Masker(known={"PERSON": [name]}).session()
     assert session.mask(f"1 {form} 2") == "1 [PERSON_1] 2"
     assert session.restore("[PERSON_1]") == form
+
+
+@pytest.mark.usefixtures("without_tagger")
+def test_a_value_recurs_whole_where_a_part_was_taken_for_a_name() -> None:
+    masker = Masker(detectors=[lambda _: [(0, 10, "ADDRESS"), (15, 19, "PERSON")]])
+    assert masker.session().mask("Pari Chowk, at Pari Chowk") == "[ADDRESS_1], at [ADDRESS_1]"

@@ -36,7 +36,7 @@ _RADIO_WORD = any_of(_RADIO_WORDS)
 _BY_RADIO = LazyPattern(rf"\b{_RADIO_WORD}(?:{_SEPARATOR}{_RADIO_WORD}\b){{2,60}}+")
 # In the shape, made plainer: three letters that stand alone, or two around a comparison.
 _PLAINER = bytes.maketrans(b"A.,/;*()-\r\n\t", b"a" + b" " * 11)
-_HINT = re.compile(rb" a  {0,2}(?:a {1,3}a |a{2,5}(?: aa?)? a{3,15} {1,4}a |a{4,8} a {1,3}a )")
+_HINT = re.compile(rb" a  {0,2}(?:a {1,3}a |a{2,5}(?: aa?)? (a{3,15}) {1,4}a |a{4,8} a {1,3}a )")
 _NAME_TALK = LazyPattern(
     r"name|\bspel[lt]|buchstab|schreib|geschrieben|hei(?:ß|ss)e|\bnom\b|prénom|[ée]pel|écri|appelle"
     r"|nombre|apellido|deletre|escrib|llamo|nome\b|scriv|chiamo|naam|gespeld|schrijf|nazwisk|imi[ęe]"
@@ -52,15 +52,27 @@ def find_spelled_names(reading: Reading) -> Iterator[Span]:
         for match in _BY_RADIO.regex.finditer(reading.lower):
             if _is_name(reading, match, spelled_word(match[0]) or ""):
                 yield Span(*match.span(), "PERSON")
-    if len(words & _LETTERS) < 2 or not _HINT.search(
-        f" {reading.shape} ".encode().translate(_PLAINER)
-    ):
+    if len(words & _LETTERS) < 2:
         return
-    for match in _SPELLING.regex.finditer(text):
+    for match in _spellings(reading):
         items = _without_words(list(_ITEM.regex.finditer(text, *match.span())))
         is_compared = sum(bool(item["like"]) for item in items) > 1
         if is_compared or any(_is_name(reading, match, word) for word in _words(items)):
             yield Span(items[0].start(), items[-1].end(), "PERSON")
+
+
+def _spellings(reading: Reading) -> Iterator[re.Match[str]]:
+    text, lower, reach = reading.text, reading.lower, 0
+    plainer = f" {reading.shape} ".encode().translate(_PLAINER)
+    position = 0
+    while hint := _HINT.search(plainer, position):
+        start, position = hint.start(), hint.start() + 2
+        if start < reach or (hint[1] and lower[hint.start(1) - 1] != lower[start]):
+            continue  # The word of a comparison starts with its letter.
+        if first := _SPELLING.regex.search(text, max(reach, start - 12), hint.end()):
+            match = _SPELLING.regex.match(text, first.start()) or first
+            reach = match.end()
+            yield match
 
 
 def spelled_word(value: str) -> str | None:
