@@ -19,6 +19,7 @@ import numpy as np
 from coquina import Classifier
 from coquina.batch.cascade.plan import rounds
 from coquina.models import LocalModel, OpenAIModel
+from coquina.models.embedded.languages import is_largely_foreign
 from coquina.models.embedded.student import Student, anchors, meanings
 from coquina_privacy import Masker
 
@@ -74,7 +75,8 @@ def measure_jobs(rows, labels, peer_python):
 
 def simulate(rows, labels, count):
     """Each job is a new draw of rows, whose teacher answers some of them at random."""
-    encoder, texts = LocalModel().encoder(), [text for text, _ in rows]
+    texts = [text for text, _ in rows]
+    encoder = LocalModel().encoder(multilingual=is_largely_foreign(texts))
     vectors = meanings(encoder, texts, lambda _: None)
     named = anchors(encoder, dict.fromkeys(labels, ""))
     truth = np.array([labels.index(label) for _, label in rows])
