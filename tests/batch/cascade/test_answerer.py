@@ -10,7 +10,7 @@ import pytest
 from coquina import Classifier, ConfigurationError, FailureKind, Journal
 from coquina.batch.evaluation import evaluate_sync
 from coquina.models.embedded.encoder import Encoder
-from coquina_privacy import Vault
+from coquina_privacy import Masker, Vault
 from simulator import error
 from support import coquina, kinds, model_at, values
 
@@ -90,6 +90,29 @@ def test_a_job_repeats_for_free_and_its_guesses_satisfy_no_other_run(provider, v
 
     assert sources(run(job(700)))["model"] == sources(first)["local"]
     assert sources(run(job(700), cascade=0.95)) == {"cache": 700}
+
+
+@pytest.mark.slow
+def test_a_german_job_is_learned_apart_from_the_english_encoders_lessons(provider, vault):
+    topics = {"billing": "die Rechnung", "delivery": "das Paket", "login": "das Passwort"}
+    german = {
+        f"Ich habe {when} eine Frage über {topic}, E{number}": label
+        for label, topic in topics.items()
+        for when in ("heute", "wieder", "noch", "leider")
+        for number in range(50)
+    }
+
+    def run(texts, vault):
+        options = {"journal": Journal(vault), "cascade": 0.95, "masker": Masker.off()}
+        return Classifier(LABELS, model_at(provider), **options).run_sync(texts)
+
+    run(job(600), vault)
+    provider.answer = lambda text: {"label": german[text]}
+    outcomes = run(list(german), vault)
+    assert values(outcomes) == list(german.values())
+    assert sources(outcomes)["local"] > 200
+    with Vault("sqlite://", key=Vault.new_key()) as empty:
+        assert [o.confidence for o in run(list(german), empty)] == [o.confidence for o in outcomes]
 
 
 @pytest.mark.slow

@@ -77,6 +77,20 @@ def test_a_failed_download_is_tried_once_and_names_the_fix(hub: BrokenHub, tmp_p
     assert "agent/" not in user_agent
 
 
+@pytest.mark.slow
+def test_the_large_download_is_announced_and_its_failure_names_the_fix(
+    hub: BrokenHub, tmp_path: Path
+) -> None:
+    script = LEARN.replace("billing", "Rechnung")
+    homes = dict.fromkeys(["HF_HOME", "HF_HUB_CACHE", "HF_ASSETS_CACHE"], str(tmp_path))
+
+    first, *_, last = python(script, HF_ENDPOINT=hub.url, **homes).stderr.strip().splitlines()
+
+    assert "Downloading the multilingual embedded model (480 MB)" in first
+    assert all(part in last for part in ("LocalModelUnavailable", "503", "FOLDER/multilingual"))
+    assert len(hub.user_agents) == 1
+
+
 def test_a_folder_gives_the_same_answers_as_the_download(tmp_path: Path) -> None:
     for file in default_files():
         shutil.copy(file, tmp_path)
