@@ -46,7 +46,10 @@ class Worker:
 # Labels depend on the rows of their block, so blocks must not depend on timing.
 LOCAL_FEED = Feed(block=20_000, ahead=lambda: 1, patience=math.inf, overlaps=False)
 
-_CLAUSE_END = re.compile(r"[.!?;]\s+|\n|,? (?:and|but|also|plus) ", re.IGNORECASE)
+_CLAUSE_END = re.compile(
+    r"[.!?;]\s+|\n|,? (?:(?i:and|but|also|plus)|und|aber|et(?! al\b)|mais|pero|però|maar|och|og"
+    r"|oraz|и|но) "
+)
 _FEWEST_CLAUSE_WORDS = 3
 _MOST_CLAUSES = 50
 

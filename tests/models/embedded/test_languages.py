@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from coquina import Agent, Classifier, Journal
+from coquina import Classifier, Journal
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.models.embedded.files import MULTILINGUAL_REPOSITORY, default_files, multilingual_files
 from coquina.models.embedded.languages import Language, language_of
 from coquina.models.embedded.learner import guesses_after
 from coquina.teams import Router
-from coquina.testing import ScriptedModel
 from coquina.tools import ready
 from coquina_privacy import Vault
 from support import values
+from teams.members import agent
 from tools.ready.support import call
 
 LABELS = {
@@ -162,6 +162,21 @@ def test_english_rows_of_a_mixed_job_are_read_as_in_an_english_one():
 
 
 @pytest.mark.slow
+def test_a_catch_all_may_be_named_in_another_language():
+    rows = ["Jupiter hat Dutzende Monde", "Passwort vergessen"]
+
+    assert labels_of(GERMAN_LABELS | {"Sonstiges": ""}, rows) == ["Sonstiges", "Passwort"]
+
+
+@pytest.mark.slow
+def test_each_clause_of_a_german_text_gives_a_label():
+    text = "Die Rechnung wurde doppelt abgebucht und ich habe mein Passwort vergessen"
+
+    outcomes = Classifier(LABELS, "local", multi=True).run_sync([text])
+    assert values(outcomes) == [["billing", "login"]]
+
+
+@pytest.mark.slow
 def test_a_decision_teaches_across_languages():
     labeller, texts = LocalModel().learn(LABELS), ["Ich möchte meine Bankverbindung ändern"]
     for label in LABELS:
@@ -187,11 +202,7 @@ def test_answers_that_the_english_encoder_saved_for_another_language_are_not_use
 
 @pytest.mark.slow
 def test_a_router_reads_other_languages():
-    def member(name):
-        own = {"description": LABELS[name], "on_failure": lambda *_: None}
-        return type(name, (Agent,), own)(model=ScriptedModel(name))
-
-    router = Router(*map(member, LABELS))
+    router = Router(*(agent(name, name, description=about) for name, about in LABELS.items()))
 
     assert [router.run_sync(text).value for text in OTHERS] == list(OTHERS.values())
 

@@ -75,12 +75,17 @@ _CATCH_ALL = re.compile(
     r"|general( (question|[ei]nquiry|[ei]nquiries)s?)?|none( of (the above|these))?|n a"
     r"|unknown|unrelated|irrelevant|uncategori[sz]ed|unclassified|fallback"
     r"|(any|every|some)thing else|off topic|out of scope"
+    r"|sonstige[sr]?|andere[s]?|allgemein(es)?|autres?|divers|otr[oa]s?|outr[oa]s?|altr[oi]|varie"
+    r"|overige?|anders|övrigt|annat|andet|annet|muut?|inne|pozostałe|ostatní|jiné|egyéb|altele"
+    r"|ostalo|diğer|άλλο|другое|прочее|інше"
 )
 _JUDGEMENT = re.compile(
     r"((very|not|non|no|is|likely) )*(positive|negative|neutral|mixed|pos|neg|good|bad"
     r"|(un)?happy|angry|sad|(dis|un)?satisfied|spam|ham|legit(imate)?|toxic|abus(e|ive)|offensive"
     r"|hate(ful)?|rude|polite|(un)?safe|clean|sarcastic|ironic|fake|true|false|yes|no"
-    r"|urgent|critical|high|medium|low|normal|routine|[1-5] stars?)"
+    r"|urgent|critical|high|medium|low|normal|routine|[1-5] stars?"
+    r"|(po[sz]iti|negati)(v[oa]?|f|ef)|négatif|neutr(e|o|aal|alny)|(pozy|nega)tywny|urgente"
+    r"|dringend|pilne|hoch|mittel|niedrig|haute|moyenne|basse|alta|baja|baixa|bassa|hoog|laag)"
     r"( (sentiment|review|feedback|tone|speech|language|priority|urgency|message|email))?"
 )
 
