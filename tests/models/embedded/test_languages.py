@@ -186,6 +186,15 @@ def test_a_decision_teaches_across_languages():
 
 
 @pytest.mark.slow
+def test_deciding_some_foreign_rows_does_not_make_strays_of_the_rest():
+    *decided, (text, label) = OTHERS.items()
+    labeller = LocalModel().learn(LABELS)
+
+    guess, *_ = guesses_after(labeller, [text, *ENGLISH], dict(decided), lambda done: None)
+    assert (guess.label, guess.sure) == (label, True)
+
+
+@pytest.mark.slow
 def test_answers_that_the_english_encoder_saved_for_another_language_are_not_used(monkeypatch):
     with Vault("sqlite://", key=Vault.new_key()) as vault:
 

@@ -85,7 +85,7 @@ def multilingual_files(folder: Path | None) -> ModelFiles:
         where = "It needs the network once. To work without: " if folder is None else ""
         raise LocalModelUnavailable(
             "Texts or labels that are not in English need the multilingual embedded model, which "
-            f"is not to be had ({describe(error)}). {where}{HOW_TO_SUPPLY_MULTILINGUAL}"
+            f"is not available ({describe(error)}). {where}{HOW_TO_SUPPLY_MULTILINGUAL}"
         ) from error
 
 

@@ -4,7 +4,7 @@ A labelling and a review both learn through `Learner`, so they come to the same 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, cast
 
@@ -112,10 +112,10 @@ class Learner:
         self,
         labeller: Labeller,
         texts: Sequence[str],
-        others: Iterable[str],
+        others: Collection[str],
         progress: Progress,
     ) -> None:
-        job = cast(Readers, labeller).for_job(texts, progress)
+        job = cast(Readers, labeller).for_job(texts, progress, others)
         reader, own = job.main, set(texts)
         self.names, self._encoder, self._progress = reader.names, reader.encoder, progress
         self._numbers = {name: number for number, name in enumerate(self.names)}

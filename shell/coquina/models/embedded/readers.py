@@ -1,11 +1,12 @@
 """One lesson in both encoders, and the choice between them for each job and row."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from coquina.models.embedded.encoder import Encoder, Floats, read
 from coquina.models.embedded.labeller import EmbeddingLabeller, Reading
 from coquina.models.embedded.languages import (
     Language,
+    is_foreign,
     is_plainly_english,
     is_taught_in_another_language,
     language_of,
@@ -39,10 +40,18 @@ class Readers:
         guesses = dict(zip(distinct, reading.guesses, strict=True))
         return [guesses[text] for text in texts]
 
-    def for_job(self, texts: Iterable[str], progress: Progress) -> "JobReader":
+    def for_job(
+        self, texts: Sequence[str], progress: Progress, decided: Collection[str] = ()
+    ) -> "JobReader":
         """Choose by a job's texts. The first that needs the multilingual encoder loads it."""
-        if self._first.encoder.is_multilingual or (kind := language_of(texts)) is Language.ENGLISH:
+        if self._first.encoder.is_multilingual:
             return JobReader(self._first, None)
+        if (kind := language_of(texts)) is Language.ENGLISH:
+            # Decided rows leave a job, which must not make strays of the foreign ones that stay.
+            has_strays = bool(decided) and any(map(is_foreign, texts))
+            if not has_strays or language_of([*filter(is_foreign, decided), *texts]) is kind:
+                return JobReader(self._first, None)
+            kind = Language.MIXED
         if self._multilingual is None:
             encoder = self._load(True)
             self._multilingual = EmbeddingLabeller(encoder, *self._lesson, lambda _: progress(0))
