@@ -190,6 +190,8 @@ class Memory:
             for start, end, _ in names:
                 self._sure.update(decoded.original[start:end].lower().split())
         spans = unite(known + spans)
+        if self._detected:  # The text is searched anyway, and once is enough.
+            self._detected, self._unlisted = _listed(self._unlisted, self._detected), {}
         declared: list[Span] = []
         recurring: list[Span] = []
         memory: Memory | None = self
@@ -327,5 +329,4 @@ def _plain(value: str) -> str:
 
 
 def _squeezed(text: str) -> bytes:
-    folded = text.lower() if text.isascii() else fold(text)
-    return folded.encode(errors="replace").translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_+-")
+    return fold(text).encode(errors="replace").translate(None, b" \t\n\r\v\f\x1c\x1d\x1e\x1f\\_+-")

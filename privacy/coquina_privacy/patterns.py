@@ -75,6 +75,8 @@ class Reading:
 def _split_words(lower: str) -> list[str]:
     if lower.isascii():
         return lower.encode().translate(_LETTERS_ONLY).decode().split()
+    if len(lower) > 400:  # Half the words of a long text are repeats.
+        lower = " ".join(set(lower.split()))
     return _WORD.regex.findall(lower)
 
 

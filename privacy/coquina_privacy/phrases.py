@@ -19,6 +19,7 @@ _TWO_WORD_CHARACTERS = LazyPattern(rf"(?:{LETTER}|\d){{2}}")
 
 # Longer values are listed as overlapping pieces, which bounds the work at each token.
 _LONGEST_PHRASE = 32
+_FIRST_NOT_LATIN_OR_CYRILLIC = "\u0530"
 _LONGEST_INFLECTED = 4
 _LONGEST_FOLDED = 200
 _MOST_READINGS = 4  # Of one word.
@@ -51,8 +52,8 @@ class Phrases:
 
     def add(self, value: str, kind: str) -> None:
         """List a value. One that is listed already keeps its first kind."""
-        is_word = value.isascii() and value.isalpha()
-        tokens = [value.lower()] if is_word else _split(Decoded(value).text)[1]
+        is_word = value.isalpha() and max(value) < _FIRST_NOT_LATIN_OR_CYRILLIC
+        tokens = [fold(value)] if is_word else _split(Decoded(value).text)[1]
         if not tokens:
             return
         if kind == "PERSON" and len(tokens) <= _LONGEST_INFLECTED:
@@ -134,11 +135,15 @@ def _split(text: str) -> tuple[list[str], list[str]]:
         pieces = _ASCII_TOKEN.regex.split(text.lower())
         return pieces, pieces[1::2]
     pieces = _TOKEN.regex.split(text)
-    return pieces, [token.lower() if token.isascii() else fold(token) for token in pieces[1::2]]
+    tokens = pieces[1::2]
+    spellings = {token: fold(token) for token in set(tokens)}
+    return pieces, list(map(spellings.__getitem__, tokens))
 
 
 def fold(text: str) -> str:
     """The spelling in which words are listed."""
+    if text.isascii():
+        return text.lower()
     if len(text) > _LONGEST_FOLDED:  # Normalising a long run of accents takes quadratic time.
         starts = range(0, len(text), _LONGEST_FOLDED)
         return "".join(fold(text[start : start + _LONGEST_FOLDED]) for start in starts)

@@ -29,13 +29,18 @@ from coquina_privacy.spans import Span
 
 Detector = Callable[[str], Iterable[Span]]
 
+_FEWEST_DIGITS = 7  # Of a phone, a card or an IBAN.
+
 
 def _find_by_rule(text: str) -> list[Span]:
     # Of two that find the same span, the earlier names its kind.
     reading = Reading(text)
     spans = list(find_emails(text))
+    has_many_digits = reading.shape.count("9") >= _FEWEST_DIGITS
+    if has_many_digits:
+        spans += find_ibans(text)
     if reading.has_digit:
-        spans += (*find_ibans(text), *find_ips(text))
+        spans += find_ips(text)
     spans += (*find_labelled(reading), *find_secrets(reading), *find_addresses(reading))
     if ":" in text or "=" in text or "</" in text:
         spans += find_fields(text)
@@ -49,7 +54,7 @@ def _find_by_rule(text: str) -> list[Span]:
             spans += find_east_asian_addresses(text)
     spans += find_spelled_emails(reading)
     spans += find_spelled_names(reading)
-    if reading.has_digit:
+    if has_many_digits:
         spans += find_cards_and_phones(text)
     if "\n" in text:
         spans += (*find_wrapped(text), *with_wrapped_keys(text, spans))

@@ -73,7 +73,7 @@ def find_card_codes(reading: Reading) -> Iterator[Span]:
     if "999" not in shape and "9 9 9" not in shape and "9-9-9" not in shape:
         return
     matches: list[re.Match[str]] = []
-    if _CARD_HINT.regex.search(shape):
+    if shape.count("9") > 14 and _CARD_HINT.regex.search(shape):
         for pattern in _AFTER_CARD:
             matches += pattern.regex.finditer(lower)
     names_card = not _CARDS.isdisjoint(reading.words)

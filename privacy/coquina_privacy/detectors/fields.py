@@ -313,15 +313,19 @@ def find_in_tables(text: str) -> Iterator[Span]:
     mark = above = ""
     cues: list[Cue | None] = []
     for line in _LINE.regex.finditer(text):
-        if line[0].isspace():
+        written = line[0]
+        if written.isspace():
             continue
-        if len(above) <= _LONGEST_LABEL and len(line[0]) <= _LONGEST_CATEGORY:
+        if 0 < len(above) <= _LONGEST_LABEL and len(written) <= _LONGEST_CATEGORY:
             yield from _under(above, line)
-        above = line[0]
-        cells = _cells(line[0], mark) if cues else []
+        above = written
+        has_cells = "|" in written or "\t" in written
+        if not (cues or has_cells or ";" in written or ("," in written and ", " not in written)):
+            continue
+        cells = _cells(written, mark) if cues else []
         if not cues or len(cells) != len(cues):
             is_labelled = False
-            if "|" in line[0] or "\t" in line[0]:
+            if has_cells:
                 is_labelled, found = _beside(text, line)
                 yield from found
             mark, cues = ("", []) if is_labelled else _header(line[0])
