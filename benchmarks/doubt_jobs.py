@@ -4,6 +4,7 @@ import csv
 import gzip
 import random
 import re
+import string
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -86,7 +87,7 @@ def plain_jobs(task: Task) -> Iterator[Job]:
 
 
 def varied_job(task: Task, strays: Rows, chance: random.Random) -> Job:
-    """A job of any size, with some of the labels, uneven among them, and a few rows off topic."""
+    """A job of any size, with some of the labels, uneven among them, and some rows off topic."""
     count = min(chance.choice([2, 3, 5, 8, 12, 25, 77, 77]), len(task.labels))
     names, is_described = chance.sample(sorted(task.labels), count), chance.random() < 0.6
     labels = {name: task.labels[name] * is_described for name in names}
@@ -97,10 +98,31 @@ def varied_job(task: Task, strays: Rows, chance: random.Random) -> Job:
         examples = [row for row in examples if row[1] not in untaught]
     shares = {name: chance.choice([1, 1, 1, 0.6, 0.2]) for name in names}
     taught = set(examples)
+    if chance.random() < 0.15:
+        examples = [(text, chance.choice([own] * 3 + names[:2])) for text, own in examples]
     rows = [r for r in task.rows if r not in taught and chance.random() < shares.get(r[1], 0)]
-    rows += [(text, "") for text, _ in chance.sample(strays, 1 + len(rows) // 30)]
+    count = 1 + len(rows) // chance.choice([30] * 9 + [1])
+    rows += [(text, "") for text, _ in chance.sample(strays, min(count, len(strays)))]
     size = min(chance.choice([1, 8, 40, 200, 200, 200, 1000, 3000]), len(rows))
     return Job(task, "varied", labels, examples, chance.sample(rows, size))
+
+
+def strays_for(task: Task, others: list[Task]) -> Rows:
+    """Texts that none of the task's labels suits, a tenth of them gibberish."""
+    families = {"sib200": ["banking77", "xsid"], "xsid": ["banking77", "sib200"]}
+    rows = [
+        row
+        for other in others
+        if other.family in families.get(task.family, ["sib200", "xsid"])
+        and other.is_fitted == task.is_fitted
+        and other.language in ("en", task.language)
+        for row in other.rows[:150]
+    ]
+    chance = random.Random(task.is_fitted)
+    for _ in range(len(rows) // 9):
+        letters = chance.choices(string.ascii_lowercase + "aeiou     ", k=chance.randint(6, 40))
+        rows.append(("".join(letters), ""))
+    return rows
 
 
 def _drawn(rows: Rows, each: int, chance: random.Random) -> Rows:
@@ -111,7 +133,9 @@ def _drawn(rows: Rows, each: int, chance: random.Random) -> Rows:
 def _read(path: Path) -> dict[str, Rows]:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
         rows = csv.DictReader(file)
-        return map_reduce(rows, lambda r: r.get("language", "en"), lambda r: (r["text"], r["label"]))
+        return map_reduce(
+            rows, lambda r: r.get("language", "en"), lambda r: (r["text"], r["label"])
+        )
 
 
 def _banking(folder: Path) -> Iterator[Task]:

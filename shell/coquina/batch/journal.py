@@ -285,6 +285,7 @@ class _Journalled(Link):
             needs_review=entry["review"],
             model=entry["model"] or self._names[0],
             indexed_for=entry.get("for", ""),
+            unsure_because=entry.get("why", ""),
         )
 
     async def _save(self) -> None:
@@ -321,4 +322,5 @@ def _entry(answer: Answer) -> dict[str, Any]:
         "review": answer.needs_review,
         "model": answer.model,
         "for": answer.indexed_for,
+        **({"why": answer.unsure_because} if answer.unsure_because else {}),
     }

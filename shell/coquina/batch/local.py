@@ -15,6 +15,7 @@ from coquina.batch.job import Feed, Progress
 from coquina.errors import Failure, FailureKind
 from coquina.loop.items import Answer, Answerer, Deliver, Link, Question
 from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnavailable
+from coquina.models.embedded.protocol import between
 from coquina.results.schema import Choices
 
 T = TypeVar("T")
@@ -52,6 +53,7 @@ _CLAUSE_END = re.compile(
 )
 _FEWEST_CLAUSE_WORDS = 3
 _MOST_CLAUSES = 50
+_SURE = 0.5
 
 
 class LocalAnswerer:
@@ -115,7 +117,7 @@ class LocalAnswerer:
 
     def _label(self, texts: list[str]) -> list[Answer]:
         return [
-            Answer(guess.label, guess.label, None, "local", guess.confidence, not guess.sure)
+            _answer(guess.label, guess.label, guess.confidence, guess.reason)
             for guess in self._guess(texts)
         ]
 
@@ -125,13 +127,25 @@ class LocalAnswerer:
         return [self._combined([next(guesses) for _ in own]) for own in clauses]
 
     def _combined(self, guesses: list[Guess]) -> Answer:
-        """Take each label that some clause is sure of. A clause that hints at another is doubt."""
-        best = max(guesses, key=lambda guess: guess.confidence)
-        found = {guess.label for guess in guesses if guess.sure} or {best.label}
+        """Take each label that some clause plainly supports. A hint at another is doubt."""
+        best = max(guesses, key=lambda guess: guess.support)
+        found = {guess.label for guess in guesses if guess.support >= _SURE} or {best.label}
         labels = [label for label in self._labels if label in found]
-        hints = [guess.confidence for guess in guesses if guess.label not in found]
-        confidence = round(min([best.confidence, *(max(1 - 2 * hint, 0) for hint in hints)]), 4)
-        return Answer(labels, list(labels), None, "local", confidence, confidence < 0.5)
+        # A text of one clause has one label, so it is judged as in any other job.
+        confidence = best.confidence if len(guesses) == 1 else min(best.confidence, best.support)
+        reason = best.reason or f"the text only hints at '{best.label}'"
+        if hints := [guess for guess in guesses if guess.label not in found]:
+            hint = max(hints, key=lambda guess: guess.support)
+            if (room := round(max(1 - 2 * hint.support, 0), 4)) < _SURE:
+                reason = between(best.label, hint.label)
+            confidence = min(confidence, room)
+        return _answer(labels, list(labels), confidence, reason)
+
+
+def _answer(data: object, value: object, confidence: float, reason: str) -> Answer:
+    is_unsure = confidence < _SURE
+    because = reason if is_unsure else ""
+    return Answer(data, value, None, "local", confidence, is_unsure, unsure_because=because)
 
 
 class Teaching(Link):

@@ -19,7 +19,7 @@ from coquina.batch.decisions import Decisions
 from coquina.batch.local import LOCAL_FEED, agreed, taught_by
 from coquina.labelling.lessons import Lesson
 from coquina.labelling.review_items import Entry
-from coquina.loop.items import UNSURE
+from coquina.loop.items import UNSURE, unsure
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.responsiveness import give_way
 from coquina.telemetry import log
@@ -394,8 +394,8 @@ def _revision(window: _Window, fit: Fit, entry: Entry, row: int) -> Revision | N
         if confidence is None or int(guess.confidence * 100) != int(confidence * 100):
             confidence = int(guess.confidence * 100) / 100
         labels = (guess.label,)
-        if is_ours or note == UNSURE:
-            status, note = ("ok", "") if guess.sure else ("review", UNSURE)
+        if is_ours or note.startswith(UNSURE):
+            status, note = ("ok", "") if guess.sure else ("review", unsure(guess.reason))
     elif is_ours:
         other = window.learner.contradiction(fit, row, entry.given[0])
         status, note = ("review", f"{_CONTRADICTED}{other}.") if other else ("ok", "")

@@ -38,6 +38,8 @@ class Answer:
     # Its key in the journal, and the mark of a row whose person it is indexed under.
     entry: bytes = b""
     indexed_for: str = ""
+    # What the embedded model was unsure of, as a clause.
+    unsure_because: str = ""
 
 
 @dataclass(slots=True, repr=False, eq=False)
@@ -104,7 +106,7 @@ class Layer(Protocol):
 
 
 MAX_ITEM_CHARACTERS = 10_000_000
-UNSURE = "The model is not sure."
+UNSURE = "The model is not sure"
 
 _QUOTED = re.compile(r'("(?:[^"\\]|\\.)*+"?)', re.DOTALL)
 
@@ -234,7 +236,9 @@ def to_outcome(
     if not failed and answer.source != "human":
         reason = context.doubt or answer.doubt or (question.doubt if question else "")
         is_unlikely = answer.source != "local" and is_below(answer, context.review_below)
-        reason = reason or (UNSURE if answer.needs_review or is_unlikely else "")
+        reason = reason or (
+            unsure(answer.unsure_because) if answer.needs_review or is_unlikely else ""
+        )
     return Outcome(
         value=context.on_failure(item) if failed else value,
         item=item,
@@ -249,6 +253,10 @@ def to_outcome(
         review_reason=reason,
         sent_alone=question.is_kept_apart if question else False,
     )
+
+
+def unsure(because: str) -> str:
+    return f"{UNSURE}: {because}." if because else f"{UNSURE}."
 
 
 def is_below(answer: Answer, confidence: float) -> bool:

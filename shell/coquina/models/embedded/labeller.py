@@ -6,18 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
+from more_itertools import map_reduce
 
+from coquina.models.embedded.doubt import (
+    BARELY_RELATED,
+    UNRELATED,
+    Doubt,
+    held_out_misses,
+    runners_up,
+)
 from coquina.models.embedded.encoder import Encoder, Floats, gist, passages, read, softmax, unit
 from coquina.models.embedded.languages import has_words, is_foreign
-from coquina.models.embedded.protocol import Guess, Progress
-from coquina.models.embedded.scorer import (
-    UNRELATED,
-    Centres,
-    Doubt,
-    Lesson,
-    Scorer,
-    held_out_misses,
-)
+from coquina.models.embedded.protocol import LIKE_NONE, Guess, Progress, between
+from coquina.models.embedded.scorer import Centres, Lesson, Scorer
+from coquina.models.embedded.tuning import Signs, tuning_for
 
 _ADDRESS = re.compile(r"@|://|^www\.")
 _WORD = re.compile(r"(?<![\w'’])[^\W\d_]{2,}(?!\w)")
@@ -45,6 +47,10 @@ _FOREIGN = frozenset(_FOREIGN_WORDS.split())
 # A strength of 1 gives this confidence.
 _SURE = 0.5
 _UNREADABLE_DISCOUNT = 0.25
+UNREADABLE = "it knows too few of the text's words"
+# The encoder puts what it cannot read, or what says nothing, near to these.
+_NONSENSE = ("", "bla bla", "qwrt zxcv hjkl", "ngaka tuwe olimba serro")
+_STEM = 4
 
 _COURTESIES = (
     "Hello, dear support team,",
@@ -98,6 +104,10 @@ def _words_of(text: str) -> list[str]:
     return _WORD.findall(" ".join(pieces))
 
 
+def _stems_of(text: str) -> set[str]:
+    return {word[:_STEM] for word in _words_of(text) if len(word) > 2 and word not in _ENGLISH}
+
+
 def is_english(text: str, vocabulary: Mapping[str, int], taught: Set[str]) -> bool:
     """Judge by how many words the encoder knows whole. `taught` words are the task's jargon."""
     words = _words_of(text)
@@ -121,6 +131,7 @@ class Reading(NamedTuple):
     vectors: Floats
     scores: Floats
     guesses: list[Guess]
+    signs: Signs[Floats]
 
 
 class EmbeddingLabeller:
@@ -143,7 +154,14 @@ class EmbeddingLabeller:
         lesson, self._focus = _study(encoder, labels, examples, progress)
         self.lesson = lesson
         self._scorer = Scorer(lesson, progress)
-        self._doubt = Doubt(lesson, np.array([is_judgement(n) for n in self.names]), progress)
+        judgements = np.array([is_judgement(name) for name in self.names])
+        nonsense = np.array([encoder.encode(text) for text in _NONSENSE])
+        self._doubt = Doubt(lesson, judgements, nonsense, progress)
+        self._described = np.array([bool(labels[name].strip()) for name in self.names])
+        wordings = [*((f"{as_words(name)} {labels[name]}", name) for name in labels), *examples]
+        numbers = {name: number for number, name in enumerate(self.names)}
+        uses = {(stem, numbers[name]) for text, name in wordings for stem in _stems_of(text)}
+        self._labels_of_stem = map_reduce(uses, lambda use: use[0], lambda use: use[1])
 
     def read(
         self, distinct: Sequence[str], readings: Iterable[Floats], progress: Progress
@@ -155,22 +173,31 @@ class EmbeddingLabeller:
             rows, clarity = np.array([gist(parts) for parts in readings]), np.ones(len(distinct))
 
         choices = self._scorer.choose_together(rows, progress)
-        strengths = clarity * self._doubt.strength(rows, choices)
-        guesses = [
-            self._guess(text, self.names[label], strength, closeness)
-            for text, label, strength, closeness in zip(
-                distinct, choices.labels, strengths, choices.closeness, strict=True
+        support = self._doubt.support.strength(rows, choices)
+        signs = self._doubt.signs(rows, choices, self._shared_words(distinct))
+        strengths = self._doubt.strength(rows, signs, choices, support, self._described)
+        rivals, guesses = runners_up(choices.scores, choices.labels), []
+        for row, text in enumerate(distinct):
+            label, rival = self.names[choices.labels[row]], self.names[rivals[row]]
+            is_readable, closeness = self._can_read(text), choices.closeness[row]
+            reason = between(label, rival) if is_readable else UNREADABLE
+            if closeness < BARELY_RELATED:
+                reason = LIKE_NONE
+            if closeness < UNRELATED and self._catch_all is not None:
+                label = self._catch_all
+            confidence, plainness = (
+                strength / (strength + 1) * (1 if is_readable else _UNREADABLE_DISCOUNT)
+                for strength in (clarity[row] * strengths[row], clarity[row] * support[row])
             )
-        ]
-        return Reading(rows, choices.scores, guesses)
+            guesses.append(guess_of(label, confidence, reason, plainness))
+        return Reading(rows, choices.scores, guesses, signs)
 
-    def _guess(self, text: str, label: str, strength: float, closeness: float) -> Guess:
-        confidence = strength / (strength + 1)
-        if not self._can_read(text):
-            confidence *= _UNREADABLE_DISCOUNT
-        if closeness < UNRELATED and self._catch_all is not None:
-            label = self._catch_all
-        return guess_of(label, confidence)
+    def _shared_words(self, texts: Sequence[str]) -> Floats:
+        counts = np.zeros((len(texts), len(self.names)))
+        for row, text in enumerate(texts):
+            for stem in _stems_of(text) & self._labels_of_stem.keys():
+                counts[row, self._labels_of_stem[stem]] += 1
+        return counts
 
     def _can_read(self, text: str) -> bool:
         if self.encoder.is_multilingual:
@@ -179,9 +206,10 @@ class EmbeddingLabeller:
         return is_english(text, known, self._taught_words) and not is_foreign(text)
 
 
-def guess_of(label: str, confidence: float) -> Guess:
+def guess_of(label: str, confidence: float, reason: str, support: float = 0.0) -> Guess:
     confidence = round(float(confidence), 4)
-    return Guess(label, confidence, confidence >= _SURE)
+    is_sure = confidence >= _SURE
+    return Guess(label, confidence, is_sure, "" if is_sure else reason, round(float(support), 4))
 
 
 class _Focus:
@@ -281,6 +309,7 @@ def _study(
         catch_all=np.array([is_catch_all(name) for name in names]),
         examples=np.reshape([gist(parts) for parts in readings], (len(texts), encoder.width)),
         example_labels=np.array([label for label, _ in distinct], np.intp),
+        tuning=tuning_for(encoder),
     )
     # A long example cannot say what to look for until its own point has been found.
     short = np.array([len(parts) == 1 for parts in readings], np.bool_)

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from coquina.models.embedded.doubt import runners_up
 from coquina.models.embedded.encoder import (
     Encoder,
     Floats,
@@ -22,8 +23,15 @@ from coquina.models.embedded.encoder import (
     softmax,
     unit,
 )
-from coquina.models.embedded.labeller import guess_of
-from coquina.models.embedded.protocol import Guess, Labeller, Progress, ignore_progress
+from coquina.models.embedded.labeller import UNREADABLE, guess_of
+from coquina.models.embedded.protocol import (
+    LIKE_NONE,
+    Guess,
+    Labeller,
+    Progress,
+    between,
+    ignore_progress,
+)
 from coquina.models.embedded.readers import Readers
 from coquina.models.embedded.scorer import nearest, on_grid, spread_over
 from coquina.models.embedded.student import word_vectors
@@ -124,6 +132,8 @@ class Learner:
         reading = job.read(pool, self._readings(pool, own), progress)
 
         self._first_labels = np.array([self._numbers[guess.label] for guess in reading.guesses])
+        reasons = enumerate(guess.reason for guess in reading.guesses)
+        self._strays = {row: why for row, why in reasons if why in (LIKE_NONE, UNREADABLE)}
         confidences = np.array([guess.confidence for guess in reading.guesses])
         self._first_strengths = confidences / np.maximum(1 - confidences, 1e-4)
         examples_each = len(reader.lesson.examples) / len(self.names)
@@ -180,8 +190,12 @@ class Learner:
         return Fit(rows, scores, best, leads, strengths, backing)
 
     def guess(self, fit: Fit, row: int) -> Guess:
-        strength = float(fit.strengths[row])
-        return guess_of(self.names[fit.labels[row]], strength / (strength + 1))
+        strength, label = float(fit.strengths[row]), self.names[fit.labels[row]]
+        reason = self._strays.get(row, "") if fit.backing[row] < _BACKED else ""
+        if strength < 1 and not reason:
+            (rival,) = runners_up(fit.scores[[row]], fit.labels[[row]])
+            reason = between(label, self.names[rival])
+        return guess_of(label, strength / (strength + 1), reason)
 
     def labels_of(self, fit: Fit, row: int) -> tuple[str, str]:
         """Return a text's label without any decisions, and with them."""

@@ -7,11 +7,25 @@ Progress = Callable[[int], None]
 
 
 class Guess(NamedTuple):
-    """The best label for a text. `confidence` ranks rows, and is not a probability."""
+    """The best label for a text. `confidence` ranks rows, and is not a probability.
+
+    `reason` says why a guess is not sure. `support` is how plainly the text speaks of the label,
+    from 0 to 1. It is stricter than `confidence`, which only asks whether it is the best one.
+    """
 
     label: str
     confidence: float
     sure: bool
+    reason: str = ""
+    support: float = 0.0
+
+
+LIKE_NONE = "the text is like none of the labels"
+
+
+def between(label: str, rival: str) -> str:
+    """The reason for doubting `label`, if `rival` came next. A lone label is its own rival."""
+    return LIKE_NONE if label == rival else f"'{label}' and '{rival}' were close"
 
 
 class Labeller(Protocol):

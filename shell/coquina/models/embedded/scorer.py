@@ -1,45 +1,28 @@
 """Choosing labels for vectors, from what the labels and examples teach."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from coquina.models.embedded.encoder import Flags, Floats, Indices, blocks, lead, softmax, unit
 from coquina.models.embedded.protocol import Progress
+from coquina.models.embedded.tuning import Tuning
 
 _RIDGE = 0.05
 _SHARPNESS = 1.25
 _MOST_LANDMARKS = 2500
 
 _MOST_NEIGHBOURS = 15
-_LEAST_SIMILARITY = 0.6
 _PULL = 5.0
 _HOPS = 3
 _GRID = 2.0**11
 
 # A label's centre is its anchor plus the mean of its members: examples, and rows of the job.
 _MEMBERS_WEIGHT = 2.0
-_EXAMPLE_WORTH_ROWS = 3.0
-_DOUBT_ROWS = 6.0  # A mean of few members is shrunk, as if by this many empty ones.
 _ANCHOR_FADE = 0.2
 
 _ROUNDS = 5
-_TEMPERATURE = 0.04
 _FREQUENCY_WEIGHT = 0.005
-
-# Below the first closeness, a text is unrelated to its label; from the second, plainly related.
-UNRELATED = 0.2
-_RELATED = 0.5
-
-_LEAST_BAR = 0.058
-# The encoder knows topics: to it, "good service" and "bad service" are nearly the same.
-_JUDGEMENT_DISCOUNT = 0.2
-
-_TOLERATED_ERRORS = 0.05
-_FOLDS = 5
-_ENOUGH_TRIALS = 1000
-_STANDARD_ERRORS = 1.3
 
 
 class KernelRidge:
@@ -97,7 +80,7 @@ def spread_over(labels: Indices) -> Indices:
     return np.argsort(rank, kind="stable")
 
 
-def smoothed(vectors: Floats, label_count: int, progress: Progress) -> Floats:
+def smoothed(vectors: Floats, label_count: int, floor: float, progress: Progress) -> Floats:
     """Move each vector towards its closest neighbours."""
     # With few rows to a label, a row's neighbours mostly belong to other labels.
     count = min(_MOST_NEIGHBOURS, len(vectors) // label_count, len(vectors) - 1)
@@ -105,7 +88,7 @@ def smoothed(vectors: Floats, label_count: int, progress: Progress) -> Floats:
         return vectors
     neighbours, similarity = nearest(vectors, count, progress)
     farthest = similarity.min(axis=1, keepdims=True)
-    weights = _PULL * _above(similarity, _LEAST_SIMILARITY) * _above(similarity, farthest)
+    weights = _PULL * _above(similarity, floor) * _above(similarity, farthest)
     moved = vectors
     for _ in range(_HOPS):
         pulled = vectors.copy()
@@ -142,6 +125,7 @@ class Lesson(NamedTuple):
     catch_all: Flags
     examples: Floats
     example_labels: Indices
+    tuning: Tuning
 
     def only(self, kept: Flags) -> "Lesson":
         """The same lesson with just some of its examples."""
@@ -155,6 +139,10 @@ class Choices(NamedTuple):
     margin: Floats
     closeness: Floats
     scores: Floats
+    alone: Floats
+    """The scores if no other row had come with it."""
+    unswayed: Floats
+    """The scores if it had not pulled the labels' centres towards itself."""
 
 
 class Centres:
@@ -164,13 +152,27 @@ class Centres:
         self.example_counts = np.bincount(lesson.example_labels, minlength=len(lesson.anchors))
         self._anchors = lesson.anchors / (1 + _ANCHOR_FADE * self.example_counts)[:, None]
         self._sums = np.zeros_like(lesson.anchors)
-        np.add.at(self._sums, lesson.example_labels, _EXAMPLE_WORTH_ROWS * lesson.examples)
+        worth = lesson.tuning.example_worth_rows
+        np.add.at(self._sums, lesson.example_labels, worth * lesson.examples)
+        self._sizes = lesson.tuning.empty_rows + worth * self.example_counts
         self.taught = self.joined_by(self._sums[:0], np.empty((0, len(lesson.anchors))))
 
     def joined_by(self, rows: Floats, membership: Floats) -> Floats:
-        sizes = _DOUBT_ROWS + _EXAMPLE_WORTH_ROWS * self.example_counts + membership.sum(axis=0)
-        means = (self._sums + membership.T @ rows) / sizes[:, None]
-        return unit(self._anchors + _MEMBERS_WEIGHT * means)
+        return unit(self._unscaled(rows, membership))
+
+    def sway(self, rows: Floats, membership: Floats) -> Floats:
+        """How much nearer each row is to each centre for having joined it."""
+        centres = self._unscaled(rows, membership)
+        own = _MEMBERS_WEIGHT * membership / (self._sizes + membership.sum(axis=0))
+        products, squares = rows @ centres.T, (centres**2).sum(axis=1)
+        without = (products - own) / np.sqrt(squares - 2 * own * products + own**2)
+        sway: Floats = products / np.sqrt(squares) - without
+        return sway
+
+    def _unscaled(self, rows: Floats, membership: Floats) -> Floats:
+        sizes = self._sizes + membership.sum(axis=0)
+        means: Floats = (self._sums + membership.T @ rows) / sizes[:, None]
+        return self._anchors + _MEMBERS_WEIGHT * means
 
 
 class Scorer:
@@ -196,18 +198,20 @@ class Scorer:
     def choose_each(self, rows: Floats, progress: Progress) -> Choices:
         """Choose for each row as if it came alone."""
         scores = rows @ self._centres.taught.T + self._from_examples(rows, progress)
-        return self._choices(rows, scores, lead(scores, scores.argmax(axis=1)), progress)
+        margin = lead(scores, scores.argmax(axis=1))
+        return self._choices(rows, margin, progress, scores, scores, scores)
 
     def choose_together(self, rows: Floats, progress: Progress) -> Choices:
         """Let the rows pull each label's centre towards themselves, then choose."""
-        pooled = smoothed(rows, len(self._lesson.anchors), progress)
+        tuning = self._lesson.tuning
+        pooled = smoothed(rows, len(self._lesson.anchors), tuning.least_similarity, progress)
         if self._regression:
             # Examples draw finer lines than neighbours do.
             pooled = unit(pooled + (1 + self._regression_weight) * rows)
         from_examples = self._from_examples(pooled, progress)
         scores = pooled @ self._centres.taught.T + from_examples
         for _ in range(_ROUNDS):
-            membership = softmax(scores / _TEMPERATURE)
+            membership = softmax(scores / tuning.temperature)
             # Keeps a label that the job lacks from taking half of its neighbour's rows.
             frequency = _FREQUENCY_WEIGHT * np.log(membership.sum(axis=0) + 2)
             # A catch-all's rows have nothing in common, so their mean is near to everything.
@@ -223,7 +227,8 @@ class Scorer:
         if self._regression:
             # The bar is then set on examples judged alone, and holds for no wider margin.
             margin = np.minimum(margin, lead(alone, labels))
-        return self._choices(rows, scores, margin, progress)
+        unswayed = scores - self._centres.sway(rows, membership)
+        return self._choices(rows, margin, progress, scores, alone, unswayed)
 
     def _from_examples(self, rows: Floats, progress: Progress) -> Floats:
         scores = np.tile(self._head_start, (len(rows), 1))
@@ -233,8 +238,10 @@ class Scorer:
                 progress(0)
         return scores
 
-    def _choices(self, rows: Floats, scores: Floats, margin: Floats, progress: Progress) -> Choices:
-        labels, scale = scores.argmax(axis=1), 1 + self._regression_weight
+    def _choices(
+        self, rows: Floats, margin: Floats, progress: Progress, *scores: Floats
+    ) -> Choices:
+        labels, scale = scores[0].argmax(axis=1), 1 + self._regression_weight
         closeness = (rows * self._centres.taught[labels]).sum(axis=1)
         for label in np.unique(labels):
             members = np.flatnonzero(labels == label)
@@ -243,79 +250,4 @@ class Scorer:
                 some = members[block]
                 closeness[some] = np.maximum(closeness[some], (rows[some] @ known.T).max(axis=1))
                 progress(0)
-        return Choices(labels, margin / scale, closeness, scores / scale)
-
-
-class Doubt:
-    """Trusts the examples as far as they predict one another, and the labels' names otherwise."""
-
-    def __init__(self, lesson: Lesson, judgements: Flags, progress: Progress) -> None:
-        self._anchors = lesson.anchors
-        self._example_counts = np.bincount(lesson.example_labels, minlength=len(lesson.anchors))
-        self._name_worth = np.where(judgements, _JUDGEMENT_DISCOUNT, 1.0)
-
-        trials, misses = held_out_misses(lesson, progress)
-        untolerated = sorted(misses, reverse=True)[int(_TOLERATED_ERRORS * trials) :]
-        self._bar = max([_LEAST_BAR, *untolerated])
-        self._trust = self._trust_in_examples(trials, len(misses), judgements) if trials else 0.0
-
-    def strength(self, rows: Floats, choices: Choices) -> Floats:
-        """The evidence for each choice, where 1 is just enough to be sure."""
-        labels = choices.labels
-        worth = self._name_worth[labels]
-        # A label backed by few rows and examples has had little chance to be corrected.
-        backers = np.bincount(labels)[labels] + 3 * self._example_counts[labels]
-        backing: Floats = (backers + 4) / (backers + 10)
-        learned = backing * _evidence(choices) / self._bar
-        if not self._example_counts.any():
-            return worth * learned
-
-        likeness = rows @ self._anchors.T
-        closeness = likeness[np.arange(len(rows)), labels]
-        by_name = Choices(labels, lead(likeness, labels), closeness, likeness)
-        named = worth * backing * _evidence(by_name) / _LEAST_BAR
-        # Untrusted examples still rank the rows, but cannot make one sure.
-        cautious = np.minimum(named, learned) * 0.8 + 0.2 * learned / (1 + learned)
-        return self._trust * learned + (1 - self._trust) * cautious
-
-    def _trust_in_examples(self, trials: int, missed: int, judgements: Flags) -> float:
-        counts = self._example_counts
-        guessing_errors = 1 - counts.max() / counts.sum()
-        skill = 1 - _highest_likely_share(missed, trials) / max(guessing_errors, 1e-6)
-        # A few examples of a tone often agree by topic alone, and look better than they are.
-        needed = 0.55 if judgements.mean() >= 0.5 else 0.35
-        from_skill = np.clip((skill - needed) / 0.3, 0, 1)
-        # Hundreds of trials set a bar that holds however poor the skill.
-        from_numbers = np.clip((trials - 50) / 250, 0, 1)
-        # The trials say nothing of labels that have no examples.
-        return float(max(from_skill, from_numbers) * np.mean(counts > 0))
-
-
-def _evidence(choices: Choices) -> Floats:
-    """A choice's margin, discounted as the text gets further from anything taught."""
-    relatedness = np.clip((choices.closeness - UNRELATED) / (_RELATED - UNRELATED), 0.01, 1)
-    return np.maximum(choices.margin, 0) * relatedness
-
-
-def held_out_misses(lesson: Lesson, progress: Progress) -> tuple[int, list[float]]:
-    """Cross-validate: how many examples were tried, and the evidence behind each wrong choice."""
-    count = len(lesson.examples)
-    misses: list[float] = []
-    trials = 0
-    # Examples come sorted by label, so each fold takes its share of every label.
-    for fold in range(min(_FOLDS, count)):
-        held_out = np.arange(count) % _FOLDS == fold
-        rest = lesson.only(~held_out)
-        choices = Scorer(rest, progress).choose_each(lesson.examples[held_out], progress)
-        misses.extend(_evidence(choices)[choices.labels != lesson.example_labels[held_out]])
-        trials += len(choices.labels)
-        if trials >= _ENOUGH_TRIALS:
-            break
-    return trials, misses
-
-
-def _highest_likely_share(seen: int, trials: int) -> float:
-    """The upper end of Wilson's interval."""
-    z = _STANDARD_ERRORS
-    spread = z * math.sqrt(seen * (trials - seen) / trials + z**2 / 4)
-    return (seen + z**2 / 2 + spread) / (trials + z**2)
+        return Choices(labels, margin / scale, closeness, *(each / scale for each in scores))

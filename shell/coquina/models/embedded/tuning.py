@@ -1,0 +1,98 @@
+"""The constants that differ between the encoders. benchmarks/doubt.py fits the weights."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+from coquina.models.embedded.encoder import Encoder
+
+T = TypeVar("T")
+
+
+class Signs(NamedTuple, Generic[T]):
+    """What hints that a row's label is right, or the weight of each hint."""
+
+    always: T
+    lead_over_background: T
+    """A lead means less in a job whose texts are like all of the labels."""
+    lead_over_score: T
+    lead_alone: T
+    lead_over_spacing: T
+    """Between two labels that are alike, even a plain case has a small lead."""
+    unusual_lead: T
+    """The lead once each label's mean score in the job is taken off."""
+    label_upsets: T
+    """The share of the label's rows that have no such lead."""
+    job_agreement: T
+    """The share of the job's rows that would get the same label alone."""
+    below_the_job: T
+    remoteness: T
+    emptiness: T
+    """How much more the text is like nonsense than like its label."""
+    shared_words: T
+    examples: T
+
+
+class Tuning(NamedTuple):
+    least_similarity: float
+    """Rows that are less alike do not pool their evidence."""
+    temperature: float
+    example_worth_rows: float
+    empty_rows: float
+    """A mean of few members is shrunk, as if by this many empty ones."""
+    sure: float
+    """The chance of being right from which a guess is sure."""
+    sure_if_described: float
+    """The same in a job taught by descriptions, which go wrong by a wide lead less often."""
+    weights: Signs[float]
+
+
+ENGLISH = Tuning(
+    least_similarity=0.6,
+    temperature=0.04,
+    example_worth_rows=3.0,
+    empty_rows=6.0,
+    sure=0.78,
+    sure_if_described=0.68,
+    weights=Signs(
+        always=-2.58,
+        lead_over_background=1.36,
+        lead_over_score=2.23,
+        lead_alone=-11.54,
+        lead_over_spacing=7.19,
+        unusual_lead=5.54,
+        label_upsets=-1.94,
+        job_agreement=3.92,
+        below_the_job=-2.36,
+        remoteness=-2.78,
+        emptiness=-7.92,
+        shared_words=0.36,
+        examples=-0.73,
+    ),
+)
+
+MULTILINGUAL = Tuning(
+    least_similarity=0.72,
+    temperature=0.07,
+    example_worth_rows=1.5,
+    empty_rows=10.0,
+    sure=0.78,
+    sure_if_described=0.78,
+    weights=Signs(
+        always=-3.17,
+        lead_over_background=1.89,
+        lead_over_score=0.32,
+        lead_alone=-6.93,
+        lead_over_spacing=5.14,
+        unusual_lead=3.47,
+        label_upsets=-1.44,
+        job_agreement=4.12,
+        below_the_job=-1.5,
+        remoteness=-2.9,
+        emptiness=-3.98,
+        shared_words=0.66,
+        examples=-0.42,
+    ),
+)
+
+
+def tuning_for(encoder: Encoder) -> Tuning:
+    return MULTILINGUAL if encoder.is_multilingual else ENGLISH
