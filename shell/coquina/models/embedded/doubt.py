@@ -105,7 +105,9 @@ class Doubt:
 
 def runners_up(scores: Floats, chosen: Indices) -> Indices:
     """Each row's best label but the chosen one, or that one if there is no other."""
-    return np.where(np.arange(scores.shape[1]) == chosen[:, None], -np.inf, scores).argmax(axis=1)
+    is_chosen = np.arange(scores.shape[1]) == chosen[:, None]
+    rivals: Indices = np.where(is_chosen, -np.inf, scores).argmax(axis=1)
+    return rivals
 
 
 def _soft_lead(scores: Floats, chosen: Indices) -> Floats:
