@@ -16,7 +16,7 @@ LABELS = {
     "delivery": "A parcel that is late or lost",
     "login": "Cannot sign in, or forgot the password",
 }
-PLAIN, TORN, STRAY = "I forgot my password", "Invoice for lost parcel", "Jupiter has dozens of moons"
+PLAIN, TORN, STRAY = "I forgot my password", "I was charged for the parcel", "Jupiter has dozens of moons"
 LIKE_NONE = "The model is not sure: the text is like none of the labels."
 
 
@@ -39,7 +39,7 @@ def test_a_doubtful_row_says_why_also_from_the_journal(tmp_path: Path, multi: bo
 def test_a_clause_that_hints_at_another_label_is_named() -> None:
     classifier = Classifier(LABELS, model="local", multi=True)
 
-    outcome = classifier.run_sync("I forgot my password. The courier was unhelpful")
+    [outcome] = classifier.run_sync(["I forgot my password. The courier was unhelpful"])
 
     assert outcome.value == ["login"]
     assert outcome.review_reason == "The model is not sure: 'login' and 'delivery' were close."

@@ -28,7 +28,7 @@ _RIVALRY = 0.02
 # What a job of a few rows says of itself is shrunk, as if by this many ordinary rows.
 _ORDINARY_ROWS = 10
 _ORDINARY_LIKENESS, _ORDINARY_SCORE, _ORDINARY_UPSETS = 0.15, 0.5, 0.15
-_ORDINARY_ACCURACY = 0.8
+_ORDINARY_ACCURACY, _LEAST_ACCURACY = 0.8, 0.6
 _VARIED_JOB, _NARROW_JOB = 0.12, 0.2
 _STEEPNESS = 1.5
 
@@ -41,8 +41,9 @@ class Doubt:
     ) -> None:
         self.support = Support(lesson, judgements, progress)
         self._lesson, self._nonsense, self._centres = lesson, nonsense, Centres(lesson)
-        # The regression knows only choices between topics.
-        self._is_beyond = judgements | (len(judgements) == 1)
+        # The regression knows only choices between topics that can be told apart.
+        is_muddled = self.support.best_accuracy < _LEAST_ACCURACY
+        self._is_beyond = judgements | (len(judgements) == 1 or is_muddled)
 
     def strength(
         self,
