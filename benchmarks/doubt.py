@@ -43,7 +43,14 @@ def training_jobs(fitted: list[Task], every: list[Task]) -> Iterator[Job]:
     for task in fitted:
         strays = strays_for(task, every)
         varied = [varied_job(task, strays, chance) for _ in range(JOBS_A_TASK)]
-        yield from (j for j in [*plain_jobs(task), *varied] if len(j.examples) <= MOST_EXAMPLES)
+        plain = list(plain_jobs(task))
+        small = [
+            job._replace(rows=chance.sample(job.rows, size))
+            for job in plain
+            for size in (200, 200, *[8] * 20)
+            if not job.examples and size < len(job.rows)
+        ]
+        yield from (job for job in plain + varied + small if len(job.examples) <= MOST_EXAMPLES)
 
 
 def fit(encoder: Encoder, jobs: Iterable[Job]) -> Signs[float]:

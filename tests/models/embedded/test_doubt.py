@@ -1,7 +1,6 @@
 """Which rows the embedded model doubts, and what it says of them."""
 
 import csv
-import random
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ LABELS = {
     "delivery": "A parcel that is late or lost",
     "login": "Cannot sign in, or forgot the password",
 }
-PLAIN, TORN, STRAY = "I forgot my password", "I was charged for the parcel", "Jupiter has dozens of moons"
+PLAIN, TORN, STRAY = "I forgot my password", "I paid and my order is late", "Jupiter has dozens of moons"
 LIKE_NONE = "The model is not sure: the text is like none of the labels."
 
 
@@ -39,7 +38,7 @@ def test_a_doubtful_row_says_why_also_from_the_journal(tmp_path: Path, multi: bo
 def test_a_clause_that_hints_at_another_label_is_named() -> None:
     classifier = Classifier(LABELS, model="local", multi=True)
 
-    [outcome] = classifier.run_sync(["I forgot my password. The courier was unhelpful"])
+    [outcome] = classifier.run_sync(["I forgot my password. Where is my stuff"])
 
     assert outcome.value == ["login"]
     assert outcome.review_reason == "The model is not sure: 'login' and 'delivery' were close."
@@ -58,8 +57,7 @@ def test_examples_that_contradict_each_other_make_few_rows_sure() -> None:
         for trouble in ("I was charged twice", "My parcel got lost", "I could not sign in")
         for when in ("today", "again", "on Monday", "last week", "in May", "this morning")
     ]
-    chance = random.Random(0)
-    examples = [(text, chance.choice("ABC")) for text in texts]
+    examples = list(zip(texts, "ABC" * 6, strict=True))
     labeller = LocalModel().learn(dict.fromkeys("ABC", ""), examples)
 
     assert sum(guess.sure for guess in labeller.label([f"Help, {t}" for t in texts])) <= 2

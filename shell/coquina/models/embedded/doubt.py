@@ -1,6 +1,7 @@
 """How far to believe the scorer's choices."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _ORDINARY_ROWS = 10
 _ORDINARY_LIKENESS, _ORDINARY_SCORE, _ORDINARY_UPSETS = 0.15, 0.5, 0.15
 _ORDINARY_ACCURACY, _LEAST_ACCURACY = 0.8, 0.6
 _VARIED_JOB, _NARROW_JOB = 0.12, 0.2
+_TERSE_WORDS, _FULL_WORDS = 8, 13
 _STEEPNESS = 1.5
 
 
@@ -45,14 +47,17 @@ class Doubt:
         is_muddled = self.support.best_accuracy < _LEAST_ACCURACY
         self._is_beyond = judgements | (len(judgements) == 1 or is_muddled)
 
-    def strength(
-        self,
-        rows: Floats,
-        signs: Signs[Floats],
-        choices: Choices,
-        support: Floats,
-        described: Flags,
-    ) -> Floats:
+    def chance_needed(self, rows: Floats, lengths: Sequence[int], described: Flags) -> Floats:
+        """For each label, the chance of being right from which a row is sure."""
+        tuning = self._lesson.tuning
+        # Texts that are much alike go wrong in droves, and a terse one by a single word.
+        variety = np.interp(_mutual_likeness(rows), [_VARIED_JOB, _NARROW_JOB], [1, 0])
+        fullness = np.interp(np.median(lengths), [_TERSE_WORDS, _FULL_WORDS], [0, 1])
+        ease = variety * fullness * described * (len(self._lesson.examples) == 0)
+        needed: Floats = tuning.sure + ease * (tuning.sure_if_described - tuning.sure)
+        return needed
+
+    def strength(self, signs: Signs[Floats], choices: Choices, support: Floats, needed: Floats) -> Floats:
         """The evidence that each choice is right, where 1 is just enough to be sure."""
         tuning, labels = self._lesson.tuning, choices.labels
         log_odds = np.array(tuning.weights) @ np.array(signs)
@@ -60,11 +65,7 @@ class Doubt:
         expected = _typical(1 / (1 + np.exp(-log_odds)), _ORDINARY_ACCURACY)
         if expected > self.support.best_accuracy:
             log_odds -= _log_odds(expected) - _log_odds(self.support.best_accuracy)
-        # Texts that are much alike go wrong in droves, so their job needs more to spare.
-        variety = np.interp(_mutual_likeness(rows), [_VARIED_JOB, _NARROW_JOB], [1, 0])
-        ease = variety * described[labels] * (len(self._lesson.examples) == 0)
-        needed = tuning.sure + ease * (tuning.sure_if_described - tuning.sure)
-        strength = np.exp(_STEEPNESS * (log_odds - _log_odds(needed)))
+        strength = np.exp(_STEEPNESS * (log_odds - _log_odds(needed[labels])))
         # However clear the winner, a text that is like no label belongs to none.
         relatedness = np.clip(
             (choices.closeness - UNRELATED) / (BARELY_RELATED - UNRELATED), 0.01, 1
@@ -101,6 +102,7 @@ class Doubt:
             emptiness=np.maximum((rows @ self._nonsense.T).max(axis=1) - choices.closeness, 0),
             shared_words=np.tanh(lead(shared_words, labels)),
             examples=examples / (examples + 1),
+            scarcity=math.log(count) * count / (count + len(rows) / 5) / (examples + 1),
         )
 
 

@@ -175,13 +175,15 @@ class EmbeddingLabeller:
         choices = self._scorer.choose_together(rows, progress)
         support = self._doubt.support.strength(rows, choices)
         signs = self._doubt.signs(rows, choices, self._shared_words(distinct))
-        strengths = self._doubt.strength(rows, signs, choices, support, self._described)
+        lengths = [len(text.split()) for text in distinct]
+        needed = self._doubt.chance_needed(rows, lengths, self._described)
+        strengths = self._doubt.strength(signs, choices, support, needed)
         rivals, guesses = runners_up(choices.scores, choices.labels), []
         for row, text in enumerate(distinct):
             label, rival = self.names[choices.labels[row]], self.names[rivals[row]]
             is_readable, closeness = self._can_read(text), choices.closeness[row]
             reason = between(label, rival) if is_readable else UNREADABLE
-            if closeness < BARELY_RELATED:
+            if closeness < BARELY_RELATED or signs.emptiness[row] > 0:
                 reason = LIKE_NONE
             if closeness < UNRELATED and self._catch_all is not None:
                 label = self._catch_all

@@ -29,6 +29,8 @@ class Signs(NamedTuple, Generic[T]):
     """How much more the text is like nonsense than like its label."""
     shared_words: T
     examples: T
+    scarcity: T
+    """Grows with the labels that have neither examples nor enough rows to place them."""
 
 
 class Tuning(NamedTuple):
@@ -41,7 +43,7 @@ class Tuning(NamedTuple):
     sure: float
     """The chance of being right from which a guess is sure."""
     sure_if_described: float
-    """The same in a job taught by descriptions, which go wrong by a wide lead less often."""
+    """The same for varied texts of some length, if descriptions alone teach the labels."""
     weights: Signs[float]
 
 
@@ -50,7 +52,7 @@ ENGLISH = Tuning(
     temperature=0.04,
     example_worth_rows=3.0,
     empty_rows=6.0,
-    sure=0.78,
+    sure=0.8,
     sure_if_described=0.66,
     weights=Signs(
         always=-2.58,
@@ -66,6 +68,7 @@ ENGLISH = Tuning(
         emptiness=-7.92,
         shared_words=0.36,
         examples=-0.73,
+        scarcity=0.0,
     ),
 )
 
@@ -90,6 +93,7 @@ MULTILINGUAL = Tuning(
         emptiness=-3.98,
         shared_words=0.66,
         examples=-0.42,
+        scarcity=0.0,
     ),
 )
 
