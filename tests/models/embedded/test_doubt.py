@@ -15,7 +15,11 @@ LABELS = {
     "delivery": "A parcel that is late or lost",
     "login": "Cannot sign in, or forgot the password",
 }
-PLAIN, TORN, STRAY = "I forgot my password", "I paid and my order is late", "Jupiter has dozens of moons"
+PLAIN, TORN, STRAY = (
+    "I forgot my password",
+    "I paid and my order is late",
+    "Jupiter has dozens of moons",
+)
 LIKE_NONE = "The model is not sure: the text is like none of the labels."
 
 

@@ -57,7 +57,9 @@ class Doubt:
         needed: Floats = tuning.sure + ease * (tuning.sure_if_described - tuning.sure)
         return needed
 
-    def strength(self, signs: Signs[Floats], choices: Choices, support: Floats, needed: Floats) -> Floats:
+    def strength(
+        self, signs: Signs[Floats], choices: Choices, support: Floats, needed: Floats
+    ) -> Floats:
         """The evidence that each choice is right, where 1 is just enough to be sure."""
         tuning, labels = self._lesson.tuning, choices.labels
         log_odds = np.array(tuning.weights) @ np.array(signs)
@@ -86,7 +88,7 @@ class Doubt:
         unusual = _soft_lead(choices.alone - usual, labels)
         upsets = np.bincount(labels, unusual < 0) + 5 * _typical(unusual < 0, _ORDINARY_UPSETS)
         alone, centres = lead(choices.alone, labels), self._centres.taught
-        likeness = (centres @ centres.T)[labels, runners_up(choices.scores, labels)]
+        likeness = (centres[labels] * centres[runners_up(choices.scores, labels)]).sum(axis=1)
         examples, one = self._centres.example_counts[labels], np.ones(len(rows))
         return Signs(
             always=one,
