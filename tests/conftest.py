@@ -3,6 +3,7 @@ import os
 import sys
 import tempfile
 import uuid
+from functools import wraps
 
 import pytest
 from opentelemetry import metrics, trace
@@ -44,6 +45,7 @@ def no_large_download(request, monkeypatch):
     """Only a `slow` test may need the multilingual encoder, even where it is at hand."""
     load, asked = LocalModel.encoder, []
 
+    @wraps(load)
     def english_only(self, *, multilingual=False):
         if multilingual and self.folder is None:
             asked.append(True)
