@@ -109,7 +109,9 @@ def test_a_stray_row_is_doubted_however_often_it_repeats(english_only):
     outcomes = Classifier(LABELS, english_only).run_sync(texts)
 
     assert [o.value for o in outcomes[: len(ENGLISH)] if o.ok] == list(ENGLISH.values())
-    assert all(o.needs_review for o in outcomes[len(ENGLISH) :])
+    assert all(
+        o.needs_review and "another language" in o.review_reason for o in outcomes[len(ENGLISH) :]
+    )
 
 
 def test_without_the_encoder_a_job_fails_and_is_not_labelled(english_only):

@@ -48,6 +48,7 @@ _FOREIGN = frozenset(_FOREIGN_WORDS.split())
 _SURE = 0.5
 _UNREADABLE_DISCOUNT = 0.25
 UNREADABLE = "it knows too few of the text's words"
+FOREIGN = "the text is in another language, and the job was read as English"
 # The encoder puts what it cannot read, or what says nothing, near to these.
 _NONSENSE = ("", "bla bla", "qwrt zxcv hjkl", "ngaka tuwe olimba serro")
 _STEM = 4
@@ -185,6 +186,8 @@ class EmbeddingLabeller:
             reason = between(label, rival) if is_readable else UNREADABLE
             if closeness < BARELY_RELATED or signs.emptiness[row] > 0:
                 reason = LIKE_NONE
+            if not is_readable and is_foreign(text):
+                reason = FOREIGN
             if closeness < UNRELATED and self._catch_all is not None:
                 label = self._catch_all
             confidence, plainness = (

@@ -23,7 +23,7 @@ from coquina.models.embedded.encoder import (
     softmax,
     unit,
 )
-from coquina.models.embedded.labeller import UNREADABLE, guess_of
+from coquina.models.embedded.labeller import FOREIGN, UNREADABLE, guess_of
 from coquina.models.embedded.protocol import (
     LIKE_NONE,
     Guess,
@@ -133,7 +133,7 @@ class Learner:
 
         self._first_labels = np.array([self._numbers[guess.label] for guess in reading.guesses])
         reasons = enumerate(guess.reason for guess in reading.guesses)
-        self._strays = {row: why for row, why in reasons if why in (LIKE_NONE, UNREADABLE)}
+        self._strays = {row: why for row, why in reasons if why in (LIKE_NONE, UNREADABLE, FOREIGN)}
         confidences = np.array([guess.confidence for guess in reading.guesses])
         self._first_strengths = confidences / np.maximum(1 - confidences, 1e-4)
         examples_each = len(reader.lesson.examples) / len(self.names)
