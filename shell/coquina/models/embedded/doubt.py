@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coquina.models.embedded.encoder import Flags, Floats, Indices, lead
+from coquina.models.embedded.encoder import Flags, Floats, Indices, blocks, lead
 from coquina.models.embedded.protocol import Progress
 from coquina.models.embedded.scorer import Centres, Choices, Lesson, Scorer
 from coquina.models.embedded.tuning import Signs
@@ -32,6 +32,7 @@ _ORDINARY_LIKENESS, _ORDINARY_SCORE, _ORDINARY_UPSETS = 0.15, 0.5, 0.15
 _ORDINARY_ACCURACY, _LEAST_ACCURACY = 0.8, 0.6
 _VARIED_JOB, _NARROW_JOB = 0.12, 0.2
 _TERSE_WORDS, _FULL_WORDS = 8, 13
+_NEAR, _TWIN, _FEWEST_TWINS = 0.4, 0.9, 2
 _STEEPNESS = 1.5
 
 
@@ -58,7 +59,7 @@ class Doubt:
         return needed
 
     def strength(
-        self, signs: Signs[Floats], choices: Choices, support: Floats, needed: Floats
+        self, rows: Floats, signs: Signs[Floats], choices: Choices, support: Floats, needed: Floats
     ) -> Floats:
         """The evidence that each choice is right, where 1 is just enough to be sure."""
         tuning, labels = self._lesson.tuning, choices.labels
@@ -73,6 +74,12 @@ class Doubt:
             (choices.closeness - UNRELATED) / (BARELY_RELATED - UNRELATED), 0.01, 1
         )
         strength = np.where(relatedness < 1, relatedness * np.minimum(strength, 1), strength)
+        # Copies of one template vouch for each other, and can drag a distant label over to them.
+        distant = np.flatnonzero((choices.closeness < _NEAR) & (strength >= 1) & (support < 1))
+        for block in blocks(len(distant)):
+            twins = (rows[distant[block]] @ rows.T >= _TWIN).sum(axis=1) - 1
+            copies = distant[block][twins >= _FEWEST_TWINS]
+            strength[copies] = support[copies]
         return np.where(self._is_beyond[labels], support, strength)
 
     def signs(self, rows: Floats, choices: Choices, shared_words: Floats) -> Signs[Floats]:
@@ -100,7 +107,7 @@ class Doubt:
             label_upsets=(upsets / (np.bincount(labels) + 5))[labels],
             job_agreement=one * _typical(alone > 0, 0.9),
             below_the_job=np.maximum(_typical(score, _ORDINARY_SCORE) - score, 0),
-            remoteness=np.maximum(0.4 - choices.closeness, 0),
+            remoteness=np.maximum(_NEAR - choices.closeness, 0),
             emptiness=np.maximum((rows @ self._nonsense.T).max(axis=1) - choices.closeness, 0),
             shared_words=np.tanh(lead(shared_words, labels)),
             examples=examples / (examples + 1),

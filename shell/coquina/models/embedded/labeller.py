@@ -178,7 +178,7 @@ class EmbeddingLabeller:
         signs = self._doubt.signs(rows, choices, self._shared_words(distinct))
         lengths = [len(text.split()) for text in distinct]
         needed = self._doubt.chance_needed(rows, lengths, self._described)
-        strengths = self._doubt.strength(signs, choices, support, needed)
+        strengths = self._doubt.strength(rows, signs, choices, support, needed)
         rivals, guesses = runners_up(choices.scores, choices.labels), []
         for row, text in enumerate(distinct):
             label, rival = self.names[choices.labels[row]], self.names[rivals[row]]
