@@ -57,9 +57,9 @@ def test_a_stray_text_in_the_catch_all_says_so() -> None:
 
 def test_copies_of_a_template_do_not_make_each_other_sure() -> None:
     openings = ("Hi.", "Help!", "Sorry,", "So", "Hello,", "Well,")
-    copies = [f"{opening} my gift voucher was not taken off the price" for opening in openings]
+    copies = [f"{opening} my gift voucher was not taken off the sale price" for opening in openings]
 
-    guesses = LocalModel().learn(dict.fromkeys(LABELS, "")).label([*copies, PLAIN])
+    guesses = LocalModel().learn(LABELS).label([*copies, PLAIN])
 
     assert [guess.sure for guess in guesses] == [False] * len(copies) + [True]
 
