@@ -14,26 +14,24 @@ from coquina_privacy.detectors.addresses import before_trailing_words
 from coquina_privacy.detectors.identifiers import find_emails
 from coquina_privacy.detectors.names_east_asian import find_east_asian_names
 from coquina_privacy.detectors.word_kinds import (
-    follows_german_article,
     is_compound_noun,
-    is_everyday_german_noun,
     is_exclamation,
     is_file_extension,
-    is_german_noun,
     is_identifier,
     is_in_error_code,
     is_in_plain_heading,
     is_ordinary,
     is_prefixed_word,
     is_typing_slip,
-    opens_a_foreign_sentence,
 )
 from coquina_privacy.everyday import FUNCTION_WORDS
 from coquina_privacy.patterns import UNSPACED, LazyPattern, word_set
 from coquina_privacy.spans import Span
 from coquina_privacy.tagger.features import LONGEST_WORD, key_of, text_casing, tokenise
+from coquina_privacy.tagger.languages import Parts, language_at, parts_by_language
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
-from coquina_privacy.tagger.network import Network
+from coquina_privacy.tagger.network import REACH, Networks
+from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, shipped_usage
 
 _FAINT = -7.8
 _DIM = -7.0
@@ -45,6 +43,8 @@ _EVEN = -0.5
 _STRONG = 2.0
 _UNCASED_EXTRA = 0.5
 _NEVER = float("inf")
+# Outside English: for a word that may be a name, one that nothing lists, and an everyday one.
+_LIKELY, _UNKNOWN, _EVERYDAY, _PLACE = -3.5, -1.5, 0.0, 1.0
 
 # A token of these scripts is a whole clause.
 _UNSPACED = LazyPattern(f"[{UNSPACED}]")
@@ -52,13 +52,6 @@ _EXCEPTION_ENDINGS = ("Error", "Exception", "Warning")
 _SENTENCE_ENDS = ("", ".", "!", "?", ":")
 _OBJECTS = frozenset(
     ("i", "you", "we", "it", "they", "me", "us", "them", "this", "that", "the", "my", "your", "our")
-)
-_SPEECH = frozenset(
-    f" {verb}"
-    for verb in word_set("""
-    sagte sagt erklärte betonte meinte forderte kritisierte warnte widersprach schrieb nannte
-    kündigte verwies ergänzte berichtete bestätigte
-    """)
 )
 _RELATIONS = word_set("""
     wife husband partner boyfriend girlfriend fiance fiancee son daughter brother sister cousin
@@ -83,6 +76,7 @@ _ADDRESS_MARKS = frozenset(",.-/#'’º°")
 # They join a name's parts, and are everywhere in the languages that they come from.
 _PREPOSITIONS = frozenset(("von", "der", "den", "de", "zu", "af", "av", "la", "le", "des", "das"))
 _LONGEST_GAP = 3
+_TURKISH = LANGUAGES.index("tr")
 _FIRST_EAST_ASIAN = "\u3040"
 
 # By token index: the log-odds of a name and of an address.
@@ -90,7 +84,7 @@ _Scores = dict[int, tuple[float, float]]
 
 
 def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bool:
-    """Whether the token is a word of a name. `is_cased` says that the text uses both cases."""
+    """Whether a token of English is part of a name. `is_cased`: the text uses both cases."""
     word = tokens[index].lstrip()
     if len(word) > LONGEST_WORD or not word[:1].isalpha():
         return False
@@ -99,18 +93,12 @@ def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> b
     opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
     # Only a capital brings the bar lower than this, which spares most look-ups.
     if (odds <= _WEAK and word.islower()) or odds <= _bar(word, is_cased, opens_sentence):
-        return _is_introduced(tokens, index, word) or _speaks(tokens, index, word)
+        return _is_introduced(tokens, index, word)
     if is_file_extension(tokens, index) or (odds < _GOOD and is_in_plain_heading(tokens, index)):
         return False
-    if odds < _GOOD and _is_rare_word(word) and not _speaks(tokens, index, word):
-        return False
-    if odds < _EVEN and word.istitle() and follows_german_article(tokens, index):
+    if odds < _GOOD and _is_rare_word(word):
         return False
     following = tokens[index + 1 : index + 3]
-    if word.istitle() and is_everyday_german_noun(tokens, index):
-        return False
-    if odds < _STRONG and opens_sentence and opens_a_foreign_sentence(word, following):
-        return False
     if odds < _STRONG and "_" in tokens[max(0, index - 1) : index + 2]:
         if is_in_error_code(tokens, index):
             return False
@@ -146,12 +134,34 @@ def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
     return is_due and shipped_lexicon()[key_of(word)].first_name > 1
 
 
-def _speaks(tokens: list[str], index: int, word: str) -> bool:
-    """Whether a rare word with no article is quoted in German, where nouns hide the names."""
-    if not word.istitle() or _SPEECH.isdisjoint(tokens[index + 1 : index + 2]):
+def _is_foreign_name(tokens: list[str], index: int, odds: float, language: int) -> bool:
+    """The same outside English, where the network's own word counts for more."""
+    if index > 1 and tokens[index - 1] in ("'", "’") and language == _TURKISH:
+        return False  # A case ending.
+    if odds <= _foreign_bar(tokens[index].lstrip()[: LONGEST_WORD + 1], language):
         return False
-    opens_clause = index == 0 or not tokens[index - 1].strip().isalpha()
-    return opens_clause and shipped_lexicon()[key_of(word)].foreign < 8
+    is_technical = "_" in tokens[max(0, index - 1) : index + 2] and is_in_error_code(tokens, index)
+    return not is_file_extension(tokens, index) and not (is_technical and odds < _STRONG)
+
+
+@lru_cache(maxsize=10_000)
+def _foreign_bar(word: str, language: int) -> float:
+    if len(word) > LONGEST_WORD or _bar(word, True, False) == _NEVER:
+        return _NEVER
+    key = key_of(word)
+    if key in word_list("products") or key in word_list("seldom_names") or is_identifier(word):
+        return _EVERYDAY
+    if word.lower() == word.title():
+        return _bar(word, False, False)
+    usage, entry = shipped_usage().usage(key, language), shipped_lexicon()[key]
+    if usage.town and not usage.name & 1 and usage.like_name < 7:
+        return _PLACE
+    is_lower_case = 0 < usage.casing <= 3 if usage.casing else usage.dictionary == 1
+    if (is_lower_case or usage.frequency > 10) and not usage.name & 1:
+        return _EVERYDAY
+    is_listed = usage.name or entry.first_name > 1 or entry.surname > 1
+    is_like_name = usage.like_name in (6, 7, 14, 15)
+    return _LIKELY if (is_listed or is_like_name) and not is_lower_case else _UNKNOWN
 
 
 @lru_cache(maxsize=10_000)
@@ -223,8 +233,7 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
         return _WEAK if is_first_name else _SLIGHT
     is_foreign = entry.foreign - entry.english >= 4 and not entry.is_listed_name
     if is_foreign and len(word) > 5:
-        # Only German gives its nouns a capital within a sentence.
-        return _FAIR if opens_sentence or is_german_noun(entry) else _WEAK
+        return _FAIR if opens_sentence else _WEAK
     if entry.english >= 9 and 0 < entry.english_casing <= 3 and not entry.is_listed_name:
         return _FAIR  # Menus and headings give capitals to plain words.
     if opens_sentence and is_word:
@@ -280,8 +289,8 @@ class _Run:
 class NameFinder:
     """The detector behind `Tagger`."""
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, networks: Networks) -> None:
+        self._english, self._foreign = networks.english, networks.foreign
 
     def __call__(self, text: str) -> list[Span]:
         casing = text_casing(text)
@@ -297,15 +306,30 @@ class NameFinder:
 
     def _find(self, text: str, casing: int) -> list[Span]:
         tokens = tokenise(text)
-        scored = self._network.candidates(tokens, casing, _FAINT)
-        hits = _hits(tokens, scored, is_cased=not casing)
-        spans = _spans(text, tokens, hits, scored) if hits else []
+        parts = parts_by_language(tokens) if self._foreign else [(len(tokens), ENGLISH)]
+        scored = self._scores(tokens, parts, casing)
+        hits = _hits(tokens, parts, scored, is_cased=not casing)
+        spans = _spans(text, tokens, parts, hits, scored) if hits else []
         if not text.isascii():
             spans += find_east_asian_names(text)
         return spans
 
+    def _scores(self, tokens: list[str], parts: Parts, casing: int) -> _Scores:
+        scored, start = {}, 0
+        for end, language in parts:
+            network, floor = self._english, _FAINT
+            if language != ENGLISH and self._foreign:
+                network, floor = self._foreign, _LIKELY
+            if len(parts) == 1:
+                return network.candidates(tokens, language, casing, floor)
+            offset = max(0, start - REACH)
+            found = network.candidates(tokens[offset : end + REACH], language, casing, floor)
+            scored |= {offset + at: odds for at, odds in found.items() if start <= offset + at < end}
+            start = end
+        return scored
 
-def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list[Span]:
+
+def _spans(text: str, tokens: list[str], parts: Parts, hits: _Scores, scored: _Scores) -> list[Span]:
     ends = list(accumulate(map(len, tokens)))
     sure = [index for index, (person, _) in hits.items() if person > _SURE]
     for index, (person, _) in list(hits.items()):
@@ -345,18 +369,23 @@ def _spans(text: str, tokens: list[str], hits: _Scores, scored: _Scores) -> list
             if word[:1].isalpha() and (not run.is_address or _names(tokens, index, scored))
         ]
         if any(_can_stand_alone(words[index - run.first]) for index in named):
-            spans.append(span(*_whole_name(tokens, named[0], named[-1]), "PERSON"))
+            is_turkish = language_at(parts, run.first) == _TURKISH
+            spans.append(span(*_whole_name(tokens, named[0], named[-1], is_turkish), "PERSON"))
     return spans
 
 
-def _hits(tokens: list[str], scored: _Scores, *, is_cased: bool) -> _Scores:
+def _hits(tokens: list[str], parts: Parts, scored: _Scores, *, is_cased: bool) -> _Scores:
     hits = {}
     for index, (person, address) in scored.items():
         word = tokens[index].lstrip()
         if address > _ADDRESS_PART and address > person:
             if word[:1].isalnum() and word < _FIRST_EAST_ASIAN:
                 hits[index] = person, address
-        elif _is_name(tokens, index, person, is_cased=is_cased):
+        elif (
+            _is_foreign_name(tokens, index, person, language)
+            if (language := language_at(parts, index)) != ENGLISH
+            else _is_name(tokens, index, person, is_cased=is_cased)
+        ):
             hits[index] = person, address
     return hits
 
@@ -415,8 +444,11 @@ def _could_be_address(words: list[str]) -> bool:
     return len(words) > 1 and any(len(word) > 1 and word[0].isalpha() for word in words)
 
 
-def _whole_name(tokens: list[str], first: int, last: int) -> tuple[int, int]:
-    """Take in the O of O'Neill, and the digits that end a user name."""
+def _whole_name(tokens: list[str], first: int, last: int, is_turkish: bool) -> tuple[int, int]:
+    """Take in the O of O'Neill, the digits that end a user name, and a Turkish case ending."""
+    ending = tokens[last + 1 : last + 3]
+    if is_turkish and len(ending) == 2 and ending[0] in ("'", "’") and ending[1].isalpha():
+        last += 2  # Its vowel gives away the name's.
     is_glued = first > 1 and tokens[first - 1] in ("'", "’") and not tokens[first][0].isspace()
     if is_glued and tokens[first - 2].strip() in ("O", "o", "D"):
         first -= 2

@@ -25,14 +25,6 @@ _FAULT_WORDS = word_set("""
 _COMPOUNDING = ("und", "het", "af", "och", "ikke", "noe")
 _SHORT_NOUNS = word_set("kod kode code chef plan zeit tid tijd nota fejl fout amt rat zahl stil")
 _SURNAME_ENDINGS = ("sen", "sens", "son", "sons", "rup", "rups", "iger", "inger", "zoon", "ski")
-_GERMAN_ARTICLES = word_set("""
-    der die das dem den des ein eine einem einen einer eines im am zum zur vom beim ins diese
-    dieser diesem dieses kein keine
-""")
-_GERMAN_POSSESSIVE = LazyPattern(r"(?:mein|dein|sein|unser|ihr)(?:e[mnrs]?)?")
-_GERMAN_WORDS = (_GERMAN_ARTICLES - {"am", "im", "den", "ins"}) | word_set(
-    "und ist sind nicht von mit für auf wurde wird sich ich zu bei nach aus als auch"
-)
 _EXTENSIONS = word_set("""
     bak cfg cpp cs css csv db dll docx eml env exe gz har heic htm html ini ipynb jpeg jpg js json
     jsonl jsx md mov msg odt pdf php png pptx py rb rs rst rtf sh sql svg tar tf tmp toml ts tsv
@@ -61,51 +53,6 @@ def is_plain_english(key: str) -> bool:
 def is_plain_german(key: str) -> bool:
     """Whether it is a German noun that is seldom part of a place's name."""
     return key.endswith(("ung", "heit", "keit")) or is_compound_noun(key)
-
-
-def is_german_noun(entry: Entry) -> bool:
-    """Whether its capital says nothing: it is German, and not used as surnames are."""
-    lexicon = shipped_lexicon()
-    is_german = entry.language == lexicon["und"].language
-    return is_german and entry.german_cluster != lexicon["müller"].german_cluster
-
-
-def follows_german_article(tokens: list[str], index: int) -> bool:
-    """Whether a word that is no plain name stands where a German noun does: "im Exil"."""
-    if index == 0 or tokens[index - 1].lstrip().lower() not in _GERMAN_ARTICLES:
-        return False
-    lexicon = shipped_lexicon()
-    entry = lexicon[key_of(tokens[index].lstrip())]
-    if entry.german_cluster == lexicon["müller"].german_cluster:
-        return False
-    is_like_name = entry.first_name > 1 or entry.surname > 2 or entry.like_surname > 7
-    is_borrowed = entry.language not in (0, lexicon["und"].language)
-    if (is_like_name or is_borrowed) and entry.foreign < 9:
-        return False
-    near = [token.lstrip().lower() for token in tokens[max(0, index - 8) : index + 8]]
-    # English has "am", "im" and "die" too, and "van der" is part of a name.
-    is_particle = index > 1 and tokens[index - 2].lstrip().lower() in ("van", "von", ",")
-    return not is_particle and len(_GERMAN_WORDS.intersection(near)) > 1
-
-
-def is_everyday_german_noun(tokens: list[str], index: int) -> bool:
-    """Whether a common word follows "mein" or an article, however much it looks like a name."""
-    lexicon = shipped_lexicon()
-    entry = lexicon[key_of(tokens[index].lstrip())]
-    if not index or entry.foreign < 9 or entry.first_name > 2:
-        return False
-    if entry.german_cluster in (lexicon[name].german_cluster for name in ("müller", "koch")):
-        return False
-    is_owned = _GERMAN_POSSESSIVE.regex.fullmatch(tokens[index - 1].lstrip().lower()) is not None
-    return is_owned or follows_german_article(tokens, index)
-
-
-def opens_a_foreign_sentence(word: str, following: list[str]) -> bool:
-    """Whether it is like the Mi of "Mi paquete": a commonplace, before more of its language."""
-    lexicon, after = shipped_lexicon(), "".join(following[:1]).lstrip()
-    entry, rest = lexicon[key_of(word)], lexicon[key_of(after)]
-    is_commonplace = entry.foreign >= 11 and max(entry.first_name, entry.surname) <= 2
-    return is_commonplace and after.islower() and rest.foreign - rest.english >= 4
 
 
 def is_compound_noun(key: str) -> bool:

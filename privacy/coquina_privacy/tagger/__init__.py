@@ -57,6 +57,6 @@ def _load(path: Path) -> _Find:
 @lru_cache(maxsize=4)
 def _load_version(path: Path, _modified: int) -> _Find:
     from coquina_privacy.detectors.names import NameFinder
-    from coquina_privacy.tagger.network import Network
+    from coquina_privacy.tagger.network import Networks
 
-    return NameFinder(Network.load(path))
+    return NameFinder(Networks(path))

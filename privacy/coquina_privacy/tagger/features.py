@@ -8,6 +8,7 @@ from zlib import crc32
 
 from coquina_privacy.patterns import LETTER, UNSPACED, LazyPattern
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_hash, word_list
+from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, UNUSED, Usage, shipped_usage
 
 
 def _pattern(word: str) -> LazyPattern:
@@ -55,7 +56,12 @@ _SPELLING = {
     "product": 2,
     "compound": 8,
 }
-FEATURES = _SPELLING | {name: 256 if "cluster" in name else 32 for name in Entry._fields}
+FEATURES = (
+    _SPELLING
+    | {name: 256 if "cluster" in name else 32 for name in Entry._fields}
+    | {"text_language": len(LANGUAGES)}
+    | dict.fromkeys(Usage._fields, 16)
+)
 # Where each feature's rows start in the embedding table.
 *OFFSETS, TABLE_ROWS = accumulate(FEATURES.values(), initial=0)
 
@@ -63,7 +69,7 @@ FEATURES = _SPELLING | {name: 256 if "cluster" in name else 32 for name in Entry
 EDGE = ""
 
 
-def describe(token: str, vocabulary: Mapping[int, int]) -> tuple[int, ...]:
+def describe(token: str, language: int, vocabulary: Mapping[int, int]) -> tuple[int, ...]:
     """The value of each of `FEATURES`. The vocabulary numbers words by their hash."""
     word = token.lstrip()[:LONGEST_WORD]
     is_word = word[:1].isalpha()
@@ -88,6 +94,8 @@ def describe(token: str, vocabulary: Mapping[int, int]) -> tuple[int, ...]:
         key in word_list("products"),
         _compound(key) if is_word and entry.english < 4 and entry.foreign < 6 else 0,
         *entry,
+        language,
+        *(shipped_usage().usage(key, language) if is_word and language != ENGLISH else UNUSED),
     )
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from pathlib import Path
 from struct import Struct
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coquina_privacy.tagger.features import EDGE, OFFSETS, TABLE_ROWS, describe
+from coquina_privacy.tagger.features import EDGE, FEATURES, OFFSETS, TABLE_ROWS, describe
+from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES
 
 Floats = NDArray[np.float32]
 
-FORMAT = 1
+FORMAT = 2
 WINDOW = 5
 REACH = WINDOW - 1
 
@@ -26,6 +28,8 @@ _ZERO = np.float32(0)
 _OFFSETS = np.array(OFFSETS)
 _PACK = Struct(f"{len(OFFSETS)}H").pack
 _ONES = np.ones((1, len(OFFSETS)), dtype=np.float32)
+_FOREIGN = "foreign_"
+_ROWS_IN_FORMAT_1 = OFFSETS[list(FEATURES).index("text_language")]
 
 
 class _WordVectors:
@@ -35,22 +39,25 @@ class _WordVectors:
         self._table = table
         self._projection = projection
         self._vocabulary = vocabulary
-        self._cache: dict[str, bytes] = {}
+        self._caches: list[dict[str, bytes]] = [{} for _ in LANGUAGES]
+        self._cached = 0
 
-    def of(self, tokens: list[str]) -> bytes:
+    def of(self, tokens: list[str], language: int) -> bytes:
         # Other threads only add to this dict, or replace it, so nothing vanishes from it.
-        cache = self._cache
-        if new := set(tokens).difference(cache):
-            vectors = self._compute(list(new))
+        cache = self._caches[language]
+        if new := [token for token in tokens if token not in cache]:
+            vectors = self._compute(new, language)
             if max(map(len, vectors)) > _LONGEST_CACHED:
                 return b"".join([vectors.get(token) or cache[token] for token in tokens])
             cache.update(vectors)
-            if len(cache) > _CACHED_TOKENS:
-                self._cache = {}
+            self._cached += len(vectors)
+            if self._cached > _CACHED_TOKENS:
+                self._caches, self._cached = [{} for _ in LANGUAGES], 0
         return b"".join(map(cache.__getitem__, tokens))
 
-    def _compute(self, tokens: list[str]) -> dict[str, bytes]:
-        values = b"".join([_PACK(*describe(token, self._vocabulary)) for token in tokens])
+    def _compute(self, tokens: list[str], language: int) -> dict[str, bytes]:
+        tokens, vocabulary = list(set(tokens)), self._vocabulary
+        values = b"".join([_PACK(*describe(token, language, vocabulary)) for token in tokens])
         rows = np.ndarray((len(tokens), len(_OFFSETS)), np.uint16, values) + _OFFSETS
         # One product for each token, so that its vector does not depend on its company.
         summed = _ONES @ self._table.take(rows, axis=0)
@@ -59,65 +66,44 @@ class _WordVectors:
         return {token: joined[n * size : (n + 1) * size] for n, token in enumerate(tokens)}
 
 
-class Network:
-    """The trained weights, and the arithmetic that applies them."""
+class Trained(NamedTuple):
+    """A network's weights, and its vocabulary, which numbers words by their hash."""
 
-    def __init__(self, weights: dict[str, Floats], vocabulary: dict[int, int]) -> None:
+    weights: dict[str, Floats]
+    vocabulary: dict[int, int]
+
+
+class Network:
+    """The arithmetic that applies trained weights."""
+
+    def __init__(self, trained: Trained) -> None:
+        weights, vocabulary = trained
         self._vectors = _WordVectors(weights["table"], weights["projection"], vocabulary)
         self._width = weights["projection"].shape[1]
         self._first, self._first_biases = weights["first"], list(weights["first_biases"])
         self._second, self._second_bias = weights["second"], weights["second_bias"]
         self._output, self._output_bias = weights["output"], weights["output_bias"]
-        self._edge = self._vectors.of([EDGE])
-
-    @classmethod
-    def load(cls, path: Path) -> Network:
-        try:
-            with path.open("rb") as stream, np.load(stream) as file:
-                arrays = dict(file)
-            if arrays.pop("format") != FORMAT or len(arrays["table"]) != TABLE_ROWS:
-                raise ValueError
-            vocabulary = {hashed: n for n, hashed in enumerate(arrays["vocabulary"].tolist(), 1)}
-            weights = {name: values.astype(np.float32) for name, values in arrays.items()}
-            weights["table"] *= weights["table_step"]
-            return cls(weights, vocabulary)
-        except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
-            raise ValueError(
-                f"{path} is not a tagger file of this version. "
-                "Make one with: python -m coquina_privacy.tagger.train FOLDER -o FILE"
-            ) from None
-
-    @staticmethod
-    def save(weights: dict[str, Floats], vocabulary: dict[int, int], path: Path) -> None:
-        step = np.abs(weights["table"]).max() / 63
-        arrays = weights | {
-            "format": np.array(FORMAT),
-            "table": np.round(weights["table"] / step).astype(np.int8),
-            "table_step": step,
-            "vocabulary": np.array(list(vocabulary), dtype=np.uint32),
-        }
-        with path.open("wb") as stream:
-            np.savez_compressed(stream, allow_pickle=False, **arrays)
+        self._edge = self._vectors.of([EDGE], ENGLISH)
 
     def candidates(
-        self, tokens: list[str], casing: int, floor: float
+        self, tokens: list[str], language: int, casing: int, floor: float
     ) -> dict[int, tuple[float, float]]:
         """By token index, the log-odds of person and of address, where either is above `floor`."""
         found = {}
         for start in range(0, len(tokens), _PIECE):
-            odds = self._log_odds(tokens, start, casing).ravel()
+            odds = self._log_odds(tokens, start, language, casing).ravel()
             for place in (odds > floor).nonzero()[0].tolist():
                 row = place // 2
                 found[start + row] = odds.item(2 * row), odds.item(2 * row + 1)
         return found
 
-    def _log_odds(self, tokens: list[str], start: int, casing: int) -> Floats:
+    def _log_odds(self, tokens: list[str], start: int, language: int, casing: int) -> Floats:
         count = min(_PIECE, len(tokens) - start)
         blocks = -(-(count + REACH) // _BLOCK)
         near = tokens[max(0, start - REACH) : start + count + REACH]
         before = 0 if start else REACH
         after = blocks * _BLOCK + REACH - before - len(near)
-        padded = self._edge * before + self._vectors.of(near) + self._edge * after
+        padded = self._edge * before + self._vectors.of(near, language) + self._edge * after
         hidden = _windows(padded, blocks, self._width) @ self._first
         hidden += self._first_biases[casing]
         np.maximum(hidden, _ZERO, out=hidden)
@@ -129,6 +115,56 @@ class Network:
         odds: Floats = hidden.reshape(-1, hidden.shape[2])[:count].dot(self._output)
         odds += self._output_bias
         return odds
+
+
+class Networks:
+    """A tagger file: a network for English, and one for all other languages.
+
+    A file of format 1 has only the first, which was trained on every language alike.
+    """
+
+    def __init__(self, path: Path) -> None:
+        try:
+            with path.open("rb") as stream, np.load(stream) as file:
+                arrays = dict(file)
+            version = int(arrays.pop("format"))
+            if len(arrays["table"]) != {1: _ROWS_IN_FORMAT_1, FORMAT: TABLE_ROWS}[version]:
+                raise ValueError
+            self.english = _restored(arrays, "")
+            self.foreign = _restored(arrays, _FOREIGN) if version == FORMAT else None
+        except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
+            raise ValueError(
+                f"{path} is not a tagger file of this version. "
+                "Make one with: python -m coquina_privacy.tagger.train FOLDER -o FILE"
+            ) from None
+
+    @staticmethod
+    def save(english: Trained, foreign: Trained, path: Path) -> None:
+        arrays = {"format": np.array(FORMAT)}
+        for prefix, (weights, vocabulary) in (("", english), (_FOREIGN, foreign)):
+            step = np.abs(weights["table"]).max() / 63
+            stored = {name: values.astype(np.float16) for name, values in weights.items()} | {
+                "table": np.round(weights["table"] / step).astype(np.int8),
+                "table_step": step,
+                "vocabulary": np.array(list(vocabulary), dtype=np.uint32),
+            }
+            arrays |= {prefix + name: values for name, values in stored.items()}
+        with path.open("wb") as stream:
+            np.savez_compressed(stream, allow_pickle=False, **arrays)
+
+
+def _restored(arrays: dict[str, NDArray[np.generic]], prefix: str) -> Network:
+    own = {
+        name.removeprefix(prefix): values
+        for name, values in arrays.items()
+        if name.startswith(_FOREIGN) == bool(prefix)
+    }
+    vocabulary = {hashed: n for n, hashed in enumerate(own.pop("vocabulary").tolist(), 1)}
+    table = own.pop("table")
+    weights = {name: values.astype(np.float32) for name, values in own.items()}
+    weights["table"] = np.zeros((TABLE_ROWS, table.shape[1]), np.float32)
+    np.multiply(table, weights["table_step"], out=weights["table"][: len(table)])
+    return Network(Trained(weights, vocabulary))
 
 
 def _windows(vectors: bytes, blocks: int, width: int) -> Floats:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
-from coquina_privacy.tagger.network import Network
+from coquina_privacy.tagger.features import tokenise
+from coquina_privacy.tagger.languages import language_of
+from coquina_privacy.tagger.network import Networks
 from coquina_privacy.tagger.train.examples import (
     Example,
     Label,
@@ -14,6 +16,7 @@ from coquina_privacy.tagger.train.examples import (
     read_folder,
     with_other_names,
 )
+from coquina_privacy.tagger.usage import ENGLISH
 
 
 def main() -> None:
@@ -23,7 +26,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--copies", type=int, default=5, help="varied copies of each labelled text")
-    parser.add_argument("--generated", type=int, default=180_000, help="texts to generate")
+    parser.add_argument("--generated", type=int, default=420_000, help="texts to generate")
     options = parser.parse_args()
     if min(options.epochs, options.copies) < 1 or min(options.generated, options.seed) < 0:
         parser.error("--epochs and --copies are at least 1, and --generated and --seed at least 0.")
@@ -33,14 +36,17 @@ def main() -> None:
         labelled = [example for file in read_folder(options.folder).values() for example in file]
         from coquina_privacy.tagger.train.fitting import encode, fit
 
-        data = encode(_examples(labelled, options.copies, options.generated, Random(options.seed)))
+        examples = _examples(labelled, options.copies, options.generated, Random(options.seed))
+        datasets = list(map(encode, _english_and_foreign(examples)))
     except ModuleNotFoundError as error:
         parser.error(f"Training needs an extra, for {error.name}: pip install 'coquina[train]'")
     except (OSError, EOFError, ValueError) as error:
         parser.error(str(error))
-    _report(f"{len(labelled):,} labelled texts; {len(data.tokens):,} tokens with generated ones")
-    weights = fit(data, epochs=options.epochs, seed=options.seed, report=_report)
-    Network.save(weights, data.vocabulary, options.output)
+    trained = []
+    for name, data in zip(("English", "Other languages"), datasets, strict=True):
+        _report(f"{name}: {len(data.tokens):,} tokens, generated ones included")
+        trained.append(fit(data, epochs=options.epochs, seed=options.seed, report=_report))
+    Networks.save(trained[0], trained[1], options.output)
     _report(f"Wrote {options.output}")
 
 
@@ -61,6 +67,17 @@ def _examples(
             yield carelessly_typed(varied, random)
     for example in Generator(people, random).examples(generated):
         yield carelessly_typed(example, random)
+
+
+def _english_and_foreign(examples: Iterator[Example]) -> list[list[tuple[Example, int]]]:
+    """Each network learns from the texts that it would be given, wrongly told ones included."""
+    groups: list[list[tuple[Example, int]]] = [[], []]
+    for example in examples:
+        language = language_of(tokenise("".join(piece.text for piece in example)))
+        groups[language != ENGLISH].append((example, language))
+    if not all(groups):
+        raise ValueError("Training needs texts in English and in another language: generate some.")
+    return groups
 
 
 def _report(line: str) -> None:

@@ -131,7 +131,7 @@ def _from_vectors(path: Path, known: dict[str, Column]) -> dict[str, Column]:
     capitalised = np.array([known["english_casing"].get(key, 9) >= 5 for key in rows])
     for listing, likeness in (("first_name", "like_first_name"), ("surname", "like_surname")):
         listed = np.array([key in known[listing] for key in rows])
-        levels = np.digitize(_log_odds(vectors, listed & capitalised), np.arange(-7, 3))
+        levels = np.digitize(log_odds(vectors, listed & capitalised), np.arange(-7, 3))
         columns[likeness] = dict(zip(rows, (levels + 1).tolist(), strict=True))
     return columns
 
@@ -147,7 +147,7 @@ def _k_means(vectors: Floats) -> NDArray[np.intp]:
     return clusters
 
 
-def _log_odds(vectors: Floats, targets: NDArray[np.bool_]) -> Floats:
+def log_odds(vectors: Floats, targets: NDArray[np.bool_]) -> Floats:
     """Logistic regression by Newton's method."""
     inputs = np.pad(vectors, ((0, 0), (0, 1)), constant_values=1)
     weights = np.zeros(inputs.shape[1], dtype=np.float32)

@@ -8,6 +8,8 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
+from coquina_privacy.tagger.usage import folded
+
 if TYPE_CHECKING:
     from coquina_privacy.tagger.train.people import People
 
@@ -89,11 +91,14 @@ def carelessly_typed(example: Example, random: Random) -> Example:
     """The example with, now and then, a typing slip, lost punctuation or other letter case."""
     if random.random() < 0.15:
         example = [_with_slip(piece, random) for piece in example]
+    is_foreign = not all(piece.text.isascii() for piece in example)
+    if is_foreign and random.random() < 0.08:
+        example = [Piece(_without_accents(text), label) for text, label in example]
     draw = random.random()
-    if draw < 0.05:
-        return [Piece(_unpunctuated(text).lower(), label) for text, label in example]
-    if draw < 0.30:
-        return [Piece(text.lower(), label) for text, label in example]
+    if draw < 0.08:
+        return [Piece(_lower(_unpunctuated(text)), label) for text, label in example]
+    if draw < 0.30 or draw > 0.92:
+        return [Piece(_lower(text), label) for text, label in example]
     if draw < 0.335:
         return [Piece(text.upper(), label) for text, label in example]
     if draw < 0.355:
@@ -104,6 +109,14 @@ def carelessly_typed(example: Example, random: Random) -> Example:
             Piece(text if label is Label.PLAIN else recase(text), label) for text, label in example
         ]
     return example
+
+
+def _lower(text: str) -> str:
+    return text.replace("İ", "i").lower()
+
+
+def _without_accents(text: str) -> str:
+    return "".join(folded(letter) if letter < "\u0250" else letter for letter in text)
 
 
 def _unpunctuated(text: str) -> str:

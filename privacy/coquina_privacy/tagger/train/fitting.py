@@ -14,8 +14,9 @@ from scipy.sparse import csr_array  # type: ignore[import-untyped]
 from coquina_privacy.tagger import features
 from coquina_privacy.tagger.features import FEATURES, OFFSETS, TABLE_ROWS, tokenise
 from coquina_privacy.tagger.lexicon import shipped_lexicon, word_hash, word_list
-from coquina_privacy.tagger.network import REACH, WINDOW, Floats
+from coquina_privacy.tagger.network import REACH, WINDOW, Floats, Trained
 from coquina_privacy.tagger.train.examples import Example, Label
+from coquina_privacy.tagger.usage import ENGLISH, Usage, language_and_frequency, shipped_usage
 
 
 @dataclass(frozen=True)
@@ -29,25 +30,27 @@ class Dataset:
     vocabulary: dict[int, int]
 
 
-def encode(examples: Iterable[Example]) -> Dataset:
-    numbers = {features.EDGE: 0}
+def encode(examples: Iterable[tuple[Example, int]]) -> Dataset:
+    """Number the tokens of examples, each of which comes with its language."""
+    numbers = {(features.EDGE, ENGLISH): 0}
     tokens, labels, casings = array("i"), bytearray(), bytearray()
-    for example in examples:
+    for example, language in examples:
         text = "".join(piece.text for piece in example)
         by_character = b"".join(bytes([label]) * len(part) for part, label in example)
         words = tokenise(text)
-        tokens.extend([0] * REACH + [numbers.setdefault(word, len(numbers)) for word in words])
+        tokens.extend([0] * REACH)
+        tokens.extend([numbers.setdefault((word, language), len(numbers)) for word in words])
         labels += bytes([Label.UNKNOWN] * REACH)
         labels += bytes([by_character[end - 1] for end in accumulate(map(len, words))])
         # The nearer edge tokens on each side belong to this text.
         casings += bytes([features.text_casing(text)]) * (len(words) + REACH)
     token_array, label_array = np.array(tokens, np.int32), np.array(labels, np.uint8)
-    keys = [features.token_key(token) for token in numbers]
+    keys = [features.token_key(token) for token, _ in numbers]
     is_title = np.array([key in word_list("titles") for key in keys])
     label_array[is_title[token_array] & (label_array == Label.PERSON)] = Label.PLAIN
     plain_counts = np.bincount(token_array[label_array != Label.PERSON], minlength=len(keys))
     vocabulary = _vocabulary(keys, plain_counts.tolist())
-    descriptions = np.array([features.describe(token, vocabulary) for token in numbers], np.int32)
+    descriptions = np.array([features.describe(*token, vocabulary) for token in numbers], np.int32)
     descriptions += np.array(features.OFFSETS, np.int32)
     casing_array = np.roll(np.array(casings, np.uint8), REACH // 2)
     return Dataset(token_array, label_array, casing_array, descriptions, vocabulary)
@@ -64,7 +67,8 @@ def _vocabulary(keys: list[str], counts: list[int]) -> dict[int, int]:
         if count < 5 or len(hashes) == features.VOCABULARY_SIZE - 1:
             break
         entry = shipped_lexicon()[key]
-        if not key[:1].isalpha() or max(entry.english, entry.foreign) >= 6:
+        frequencies = (language_and_frequency(row) % 16 for row in shipped_usage().rows(key))
+        if not key[:1].isalpha() or max(entry.english, entry.foreign, *frequencies) >= 6:
             hashes.setdefault(word_hash(key), len(hashes) + 1)
     return hashes
 
@@ -86,11 +90,12 @@ _RATES = {"shape": 0, "script": 0, "product": 0, "word": 0.4} | {
     n: 0.5 for n in _NAMES if "fix" in n
 }
 _DROPOUT = np.array([_RATES.get(name, 0.15) for name in _NAMES], dtype=np.float32)
-_NAME_LISTS = [_NAMES.index("first_name"), _NAMES.index("surname")]
+_NAME_LISTS = [_NAMES.index("first_name"), _NAMES.index("surname"), _NAMES.index("name")]
+_USAGE = slice(-len(Usage._fields), None)
 _UNKNOWN = np.array(OFFSETS, dtype=np.int32)
 
 
-def fit(data: Dataset, *, epochs: int, seed: int, report: Callable[[str], None]) -> Weights:
+def fit(data: Dataset, *, epochs: int, seed: int, report: Callable[[str], None]) -> Trained:
     random = np.random.default_rng(seed)
     weights = _initial_weights(random)
     optimiser = _Adam(weights)
@@ -105,7 +110,7 @@ def fit(data: Dataset, *, epochs: int, seed: int, report: Callable[[str], None])
             optimiser.step(gradients, _PEAK_RATE * min(progress * 30, 1 - progress))
             losses.append(loss)
         report(f"Epoch {epoch + 1} of {epochs}: loss {np.mean(losses):.4f}")
-    return weights
+    return Trained(weights, data.vocabulary)
 
 
 def _initial_weights(random: np.random.Generator) -> Weights:

@@ -2,12 +2,11 @@
 
 import re
 import string
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import accumulate, islice
-from pathlib import Path
 from random import Random
+from typing import cast
 
 import wordfreq
 from faker import Faker
@@ -15,7 +14,10 @@ from faker import Faker
 from coquina_privacy.tagger.features import key_of
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
 from coquina_privacy.tagger.train.examples import Example, Label, Piece
-from coquina_privacy.tagger.train.people import People
+from coquina_privacy.tagger.train.grammar import Gender, templates
+from coquina_privacy.tagger.train.people import Form, People
+from coquina_privacy.tagger.train.towns import towns
+from coquina_privacy.tagger.usage import BY_SPELLING, LANGUAGES, Usage, shipped_usage
 
 _ALWAYS_ORDINARY = 400
 _DEPTH = {"en": 40_000, "de": 180_000}
@@ -29,22 +31,23 @@ class OrdinaryWords:
         self._random = random
         self._is_german = language == "de"
         self._is_english = language == "en"
+        # Inflection makes rare forms commoner in other languages.
+        self._skew = 3 if self._is_english else 2
         shares = wordfreq.get_frequency_dict(language)
-        lexicon = shipped_lexicon()
-        entries = {
-            word: lexicon[key_of(word)]
-            for word in islice(shares, _DEPTH.get(language, 90_000))
+        lexicon, table, number = shipped_lexicon(), shipped_usage(), LANGUAGES.index(language)
+        facts = {
+            word: (lexicon[key_of(word)], table.usage(key_of(word), number))
+            for word in islice(shares, _DEPTH.get(language, 130_000))
             if word[0].isalpha() and "." not in word and "'" not in word
         }
-        name_clusters = _name_clusters(list(entries.values())) if self._is_german else set()
         words = [
             word
-            for rank, (word, entry) in enumerate(entries.items())
-            if entry.german_cluster not in name_clusters
-            and _is_ordinary(word, entry, language, rank)
+            for rank, (word, (entry, usage)) in enumerate(facts.items())
+            if _is_ordinary(word, entry, usage, language, rank)
         ]
+        self._proper_nouns = [word.title() for word in facts if _is_proper_noun(*facts[word])]
         self._weights = list(accumulate(shares[word] ** 0.8 for word in words))
-        self._words = [self._spelled(word, entries[word]) for word in words]
+        self._words = [self._spelled(word, facts[word][1]) for word in words]
         self._nouns = [word for word in self._words[100:] if len(word) > 3]
         if self._is_german:
             self._nouns = [word for word in self._nouns if word[0].isupper()]
@@ -56,7 +59,7 @@ class OrdinaryWords:
         return " ".join(words)
 
     def content_word(self) -> str:
-        word = self._nouns[int(len(self._nouns) * self._random.random() ** 3)]
+        word = self._nouns[int(len(self._nouns) * self._random.random() ** self._skew)]
         if self._is_german and self._random.random() < 0.2:
             return word + self._random.choice(self._nouns[:3000]).lower()
         if not self._is_english and self._random.random() < 0.15:
@@ -64,33 +67,49 @@ class OrdinaryWords:
             return word + self._random.choice(self._nouns)[-2:]
         return word
 
-    def _spelled(self, word: str, entry: Entry) -> str:
-        if self._is_german and (entry.german_casing >= 6 or not entry.german_casing):
+    def proper_noun(self) -> str:
+        """A firm, place, team or the like."""
+        nouns = self._proper_nouns or self._nouns
+        return nouns[int(len(nouns) * self._random.random() ** 2)]
+
+    def _spelled(self, word: str, usage: Usage) -> str:
+        if self._is_german and (usage.casing >= 4 or not usage.casing):
             return word.capitalize()
+        word = word.replace("\u0307", "")
         return word[:-1] + _GREEK_FINAL_SIGMA if word.endswith("σ") else word
 
 
-def _is_ordinary(word: str, entry: Entry, language: str, rank: int) -> bool:
+def _is_ordinary(word: str, entry: Entry, usage: Usage, language: str, rank: int) -> bool:
     if language == "en":
         return 0 < entry.english_casing <= 4
-    if entry == UNLISTED:
-        # German capitals make its short rare words look just like surnames.
-        is_long_enough = language != "de" or len(word) > 10
-        return is_long_enough and word not in wordfreq.get_frequency_dict("en")
+    if not usage.frequency and not usage.dictionary and usage.like_name >= BY_SPELLING:
+        is_native = word not in wordfreq.get_frequency_dict("en")
+        return is_native and usage.like_name < 13 and not entry.is_listed_name
     if rank < _ALWAYS_ORDINARY and entry.first_name < 3:
         return True
-    if language == "de" and entry.german_cluster and not entry.first_name and entry.surname < 3:
-        return entry.foreign - entry.english >= 3
-    if entry.is_listed_name or (language in ("es", "el") and entry.other_casing > 6):
+    if usage.casing and usage.casing <= 3:
+        return usage.like_name not in (6, 7)
+    if usage.casing:
+        # Only German gives capitals to plain nouns.
+        is_noun = usage.dictionary and language == "de" and not usage.town
+        return bool(is_noun or usage.casing == 4) and 0 < usage.like_name <= 4
+    if 4 < usage.like_name < BY_SPELLING or usage.town:
         return False
+    if usage.dictionary == 1 and not usage.name & 1:
+        return entry.first_name < 3 or usage.frequency > 9
+    if usage.name or entry.is_listed_name:
+        return usage.dictionary == 1 and usage.frequency > 9 and entry.first_name < 3
     # A name is about as common in English as anywhere else.
-    return entry.foreign - entry.english >= 3 or 0 < entry.english_casing <= 4
+    is_native = max(entry.foreign, usage.frequency) - entry.english >= 3
+    return usage.dictionary != 2 and (is_native or 0 < entry.english_casing <= 4)
 
 
-def _name_clusters(entries: list[Entry]) -> set[int]:
-    sizes = Counter(entry.german_cluster for entry in entries)
-    names = Counter(entry.german_cluster for entry in entries if entry.is_listed_name)
-    return {cluster for cluster, size in sizes.items() if cluster and names[cluster] > size / 4}
+def _is_proper_noun(entry: Entry, usage: Usage) -> bool:
+    is_capitalised = usage.casing >= 6 or (not usage.casing and entry.english_casing >= 7)
+    likeness = max(entry.like_first_name, entry.like_surname)
+    is_like_name = 3 < usage.like_name < BY_SPELLING or likeness > 5
+    is_listed = usage.name or entry.first_name or entry.surname > 2
+    return is_capitalised and usage.frequency > 4 and not is_like_name and not is_listed
 
 
 _ENGLISH_LOCALES = ("en_US", "en_US", "en_GB", "en_GB", "en_CA", "en_AU", "en_IN", "en_NZ")
@@ -98,6 +117,7 @@ _LOCALES = {
     "de": "de_DE", "fr": "fr_FR", "es": "es_ES", "it": "it_IT", "nl": "nl_NL", "pt": "pt_BR",
     "da": "da_DK", "sv": "sv_SE", "nb": "no_NO", "pl": "pl_PL", "fi": "fi_FI", "cs": "cs_CZ",
     "hu": "hu_HU", "ro": "ro_RO", "ru": "ru_RU", "uk": "uk_UA", "el": "el_GR", "he": "he_IL",
+    "tr": "tr_TR", "sh": "hr_HR", "sk": "sk_SK", "sl": "sl_SI", "ca": "es_ES",
 }  # fmt: skip
 _STREET_TYPES = (
     "Street", "St", "Road", "Rd", "Avenue", "Ave", "Lane", "Ln", "Drive", "Dr", "Close", "Way",
@@ -120,21 +140,26 @@ class Fillers:
         self._fakers: dict[str, Faker] = {}
 
     def fill(self, slot: str) -> Piece:
-        make: Callable[[], Piece | str] = getattr(self, slot)
-        value = make()
+        method, *grammar = slot.split(":")
+        make: Callable[..., Piece | str] = getattr(self, method)
+        gender = cast(Gender, grammar[1]) if len(grammar) > 1 else None
+        value = make((grammar[0], gender)) if grammar else make()
         return value if isinstance(value, Piece) else Piece(value)
 
-    def name(self) -> Piece:
-        return _person(self._people.any_form(self._language))
+    def name(self, form: Form = ("nom", None)) -> Piece:
+        return _person(self._people.any_form(self._language, form=form))
 
-    def full(self) -> Piece:
-        return _person(self._people.full(self._language))
+    def full(self, form: Form = ("nom", None)) -> Piece:
+        return _person(self._people.full(self._language, form=form))
 
-    def first(self) -> Piece:
-        return _person(self._people.part("first", self._language, 0.05))
+    def first(self, form: Form = ("nom", None)) -> Piece:
+        return _person(self._people.part("first", self._language, 0.05, form))
 
-    def last(self) -> Piece:
-        return _person(self._people.part("last", self._language))
+    def last(self, form: Form = ("nom", None)) -> Piece:
+        return _person(self._people.part("last", self._language, form=form))
+
+    def mention(self) -> Piece:
+        return _person(self._people.any_case(self._language))
 
     def reversed(self) -> Piece:
         initial = self._random.choice(("", "", "", f" {self.acronym()[0]}."))
@@ -181,8 +206,13 @@ class Fillers:
         return Piece(text.strip(), Label.ADDRESS)
 
     def city(self) -> Piece:
-        zone = self._faker().timezone().rpartition("/")[2].replace("_", " ")
-        return Piece(self._random.choice((zone, self._faker(abroad=0.5).city())), Label.NEUTRAL)
+        if self._random.random() < 0.15:
+            return Piece(self._faker(abroad=0.5).city(), Label.NEUTRAL)
+        names, weights = self._towns
+        return Piece(self._random.choices(names, cum_weights=weights)[0])
+
+    def proper(self) -> str:
+        return self._words.proper_noun()
 
     def country(self) -> str:
         return self._faker().country()
@@ -262,6 +292,11 @@ class Fillers:
     def _words(self) -> OrdinaryWords:
         return OrdinaryWords(self._language, self._random)
 
+    @cached_property
+    def _towns(self) -> tuple[list[str], list[float]]:
+        people = towns(self._language)
+        return list(people), list(accumulate(count**1.2 for count in people.values()))
+
     def _faker(self, abroad: float = 0) -> Faker:
         locale = _LOCALES.get(self._language) or self._random.choice(_ENGLISH_LOCALES)
         if self._language == "en" and self._random.random() < abroad:
@@ -277,12 +312,14 @@ def _person(name: str) -> Piece:
 
 
 _ALTERNATIVES = re.compile(r"⟨([^⟨⟩]*)⟩")
-_SLOT = re.compile(r"\{([A-Za-z_]+)\}")
+_SLOT = re.compile(r"\{([A-Za-z_:]+)\}")
 _LANGUAGE_SHARES = (
-    {"en": 62.0, "de": 8.0}
-    | dict.fromkeys(("fr", "es", "it", "nl", "pt", "ru"), 2.0)
-    | dict.fromkeys(("da", "sv", "pl", "el", "ar", "he", "hi"), 1.3)
-    | dict.fromkeys(("nb", "fi", "cs", "tr", "ro", "hu", "id", "vi", "uk", "bg", "fa"), 0.5)
+    dict.fromkeys(LANGUAGES, 0.3)
+    | {"en": 40.0, "de": 6.0}
+    | dict.fromkeys(("fr", "es", "it", "nl", "pl", "pt", "sv", "tr", "ru"), 4.0)
+    | dict.fromkeys(("da", "lt", "sh"), 2.0)
+    | dict.fromkeys(("nb", "uk", "cs", "fi", "hu", "ro", "el"), 1.2)
+    | dict.fromkeys(("ar", "he", "hi"), 0.8)
 )
 
 
@@ -291,42 +328,35 @@ class Generator:
 
     def __init__(self, people: People, random: Random) -> None:
         self._random = random
-        self._choices = _read_templates()
-        self._fillers = {code: Fillers(code, people, random) for code in _LANGUAGE_SHARES}
+        self._fillers = {code: Fillers(code, people, random) for code in LANGUAGES}
+        self._choices = {
+            code: templates("en") | (templates("common") | templates(code) if code != "en" else {})
+            for code in LANGUAGES
+        }
 
     def examples(self, count: int) -> Iterator[Example]:
         shares = list(_LANGUAGE_SHARES.values())
         for language in self._random.choices(list(_LANGUAGE_SHARES), shares, k=count):
-            yield self._expand("text" if language == "en" else "foreign", language)
+            yield self._expand("text", language)
 
     def _expand(self, slot: str, language: str) -> Example:
         name = slot.lower()
-        if choices := self._choices.get(f"{language}:{name}") or self._choices.get(name):
+        if name == "foreign":
+            return self._expand("sentence", "en")
+        if choices := self._choices[language].get(name):
             template = _ALTERNATIVES.sub(self._pick, self._random.choice(choices))
             pieces: Example = []
             for position, part in enumerate(_SLOT.split(template)):
                 if position % 2:
                     pieces += self._expand(part, language)
                 elif part:
-                    pieces.append(Piece(part))
+                    pieces.append(Piece(part.replace("\\n", "\n").replace("\\t", "\t")))
         else:
             pieces = [self._fillers[language].fill(name)]
-        if slot[0].isupper():
+        if slot[0].isupper() and pieces:
             text, label = pieces[0]
             pieces[0] = Piece(text[0].upper() + text[1:], label)
         return pieces
 
     def _pick(self, alternatives: re.Match[str]) -> str:
         return self._random.choice(alternatives[1].split("|"))
-
-
-def _read_templates() -> dict[str, list[str]]:
-    choices: dict[str, list[str]] = {}
-    for path in sorted((Path(__file__).parent / "templates").glob("*.txt")):
-        current: list[str] = []
-        for line in path.read_text(encoding="utf-8").splitlines():
-            if line.startswith("## "):
-                current = choices.setdefault(line[3:], [])
-            elif line and not line.startswith("# "):
-                current.append(line.replace("\\n", "\n").replace("\\t", "\t"))
-    return choices

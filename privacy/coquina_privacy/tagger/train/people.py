@@ -8,17 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import accumulate, islice
 from random import Random
-from typing import Literal
 
 import faker.providers.person
+import wordfreq
 
 from coquina_privacy.tagger.features import key_of
 from coquina_privacy.tagger.lexicon import shipped_lexicon, word_list
-
-Part = Literal["first", "last"]
+from coquina_privacy.tagger.train.grammar import GENDERS, Cases, Gender, Part, templates
+from coquina_privacy.tagger.usage import BY_SPELLING, LANGUAGES, Usage, shipped_usage
 
 _MIMESIS_FIELDS: dict[Part, str] = {"first": "names", "last": "surnames"}
+_LISTINGS = {"nb": "no", "sh": "hr", "ca": "es"}
 _CENSUS_FILES: dict[Part, tuple[str, ...]] = {
     "first": ("dist.female.first", "dist.male.first"),
     "last": ("dist.all.last",),
@@ -26,19 +28,34 @@ _CENSUS_FILES: dict[Part, tuple[str, ...]] = {
 
 
 @cache
-def names_by_language(part: Part) -> dict[str, list[str]]:
+def names_by_language(part: Part, gender: Gender | None = None) -> dict[str, list[str]]:
+    """Listed names. With `gender`, only those of lists that are said to be for it."""
     found: defaultdict[str, set[str]] = defaultdict(set)
+    wanted = {None: "", "m": "male", "f": "female"}[gender]
     for locale in pkgutil.iter_modules(faker.providers.person.__path__):
         provider = importlib.import_module(f"faker.providers.person.{locale.name}").Provider
         for attribute, names in vars(provider).items():
-            if f"{part}_" in attribute and "name" in attribute:
+            is_wanted = not wanted or wanted in attribute.split("_")
+            if f"{part}_" in attribute and "name" in attribute and is_wanted:
                 found[locale.name[:2]].update(_strings(names))
     for folder in (files("mimesis") / "datasets").iterdir():
         if (file := folder / "person.json").is_file():
             names = json.loads(file.read_bytes()).get(_MIMESIS_FIELDS[part], [])
-            groups = list(names.values()) if isinstance(names, dict) else names
-            found[folder.name[:2]].update(_strings(groups))
+            groups = names if isinstance(names, dict) else {"": names}
+            for group, listed in groups.items():
+                found[folder.name[:2]].update(_strings(listed) if wanted in ("", group) else ())
     return {language: sorted(names) for language, names in sorted(found.items()) if names}
+
+
+@cache
+def local_names(part: Part, language: str, gender: Gender) -> list[str]:
+    """The language's names in its own script, with the short forms that its templates list."""
+    listing = _LISTINGS.get(language, language)
+    names = names_by_language(part, gender).get(listing, []) if part == "first" else []
+    names = names or names_by_language(part).get(listing, [])
+    for whom, *short in map(str.split, templates(language).get("familiar", [])):
+        names = names + short if (part, gender) == ("first", whom) else names
+    return [name for name in names if _is_latin(name) == (language not in _OTHER_SCRIPTS)]
 
 
 @cache
@@ -64,6 +81,44 @@ def _strings(names: object) -> Iterator[str]:
 _PARTS: tuple[Part, ...] = ("first", "last")
 _PARTICLES = ("van ", "van der ", "de ", "von ", "de la ", "da ", "di ", "al-", "bin ", "O'", "Mc")
 _OTHER_SCRIPTS = ("ru", "uk", "bg", "el", "ar", "fa", "he", "hi")
+_LAST_WORD_INFLECTS = ("de", "nl", "sv", "da", "nb", "tr", "fi", "hu")
+_SEARCHED = 90_000
+
+# A grammatical case, and a gender unless either will do.
+Form = tuple[str, Gender | None]
+_NOMINATIVE: Form = ("nom", None)
+_cases = cache(Cases)
+
+
+@cache
+def _by_use(part: Part, language: str, gender: Gender) -> tuple[list[str], list[float]]:
+    """Local names, and running weights that favour those in use, but not the commonest words."""
+    names, number = local_names(part, language, gender), LANGUAGES.index(language)
+    usages = [shipped_usage().usage(key_of(name), number) for name in names]
+    weights = [
+        0.3 if use.frequency > 10 or 0 < use.casing < 3 else 1.6 ** max(use.frequency - 4, 0)
+        for use in usages
+    ]
+    return names, list(accumulate(weights))
+
+
+@cache
+def _seen_in_texts(language: str) -> list[str]:
+    """The words that the language uses as it does names, listed or not, the commonest first."""
+    number, table = LANGUAGES.index(language), shipped_usage()
+    return [
+        word.title()
+        for word in islice(wordfreq.get_frequency_dict(language), _SEARCHED)
+        if _is_used_as_name(use := table.usage(key_of(word), number))
+        and (use.casing > 4 if use.casing else use.dictionary != 1)
+        and not use.town
+        and word.isalpha()
+        and len(word) > 2
+    ]
+
+
+def _is_used_as_name(usage: Usage) -> bool:
+    return usage.like_name in (6, 7) or (usage.like_name >= BY_SPELLING and usage.name > 0)
 
 
 class People:
@@ -71,14 +126,10 @@ class People:
 
     def __init__(self, random: Random) -> None:
         self._random = random
-        self._local: dict[tuple[Part, str], list[str]] = {}
         self._worldwide: dict[Part, list[list[str]]] = {}
         self._census: dict[Part, list[str]] = {}
         self._everyday: dict[Part, list[str]] = {}
         for part in _PARTS:
-            for language, names in names_by_language(part).items():
-                is_latin = language not in _OTHER_SCRIPTS
-                self._local[part, language] = [n for n in names if _is_latin(n) == is_latin]
             self._worldwide[part] = [
                 latin
                 for names in names_by_language(part).values()
@@ -91,13 +142,30 @@ class People:
                 name for name in common if _is_word(name) and not _is_function_word(name)
             ]
 
-    def part(self, part: Part, language: str, everyday: float = 0.02) -> str:
+    def part(
+        self, part: Part, language: str, everyday: float = 0.02, form: Form = _NOMINATIVE
+    ) -> str:
         """One first name or surname; `everyday` is the chance that it is also a word."""
+        if language == "en":
+            return self._from_anywhere(part, everyday)
         random = self._random
-        local = self._local.get((part, language))
-        if language != "en" and local and (language in _OTHER_SCRIPTS or random.random() < 0.6):
-            name = random.choice(local)
-            return self._blend(name, random.choice(local)) if random.random() < 0.2 else name
+        case, gender = form[0], form[1] or random.choice(GENDERS)
+        local, weights = _by_use(part, language, gender)
+        is_latin, draw = language not in _OTHER_SCRIPTS, random.random()
+        if draw < 0.2 and (seen := _seen_in_texts(language)):
+            name = self._by_rank(seen, 2)
+            if language not in _LAST_WORD_INFLECTS:
+                return name  # It may be inflected already.
+        elif not local or draw > (0.78 if is_latin else 0.96):
+            name = self._from_anywhere(part, everyday / 4)
+        elif draw < 0.3:
+            name = self._blend(random.choice(local), random.choice(local))
+        else:
+            name = random.choices(local, cum_weights=weights)[0]
+        return _cases(language).inflect(name, part, gender, case)
+
+    def _from_anywhere(self, part: Part, everyday: float) -> str:
+        random = self._random
         if random.random() < everyday:
             return self._by_rank(self._everyday[part], 2)
         draw = random.random()
@@ -109,12 +177,14 @@ class People:
             return self._blend(name, random.choice(names))
         return _unaccented(name) if draw > 0.7 else name
 
-    def full(self, language: str, everyday: float = 0.04) -> str:
+    def full(self, language: str, everyday: float = 0.04, form: Form = _NOMINATIVE) -> str:
         random = self._random
-        first = self.part("first", language, everyday)
-        last = self.part("last", language, max(everyday, 0.1))
+        form = form[0], form[1] or random.choice(GENDERS)
+        is_bare = language in _LAST_WORD_INFLECTS
+        first = self.part("first", language, everyday, ("nom", form[1]) if is_bare else form)
+        last = self.part("last", language, max(everyday, 0.1), form)
         draw = random.random()
-        if draw < 0.72:
+        if draw < (0.72 if language == "en" else 0.85):
             return f"{first} {last}"
         other = self.part(random.choice(_PARTS), language)
         if language in _OTHER_SCRIPTS:
@@ -136,11 +206,15 @@ class People:
             )
         )
 
-    def any_form(self, language: str, everyday: float = 0.02) -> str:
+    def any_form(self, language: str, everyday: float = 0.02, form: Form = _NOMINATIVE) -> str:
         draw = self._random.random()
-        if draw < 0.5:
-            return self.full(language, everyday)
-        return self.part("first" if draw < 0.92 else "last", language, everyday)
+        if draw < (0.5 if language == "en" else 0.35):
+            return self.full(language, everyday, form)
+        return self.part("first" if draw < 0.92 else "last", language, everyday, form)
+
+    def any_case(self, language: str) -> str:
+        case = self._random.choice(("nom", *_cases(language).names))
+        return self.any_form(language, form=(case, None))
 
     def handle(self) -> str:
         random = self._random
