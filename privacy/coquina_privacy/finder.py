@@ -25,6 +25,8 @@ from coquina_privacy.phrases import Phrases, fold
 from coquina_privacy.spans import INDIVISIBLE_KINDS, Span, gaps, outermost, outside, unite
 
 _NAME_WORD = LazyPattern(rf"(?:[^\W\d_]|[{MARKS}]){{2,}}")
+# As in the Turkish Ahmet'in, and not O'Neill.
+_CASE_ENDING = LazyPattern(r"(?<=\w{3})['’][^\W\d_]+\Z")
 _ASCII_NAME_WORD = LazyPattern(r"[A-Za-z]{2,}")
 _TITLES = TITLES | word_set("""
     herrn monsieur madame señor señora senhor senhora signor signora meneer mevrouw dhr pan pani
@@ -255,7 +257,7 @@ def _words_of(name: str) -> list[str]:
     if spelled := spelled_word(name):
         return [spelled] if len(spelled) > 2 else []
     pattern = _ASCII_NAME_WORD if name.isascii() else _NAME_WORD
-    words: list[str] = pattern.regex.findall(name)
+    words: list[str] = pattern.regex.findall(_CASE_ENDING.regex.sub("", name))
     # "Al" and "Le" are names too, where they do not stand between two other words.
     outer = {words[0], words[-1]} if words else set()
     return [

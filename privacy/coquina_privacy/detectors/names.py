@@ -23,6 +23,8 @@ from coquina_privacy.detectors.word_kinds import (
     is_ordinary,
     is_prefixed_word,
     is_typing_slip,
+    names_a_town,
+    words_of_firm,
 )
 from coquina_privacy.everyday import FUNCTION_WORDS
 from coquina_privacy.patterns import UNSPACED, LazyPattern, word_set
@@ -30,7 +32,7 @@ from coquina_privacy.spans import Span
 from coquina_privacy.tagger.features import LONGEST_WORD, key_of, text_casing, tokenise
 from coquina_privacy.tagger.languages import Parts, language_at, parts_by_language
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
-from coquina_privacy.tagger.network import REACH, Networks
+from coquina_privacy.tagger.network import REACH, Network
 from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, shipped_usage
 
 _FAINT = -7.8
@@ -44,7 +46,7 @@ _STRONG = 2.0
 _UNCASED_EXTRA = 0.5
 _NEVER = float("inf")
 # Outside English: for a word that may be a name, one that nothing lists, and an everyday one.
-_LIKELY, _UNKNOWN, _EVERYDAY, _PLACE = -3.5, -1.5, 0.0, 1.0
+_LIKELY, _UNKNOWN, _EVERYDAY, _PLACE = -3.5, -1.0, 0.0, 1.0
 
 # A token of these scripts is a whole clause.
 _UNSPACED = LazyPattern(f"[{UNSPACED}]")
@@ -97,6 +99,8 @@ def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> b
     if is_file_extension(tokens, index) or (odds < _GOOD and is_in_plain_heading(tokens, index)):
         return False
     if odds < _GOOD and _is_rare_word(word):
+        return False
+    if odds < _STRONG and names_a_town(tokens, index, is_doubtful=odds < _SURE):
         return False
     following = tokens[index + 1 : index + 3]
     if odds < _STRONG and "_" in tokens[max(0, index - 1) : index + 2]:
@@ -157,10 +161,11 @@ def _foreign_bar(word: str, language: int) -> float:
     if usage.town and not usage.name & 1 and usage.like_name < 7:
         return _PLACE
     is_lower_case = 0 < usage.casing <= 3 if usage.casing else usage.dictionary == 1
-    if (is_lower_case or usage.frequency > 10) and not usage.name & 1:
+    is_common = usage.frequency > 8 and usage.dictionary & 1 and usage.casing < 5
+    if is_common or ((is_lower_case or usage.frequency > 10) and not usage.name & 1):
         return _EVERYDAY
     is_listed = usage.name or entry.first_name > 1 or entry.surname > 1
-    is_like_name = usage.like_name in (6, 7, 14, 15)
+    is_like_name = usage.like_name in (6, 7)
     return _LIKELY if (is_listed or is_like_name) and not is_lower_case else _UNKNOWN
 
 
@@ -228,12 +233,17 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
     if word.isupper() and not entry.is_listed_name:
         return _FAIR if len(word) <= 3 and word.isascii() else _GOOD
     if word.islower() or (word.isupper() and len(word) <= 4):
+        if is_word and 0 < entry.english_casing <= 2 and entry.first_name <= 3:
+            return _EVEN  # One who writes capitals would give Hung one.
         if is_word:
             return _FAIR if is_first_name and max(entry.english, entry.foreign) < 11 else _GOOD
         return _WEAK if is_first_name else _SLIGHT
     is_foreign = entry.foreign - entry.english >= 4 and not entry.is_listed_name
     if is_foreign and len(word) > 5:
         return _FAIR if opens_sentence else _WEAK
+    is_unlike_a_name = 0 < max(entry.like_first_name, entry.like_surname) <= 4
+    if entry.english >= 6 and is_unlike_a_name and not entry.is_listed_name:
+        return _FAIR  # A firm, a place, or a word that opens sentences.
     if entry.english >= 9 and 0 < entry.english_casing <= 3 and not entry.is_listed_name:
         return _FAIR  # Menus and headings give capitals to plain words.
     if opens_sentence and is_word:
@@ -289,8 +299,8 @@ class _Run:
 class NameFinder:
     """The detector behind `Tagger`."""
 
-    def __init__(self, networks: Networks) -> None:
-        self._english, self._foreign = networks.english, networks.foreign
+    def __init__(self, english: Network, foreign: Network | None = None) -> None:
+        self._english, self._foreign = english, foreign
 
     def __call__(self, text: str) -> list[Span]:
         casing = text_casing(text)
@@ -368,7 +378,8 @@ def _spans(text: str, tokens: list[str], parts: Parts, hits: _Scores, scored: _S
             for index, word in enumerate(words, run.first)
             if word[:1].isalpha() and (not run.is_address or _names(tokens, index, scored))
         ]
-        if any(_can_stand_alone(words[index - run.first]) for index in named):
+        stands_alone = any(_can_stand_alone(words[index - run.first]) for index in named)
+        if stands_alone and not _is_firm(tokens, run):
             is_turkish = language_at(parts, run.first) == _TURKISH
             spans.append(span(*_whole_name(tokens, named[0], named[-1], is_turkish), "PERSON"))
     return spans
@@ -430,6 +441,13 @@ def _continues(run: _Run, following: _Run, tokens: list[str], scored: _Scores) -
 def _joins_names(word: str) -> bool:
     is_initial = len(word) == 1 and word.isupper() and word != "I"
     return is_initial or word in _GLUE or (len(word) > 1 and word in word_list("particles"))
+
+
+def _is_firm(tokens: list[str], run: _Run) -> bool:
+    """One word of a listed firm yields to a sure name, and any firm to a title: Frau Rossmann."""
+    length = words_of_firm(tokens, run.first, run.last)
+    is_listed = length > 1 or (length == 1 and run.person < _STRONG)
+    return is_listed and not _follows_title(tokens, run.first)
 
 
 def _can_stand_alone(word: str) -> bool:

@@ -1,11 +1,13 @@
 """Kinds of word that the tagger takes for names because they are rare."""
 
+from collections import defaultdict
 from functools import cache
 from itertools import takewhile
 
 from coquina_privacy.patterns import LazyPattern, word_set
-from coquina_privacy.tagger.features import key_of
-from coquina_privacy.tagger.lexicon import Entry, shipped_lexicon
+from coquina_privacy.tagger.features import key_of, tokenise
+from coquina_privacy.tagger.lexicon import Entry, shipped_lexicon, word_list
+from coquina_privacy.tagger.usage import ENGLISH, shipped_usage
 
 _HUMP = LazyPattern(r"[A-Z]?[a-z]+|[A-Z]{3,}(?![a-z])")
 _EXCLAMATION = LazyPattern(
@@ -32,6 +34,8 @@ _EXTENSIONS = word_set("""
 """)
 _HEADING = 8  # Tokens.
 _BEFORE_A_NAME = word_set("hi hello hey dear thanks regards from ask tell call miss with by")
+_BEFORE_A_TOWN = word_set("in near via outside around")
+_BEFORE_A_TOWN_OR_NAME = word_set("from to at of between")
 _PREFIXES = ("re", "un", "mis", "pre", "non", "sub", "off", "auto", "multi", "micro", "web")
 _DEFINITE_ENDINGS = ("", "et", "en", "er", "s")
 
@@ -53,6 +57,44 @@ def is_plain_english(key: str) -> bool:
 def is_plain_german(key: str) -> bool:
     """Whether it is a German noun that is seldom part of a place's name."""
     return key.endswith(("ung", "heit", "keit")) or is_compound_noun(key)
+
+
+def names_a_town(tokens: list[str], index: int, *, is_doubtful: bool) -> bool:
+    """Whether an English text has a town where one is due. A doubtful name yields more readily."""
+    before, after = (_word_at(tokens, index + step) for step in (-1, 1))
+    is_due = before in _BEFORE_A_TOWN
+    if is_doubtful and not is_due and shipped_lexicon()[_word_at(tokens, index)].first_name < 4:
+        is_due = before in _BEFORE_A_TOWN_OR_NAME or (after == "to" and _is_town(tokens, index + 2))
+    return is_due and after != "'s" and _is_town(tokens, index)
+
+
+def _is_town(tokens: list[str], index: int) -> bool:
+    return bool(shipped_usage().usage(_word_at(tokens, index), ENGLISH).town)
+
+
+def _word_at(tokens: list[str], index: int) -> str:
+    return key_of(tokens[index].lstrip()) if 0 <= index < len(tokens) else ""
+
+
+def words_of_firm(tokens: list[str], first: int, last: int) -> int:
+    """How many tokens the listed firm has that the tokens `first` to `last` are part of, or 0."""
+    for firm, place in _firms().get(_word_at(tokens, first), ()):
+        start = first - place
+        is_there = all(_word_at(tokens, at) == word for at, word in enumerate(firm, start))
+        if is_there and last < start + len(firm):
+            return len(firm)
+    return 0
+
+
+@cache
+def _firms() -> dict[str, list[tuple[list[str], int]]]:
+    """By word: each firm that has it, the longest first, and its place there."""
+    firms = defaultdict(list)
+    for name in sorted(word_list("firms"), key=lambda name: (-len(name), name)):
+        words = [key_of(token.lstrip()) for token in tokenise(name.replace("_", " "))]
+        for place, word in enumerate(words):
+            firms[word].append((words, place))
+    return dict(firms)
 
 
 def is_compound_noun(key: str) -> bool:

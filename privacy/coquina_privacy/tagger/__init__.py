@@ -57,6 +57,7 @@ def _load(path: Path) -> _Find:
 @lru_cache(maxsize=4)
 def _load_version(path: Path, _modified: int) -> _Find:
     from coquina_privacy.detectors.names import NameFinder
-    from coquina_privacy.tagger.network import Networks
+    from coquina_privacy.tagger.network import Network
+    from coquina_privacy.tagger.weights import read_weights
 
-    return NameFinder(Networks(path))
+    return NameFinder(*map(Network, read_weights(path)))

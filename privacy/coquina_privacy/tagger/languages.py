@@ -14,36 +14,44 @@ Parts = list[tuple[int, int]]
 _TOTALS = Struct(f"<{len(LANGUAGES)}H")
 _MOST_TOKENS = 500
 # Lists end at different depths, so a word as rare as this counts as one that is missing.
-_RARE = 4
+_RARE = 3
 _VOTES = [
     max(frequency - _RARE, 0) << 16 * language
     for language in range(len(LANGUAGES))
     for frequency in range(16)
 ]
 # A tie goes to the earlier language, and a near tie to English.
-_HEAD_START = 2 << 16 * ENGLISH
+_HEAD_START = 3 << 16 * ENGLISH
 # What a sentence needs to differ from its text, as a quoted reply or a pasted error does.
-_SHORTEST_PART, _CLEAR_LEAD = 4, 14
+_SHORTEST_PART, _CLEAR_LEAD = 4, 18
 _CACHED_TOKENS = 60_000
 
 
 class _Votes(dict[str, int]):
     def __missing__(self, token: str) -> int:
-        word, votes = token.lstrip(), 0
-        if len(word) > LONGEST_WORD or len(token) > 2 * LONGEST_WORD:
-            return votes
-        table, key = shipped_usage(), key_of(word)
-        # Dana is a name anywhere, though in Serbian it is "of the day".
-        if word[:1].isalpha() and not (word.istitle() and shipped_lexicon()[key].first_name > 2):
-            rows = table.rows(key)
-            if not rows or not key.isascii():
-                rows = [*rows, *(row for clue in clues_of(key) for row in table.rows(clue))]
-            for row in rows:
-                votes += _VOTES[language_and_frequency(row)]
+        if len(token) > LONGEST_WORD:
+            return 0
         if len(self) > _CACHED_TOKENS:
             self.clear()
-        self[token] = votes
+        votes = self[token] = _count_votes(token)
         return votes
+
+
+def _count_votes(token: str) -> int:
+    word = token.lstrip()
+    # Short pieces that no space precedes are mostly parts of links and codes.
+    if not word[:1].isalpha() or (token.isascii() and len(token) < 3 and token[0].islower()):
+        return 0
+    entry = shipped_lexicon()[key := key_of(word)]
+    # Dana is a name anywhere, though in Serbian it is "of the day".
+    if entry.first_name > 2 and word.istitle():
+        return 0
+    table = shipped_usage()
+    rows = table.rows(key)
+    is_unknown = not rows and entry.english < 5 and word[1:].islower()
+    if is_unknown or not key.isascii():
+        rows = [*rows, *(row for clue in clues_of(key) for row in table.rows(clue))]
+    return sum([_VOTES[language_and_frequency(row)] for row in rows], _VOTES[min(entry.english, 15)])
 
 
 _votes_of = _Votes().__getitem__

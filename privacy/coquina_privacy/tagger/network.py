@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from struct import Struct
 from typing import NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coquina_privacy.tagger.features import EDGE, FEATURES, OFFSETS, TABLE_ROWS, describe
+from coquina_privacy.tagger.features import EDGE, OFFSETS, describe
 from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES
 
 Floats = NDArray[np.float32]
 
-FORMAT = 2
 WINDOW = 5
 REACH = WINDOW - 1
 
@@ -28,8 +25,6 @@ _ZERO = np.float32(0)
 _OFFSETS = np.array(OFFSETS)
 _PACK = Struct(f"{len(OFFSETS)}H").pack
 _ONES = np.ones((1, len(OFFSETS)), dtype=np.float32)
-_FOREIGN = "foreign_"
-_ROWS_IN_FORMAT_1 = OFFSETS[list(FEATURES).index("text_language")]
 
 
 class _WordVectors:
@@ -115,56 +110,6 @@ class Network:
         odds: Floats = hidden.reshape(-1, hidden.shape[2])[:count].dot(self._output)
         odds += self._output_bias
         return odds
-
-
-class Networks:
-    """A tagger file: a network for English, and one for all other languages.
-
-    A file of format 1 has only the first, which was trained on every language alike.
-    """
-
-    def __init__(self, path: Path) -> None:
-        try:
-            with path.open("rb") as stream, np.load(stream) as file:
-                arrays = dict(file)
-            version = int(arrays.pop("format"))
-            if len(arrays["table"]) != {1: _ROWS_IN_FORMAT_1, FORMAT: TABLE_ROWS}[version]:
-                raise ValueError
-            self.english = _restored(arrays, "")
-            self.foreign = _restored(arrays, _FOREIGN) if version == FORMAT else None
-        except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
-            raise ValueError(
-                f"{path} is not a tagger file of this version. "
-                "Make one with: python -m coquina_privacy.tagger.train FOLDER -o FILE"
-            ) from None
-
-    @staticmethod
-    def save(english: Trained, foreign: Trained, path: Path) -> None:
-        arrays = {"format": np.array(FORMAT)}
-        for prefix, (weights, vocabulary) in (("", english), (_FOREIGN, foreign)):
-            step = np.abs(weights["table"]).max() / 63
-            stored = {name: values.astype(np.float16) for name, values in weights.items()} | {
-                "table": np.round(weights["table"] / step).astype(np.int8),
-                "table_step": step,
-                "vocabulary": np.array(list(vocabulary), dtype=np.uint32),
-            }
-            arrays |= {prefix + name: values for name, values in stored.items()}
-        with path.open("wb") as stream:
-            np.savez_compressed(stream, allow_pickle=False, **arrays)
-
-
-def _restored(arrays: dict[str, NDArray[np.generic]], prefix: str) -> Network:
-    own = {
-        name.removeprefix(prefix): values
-        for name, values in arrays.items()
-        if name.startswith(_FOREIGN) == bool(prefix)
-    }
-    vocabulary = {hashed: n for n, hashed in enumerate(own.pop("vocabulary").tolist(), 1)}
-    table = own.pop("table")
-    weights = {name: values.astype(np.float32) for name, values in own.items()}
-    weights["table"] = np.zeros((TABLE_ROWS, table.shape[1]), np.float32)
-    np.multiply(table, weights["table_step"], out=weights["table"][: len(table)])
-    return Network(Trained(weights, vocabulary))
 
 
 def _windows(vectors: bytes, blocks: int, width: int) -> Floats:

@@ -69,9 +69,9 @@ def letter_runs(plain: str, language: int) -> list[int]:
 
 
 def clues_of(key: str) -> list[str]:
-    """What tells the language of any word: its ending, and its letters beyond ASCII."""
+    """What tells the language of any word: its beginning, its ending, and its letters beyond ASCII."""
     # In hexadecimal, since rows are found without accents.
-    clues = {key[-3:] + ">", *(() if key.isascii() else (c for c in key if not c.isascii()))}
+    clues = {"<" + key[:3], key[-3:] + ">", *(letter for letter in key if not letter.isascii())}
     return ["#" + clue.encode("utf-8", "replace").hex() for clue in clues]
 
 

@@ -8,7 +8,6 @@ from random import Random
 
 from coquina_privacy.tagger.features import tokenise
 from coquina_privacy.tagger.languages import language_of
-from coquina_privacy.tagger.network import Networks
 from coquina_privacy.tagger.train.examples import (
     Example,
     Label,
@@ -17,14 +16,16 @@ from coquina_privacy.tagger.train.examples import (
     with_other_names,
 )
 from coquina_privacy.tagger.usage import ENGLISH
+from coquina_privacy.tagger.weights import read_weights, write_weights
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m coquina_privacy.tagger.train", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
+    parser.add_argument("--start", type=Path, help="a tagger file to go on training")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--copies", type=int, default=5, help="varied copies of each labelled text")
     parser.add_argument("--generated", type=int, default=420_000, help="texts to generate")
     options = parser.parse_args()
@@ -33,6 +34,7 @@ def main() -> None:
     if options.output.is_dir() or not options.output.parent.is_dir():
         parser.error(f"Cannot write {options.output}. Name a file in a folder that exists.")
     try:
+        starts = [*(read_weights(options.start) if options.start else ()), None, None]
         labelled = [example for file in read_folder(options.folder).values() for example in file]
         from coquina_privacy.tagger.train.fitting import encode, fit
 
@@ -43,10 +45,10 @@ def main() -> None:
     except (OSError, EOFError, ValueError) as error:
         parser.error(str(error))
     trained = []
-    for name, data in zip(("English", "Other languages"), datasets, strict=True):
+    for name, data, start in zip(("English", "Other languages"), datasets, starts, strict=False):
         _report(f"{name}: {len(data.tokens):,} tokens, generated ones included")
-        trained.append(fit(data, epochs=options.epochs, seed=options.seed, report=_report))
-    Networks.save(trained[0], trained[1], options.output)
+        trained.append(fit(data, start, epochs=options.epochs, seed=options.seed, report=_report))
+    write_weights(trained, options.output)
     _report(f"Wrote {options.output}")
 
 
@@ -75,9 +77,8 @@ def _english_and_foreign(examples: Iterator[Example]) -> list[list[tuple[Example
     for example in examples:
         language = language_of(tokenise("".join(piece.text for piece in example)))
         groups[language != ENGLISH].append((example, language))
-    if not all(groups):
-        raise ValueError("Training needs texts in English and in another language: generate some.")
-    return groups
+    # Without both kinds of text there is one network, for every language.
+    return groups if all(groups) else [[(example, ENGLISH) for example, _ in groups[0] or groups[1]]]
 
 
 def _report(line: str) -> None:

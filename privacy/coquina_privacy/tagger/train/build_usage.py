@@ -41,9 +41,9 @@ from coquina_privacy.tagger.usage import (
 
 # How many rows each language gets. Those without a number only need to be recognised.
 _ROWS = (
-    {"de": 62_000, "pl": 62_000, "ru": 58_000, "tr": 45_000, "en": 22_000}
-    | dict.fromkeys(("fr", "es", "it", "nl", "pt", "sv"), 46_000)
-    | dict.fromkeys(("da", "lt", "sh"), 24_000)
+    {"de": 70_000, "pl": 76_000, "ru": 66_000, "tr": 54_000}
+    | dict.fromkeys(("fr", "es", "it", "nl", "pt", "sv"), 54_000)
+    | dict.fromkeys(("da", "lt", "sh"), 28_000)
     | dict.fromkeys(("nb", "uk", "cs", "fi", "hu", "ro", "el"), 12_000)
     | dict.fromkeys(("bg", "sk", "sl", "lv", "ca"), 5000)
 )
@@ -51,7 +51,8 @@ _TO_RECOGNISE = 1500
 # This share of the rows goes to the commonest words. The rest goes to rarer ones whose spelling
 # misleads, found among so many times as many.
 _COMMONEST, _SEARCHED = 0.55, 4
-_CLUES = 700
+_CLUES = 1100
+_UNSEEN_NAMES = 12_000
 _LONGEST_RUNS = 28
 _DICTIONARIES = {"sh": "hbs"}
 _DICTIONARY_FILES = DefaultDictionaryFactory(1)
@@ -71,7 +72,7 @@ def _compact(
     weight = spelling.data.__getitem__
     kept = {}
     for number, (language, words) in enumerate(usages.items()):
-        rows = _ROWS.get(language, _TO_RECOGNISE)
+        rows = len(words) if language == "en" else _ROWS.get(language, _TO_RECOGNISE)
         ranked = iter(words.items())
         common = dict(islice(ranked, int(rows * _COMMONEST) if language in _ROWS else rows))
         misleading = (
@@ -88,6 +89,9 @@ def _compact(
 
 def _usages(language: str, folder: Path) -> dict[str, Usage]:
     """All that is known of a language's words, the commonest first."""
+    if language == "en":
+        # The lexicon has all else that is known of English.
+        return {_key(name): Usage(town=1) for name in towns(language) if name.isalpha()}
     shares: Counter[str] = Counter()
     spellings = defaultdict[str, list[str]](list)
     for dotted, share in wordfreq.get_frequency_dict(language).items():
@@ -140,9 +144,9 @@ def _clues(language: str) -> dict[str, Usage]:
     words = list(islice(wordfreq.get_frequency_dict(language), 20_000))
     counts = Counter(clue for word in words for clue in clues_of(key_of(word)))
     return {
-        clue: Usage(min(round(4 + 0.7 * math.log2(count * 1500 / len(words))), 9))
+        clue: Usage(min(round(3.6 + 0.6 * math.log2(count * 3000 / len(words))), 9))
         for clue, count in counts.most_common(_CLUES)
-        if count * 1500 > len(words)
+        if count * 3000 > len(words)
     }
 
 
@@ -168,7 +172,10 @@ def _fit_spelling(usages: dict[str, dict[str, Usage]]) -> NDArray[np.int8]:
     runs, kinds = array("i"), array("b")
     worldwide = sorted({_key(n) for names in names_by_language("first").values() for n in names})
     for number, (language, words) in enumerate(usages.items()):
-        labelled = {key: _kind(usage, language) for key, usage in words.items()}
+        # All the forms of all listed names would outweigh the words that texts do use.
+        unseen = [key for key, usage in words.items() if usage == Usage(name=usage.name)]
+        left_out = set(unseen) - set(unseen[:: len(unseen) // _UNSEEN_NAMES + 1])
+        labelled = {key: _kind(use, language) for key, use in words.items() if key not in left_out}
         foreign = worldwide[number % 8 :: 8] if language in _ROWS else []
         for key, kind in (dict.fromkeys(foreign, 1) | labelled).items():
             if kind is not None and language in _ROWS:

@@ -16,7 +16,7 @@ from coquina_privacy.tagger.features import FEATURES, OFFSETS, TABLE_ROWS, token
 from coquina_privacy.tagger.lexicon import shipped_lexicon, word_hash, word_list
 from coquina_privacy.tagger.network import REACH, WINDOW, Floats, Trained
 from coquina_privacy.tagger.train.examples import Example, Label
-from coquina_privacy.tagger.usage import ENGLISH, Usage, language_and_frequency, shipped_usage
+from coquina_privacy.tagger.usage import ENGLISH, language_and_frequency, shipped_usage
 
 
 @dataclass(frozen=True)
@@ -91,13 +91,18 @@ _RATES = {"shape": 0, "script": 0, "product": 0, "word": 0.4} | {
 }
 _DROPOUT = np.array([_RATES.get(name, 0.15) for name in _NAMES], dtype=np.float32)
 _NAME_LISTS = [_NAMES.index("first_name"), _NAMES.index("surname"), _NAMES.index("name")]
-_USAGE = slice(-len(Usage._fields), None)
 _UNKNOWN = np.array(OFFSETS, dtype=np.int32)
 
 
-def fit(data: Dataset, *, epochs: int, seed: int, report: Callable[[str], None]) -> Trained:
+def fit(
+    data: Dataset, start: Trained | None, *, epochs: int, seed: int, report: Callable[[str], None]
+) -> Trained:
+    """Train from nothing, or go on from `start`: then in one gentle pass, so that little is lost."""
     random = np.random.default_rng(seed)
-    weights = _initial_weights(random)
+    if start is None:
+        weights, peak_rate = _initial_weights(random), _PEAK_RATE
+    else:
+        weights, peak_rate, epochs = _renumbered(start, data.vocabulary), _PEAK_RATE / 5, 1
     optimiser = _Adam(weights)
     starts = np.arange(0, len(data.tokens), _RUN - 2 * REACH)
     steps = -(-len(starts) // _RUNS_PER_STEP)
@@ -107,10 +112,18 @@ def fit(data: Dataset, *, epochs: int, seed: int, report: Callable[[str], None])
             places = (batch[:, None] + np.arange(_RUN)).ravel() % len(data.tokens)
             loss, gradients = _gradients(weights, data, places, random)
             progress = (epoch * steps + step + 1) / (epochs * steps + 1)
-            optimiser.step(gradients, _PEAK_RATE * min(progress * 30, 1 - progress))
+            optimiser.step(gradients, peak_rate * min(progress * 30, 1 - progress))
             losses.append(loss)
         report(f"Epoch {epoch + 1} of {epochs}: loss {np.mean(losses):.4f}")
     return Trained(weights, data.vocabulary)
+
+
+def _renumbered(start: Trained, vocabulary: dict[int, int]) -> Weights:
+    """A copy of the weights, with the rows of words in the order of another vocabulary."""
+    weights = {name: values.copy() for name, values in start.weights.items()}
+    words = weights["table"][OFFSETS[_NAMES.index("word")] :]
+    words[list(vocabulary.values())] = words[[start.vocabulary.get(h, 0) for h in vocabulary]]
+    return weights
 
 
 def _initial_weights(random: np.random.Generator) -> Weights:

@@ -109,7 +109,7 @@ def _is_proper_noun(entry: Entry, usage: Usage) -> bool:
     likeness = max(entry.like_first_name, entry.like_surname)
     is_like_name = 3 < usage.like_name < BY_SPELLING or likeness > 5
     is_listed = usage.name or entry.first_name or entry.surname > 2
-    return is_capitalised and usage.frequency > 4 and not is_like_name and not is_listed
+    return is_capitalised and (usage.frequency or entry.english) > 4 and not is_like_name and not is_listed
 
 
 _ENGLISH_LOCALES = ("en_US", "en_US", "en_GB", "en_GB", "en_CA", "en_AU", "en_IN", "en_NZ")
@@ -211,8 +211,10 @@ class Fillers:
         names, weights = self._towns
         return Piece(self._random.choices(names, cum_weights=weights)[0])
 
-    def proper(self) -> str:
-        return self._words.proper_noun()
+    def proper(self) -> Piece:
+        # In English, many that pass for firms are people whom no list has.
+        label = Label.NEUTRAL if self._language == "en" else Label.PLAIN
+        return Piece(self._words.proper_noun(), label)
 
     def country(self) -> str:
         return self._faker().country()

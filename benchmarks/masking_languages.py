@@ -1,0 +1,80 @@
+"""What the default masker does to short requests in each language.
+
+    python benchmarks/masking_languages.py [--xsid xsid_test.csv.gz]
+
+`requests/` holds model-written requests, a file for each language, with names in square
+brackets. Nothing was trained or tuned on them. xSID's alarms, reminders and weather questions
+are people's translations; the tagger's bars were tuned on the even rows, so the odd ones count.
+"""
+
+import argparse
+import csv
+import gzip
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from coquina_privacy import Masker
+
+REQUESTS = Path(__file__).with_name("requests")
+NAME = re.compile(r"\[(.*?)\]")
+WORD = re.compile(r"[^\W_]{2,}")
+# The people whom xSID's English reminders name.
+XSID_PEOPLE = re.compile(r"\b(max|ben|georgia|patrick|rob|stephanie|jen|lisa)\b", re.I)
+CASINGS: dict[str, Callable[[str], str]] = {
+    "As written": str,
+    "Lower-cased": lambda text: text.replace("İ", "i").lower(),
+}
+
+
+def damaged(masker: Masker, texts: list[str]) -> float:
+    return sum(bool(masker.find(text)) for text in texts) / len(texts)
+
+
+def leaked(masker: Masker, lines: list[str]) -> float:
+    leaks = []
+    for line in lines:
+        readable = set(WORD.findall(masker.session().mask(NAME.sub(r"\1", line))))
+        leaks += [not readable.isdisjoint(WORD.findall(name)) for name in NAME.findall(line)]
+    return sum(leaks) / len(leaks)
+
+
+def name_free_xsid(path: Path) -> dict[str, list[str]]:
+    rows = defaultdict(list)
+    with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            if row["label"].startswith(("alarm", "reminder", "weather")):
+                rows[row["language"]].append(row["text"])
+    free = [n for n, text in enumerate(rows["en"]) if not XSID_PEOPLE.search(text)][1::2]
+    return {language: [texts[n] for n in free] for language, texts in rows.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--xsid", type=Path, help="a gzipped CSV with text, label and language")
+    options = parser.parse_args()
+    masker = Masker()
+    files = {p.stem: p.read_text("utf-8").splitlines() for p in sorted(REQUESTS.glob("*.txt"))}
+    for casing, spelt in CASINGS.items():
+        rows = {"Name-free requests with a word masked": {}, "Names leaked": {}}
+        with_a_word_masked, leaks = rows.values()
+        for language, written in files.items():
+            lines = list(map(spelt, written))
+            with_a_word_masked[language] = damaged(masker, [x for x in lines if "[" not in x])
+            leaks[language] = leaked(masker, lines)
+        if options.xsid:
+            rows["xSID with a word masked"] = {
+                language: damaged(masker, list(map(spelt, texts)))
+                for language, texts in name_free_xsid(options.xsid).items()
+            }
+        for name, shares in rows.items():
+            european = [share for code, share in shares.items() if code not in "en id ar zh"]
+            each = ", ".join(f"{language} {share:.0%}" for language, share in shares.items())
+            print(f"{casing}. {name}: {each}; mean outside English {sum(european) / len(european):.1%}")
+
+
+if __name__ == "__main__":
+    main()
