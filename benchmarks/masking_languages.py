@@ -14,6 +14,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 
 from coquina_privacy import Masker
 
@@ -22,6 +23,7 @@ NAME = re.compile(r"\[(.*?)\]")
 WORD = re.compile(r"[^\W_]{2,}")
 # The people whom xSID's English reminders name.
 XSID_PEOPLE = re.compile(r"\b(max|ben|georgia|patrick|rob|stephanie|jen|lisa)\b", re.I)
+NOT_COUNTED = ("en", "id", "ar", "zh")
 CASINGS: dict[str, Callable[[str], str]] = {
     "As written": str,
     "Lower-cased": lambda text: text.replace("İ", "i").lower(),
@@ -71,9 +73,9 @@ def main() -> None:
                 for language, texts in name_free_xsid(options.xsid).items()
             }
         for name, shares in rows.items():
-            european = [share for code, share in shares.items() if code not in "en id ar zh"]
+            mean = fmean(share for code, share in shares.items() if code not in NOT_COUNTED)
             each = ", ".join(f"{language} {share:.0%}" for language, share in shares.items())
-            print(f"{casing}. {name}: {each}; mean outside English {sum(european) / len(european):.1%}")
+            print(f"{casing}. {name}: {each}; European, but for English, {mean:.1%}")
 
 
 if __name__ == "__main__":

@@ -13,17 +13,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import coquina_privacy.tagger
 from coquina_privacy import Masker, Span
 from coquina_privacy.tagger import Tagger
 
 TICKET = "Please call Dana Whitlock about the refund. "
 
 
-def train(folder: Path, output: Path) -> subprocess.CompletedProcess[str]:
+def train(folder: Path, output: Path, *more: str) -> subprocess.CompletedProcess[str]:
     pytest.importorskip("faker")
     command = [sys.executable, "-m", "coquina_privacy.tagger.train", str(folder), "-o", str(output)]
     quick = ["--generated", "20", "--copies", "1", "--epochs", "60"]
-    return subprocess.run([*command, *quick], capture_output=True, text=True, check=False)
+    return subprocess.run([*command, *quick, *more], capture_output=True, text=True, check=False)
 
 
 def test_a_pickled_tagger_finds_the_same() -> None:
@@ -98,6 +99,22 @@ def test_retraining_is_repeatable_and_learns_the_users_labels(tmp_path: Path) ->
     assert first.read_bytes() == second.read_bytes()
     assert Masker(tagger=first).find(text) == [Span(25, 31, "PERSON")]
     assert Masker().find(text) == []
+
+
+@pytest.mark.slow
+def test_training_can_go_on_from_a_tagger_and_keeps_what_it_knew(tmp_path: Path) -> None:
+    text = "the parcel was packed by teapot today"
+    line = json.dumps({"text": text, "spans": [[25, 31, "PERSON"]]}) + "\n"
+    (tmp_path / "own.train.jsonl").write_text(line * 6000)
+    shipped = Path(coquina_privacy.tagger.__file__).parent / "data" / "weights.npz"
+
+    done = train(tmp_path, tmp_path / "own.npz", "--start", str(shipped), "--generated", "0")
+
+    assert done.returncode == 0
+    masker = Masker(tagger=tmp_path / "own.npz")
+    assert masker.find(text) == [Span(25, 31, "PERSON")]
+    assert masker.find(TICKET) == Masker().find(TICKET) != []
+    assert masker.find("Spegni tutte le luci") == []
 
 
 def test_training_names_a_bad_line_without_quoting_it(tmp_path: Path) -> None:

@@ -35,9 +35,9 @@ from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, wor
 from coquina_privacy.tagger.network import REACH, Network
 from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, shipped_usage
 
-_FAINT = -7.8
-_DIM = -7.0
-_WEAK = -6.3
+_FAINT = -8.0
+_DIM = -7.3
+_WEAK = -6.5
 _SLIGHT = -5.3
 _FAIR = -4.3
 _GOOD = -2.0
@@ -47,6 +47,8 @@ _UNCASED_EXTRA = 0.5
 _NEVER = float("inf")
 # Outside English: for a word that may be a name, one that nothing lists, and an everyday one.
 _LIKELY, _UNKNOWN, _EVERYDAY, _PLACE = -3.5, -1.0, 0.0, 1.0
+# How far the first two fall in a text of more tokens than this, and as far again for a capital.
+_LENIENCE, _SHORT_TEXT = 1.5, 14
 
 # A token of these scripts is a whole clause.
 _UNSPACED = LazyPattern(f"[{UNSPACED}]")
@@ -54,6 +56,13 @@ _EXCEPTION_ENDINGS = ("Error", "Exception", "Warning")
 _SENTENCE_ENDS = ("", ".", "!", "?", ":")
 _OBJECTS = frozenset(
     ("i", "you", "we", "it", "they", "me", "us", "them", "this", "that", "the", "my", "your", "our")
+)
+_SPEECH = frozenset(
+    f" {verb}"
+    for verb in word_set("""
+    sagte sagt erklärte betonte meinte forderte kritisierte warnte widersprach schrieb nannte
+    kündigte verwies ergänzte berichtete bestätigte
+    """)
 )
 _RELATIONS = word_set("""
     wife husband partner boyfriend girlfriend fiance fiancee son daughter brother sister cousin
@@ -78,7 +87,7 @@ _ADDRESS_MARKS = frozenset(",.-/#'’º°")
 # They join a name's parts, and are everywhere in the languages that they come from.
 _PREPOSITIONS = frozenset(("von", "der", "den", "de", "zu", "af", "av", "la", "le", "des", "das"))
 _LONGEST_GAP = 3
-_TURKISH = LANGUAGES.index("tr")
+_GERMAN, _TURKISH = LANGUAGES.index("de"), LANGUAGES.index("tr")
 _FIRST_EAST_ASIAN = "\u3040"
 
 # By token index: the log-odds of a name and of an address.
@@ -93,8 +102,7 @@ def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> b
     if word.lower() in word_list("name_slot_words"):
         return shipped_lexicon()[key_of(word)].is_listed_name and _follows_title(tokens, index)
     opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
-    # Only a capital brings the bar lower than this, which spares most look-ups.
-    if (odds <= _WEAK and word.islower()) or odds <= _bar(word, is_cased, opens_sentence):
+    if odds <= _bar(word, is_cased, opens_sentence):
         return _is_introduced(tokens, index, word)
     if is_file_extension(tokens, index) or (odds < _GOOD and is_in_plain_heading(tokens, index)):
         return False
@@ -135,6 +143,7 @@ def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
         is_due = tokens[index - 2].lstrip().lower() == "this" and following == " from"
     else:
         return False
+    is_due = is_due and word.lower() not in word_list("name_slot_words")
     return is_due and shipped_lexicon()[key_of(word)].first_name > 1
 
 
@@ -142,22 +151,38 @@ def _is_foreign_name(tokens: list[str], index: int, odds: float, language: int) 
     """The same outside English, where the network's own word counts for more."""
     if index > 1 and tokens[index - 1] in ("'", "’") and language == _TURKISH:
         return False  # A case ending.
-    if odds <= _foreign_bar(tokens[index].lstrip()[: LONGEST_WORD + 1], language):
+    word = tokens[index].lstrip()
+    bar = _foreign_bar(word, language)
+    # Only in a short text does one word decide the label.
+    if bar <= _UNKNOWN and len(tokens) > _SHORT_TEXT:
+        bar -= _LENIENCE * (1 + word.istitle())
+    if odds <= bar:
         return False
     is_technical = "_" in tokens[max(0, index - 1) : index + 2] and is_in_error_code(tokens, index)
     return not is_file_extension(tokens, index) and not (is_technical and odds < _STRONG)
 
 
+def _speakers(tokens: list[str]) -> Iterator[int]:
+    """The rare words with no article that are quoted in German, where nouns hide the names."""
+    for index in range(len(tokens) - 1) if not _SPEECH.isdisjoint(tokens) else ():
+        word = tokens[index].lstrip()
+        opens_clause = index == 0 or not tokens[index - 1].strip().isalpha()
+        if opens_clause and word.istitle() and tokens[index + 1] in _SPEECH:
+            usage = shipped_usage().listed(key_of(word), _GERMAN)
+            if usage.frequency < 9 and not usage.dictionary:
+                yield index
+
+
 @lru_cache(maxsize=10_000)
 def _foreign_bar(word: str, language: int) -> float:
-    if len(word) > LONGEST_WORD or _bar(word, True, False) == _NEVER:
+    if _bar(word, True, False) == _NEVER:
         return _NEVER
     key = key_of(word)
     if key in word_list("products") or key in word_list("seldom_names") or is_identifier(word):
         return _EVERYDAY
     if word.lower() == word.title():
         return _bar(word, False, False)
-    usage, entry = shipped_usage().usage(key, language), shipped_lexicon()[key]
+    usage, entry = shipped_usage().listed(key, language), shipped_lexicon()[key]
     if usage.town and not usage.name & 1 and usage.like_name < 7:
         return _PLACE
     is_lower_case = 0 < usage.casing <= 3 if usage.casing else usage.dictionary == 1
@@ -165,7 +190,8 @@ def _foreign_bar(word: str, language: int) -> float:
     if is_common or ((is_lower_case or usage.frequency > 10) and not usage.name & 1):
         return _EVERYDAY
     is_listed = usage.name or entry.first_name > 1 or entry.surname > 1
-    is_like_name = usage.like_name in (6, 7)
+    is_proper_noun = word.istitle() and usage.casing > 5 and not usage.dictionary
+    is_like_name = usage.like_name in (6, 7) or (is_proper_noun and usage.like_name > 3)
     return _LIKELY if (is_listed or is_like_name) and not is_lower_case else _UNKNOWN
 
 
@@ -318,28 +344,35 @@ class NameFinder:
         tokens = tokenise(text)
         parts = parts_by_language(tokens) if self._foreign else [(len(tokens), ENGLISH)]
         scored = self._scores(tokens, parts, casing)
-        hits = _hits(tokens, parts, scored, is_cased=not casing)
+        hits = _hits(tokens, parts, scored, is_cased=not casing) if scored else {}
+        if parts[0][1] == _GERMAN:
+            hits |= dict.fromkeys(_speakers(tokens), (_EVEN, _FAINT))
         spans = _spans(text, tokens, parts, hits, scored) if hits else []
         if not text.isascii():
             spans += find_east_asian_names(text)
         return spans
 
     def _scores(self, tokens: list[str], parts: Parts, casing: int) -> _Scores:
-        scored, start = {}, 0
+        scored: _Scores = {}
+        start = 0
         for end, language in parts:
             network, floor = self._english, _FAINT
             if language != ENGLISH and self._foreign:
-                network, floor = self._foreign, _LIKELY
+                network, floor = self._foreign, _LIKELY - 2 * _LENIENCE
             if len(parts) == 1:
                 return network.candidates(tokens, language, casing, floor)
             offset = max(0, start - REACH)
             found = network.candidates(tokens[offset : end + REACH], language, casing, floor)
-            scored |= {offset + at: odds for at, odds in found.items() if start <= offset + at < end}
+            scored |= {
+                offset + at: odds for at, odds in found.items() if start <= offset + at < end
+            }
             start = end
         return scored
 
 
-def _spans(text: str, tokens: list[str], parts: Parts, hits: _Scores, scored: _Scores) -> list[Span]:
+def _spans(
+    text: str, tokens: list[str], parts: Parts, hits: _Scores, scored: _Scores
+) -> list[Span]:
     ends = list(accumulate(map(len, tokens)))
     sure = [index for index, (person, _) in hits.items() if person > _SURE]
     for index, (person, _) in list(hits.items()):
@@ -387,16 +420,23 @@ def _spans(text: str, tokens: list[str], parts: Parts, hits: _Scores, scored: _S
 
 def _hits(tokens: list[str], parts: Parts, scored: _Scores, *, is_cased: bool) -> _Scores:
     hits = {}
+    language = parts[0][1]
     for index, (person, address) in scored.items():
         word = tokens[index].lstrip()
+        if len(parts) > 1:
+            language = language_at(parts, index)
         if address > _ADDRESS_PART and address > person:
-            if word[:1].isalnum() and word < _FIRST_EAST_ASIAN:
-                hits[index] = person, address
-        elif (
-            _is_foreign_name(tokens, index, person, language)
-            if (language := language_at(parts, index)) != ENGLISH
-            else _is_name(tokens, index, person, is_cased=is_cased)
-        ):
+            is_hit = word[:1].isalnum() and word < _FIRST_EAST_ASIAN
+        elif not word[:1].isalpha() or len(word) > LONGEST_WORD:
+            continue
+        elif language != ENGLISH:
+            is_hit = _is_foreign_name(tokens, index, person, language)
+        elif person <= _WEAK and word.islower():
+            # Only a capital brings the bar lower than this, which spares most look-ups.
+            is_hit = _is_introduced(tokens, index, word)
+        else:
+            is_hit = _is_name(tokens, index, person, is_cased=is_cased)
+        if is_hit:
             hits[index] = person, address
     return hits
 
@@ -444,9 +484,11 @@ def _joins_names(word: str) -> bool:
 
 
 def _is_firm(tokens: list[str], run: _Run) -> bool:
-    """One word of a listed firm yields to a sure name, and any firm to a title: Frau Rossmann."""
-    length = words_of_firm(tokens, run.first, run.last)
-    is_listed = length > 1 or (length == 1 and run.person < _STRONG)
+    """A firm that is also a surname yields to a sure name, and any to a title: Frau Rossmann."""
+    if not (length := words_of_firm(tokens, run.first, run.last)):
+        return False
+    entry = shipped_lexicon()[key_of(tokens[run.first].lstrip())]
+    is_listed = length > 1 or (length == 1 and (run.person < _STRONG or not entry.is_listed_name))
     return is_listed and not _follows_title(tokens, run.first)
 
 

@@ -1,7 +1,7 @@
 """Kinds of word that the tagger takes for names because they are rare."""
 
 from collections import defaultdict
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 
 from coquina_privacy.patterns import LazyPattern, word_set
@@ -61,15 +61,22 @@ def is_plain_german(key: str) -> bool:
 
 def names_a_town(tokens: list[str], index: int, *, is_doubtful: bool) -> bool:
     """Whether an English text has a town where one is due. A doubtful name yields more readily."""
-    before, after = (_word_at(tokens, index + step) for step in (-1, 1))
+    if not _is_town(tokens, index):
+        return False
+    before, after = _word_at(tokens, index - 1), _word_at(tokens, index + 1)
     is_due = before in _BEFORE_A_TOWN
     if is_doubtful and not is_due and shipped_lexicon()[_word_at(tokens, index)].first_name < 4:
         is_due = before in _BEFORE_A_TOWN_OR_NAME or (after == "to" and _is_town(tokens, index + 2))
-    return is_due and after != "'s" and _is_town(tokens, index)
+    return is_due and after != "'s"
 
 
 def _is_town(tokens: list[str], index: int) -> bool:
-    return bool(shipped_usage().usage(_word_at(tokens, index), ENGLISH).town)
+    return _is_english_town(_word_at(tokens, index))
+
+
+@lru_cache(maxsize=10_000)
+def _is_english_town(key: str) -> bool:
+    return bool(shipped_usage().listed(key, ENGLISH).town)
 
 
 def _word_at(tokens: list[str], index: int) -> str:

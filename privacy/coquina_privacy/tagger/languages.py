@@ -1,18 +1,27 @@
 """The language of each part of a text, from how common its words are in each."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import compress, count
 from struct import Struct
 
+from coquina_privacy.patterns import word_set
 from coquina_privacy.tagger.features import LONGEST_WORD, key_of
 from coquina_privacy.tagger.lexicon import shipped_lexicon
-from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, clues_of, language_and_frequency, shipped_usage
+from coquina_privacy.tagger.usage import (
+    ENGLISH,
+    LANGUAGES,
+    clues_of,
+    language_and_frequency,
+    shipped_usage,
+)
 
 # The parts of a text, in order: the index after each one's last token, and its language.
 Parts = list[tuple[int, int]]
 
 # A word's votes for all the languages are one integer, two bytes each, so that one sum adds them.
 _TOTALS = Struct(f"<{len(LANGUAGES)}H")
-_MOST_TOKENS = 500
+_MOST_TOKENS, _SAMPLE = 300, 80
 # Lists end at different depths, so a word as rare as this counts as one that is missing.
 _RARE = 3
 _VOTES = [
@@ -24,13 +33,24 @@ _VOTES = [
 _HEAD_START = 3 << 16 * ENGLISH
 # What a sentence needs to differ from its text, as a quoted reply or a pasted error does.
 _SHORTEST_PART, _CLEAR_LEAD = 4, 18
+# From here on, too few words are listed to help, so such texts are read as English ones are.
+_FIRST_UNLISTED = LANGUAGES.index("vi")
+# Short words are few and so mostly cached. They are asked first, and a fair lead needs no others.
+_SHORT_TOKEN, _FEW_TOKENS, _FAIR_LEAD = 5, 12, 6
+_SENTENCE_ENDS = frozenset((".", "?", "!", "\n", "\n\n", " \n", " \n\n", "\r\n", "\r\n\r\n", "\n "))
+_ONLY_ENGLISH = frozenset(
+    spelling
+    for word in word_set("""
+    the and you your that this with from what how why when where which have has been would could
+    should not it they their there about please thanks does did our any just but if she his
+""")
+    for spelling in (f" {word}", word.title(), f" {word.title()}")
+)
 _CACHED_TOKENS = 60_000
 
 
 class _Votes(dict[str, int]):
     def __missing__(self, token: str) -> int:
-        if len(token) > LONGEST_WORD:
-            return 0
         if len(self) > _CACHED_TOKENS:
             self.clear()
         votes = self[token] = _count_votes(token)
@@ -51,7 +71,9 @@ def _count_votes(token: str) -> int:
     is_unknown = not rows and entry.english < 5 and word[1:].islower()
     if is_unknown or not key.isascii():
         rows = [*rows, *(row for clue in clues_of(key) for row in table.rows(clue))]
-    return sum([_VOTES[language_and_frequency(row)] for row in rows], _VOTES[min(entry.english, 15)])
+    return sum(
+        [_VOTES[language_and_frequency(row)] for row in rows], _VOTES[min(entry.english, 15)]
+    )
 
 
 _votes_of = _Votes().__getitem__
@@ -59,29 +81,51 @@ _votes_of = _Votes().__getitem__
 
 def language_of(tokens: list[str]) -> int:
     """The number of the language that most of a text is in."""
-    totals = _totals(tokens)
-    return totals.index(max(totals))
+    if _is_plainly_english(tokens):
+        return ENGLISH
+    totals = _totals(tokens, _SHORT_TOKEN) if len(tokens) > _FEW_TOKENS else None
+    if totals is None or max(totals) - sorted(totals)[-2] < _FAIR_LEAD:
+        totals = _totals(tokens)
+    return _winner(totals)
 
 
 def parts_by_language(tokens: list[str]) -> Parts:
     """The text's own language, but for sentences and lines that are plainly in another."""
     main = language_of(tokens)
-    if len(tokens) < 4 * _SHORTEST_PART:
+    if len(tokens) < 2 * _SHORTEST_PART:
         return [(len(tokens), main)]
-    ends = [index for index, token in enumerate(tokens, 1) if token in ".?!" or "\n" in token]
     parts: Parts = []
-    start = 0
-    for end in (*ends, len(tokens)):
-        language = main
+    start, language = 0, main
+    for end in (*_ends_of_sentences(tokens), len(tokens)):
+        if end == start:
+            continue
+        own = main
         if _SHORTEST_PART <= end - start < len(tokens):
-            totals = _totals(tokens[start:end])
-            if (best := max(totals)) - totals[main] >= _CLEAR_LEAD:
-                language = totals.index(best)
-        if parts and (parts[-1][1] == language or start == end):
-            language = parts.pop()[1]
-        parts.append((end, language))
-        start = end
-    return parts
+            own = _language_of_sentence(tokens[start:end], main)
+        if own != language and start:
+            parts.append((start, language))
+        start, language = end, own
+    return [*parts, (len(tokens), language)]
+
+
+def _ends_of_sentences(tokens: list[str]) -> Iterator[int]:
+    return compress(count(1), map(_SENTENCE_ENDS.__contains__, tokens))
+
+
+def _language_of_sentence(tokens: list[str], main: int) -> int:
+    if main == ENGLISH and not _ONLY_ENGLISH.isdisjoint(tokens):
+        return main
+    for longest, lead in ((_SHORT_TOKEN, _FAIR_LEAD), (LONGEST_WORD, _CLEAR_LEAD)):
+        totals = _totals(tokens, longest)
+        if max(totals) - totals[main] < lead:
+            return main
+    return _winner(totals)
+
+
+def _is_plainly_english(tokens: list[str]) -> bool:
+    """A short cut, by the share of words that no other language has."""
+    sample = tokens[:_SAMPLE]
+    return sum(map(_ONLY_ENGLISH.__contains__, sample)) * 9 > len(sample) > 3
 
 
 def language_at(parts: Parts, index: int) -> int:
@@ -89,6 +133,11 @@ def language_at(parts: Parts, index: int) -> int:
     return parts[bisect_left(parts, (index + 1,))][1]
 
 
-def _totals(tokens: list[str]) -> tuple[int, ...]:
-    votes = sum(map(_votes_of, tokens[:_MOST_TOKENS]), _HEAD_START)
-    return _TOTALS.unpack(votes.to_bytes(_TOTALS.size, "little"))
+def _winner(totals: tuple[int, ...]) -> int:
+    language = totals.index(max(totals))
+    return language if language < _FIRST_UNLISTED else ENGLISH
+
+
+def _totals(tokens: list[str], longest: int = LONGEST_WORD) -> tuple[int, ...]:
+    voters = [token for token in tokens[:_MOST_TOKENS] if len(token) <= longest]
+    return _TOTALS.unpack(sum(map(_votes_of, voters), _HEAD_START).to_bytes(_TOTALS.size, "little"))

@@ -69,7 +69,7 @@ def letter_runs(plain: str, language: int) -> list[int]:
 
 
 def clues_of(key: str) -> list[str]:
-    """What tells the language of any word: its beginning, its ending, and its letters beyond ASCII."""
+    """What tells any word's language: its beginning, its ending, and letters beyond ASCII."""
     # In hexadecimal, since rows are found without accents.
     clues = {"<" + key[:3], key[-3:] + ">", *(letter for letter in key if not letter.isascii())}
     return ["#" + clue.encode("utf-8", "replace").hex() for clue in clues]
@@ -108,21 +108,27 @@ class UsageTable:
         first = bisect_left(rows, low << _WORD_SHIFT, self._starts[bucket], end)
         return rows[first : bisect_left(rows, (low + 1) << _WORD_SHIFT, first, end)]
 
-    def usage(self, key: str, language: int) -> Usage:
-        bucket, low = _place(plain := folded(key))
+    def listed(self, key: str, language: int) -> Usage:
+        """The language's row for the word, or `UNUSED`."""
+        bucket, low = _place(folded(key))
         rows, end, wanted = self._rows, self._starts[bucket + 1], low << _LANGUAGE_BITS | language
         at = bisect_left(rows, wanted << _USAGE_BITS, self._starts[bucket], end)
-        usage = UNUSED
-        if at < end and rows[at] >> _USAGE_BITS == wanted:
-            usage = _unpacked(rows[at] % (1 << _USAGE_BITS))
-        if usage.like_name:
+        if at == end or rows[at] >> _USAGE_BITS != wanted:
+            return UNUSED
+        return _unpacked(rows[at] % (1 << _USAGE_BITS))
+
+    def usage(self, key: str, language: int) -> Usage:
+        """The same, but with spelling to judge how like a name it is, where nothing else does."""
+        if (usage := self.listed(key, language)).like_name:
             return usage
-        odds = sum(map(self._weight, letter_runs(plain, language)))
+        odds = sum(map(self._weight, letter_runs(folded(key), language)))
         like_name = BY_SPELLING + bisect(_SPELLING_LEVELS, odds)
         return tuple.__new__(Usage, (*usage[:3], like_name, *usage[4:]))
 
     @staticmethod
-    def save(usages: Mapping[str, Mapping[str, Usage]], spelling: NDArray[np.int8], path: Path) -> None:
+    def save(
+        usages: Mapping[str, Mapping[str, Usage]], spelling: NDArray[np.int8], path: Path
+    ) -> None:
         """Write each language's words. Of two that share a hash, the commoner stays."""
         buckets: list[dict[int, int]] = [{} for _ in range(_BUCKETS)]
         for code, words in usages.items():

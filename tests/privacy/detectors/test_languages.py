@@ -71,7 +71,9 @@ def test_each_message_of_a_thread_is_read_in_its_own_language():
         "Annullate subito l'ordine e rimborsatemi, perché il pacco non è mai arrivato a Giulia."
     )
 
-    assert masked(text) == text.replace("Dana Whitlock", "[PERSON_1]").replace("Giulia", "[PERSON_2]")
+    assert masked(text) == text.replace("Dana Whitlock", "[PERSON_1]").replace(
+        "Giulia", "[PERSON_2]"
+    )
 
 
 @pytest.mark.parametrize(

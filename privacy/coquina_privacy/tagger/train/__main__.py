@@ -48,7 +48,7 @@ def main() -> None:
     for name, data, start in zip(("English", "Other languages"), datasets, starts, strict=False):
         _report(f"{name}: {len(data.tokens):,} tokens, generated ones included")
         trained.append(fit(data, start, epochs=options.epochs, seed=options.seed, report=_report))
-    write_weights(trained, options.output)
+    write_weights([*trained, *filter(None, starts[len(trained) :])], options.output)
     _report(f"Wrote {options.output}")
 
 
@@ -78,7 +78,9 @@ def _english_and_foreign(examples: Iterator[Example]) -> list[list[tuple[Example
         language = language_of(tokenise("".join(piece.text for piece in example)))
         groups[language != ENGLISH].append((example, language))
     # Without both kinds of text there is one network, for every language.
-    return groups if all(groups) else [[(example, ENGLISH) for example, _ in groups[0] or groups[1]]]
+    return (
+        groups if all(groups) else [[(example, ENGLISH) for example, _ in groups[0] or groups[1]]]
+    )
 
 
 def _report(line: str) -> None:

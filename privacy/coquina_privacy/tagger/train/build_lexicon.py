@@ -22,7 +22,8 @@ from numpy.typing import NDArray
 from coquina_privacy.tagger.features import key_of, tokenise
 from coquina_privacy.tagger.lexicon import DATA, Entry, Lexicon
 from coquina_privacy.tagger.network import Floats
-from coquina_privacy.tagger.train.people import Part, census_names, names_by_language
+from coquina_privacy.tagger.train.grammar import Part
+from coquina_privacy.tagger.train.people import census_names, names_by_language
 
 Column = dict[str, int]
 

@@ -92,16 +92,15 @@ def _usages(language: str, folder: Path) -> dict[str, Usage]:
     if language == "en":
         # The lexicon has all else that is known of English.
         return {_key(name): Usage(town=1) for name in towns(language) if name.isalpha()}
-    shares: Counter[str] = Counter()
+    shares = defaultdict[str, float](float)
     spellings = defaultdict[str, list[str]](list)
     for dotted, share in wordfreq.get_frequency_dict(language).items():
         if (word := dotted.replace("\u0307", "")).isalpha() or language == "hi":
             shares[key := _key(word)] += share
             spellings[key].append(word)
     depth = _ROWS.get(language, _TO_RECOGNISE) * _SEARCHED
-    frequency = {
-        key: min(round(2 * math.log10(share) + 18), 15) for key, share in shares.most_common(depth)
-    }
+    common = sorted(shares, key=shares.__getitem__, reverse=True)[:depth]
+    frequency = {key: min(round(2 * math.log10(shares[key]) + 18), 15) for key in common}
     if language not in _ROWS:
         return {key: Usage(level) for key, level in frequency.items()}
 

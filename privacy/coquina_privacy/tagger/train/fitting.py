@@ -97,7 +97,7 @@ _UNKNOWN = np.array(OFFSETS, dtype=np.int32)
 def fit(
     data: Dataset, start: Trained | None, *, epochs: int, seed: int, report: Callable[[str], None]
 ) -> Trained:
-    """Train from nothing, or go on from `start`: then in one gentle pass, so that little is lost."""
+    """Train from nothing, or go on from `start` in one gentle pass, so that little is lost."""
     random = np.random.default_rng(seed)
     if start is None:
         weights, peak_rate = _initial_weights(random), _PEAK_RATE

@@ -12,7 +12,7 @@ import wordfreq
 from faker import Faker
 
 from coquina_privacy.tagger.features import key_of
-from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
+from coquina_privacy.tagger.lexicon import Entry, shipped_lexicon, word_list
 from coquina_privacy.tagger.train.examples import Example, Label, Piece
 from coquina_privacy.tagger.train.grammar import Gender, templates
 from coquina_privacy.tagger.train.people import Form, People
@@ -109,7 +109,12 @@ def _is_proper_noun(entry: Entry, usage: Usage) -> bool:
     likeness = max(entry.like_first_name, entry.like_surname)
     is_like_name = 3 < usage.like_name < BY_SPELLING or likeness > 5
     is_listed = usage.name or entry.first_name or entry.surname > 2
-    return is_capitalised and (usage.frequency or entry.english) > 4 and not is_like_name and not is_listed
+    return (
+        is_capitalised
+        and (usage.frequency or entry.english) > 4
+        and not is_like_name
+        and not is_listed
+    )
 
 
 _ENGLISH_LOCALES = ("en_US", "en_US", "en_GB", "en_GB", "en_CA", "en_AU", "en_IN", "en_NZ")
