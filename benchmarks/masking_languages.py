@@ -21,8 +21,10 @@ from coquina_privacy import Masker
 REQUESTS = Path(__file__).with_name("requests")
 NAME = re.compile(r"\[(.*?)\]")
 WORD = re.compile(r"[^\W_]{2,}")
-# The people whom xSID's English reminders name.
-XSID_PEOPLE = re.compile(r"\b(max|ben|georgia|patrick|rob|stephanie|jen|lisa)\b", re.I)
+# The people whom xSID's reminders name, as its translators spell and inflect them.
+XSID_PEOPLE = re.compile(
+    r"\b(max|maks|georgi|džordž|patri|ste(ph|f)an|(ben|rob|jen|džen|lis|liz)\w{0,2}\b)", re.I
+)
 NOT_COUNTED = ("en", "id", "ar", "zh")
 CASINGS: dict[str, Callable[[str], str]] = {
     "As written": str,
@@ -48,8 +50,10 @@ def name_free_xsid(path: Path) -> dict[str, list[str]]:
         for row in csv.DictReader(file):
             if row["label"].startswith(("alarm", "reminder", "weather")):
                 rows[row["language"]].append(row["text"])
-    free = [n for n, text in enumerate(rows["en"]) if not XSID_PEOPLE.search(text)][1::2]
-    return {language: [texts[n] for n in free] for language, texts in rows.items()}
+    return {
+        language: [text for text in texts[1::2] if not XSID_PEOPLE.search(text)]
+        for language, texts in rows.items()
+    }
 
 
 def main() -> None:
