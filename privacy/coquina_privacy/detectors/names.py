@@ -152,6 +152,8 @@ def _is_foreign_name(tokens: list[str], index: int, odds: float, language: int) 
     if index > 1 and tokens[index - 1] in ("'", "’") and language == _TURKISH:
         return False  # A case ending.
     word = tokens[index].lstrip()
+    if word in ("d", "l") and tokens[index + 1 : index + 2] in (["'"], ["’"]):
+        return False  # As in d'Antoine.
     bar = _foreign_bar(word, language)
     # Only in a short text does one word decide the label.
     if bar <= _UNKNOWN and len(tokens) > _SHORT_TEXT:
@@ -178,11 +180,11 @@ def _foreign_bar(word: str, language: int) -> float:
     if _bar(word, True, False) == _NEVER:
         return _NEVER
     key = key_of(word)
+    usage, entry = shipped_usage().listed(key, language), shipped_lexicon()[key]
     if key in word_list("products") or key in word_list("seldom_names") or is_identifier(word):
-        return _EVERYDAY
+        return _UNKNOWN if usage.name & 1 and usage.like_name > 5 else _EVERYDAY
     if word.lower() == word.title():
         return _bar(word, False, False)
-    usage, entry = shipped_usage().listed(key, language), shipped_lexicon()[key]
     if usage.town and not usage.name & 1 and usage.like_name < 7:
         return _PLACE
     is_lower_case = 0 < usage.casing <= 3 if usage.casing else usage.dictionary == 1

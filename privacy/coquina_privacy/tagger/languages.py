@@ -31,6 +31,7 @@ _VOTES = [
 ]
 # A tie goes to the earlier language, and a near tie to English.
 _HEAD_START = 3 << 16 * ENGLISH
+_AGAINST_ENGLISH = sum(2 << 16 * language for language in range(1, len(LANGUAGES)))
 # What a sentence needs to differ from its text, as a quoted reply or a pasted error does.
 _SHORTEST_PART, _CLEAR_LEAD = 4, 18
 # From here on, too few words are listed to help, so such texts are read as English ones are.
@@ -71,9 +72,11 @@ def _count_votes(token: str) -> int:
     is_unknown = not rows and entry.english < 5 and word[1:].islower()
     if is_unknown or not key.isascii():
         rows = [*rows, *(row for clue in clues_of(key) for row in table.rows(clue))]
-    return sum(
-        [_VOTES[language_and_frequency(row)] for row in rows], _VOTES[min(entry.english, 15)]
-    )
+    # The lexicon has so much of English that a word which it lacks tells against English.
+    is_prose = token[0] == " " and word.islower() and len(word) > 5
+    is_missing = is_prose and not entry.english and not entry.is_listed_name
+    english = _AGAINST_ENGLISH if is_missing else _VOTES[min(entry.english, 15)]
+    return sum([_VOTES[language_and_frequency(row)] for row in rows], english)
 
 
 _votes_of = _Votes().__getitem__

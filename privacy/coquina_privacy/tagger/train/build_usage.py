@@ -56,6 +56,7 @@ _UNSEEN_NAMES = 12_000
 _LONGEST_RUNS = 28
 _DICTIONARIES = {"sh": "hbs"}
 _DICTIONARY_FILES = DefaultDictionaryFactory(1)
+_FEMININE = ("a", "\u0430", "я")
 _FIRST_NAME, _SURNAME = 1, 2
 _PARTS: dict[Part, int] = {"first": _FIRST_NAME, "last": _SURNAME}
 
@@ -127,7 +128,30 @@ def _usages(language: str, folder: Path) -> dict[str, Usage]:
             usages[key] = usages[key]._replace(like_name=level)
     unseen = {key: Usage(name=kind) for key, kind in names.items() if key not in usages}
     forms = _dictionary_forms(language, max(depth - len(usages), 0))
-    return usages | unseen | {key: Usage(dictionary=1) for key in forms if key not in usages}
+    usages |= unseen | {key: Usage(dictionary=1) for key in forms if key not in usages}
+    # Every case of a common first name gets a row, however seldom texts have it.
+    inflected = _forms_of_first_names(language, usages, spellings)
+    return inflected | {key: usage for key, usage in usages.items() if key not in inflected}
+
+
+def _forms_of_first_names(
+    language: str, usages: dict[str, Usage], spellings: dict[str, list[str]]
+) -> dict[str, Usage]:
+    cases, forms = Cases(language), dict[str, Usage]()
+    listed = {_key(n): g for g in GENDERS for n in local_names("first", language, g)}
+    for key, usage in usages.items():
+        if len(forms) > _ROWS[language] // 16:
+            break
+        is_foreign_name = usage.like_name > 5 and not usage.name and _kind(usage, language)
+        if key in spellings and usage.frequency < 12 and (key in listed or is_foreign_name):
+            name = spellings[key][0].title()
+            gender = listed.get(key) or ("f" if key.endswith(_FEMININE) else "m")
+            for case in cases.names:
+                form = _key(cases.inflect(name, "first", gender, case).replace("'", ""))
+                known = usages.get(form, Usage())
+                if key in listed or known.dictionary != 1:
+                    forms[form] = known._replace(name=known.name | _FIRST_NAME)
+    return forms if len(cases.names) > 2 else {}
 
 
 def _by_rank(one: list[str], other: list[str], count: int) -> list[str]:
