@@ -38,17 +38,17 @@ from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, shipped_usage
 _FAINT = -8.0
 _DIM = -7.3
 _WEAK = -6.5
-_SLIGHT = -5.3
-_FAIR = -4.3
-_GOOD = -2.0
+_SLIGHT = -5.5
+_FAIR = -4.5
+_GOOD = -2.8
 _EVEN = -0.5
 _STRONG = 2.0
-_UNCASED_EXTRA = 0.5
+_UNCASED_EXTRA = 0.4
 _NEVER = float("inf")
 # Outside English: for a word that may be a name, one that nothing lists, and an everyday one.
 _LIKELY, _UNKNOWN, _EVERYDAY, _PLACE = -3.5, -1.0, 0.0, 1.0
 # How far the first two fall in a text of more tokens than this, and as far again for a capital.
-_LENIENCE, _SHORT_TEXT = 1.5, 14
+_LENIENCE, _SHORT_TEXT = 2.0, 14
 
 # A token of these scripts is a whole clause.
 _UNSPACED = LazyPattern(f"[{UNSPACED}]")
@@ -156,7 +156,7 @@ def _is_foreign_name(tokens: list[str], index: int, odds: float, language: int) 
         return False  # As in d'Antoine.
     bar = _foreign_bar(word, language)
     # Only in a short text does one word decide the label.
-    if bar <= _UNKNOWN and len(tokens) > _SHORT_TEXT:
+    if len(tokens) > _SHORT_TEXT and (bar <= _UNKNOWN or (word.istitle() and language != _GERMAN)):
         bar -= _LENIENCE * (1 + word.istitle())
     if odds <= bar:
         return False
@@ -269,9 +269,6 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
     is_foreign = entry.foreign - entry.english >= 4 and not entry.is_listed_name
     if is_foreign and len(word) > 5:
         return _FAIR if opens_sentence else _WEAK
-    is_unlike_a_name = 0 < max(entry.like_first_name, entry.like_surname) <= 4
-    if entry.english >= 6 and is_unlike_a_name and not entry.is_listed_name:
-        return _FAIR  # A firm, a place, or a word that opens sentences.
     if entry.english >= 9 and 0 < entry.english_casing <= 3 and not entry.is_listed_name:
         return _FAIR  # Menus and headings give capitals to plain words.
     if opens_sentence and is_word:
