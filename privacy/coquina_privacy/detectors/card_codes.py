@@ -49,6 +49,8 @@ _SAID_FIRST = LazyPattern(
     rf"{_CODE} (?:is|are|ist|sind|est|sont|es|son|è|sono|zijn|to|é|são|är|er) "
     rf"[^\d.!?,\n]{{0,40}}?\b{any_of(_BACKS)}\b"
 )
+_REACH = 56  # Of those two patterns, from the word for "back".
+_CODE_HINT = LazyPattern("999|9[ -]9[ -]9")
 _CODE_TALK = LazyPattern(
     r"digit|number|code|card|ziffer|zahl|nummer|stellig|chiffre|numéro|d[ií]gito|n[uú]mer|c[oó]digo"
     r"|cifr|codice|cijfer|cyfr|kod|siffr|hane|rakam|цифр|код"
@@ -81,10 +83,17 @@ def find_card_codes(reading: Reading) -> Iterator[Span]:
         matches += filter(_is_of_card, _THREE_DIGITS.regex.finditer(lower))
         if "9/99" in shape:
             matches += _AFTER_EXPIRY.regex.finditer(lower)
-    if not _BACKS.isdisjoint(reading.words):
+    if any(_is_near_code(reading, word) for word in _BACKS & reading.words):
         for pattern in (_ON_THE_BACK, _SAID_FIRST):
             matches += filter(_is_of_card, pattern.regex.finditer(lower))
     yield from (Span(*match.span("code"), "SECRET") for match in matches)
+
+
+def _is_near_code(reading: Reading, word: str) -> bool:
+    """A short cut, since "back" is in most long texts."""
+    places = (match.span() for match in re.finditer(word, reading.lower))
+    around = (reading.shape[max(0, start - _REACH) : end + _REACH] for start, end in places)
+    return any(_CODE_HINT.regex.search(shape) for shape in around)
 
 
 def _is_of_card(match: re.Match[str]) -> bool:

@@ -331,9 +331,10 @@ def _label_pattern(phrase: str) -> re.Pattern[str]:
         return re.compile(phrase)
     first, *rest = phrase.split()
     # The look-behind comes second, because a pattern that starts with letters is found faster.
-    start = rf"{first}(?<![a-zà-öø-ÿа-я]{first})"
+    # One class for both alphabets would take twice as long to compile.
+    start = rf"{first}(?<![a-zà-öø-ÿ]{first})(?<![а-я]{first})"
     gap = r"(?:[\s_.'/°-]{1,3}| ?\r?\n[ \t]{1,8})"
-    return re.compile(gap.join((start, *rest)) + r"(?![a-zà-öø-ÿа-я])")
+    return re.compile(gap.join((start, *rest)) + r"(?![a-zà-öø-ÿ])(?![а-я])")
 
 
 def _read_answer(text: str, label: re.Match[str], read: Reader) -> tuple[int, int] | None:

@@ -108,6 +108,8 @@ def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> b
         return False
     if odds < _GOOD and _is_rare_word(word):
         return False
+    if odds > _STRONG:
+        return True
     if odds < _STRONG and names_a_town(tokens, index, is_doubtful=odds < _SURE):
         return False
     following = tokens[index + 1 : index + 3]
@@ -116,7 +118,7 @@ def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> b
             return False
         if odds < _EVEN:
             return not is_ordinary(shipped_lexicon()[key_of(word)])  # Part of an identifier.
-    if odds > _STRONG or not following:
+    if not following:
         return True
     if word.isupper() and "".join(following).lstrip("-_")[:1].isdigit():
         return False  # An error code or a part number.
@@ -318,7 +320,7 @@ class _Run:
 
     @property
     def is_address(self) -> bool:
-        return self.address > max(self.person, _ADDRESS_PART)
+        return self.address > _ADDRESS_PART and self.address > self.person
 
 
 class NameFinder:
@@ -385,7 +387,8 @@ def _spans(
                 else _is_listed_part(token, odds)
             ):
                 hits[beside] = scored[beside]
-    for index in [*_find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
+    hyphenated = _hyphenated_parts(tokens, hits) if "-" in tokens else ()
+    for index in [*_find_in_handles(tokens, sure), *hyphenated]:
         hits.setdefault(index, (_FAINT, _FAINT))
     # A name that ran into an email address would make one placeholder of the two.
     for start, end, _ in find_emails(text):

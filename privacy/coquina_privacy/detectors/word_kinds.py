@@ -61,9 +61,10 @@ def is_plain_german(key: str) -> bool:
 
 def names_a_town(tokens: list[str], index: int, *, is_doubtful: bool) -> bool:
     """Whether an English text has a town where one is due. A doubtful name yields more readily."""
-    if not _is_town(tokens, index):
-        return False
     before, after = _word_at(tokens, index - 1), _word_at(tokens, index + 1)
+    may_be_due = before in _BEFORE_A_TOWN or before in _BEFORE_A_TOWN_OR_NAME or after == "to"
+    if not (may_be_due and _is_town(tokens, index)):
+        return False
     is_due = before in _BEFORE_A_TOWN
     if is_doubtful and not is_due and shipped_lexicon()[_word_at(tokens, index)].first_name < 4:
         is_due = before in _BEFORE_A_TOWN_OR_NAME or (after == "to" and _is_town(tokens, index + 2))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import accumulate
 from zlib import crc32
 
@@ -77,11 +78,12 @@ def describe(token: str, language: int, vocabulary: Mapping[int, int]) -> tuple[
     if key.isascii():
         # The same hashes as below, for a fifth of the encoding.
         raw = key.encode()
-        script, hashes = 0, map(crc32, (raw, raw[:3], raw[-2:], raw[-3:], raw[-4:]))
+        script, whole, prefix = 0, crc32(raw), crc32(raw[:3])
+        short_suffix, suffix, long_suffix = crc32(raw[-2:]), crc32(raw[-3:]), crc32(raw[-4:])
     else:
-        script, hashes = _script(key), map(word_hash, (key, key[:3], key[-2:], key[-3:], key[-4:]))
-    whole, prefix, short_suffix, suffix, long_suffix = hashes
-    entry = shipped_lexicon().by_hash(whole) if is_word else UNLISTED
+        script, pieces = _script(key), (key, key[:3], key[-2:], key[-3:], key[-4:])
+        whole, prefix, short_suffix, suffix, long_suffix = map(word_hash, pieces)
+    entry = shipped_lexicon()[key] if is_word else UNLISTED
     return (
         _shape(word) * 2 + token[:1].isspace(),
         min(len(word), 16) + 15 * word.isdigit(),
@@ -131,6 +133,7 @@ def _script(key: str) -> int:
     return min(block, 63) if block >= 6 and block not in (60, 61) else 1
 
 
+@lru_cache(maxsize=10_000)
 def _compound(key: str) -> int:
     """What a rare word is made of: two names, a name and an initial, or two common words."""
     if not 5 <= len(key) <= 24:
@@ -138,8 +141,7 @@ def _compound(key: str) -> int:
     lexicon = shipped_lexicon()
     found = 0
     for cut in range(3, len(key) - 2):
-        head = lexicon[key[:cut]]
-        if not head.first_name and head.english < 7 and head.foreign < 8:
+        if (head := _head_of_compound(key[:cut])) is None:
             continue
         tail = lexicon[key[cut:]]
         if head.first_name > 1 and tail.surname > 1 and len(key) - cut > 3:
@@ -155,3 +157,10 @@ def _compound(key: str) -> int:
     if start.first_name > 1 and not start.is_everyday_word:
         return 6
     return found or (7 if start.english >= 7 or rest.english >= 7 else 0)
+
+
+@lru_cache(maxsize=10_000)
+def _head_of_compound(key: str) -> Entry | None:
+    """The entry of a first name or a common word. Many rare words start alike."""
+    entry = shipped_lexicon()[key]
+    return entry if entry.first_name or entry.english >= 7 or entry.foreign >= 8 else None

@@ -1,20 +1,13 @@
 """The language of each part of a text, from how common its words are in each."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from itertools import compress, count
+from functools import lru_cache
 from struct import Struct
 
 from coquina_privacy.patterns import word_set
 from coquina_privacy.tagger.features import LONGEST_WORD, key_of
 from coquina_privacy.tagger.lexicon import shipped_lexicon
-from coquina_privacy.tagger.usage import (
-    ENGLISH,
-    LANGUAGES,
-    clues_of,
-    language_and_frequency,
-    shipped_usage,
-)
+from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, clues_of, shipped_usage
 
 # The parts of a text, in order: the index after each one's last token, and its language.
 Parts = list[tuple[int, int]]
@@ -67,19 +60,23 @@ def _count_votes(token: str) -> int:
     # Dana is a name anywhere, though in Serbian it is "of the day".
     if entry.first_name > 2 and word.istitle():
         return 0
-    table = shipped_usage()
-    rows = table.rows(key)
-    is_unknown = not rows and entry.english < 5 and word[1:].islower()
+    listed = shipped_usage().frequencies(key)
+    votes = sum(map(_VOTES.__getitem__, listed))
+    is_unknown = not listed and entry.english < 5 and word[1:].islower()
     if is_unknown or not key.isascii():
-        rows = [*rows, *(row for clue in clues_of(key) for row in table.rows(clue))]
+        votes += sum(map(_votes_of_clue, clues_of(key)))
     # The lexicon has so much of English that a word which it lacks tells against English.
     is_prose = token[0] == " " and word.islower() and len(word) > 5
     is_missing = is_prose and not entry.english and not entry.is_listed_name
-    english = _AGAINST_ENGLISH if is_missing else _VOTES[min(entry.english, 15)]
-    return sum([_VOTES[language_and_frequency(row)] for row in rows], english)
+    return votes + (_AGAINST_ENGLISH if is_missing else _VOTES[min(entry.english, 15)])
 
 
-_votes_of = _Votes().__getitem__
+@lru_cache(maxsize=10_000)
+def _votes_of_clue(clue: str) -> int:
+    return sum(map(_VOTES.__getitem__, shipped_usage().frequencies(clue)))
+
+
+_VOTES_OF_TOKEN = _Votes()
 
 
 def language_of(tokens: list[str]) -> int:
@@ -95,24 +92,19 @@ def language_of(tokens: list[str]) -> int:
 def parts_by_language(tokens: list[str]) -> Parts:
     """The text's own language, but for sentences and lines that are plainly in another."""
     main = language_of(tokens)
-    if len(tokens) < 2 * _SHORTEST_PART:
+    if len(tokens) < 2 * _SHORTEST_PART or _SENTENCE_ENDS.isdisjoint(inner := tokens[:-1]):
         return [(len(tokens), main)]
+    ends = [end for end, token in enumerate(inner, 1) if token in _SENTENCE_ENDS]
     parts: Parts = []
     start, language = 0, main
-    for end in (*_ends_of_sentences(tokens), len(tokens)):
-        if end == start:
-            continue
+    for end in (*ends, len(tokens)):
         own = main
-        if _SHORTEST_PART <= end - start < len(tokens):
+        if end - start >= _SHORTEST_PART:
             own = _language_of_sentence(tokens[start:end], main)
         if own != language and start:
             parts.append((start, language))
         start, language = end, own
     return [*parts, (len(tokens), language)]
-
-
-def _ends_of_sentences(tokens: list[str]) -> Iterator[int]:
-    return compress(count(1), map(_SENTENCE_ENDS.__contains__, tokens))
 
 
 def _language_of_sentence(tokens: list[str], main: int) -> int:
@@ -128,7 +120,7 @@ def _language_of_sentence(tokens: list[str], main: int) -> int:
 def _is_plainly_english(tokens: list[str]) -> bool:
     """A short cut, by the share of words that no other language has."""
     sample = tokens[:_SAMPLE]
-    return sum(map(_ONLY_ENGLISH.__contains__, sample)) * 9 > len(sample) > 3
+    return len([token for token in sample if token in _ONLY_ENGLISH]) * 9 > len(sample) > 3
 
 
 def language_at(parts: Parts, index: int) -> int:
@@ -142,5 +134,8 @@ def _winner(totals: tuple[int, ...]) -> int:
 
 
 def _totals(tokens: list[str], longest: int = LONGEST_WORD) -> tuple[int, ...]:
-    voters = [token for token in tokens[:_MOST_TOKENS] if len(token) <= longest]
-    return _TOTALS.unpack(sum(map(_votes_of, voters), _HEAD_START).to_bytes(_TOTALS.size, "little"))
+    total = _HEAD_START
+    for token in tokens[:_MOST_TOKENS]:
+        if len(token) <= longest and (votes := _VOTES_OF_TOKEN[token]):
+            total += votes
+    return _TOTALS.unpack(total.to_bytes(_TOTALS.size, "little"))

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from functools import cache
 from pathlib import Path
+from struct import Struct
 from typing import NamedTuple
 from zlib import crc32
 
@@ -48,6 +49,7 @@ class Entry(NamedTuple):
 
 UNLISTED = Entry()
 _WIDTH = len(UNLISTED)
+_UNPACK = Struct(f"{_WIDTH}B").unpack_from
 _LOW_BITS = 13
 
 
@@ -60,24 +62,23 @@ class Lexicon:
 
     def __init__(self, path: Path) -> None:
         with np.load(path) as file:
-            steps = np.ascontiguousarray(file["hash_steps"].T).view("<u4").ravel()
-            hashes = np.cumsum(steps, dtype=np.uint32)
-            self._entries = file["columns"].T.tobytes()
+            steps = np.stack(file["hash_steps"], axis=1).view("<u4").ravel()
+            hashes = np.cumsum(steps, out=steps)
+            self._entries = np.stack(file["columns"], axis=1).data
         self._hashes = hashes.data
         # Where the hashes with the same top bits start, which leaves a search of a row or two.
-        counts = np.bincount(hashes >> _LOW_BITS, minlength=1 << (32 - _LOW_BITS))
-        self._starts = np.append(0, counts).cumsum(dtype=np.uint32).data
+        starts = np.zeros((1 << (32 - _LOW_BITS)) + 1, np.uint32)
+        np.add.at(starts[1:], hashes >> _LOW_BITS, np.uint32(1))
+        self._starts = np.cumsum(starts, out=starts).data
 
     def __getitem__(self, key: str) -> Entry:
-        return self.by_hash(crc32(key.encode("utf-8", "replace")))
-
-    def by_hash(self, hashed: int) -> Entry:
+        hashed = crc32(key.encode("utf-8", "replace"))
         top = hashed >> _LOW_BITS
         end = self._starts[top + 1]
         row = bisect_left(self._hashes, hashed, self._starts[top], end)
         if row == end or self._hashes[row] != hashed:
             return UNLISTED
-        return tuple.__new__(Entry, self._entries[row * _WIDTH : (row + 1) * _WIDTH])
+        return tuple.__new__(Entry, _UNPACK(self._entries, row * _WIDTH))
 
     @staticmethod
     def save(entries: dict[str, Entry], path: Path) -> None:

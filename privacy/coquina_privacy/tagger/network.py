@@ -17,13 +17,16 @@ WINDOW = 5
 REACH = WINDOW - 1
 
 # BLAS starts threads for products of more rows than this, which costs more than it saves.
-_BLOCK = 12
-_PIECE = 40 * _BLOCK
+_BLOCK = 24
+# It is quickest with a multiple of this many.
+_ROWS_AT_ONCE = 4
+_PIECE = 10 * _BLOCK - REACH
 _CACHED_TOKENS = 60_000
 _LONGEST_CACHED = 48
+_FLOAT = np.dtype(np.float32)
 _ZERO = np.float32(0)
-_OFFSETS = np.array(OFFSETS)
-_PACK = Struct(f"{len(OFFSETS)}H").pack
+_OFFSETS = np.array([OFFSETS], dtype=np.intp)
+_PACK = Struct(f"{len(OFFSETS)}n").pack
 _ONES = np.ones((1, len(OFFSETS)), dtype=np.float32)
 
 
@@ -36,11 +39,12 @@ class _WordVectors:
         self._vocabulary = vocabulary
         self._caches: list[dict[str, bytes]] = [{} for _ in LANGUAGES]
         self._cached = 0
+        self._as_bytes = np.dtype((np.void, projection[0].nbytes))
 
     def of(self, tokens: list[str], language: int) -> bytes:
         # Other threads only add to this dict, or replace it, so nothing vanishes from it.
         cache = self._caches[language]
-        if new := [token for token in tokens if token not in cache]:
+        if new := set(tokens).difference(cache):
             vectors = self._compute(new, language)
             if max(map(len, vectors)) > _LONGEST_CACHED:
                 return b"".join([vectors.get(token) or cache[token] for token in tokens])
@@ -50,15 +54,14 @@ class _WordVectors:
                 self._caches, self._cached = [{} for _ in LANGUAGES], 0
         return b"".join(map(cache.__getitem__, tokens))
 
-    def _compute(self, tokens: list[str], language: int) -> dict[str, bytes]:
-        tokens, vocabulary = list(set(tokens)), self._vocabulary
+    def _compute(self, tokens: set[str], language: int) -> dict[str, bytes]:
+        vocabulary = self._vocabulary
         values = b"".join([_PACK(*describe(token, language, vocabulary)) for token in tokens])
-        rows = np.ndarray((len(tokens), len(_OFFSETS)), np.uint16, values) + _OFFSETS
+        rows = np.ndarray((len(tokens), len(OFFSETS)), np.intp, values) + _OFFSETS
         # One product for each token, so that its vector does not depend on its company.
         summed = _ONES @ self._table.take(rows, axis=0)
         vectors = np.maximum(summed, _ZERO, out=summed) @ self._projection
-        joined, size = vectors.tobytes(), vectors[0].nbytes
-        return {token: joined[n * size : (n + 1) * size] for n, token in enumerate(tokens)}
+        return dict(zip(tokens, vectors.view(self._as_bytes).ravel().tolist(), strict=True))
 
 
 class Trained(NamedTuple):
@@ -74,45 +77,56 @@ class Network:
     def __init__(self, trained: Trained) -> None:
         weights, vocabulary = trained
         self._vectors = _WordVectors(weights["table"], weights["projection"], vocabulary)
-        self._width = weights["projection"].shape[1]
-        self._first, self._first_biases = weights["first"], list(weights["first_biases"])
-        self._second, self._second_bias = weights["second"], weights["second_bias"]
-        self._output, self._output_bias = weights["output"], weights["output_bias"]
         self._edge = self._vectors.of([EDGE], ENGLISH)
+        second, self._output = weights["second"], weights["output"]
+        # As max(x + bias, 0) is max(x, -bias) + bias, each layer leaves its bias to the next.
+        self._by_casing: list[tuple[_Convolution, _Convolution, list[float]]] = []
+        for first_bias in weights["first_biases"]:
+            second_bias = weights["second_bias"] + np.tile(first_bias, WINDOW) @ second
+            output_bias = weights["output_bias"] + second_bias @ self._output
+            layers = _Convolution(weights["first"], first_bias), _Convolution(second, second_bias)
+            self._by_casing.append((*layers, output_bias.tolist()))
 
     def candidates(
         self, tokens: list[str], language: int, casing: int, floor: float
     ) -> dict[int, tuple[float, float]]:
         """By token index, the log-odds of person and of address, where either is above `floor`."""
+        first, second, (person_bias, address_bias) = self._by_casing[casing]
+        person_floor, address_floor = floor - person_bias, floor - address_bias
         found = {}
         for start in range(0, len(tokens), _PIECE):
-            odds = self._log_odds(tokens, start, language, casing).ravel()
-            for place in (odds > floor).nonzero()[0].tolist():
-                row = place // 2
-                found[start + row] = odds.item(2 * row), odds.item(2 * row + 1)
+            count = min(_PIECE, len(tokens) - start)
+            near = self._vectors.of(tokens[max(0, start - REACH) : start + count + REACH], language)
+            before = b"" if start else self._edge * REACH
+            hidden = first.apply(before + near + self._edge * REACH, count + REACH)
+            odds = second.apply(hidden.tobytes(), count).dot(self._output)
+            for index, (person, address) in enumerate(odds.tolist(), start):
+                if person > person_floor or address > address_floor:
+                    found[index] = person + person_bias, address + address_bias
         return found
 
-    def _log_odds(self, tokens: list[str], start: int, language: int, casing: int) -> Floats:
-        count = min(_PIECE, len(tokens) - start)
-        blocks = -(-(count + REACH) // _BLOCK)
-        near = tokens[max(0, start - REACH) : start + count + REACH]
-        before = 0 if start else REACH
-        after = blocks * _BLOCK + REACH - before - len(near)
-        padded = self._edge * before + self._vectors.of(near, language) + self._edge * after
-        hidden = _windows(padded, blocks, self._width) @ self._first
-        hidden += self._first_biases[casing]
-        np.maximum(hidden, _ZERO, out=hidden)
-        width = hidden.shape[2]
-        padded = hidden.tobytes() + bytes(REACH * width * 4)
-        hidden = _windows(padded, -(-count // _BLOCK), width) @ self._second
-        hidden += self._second_bias
-        np.maximum(hidden, _ZERO, out=hidden)
-        odds: Floats = hidden.reshape(-1, hidden.shape[2])[:count].dot(self._output)
-        odds += self._output_bias
-        return odds
 
+class _Convolution:
+    """A layer that reads each vector with the next four. Its results lack the bias."""
 
-def _windows(vectors: bytes, blocks: int, width: int) -> Floats:
-    """Each vector joined to the next four, in blocks of rows."""
-    shape, strides = (blocks, _BLOCK, WINDOW * width), (_BLOCK * width * 4, width * 4, 4)
-    return np.ndarray(shape, np.float32, vectors, 0, strides).copy()
+    def __init__(self, weights: Floats, bias: Floats) -> None:
+        self._weights, self._inputs = weights, len(weights)
+        # Arrays of one shape are compared faster than an array and a row.
+        self._floors = np.tile(-bias, (_PIECE + REACH, 1))
+        self._step = self._inputs // WINDOW * weights.itemsize
+
+    def apply(self, vectors: bytes, count: int) -> Floats:
+        """The results for the first `count` vectors."""
+        blocks = -(-count // _BLOCK)
+        rows = -(-count // (blocks * _ROWS_AT_ONCE)) * _ROWS_AT_ONCE
+        step = self._step
+        padded = vectors + bytes((blocks * rows - count) * step)
+        windows = np.ndarray((blocks * rows, self._inputs), _FLOAT, padded, 0, (step, 4)).copy()
+        result: Floats
+        if blocks == 1:
+            result = windows.dot(self._weights)[:count]
+        else:
+            stacked = windows.reshape(blocks, rows, -1) @ self._weights
+            result = stacked.reshape(blocks * rows, -1)[:count]
+        np.maximum(result, self._floors[:count], out=result)
+        return result

@@ -3,7 +3,7 @@
 import unicodedata
 from array import array
 from bisect import bisect, bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -45,8 +45,9 @@ BITS = Usage(frequency=4, dictionary=2, casing=3, like_name=3, name=2, town=1)
 # A row is one number: the low bits of the word's hash, then the language, then the usage.
 # The hash's high bits choose the bucket of rows.
 _USAGE_BITS, _LANGUAGE_BITS, _LOW_BITS, _HIGH_BITS = sum(BITS), 5, 12, 15
-_BUCKETS = 1 << _HIGH_BITS
-_WORD_SHIFT = _USAGE_BITS + _LANGUAGE_BITS
+_BUCKETS, _PLACES_IN_BUCKET = 1 << _HIGH_BITS, 1 << _LOW_BITS
+_PLACES = _BUCKETS * _PLACES_IN_BUCKET
+_WORD_SHIFT, _FREQUENCY_SHIFT = _USAGE_BITS + _LANGUAGE_BITS, _USAGE_BITS - BITS.frequency
 # After the rows come the weights of runs of letters, a byte each, in sixteenths of log-odds.
 SPELLING_WEIGHTS, SPELLING_SCALE = 1 << 19, 16
 _SPELLING_LEVELS = [SPELLING_SCALE * odds for odds in (-6, -4.5, -3, -2, -1, 0, 1.5)]
@@ -76,12 +77,7 @@ def clues_of(key: str) -> list[str]:
 
 
 def _place(plain: str) -> tuple[int, int]:
-    return divmod(word_hash(plain) % (_BUCKETS << _LOW_BITS), 1 << _LOW_BITS)
-
-
-def language_and_frequency(row: int) -> int:
-    """The row's language times 16, plus the word's frequency in it."""
-    return row >> (_USAGE_BITS - BITS.frequency) & 0x1FF
+    return divmod(word_hash(plain) % _PLACES, _PLACES_IN_BUCKET)
 
 
 @cache
@@ -101,12 +97,13 @@ class UsageTable:
         self._starts, self._rows = numbers[: _BUCKETS + 1].data, numbers[_BUCKETS + 1 :].data
         self._weight = numbers.view(np.int8)[-SPELLING_WEIGHTS:].data.__getitem__
 
-    def rows(self, key: str) -> Sequence[int]:
-        """One row for each language that has the word."""
+    def frequencies(self, key: str) -> list[int]:
+        """For each language that has the word: its number times 16, plus the word's frequency."""
         bucket, low = _place(folded(key))
         rows, end = self._rows, self._starts[bucket + 1]
         first = bisect_left(rows, low << _WORD_SHIFT, self._starts[bucket], end)
-        return rows[first : bisect_left(rows, (low + 1) << _WORD_SHIFT, first, end)]
+        last = bisect_left(rows, (low + 1) << _WORD_SHIFT, first, end)
+        return [row >> _FREQUENCY_SHIFT & 0x1FF for row in rows[first:last]]
 
     def listed(self, key: str, language: int) -> Usage:
         """The language's row for the word, or `UNUSED`."""

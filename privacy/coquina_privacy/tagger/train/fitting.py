@@ -16,7 +16,7 @@ from coquina_privacy.tagger.features import FEATURES, OFFSETS, TABLE_ROWS, token
 from coquina_privacy.tagger.lexicon import shipped_lexicon, word_hash, word_list
 from coquina_privacy.tagger.network import REACH, WINDOW, Floats, Trained
 from coquina_privacy.tagger.train.examples import Example, Label
-from coquina_privacy.tagger.usage import ENGLISH, language_and_frequency, shipped_usage
+from coquina_privacy.tagger.usage import ENGLISH, shipped_usage
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _vocabulary(keys: list[str], counts: list[int]) -> dict[int, int]:
         if count < 5 or len(hashes) == features.VOCABULARY_SIZE - 1:
             break
         entry = shipped_lexicon()[key]
-        frequencies = (language_and_frequency(row) % 16 for row in shipped_usage().rows(key))
+        frequencies = (each % 16 for each in shipped_usage().frequencies(key))
         if not key[:1].isalpha() or max(entry.english, entry.foreign, *frequencies) >= 6:
             hashes.setdefault(word_hash(key), len(hashes) + 1)
     return hashes
