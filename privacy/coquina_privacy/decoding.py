@@ -26,7 +26,6 @@ _ESCAPE = LazyPattern(
     """,
     re.VERBOSE,
 )
-_ESCAPE_STARTS = "\\%&=["
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202c\u2060\ufeff"
 _SHORT_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": " ", "f": " "}
 # Other spaces, dashes and apostrophes, full-width ASCII, and the digits of other scripts.
@@ -76,7 +75,9 @@ def _unescaping(text: str) -> Iterator[Edit]:
 
 
 def may_be_escaped(text: str) -> bool:
-    return not text.isascii() or any(map(text.__contains__, _ESCAPE_STARTS))
+    if not text.isascii():
+        return True
+    return "\\" in text or "%" in text or "&" in text or "=" in text or "[" in text
 
 
 def with_spaces_for_pluses(text: str) -> str:

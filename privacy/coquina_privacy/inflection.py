@@ -3,7 +3,7 @@
 Words are given as `Phrases` lists them: in lower case and without accents, so й is и.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -51,11 +51,10 @@ _LONGEST_ENDING = max(map(len, _LINES_OF))
 _SHORTEST_STEM = 3
 
 
-def _stems(word: str) -> Iterator[tuple[str, int]]:
+def _stems(word: str) -> list[tuple[str, int]]:
     """Each way to cut an ending off, with the declensions that have that ending."""
-    for cut in range(max(_SHORTEST_STEM, len(word) - _LONGEST_ENDING), len(word) + 1):
-        if lines := _LINES_OF.get(word[cut:]):
-            yield word[:cut], lines
+    cuts = range(max(_SHORTEST_STEM, len(word) - _LONGEST_ENDING), len(word) + 1)
+    return [(word[:cut], _LINES_OF[word[cut:]]) for cut in cuts if word[cut:] in _LINES_OF]
 
 
 def common_start(name: str) -> str:
@@ -92,7 +91,8 @@ class Forms:
 
     def _names_of(self, word: str) -> list[str]:
         start = word[:_SHORTEST_STEM]
-        if self._by_start[start] == {word}:
+        names, shortest_stem = self._by_start[start], word[:-_LONGEST_ENDING]
+        if len(names) == 1 and (word in names or not min(names).startswith(shortest_stem)):
             return []
         if (by_stem := self._stems.get(start)) is None:
             by_stem = {}

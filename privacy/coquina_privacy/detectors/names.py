@@ -88,7 +88,7 @@ _ADDRESS_MARKS = frozenset(",.-/#'’º°")
 _PREPOSITIONS = frozenset(("von", "der", "den", "de", "zu", "af", "av", "la", "le", "des", "das"))
 _LONGEST_GAP = 3
 _GERMAN, _TURKISH = LANGUAGES.index("de"), LANGUAGES.index("tr")
-_FIRST_EAST_ASIAN = "\u3040"
+_FIRST_UNSPACED, _FIRST_EAST_ASIAN = "\u0e00", "\u3040"
 
 # By token index: the log-odds of a name and of an address.
 _Scores = dict[int, tuple[float, float]]
@@ -234,7 +234,7 @@ def _is_listed_part(token: str, odds: float) -> bool:
 
 @lru_cache(maxsize=10_000)
 def _bar(word: str, is_cased: bool, opens_sentence: bool) -> float:
-    if not word[:1].isalpha() or (not word.isascii() and _UNSPACED.regex.match(word)):
+    if not word[:1].isalpha() or (word >= _FIRST_UNSPACED and _UNSPACED.regex.match(word)):
         return _NEVER
     key = key_of(word)
     if key in word_list("titles") or word.endswith(_EXCEPTION_ENDINGS):
@@ -282,9 +282,7 @@ def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
 
 def _find_in_handles(tokens: list[str], sure: list[int]) -> Iterator[int]:
     """The index of each rare word that starts or ends with one of the sure tokens."""
-    keys = {key_of(tokens[index].lstrip()) for index in sure}
-    lexicon = shipped_lexicon()
-    stems = {key for key in keys if len(key) >= _SHORTEST and not lexicon[key].is_everyday_word}
+    stems = {stem for index in sure if (stem := _stem_of_handles(tokens[index]))}
     if not stems:
         return
     heads, tails = {stem[:_SHORTEST] for stem in stems}, {stem[-_SHORTEST:] for stem in stems}
@@ -297,6 +295,12 @@ def _find_in_handles(tokens: list[str], sure: list[int]) -> Iterator[int]:
     }
     if handles:
         yield from (index for index, token in enumerate(tokens) if token in handles)
+
+
+@lru_cache(maxsize=10_000)
+def _stem_of_handles(token: str) -> str:
+    key = key_of(token.lstrip())
+    return key if len(key) >= _SHORTEST and not shipped_lexicon()[key].is_everyday_word else ""
 
 
 def _holds(word: str, stems: set[str]) -> bool:
@@ -378,7 +382,7 @@ def _spans(
     sure = [index for index, (person, _) in hits.items() if person > _SURE]
     for index, (person, _) in list(hits.items()):
         for beside in (index - 1, index + 1):
-            if beside in hits or beside not in scored:
+            if beside in hits or beside not in scored or not tokens[beside].lstrip()[:1].isalpha():
                 continue
             token, odds = tokens[beside], scored[beside][0]
             if (
@@ -387,8 +391,7 @@ def _spans(
                 else _is_listed_part(token, odds)
             ):
                 hits[beside] = scored[beside]
-    hyphenated = _hyphenated_parts(tokens, hits) if "-" in tokens else ()
-    for index in [*_find_in_handles(tokens, sure), *hyphenated]:
+    for index in [*_find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
         hits.setdefault(index, (_FAINT, _FAINT))
     # A name that ran into an email address would make one placeholder of the two.
     for start, end, _ in find_emails(text):
@@ -399,33 +402,32 @@ def _spans(
         return Span(ends[first] - len(tokens[first].lstrip()), ends[last], kind)
 
     spans = []
+    has_turkish = any(language == _TURKISH for _, language in parts)
     for run in _runs(tokens, hits, scored):
         words = [token.lstrip() for token in tokens[run.first : run.last + 1]]
-        if run.is_address and run.address > _ADDRESS and _could_be_address(words):
+        is_address = run.is_address
+        if is_address and run.address > _ADDRESS and _could_be_address(words):
             following = "".join(tokens[run.last + 1 : run.last + 2])
             has_letter = words[-1].isdigit() and len(following) == 1 and following.isalpha()  # 12f
             start, end, kind = span(run.first, run.last + has_letter, "ADDRESS")
             spans.append(Span(start, before_trailing_words(text, start, end), kind))
             continue
         # What was too doubtful as an address may still hold a name.
-        named = [
-            index
-            for index, word in enumerate(words, run.first)
-            if word[:1].isalpha() and (not run.is_address or _names(tokens, index, scored))
-        ]
-        stands_alone = any(_can_stand_alone(words[index - run.first]) for index in named)
-        if stands_alone and not _is_firm(tokens, run):
-            is_turkish = language_at(parts, run.first) == _TURKISH
-            spans.append(span(*_whole_name(tokens, named[0], named[-1], is_turkish), "PERSON"))
+        named = {index: word for index, word in enumerate(words, run.first) if word[:1].isalpha()}
+        if is_address:
+            named = {index: word for index, word in named.items() if _names(tokens, index, scored)}
+        if any(map(_can_stand_alone, named.values())) and not _is_firm(tokens, run):
+            is_turkish = has_turkish and language_at(parts, run.first) == _TURKISH
+            spans.append(span(*_whole_name(tokens, min(named), max(named), is_turkish), "PERSON"))
     return spans
 
 
 def _hits(tokens: list[str], parts: Parts, scored: _Scores, *, is_cased: bool) -> _Scores:
     hits = {}
-    language = parts[0][1]
+    language, is_mixed = parts[0][1], len(parts) > 1
     for index, (person, address) in scored.items():
         word = tokens[index].lstrip()
-        if len(parts) > 1:
+        if is_mixed:
             language = language_at(parts, index)
         if address > _ADDRESS_PART and address > person:
             is_hit = word[:1].isalnum() and word < _FIRST_EAST_ASIAN
@@ -522,6 +524,8 @@ def _whole_name(tokens: list[str], first: int, last: int, is_turkish: bool) -> t
 def _hyphenated_parts(tokens: list[str], hits: _Scores) -> Iterator[int]:
     """The short listed names that a hyphen ties to a hit, as in Soo-ah."""
     for index, (person, address) in hits.items():
+        if "-" not in tokens[max(0, index - 1) : index + 2]:
+            continue
         for first, part in ((index - 2, index - 2), (index, index + 2)):
             if first < 0 or first + 2 >= len(tokens) or tokens[first + 1] != "-":
                 continue

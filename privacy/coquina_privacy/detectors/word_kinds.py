@@ -188,6 +188,8 @@ def is_file_extension(tokens: list[str], index: int) -> bool:
 def is_in_plain_heading(tokens: list[str], index: int) -> bool:
     """Whether its line, or cell, is a few plain words and no more: New, Lost Luggage."""
     lexicon, word = shipped_lexicon(), tokens[index].lstrip()
+    if len(tokens) > 1 and not word.istitle():
+        return False
     entry = lexicon[key_of(word)]
     if not _is_plain_word(entry) or entry.first_name > 3:
         return False
@@ -196,7 +198,7 @@ def is_in_plain_heading(tokens: list[str], index: int) -> bool:
     before = list(takewhile(_continues_heading, tokens[max(0, index - _HEADING) : index][::-1]))
     line = [*before[::-1], *takewhile(_continues_heading, tokens[index : index + _HEADING])]
     keys = [key_of(each.lstrip()) for each in line if each.lstrip()[0].isalpha()]
-    if not word.istitle() or len(line) >= _HEADING or len(keys) < 2 or _BEFORE_A_NAME & set(keys):
+    if len(line) >= _HEADING or len(keys) < 2 or _BEFORE_A_NAME & set(keys):
         return False
     entries = [lexicon[key] for key in keys]
     is_like_a_name = len(entries) == 2 and entries[0].first_name and entries[1].surname > 2

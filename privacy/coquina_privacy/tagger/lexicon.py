@@ -50,7 +50,7 @@ class Entry(NamedTuple):
 UNLISTED = Entry()
 _WIDTH = len(UNLISTED)
 _UNPACK = Struct(f"{_WIDTH}B").unpack_from
-_LOW_BITS = 13
+_LOW_BITS = 15
 
 
 def word_hash(key: str) -> int:
@@ -66,7 +66,7 @@ class Lexicon:
             hashes = np.cumsum(steps, out=steps)
             self._entries = np.stack(file["columns"], axis=1).data
         self._hashes = hashes.data
-        # Where the hashes with the same top bits start, which leaves a search of a row or two.
+        # Where the hashes with the same top bits start, which leaves a search of a few rows.
         starts = np.zeros((1 << (32 - _LOW_BITS)) + 1, np.uint32)
         np.add.at(starts[1:], hashes >> _LOW_BITS, np.uint32(1))
         self._starts = np.cumsum(starts, out=starts).data

@@ -100,9 +100,10 @@ class Network:
             before = b"" if start else self._edge * REACH
             hidden = first.apply(before + near + self._edge * REACH, count + REACH)
             odds = second.apply(hidden.tobytes(), count).dot(self._output)
-            for index, (person, address) in enumerate(odds.tolist(), start):
-                if person > person_floor or address > address_floor:
-                    found[index] = person + person_bias, address + address_bias
+            persons, addresses = odds.T.tolist()
+            for row, person in enumerate(persons):
+                if person > person_floor or addresses[row] > address_floor:
+                    found[start + row] = person + person_bias, addresses[row] + address_bias
         return found
 
 
@@ -122,11 +123,11 @@ class _Convolution:
         step = self._step
         padded = vectors + bytes((blocks * rows - count) * step)
         windows = np.ndarray((blocks * rows, self._inputs), _FLOAT, padded, 0, (step, 4)).copy()
-        result: Floats
         if blocks == 1:
-            result = windows.dot(self._weights)[:count]
+            products = windows.dot(self._weights)
         else:
             stacked = windows.reshape(blocks, rows, -1) @ self._weights
-            result = stacked.reshape(blocks * rows, -1)[:count]
+            products = stacked.reshape(blocks * rows, -1)
+        result: Floats = products[:count]
         np.maximum(result, self._floors[:count], out=result)
         return result
