@@ -46,12 +46,13 @@ class _WordVectors:
         cache = self._caches[language]
         if new := set(tokens).difference(cache):
             vectors = self._compute(new, language)
-            if max(map(len, vectors)) > _LONGEST_CACHED:
-                return b"".join([vectors.get(token) or cache[token] for token in tokens])
-            cache.update(vectors)
             self._cached += len(vectors)
             if self._cached > _CACHED_TOKENS:
                 self._caches, self._cached = [{} for _ in LANGUAGES], 0
+            if max(map(len, vectors)) > _LONGEST_CACHED:
+                cache.update(item for item in vectors.items() if len(item[0]) <= _LONGEST_CACHED)
+                return b"".join([vectors.get(token) or cache[token] for token in tokens])
+            cache.update(vectors)
         return b"".join(map(cache.__getitem__, tokens))
 
     def _compute(self, tokens: set[str], language: int) -> dict[str, bytes]:
