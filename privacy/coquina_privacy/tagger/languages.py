@@ -40,6 +40,9 @@ _ONLY_ENGLISH = frozenset(
 """)
     for spelling in (f" {word}", word.title(), f" {word.title()}")
 )
+_COMMON_ENGLISH = _ONLY_ENGLISH | {
+    f" {word}" for word in word_set("I to of is my for on at be are was can will we or by as up")
+}
 _CACHED_TOKENS = 60_000
 
 
@@ -110,6 +113,8 @@ def parts_by_language(tokens: list[str]) -> Parts:
 def _language_of_sentence(tokens: list[str], main: int) -> int:
     if main == ENGLISH and not _ONLY_ENGLISH.isdisjoint(tokens):
         return main
+    if main == ENGLISH and sum([token.islower() for token in tokens]) < 3:
+        return main  # A header, an address or a list of names.
     for longest, lead in ((_SHORT_TOKEN, _FAIR_LEAD), (LONGEST_WORD, _CLEAR_LEAD)):
         totals = _totals(tokens, longest)
         if max(totals) - totals[main] < lead:
@@ -118,9 +123,11 @@ def _language_of_sentence(tokens: list[str], main: int) -> int:
 
 
 def _is_plainly_english(tokens: list[str]) -> bool:
-    """A short cut, by the share of words that no other language has."""
+    """A short cut, by its common words. Those that no other language has count twice."""
     sample = tokens[:_SAMPLE]
-    return len([token for token in sample if token in _ONLY_ENGLISH]) * 9 > len(sample) > 3
+    common = [token for token in sample if token in _COMMON_ENGLISH]
+    sure = len(_ONLY_ENGLISH.intersection(common))
+    return sure > 0 and (len(common) + sure) * 7 > len(sample) > 3
 
 
 def language_at(parts: Parts, index: int) -> int:
