@@ -15,7 +15,7 @@ from coquina.batch.job import Feed, Progress
 from coquina.errors import Failure, FailureKind
 from coquina.loop.items import Answer, Answerer, Deliver, Link, Question
 from coquina.models.embedded import Guess, Labeller, LocalModel, LocalModelUnavailable
-from coquina.models.embedded.protocol import between
+from coquina.models.embedded.protocol import SURE, between
 from coquina.results.schema import Choices
 
 T = TypeVar("T")
@@ -53,7 +53,6 @@ _CLAUSE_END = re.compile(
 )
 _FEWEST_CLAUSE_WORDS = 3
 _MOST_CLAUSES = 50
-_SURE = 0.5
 
 
 class LocalAnswerer:
@@ -87,7 +86,7 @@ class LocalAnswerer:
 
         if self._multi:
             texts = [clause for text in texts for clause in _clauses(text)]
-        is_english = languages.language_of(texts) is languages.Language.ENGLISH
+        is_english = languages.language_of(texts, self.decided) is languages.Language.ENGLISH
         return not is_english or languages.is_taught_in_another_language(
             self._labels, self._examples
         )
@@ -129,21 +128,21 @@ class LocalAnswerer:
     def _combined(self, guesses: list[Guess]) -> Answer:
         """Take each label that some clause plainly supports. A hint at another is doubt."""
         best = max(guesses, key=lambda guess: guess.support)
-        found = {guess.label for guess in guesses if guess.support >= _SURE} or {best.label}
+        found = {guess.label for guess in guesses if guess.support >= SURE} or {best.label}
         labels = [label for label in self._labels if label in found]
         # A text of one clause has one label, so it is judged as in any other job.
         confidence = best.confidence if len(guesses) == 1 else min(best.confidence, best.support)
         reason = best.reason or f"the text only hints at '{best.label}'"
         if hints := [guess for guess in guesses if guess.label not in found]:
             hint = max(hints, key=lambda guess: guess.support)
-            if (room := round(max(1 - 2 * hint.support, 0), 4)) < _SURE:
+            if (room := round(max(1 - 2 * hint.support, 0), 4)) < SURE:
                 reason = between(best.label, hint.label)
             confidence = min(confidence, room)
         return _answer(labels, list(labels), confidence, reason)
 
 
 def _answer(data: object, value: object, confidence: float, reason: str) -> Answer:
-    is_unsure = confidence < _SURE
+    is_unsure = confidence < SURE
     because = reason if is_unsure else ""
     return Answer(data, value, None, "local", confidence, is_unsure, unsure_because=because)
 

@@ -64,6 +64,35 @@ def test_copies_of_a_template_do_not_make_each_other_sure() -> None:
     assert [guess.sure for guess in guesses] == [False] * len(copies) + [True]
 
 
+def test_a_name_that_holds_the_theme_of_the_job_does_not_take_its_rows_for_sure() -> None:
+    troubles = {
+        "my card was stolen": "fraud",
+        "somebody used my card": "fraud",
+        "my card stopped working": "declined",
+        "my card does not work abroad": "declined",
+        "the machine rejected my card": "declined",
+        "I need a new card": "new card",
+        "is there a fee for the card": "fees",
+    }
+    rows = {
+        f"{hi} {text}": label for hi in ("Help,", "Hi,", "So") for text, label in troubles.items()
+    }
+
+    guesses = LocalModel().learn(dict.fromkeys(troubles.values(), "")).label(list(rows))
+
+    sure = [(g.label, label) for g, label in zip(guesses, rows.values(), strict=True) if g.sure]
+    assert set(sure) == {("new card", "new card"), ("fees", "fees")}
+
+
+def test_a_job_of_one_topic_may_be_sure_of_it() -> None:
+    texts = [f"I forgot my password {when}" for when in ("today", "again", "at work", "in May")]
+    texts += [f"{hi} {text}" for hi in ("Help,", "Hi,", "So") for text in texts]
+
+    guesses = LocalModel().learn(dict.fromkeys(LABELS, "")).label(texts)
+
+    assert {(guess.label, guess.sure) for guess in guesses} == {("login", True)}
+
+
 def test_examples_that_contradict_each_other_make_few_rows_sure() -> None:
     texts = [
         f"{trouble} {when}"
@@ -76,10 +105,26 @@ def test_examples_that_contradict_each_other_make_few_rows_sure() -> None:
     assert sum(guess.sure for guess in labeller.label([f"Help, {t}" for t in texts])) <= 2
 
 
+def sample_tickets() -> list[dict[str, str]]:
+    with (SAMPLES / "tickets.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "names", ["weather,play music,set alarm,rate book", "Sport,Politik,Gesundheit,Reisen,Erdkunde"]
+)
+def test_a_job_about_something_else_goes_to_review(names: str) -> None:
+    labeller = LocalModel().learn(dict.fromkeys(names.split(","), ""))
+
+    guesses = labeller.label([row["text"] for row in sample_tickets()])
+
+    assert sum(guess.sure for guess in guesses) <= 2
+
+
 @pytest.mark.slow
 def test_most_of_the_demo_needs_no_review() -> None:
-    with (SAMPLES / "tickets.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = sample_tickets()
     labels = yaml.safe_load((SAMPLES / "labels.yaml").read_text(encoding="utf-8"))
 
     guesses = LocalModel().learn(labels).label([row["text"] for row in rows])

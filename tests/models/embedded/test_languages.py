@@ -64,6 +64,10 @@ def english_only(tmp_path: Path) -> LocalModel:
         "Wie ist das Wetter in Yellowstone?",
         "Mein Account ist gesperrt",
         "Lieferverzögerung",
+        "Rechnungskorrektur",
+        "Paket fehlt",
+        "PASSWORT VERGESSEN",
+        "Rechnung Müller",
         "tulostin on rikki",
         "订单12还没到",
     ],
@@ -84,7 +88,17 @@ def test_a_lone_text_in_another_language_never_gets_the_english_encoder(english_
         "Zscaler outage",
         "refund pls",
         "recieved wrng itme",
+        "pasword resett",
+        "cancelation subscribtion",
+        "wher is my pakage",
         "José García",
+        "jürgen müller",
+        "Иван Петров",
+        "Grzegorz Brzęczyszczykiewicz",
+        "SKU ABX-DE-KL",
+        "NullPointerException",
+        "kubectl crashloopbackoff",
+        "rrioodtgtj uuthdekproiq vijoggrucygn",
         "Send it to 王小明 at the café",
         "kunde@rechnung.example https://beispiel.example/lieferung",
         "x" * 5000,
@@ -97,7 +111,14 @@ def test_jargon_slips_and_names_need_no_other_encoder(english_only, text):
 
 @pytest.mark.parametrize(
     "names",
-    ["de fr en", "acct_mgmt pwd_rst", "passwordreset billingissue", "sso vpn okta", "Q1 Q2"],
+    [
+        "de fr en",
+        "acct_mgmt pwd_rst",
+        "passwordreset billingissue",
+        "sso vpn okta",
+        "Q1 Q2",
+        "pasword_resett delivry",
+    ],
 )
 def test_codes_as_labels_need_no_other_encoder(english_only, names):
     [guess] = english_only.learn(dict.fromkeys(names.split(), "")).label(["I cannot sign in"])
@@ -206,7 +227,7 @@ def test_answers_that_the_english_encoder_saved_for_another_language_are_not_use
         with monkeypatch.context() as earlier:
             for module in ("languages", "readers"):
                 name = f"coquina.models.embedded.{module}.language_of"
-                earlier.setattr(name, lambda texts: Language.ENGLISH)
+                earlier.setattr(name, lambda *texts: Language.ENGLISH)
             assert values(run()) != list(OTHERS.values())
         assert values(run()) == list(OTHERS.values())
 

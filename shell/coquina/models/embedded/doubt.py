@@ -12,7 +12,7 @@ from coquina.models.embedded.tuning import Signs
 
 # Below the first closeness, a text is unrelated to its label; from the last, plainly related.
 UNRELATED = 0.2
-BARELY_RELATED = 0.21
+_BARELY_RELATED = 0.21
 _RELATED = 0.5
 
 _LEAST_BAR = 0.058
@@ -33,7 +33,12 @@ _ORDINARY_ACCURACY, _LEAST_ACCURACY = 0.8, 0.6
 _VARIED_JOB, _NARROW_JOB = 0.12, 0.2
 _TERSE_WORDS, _FULL_WORDS = 8, 13
 _NEAR, _TWIN, _FEWEST_TWINS = 0.4, 0.9, 2
-_STEEPNESS = 1.5
+_STEEPNESS, _NEARLY = 1.5, 0.99
+_CERTAIN = 0.99
+_FEW_LABELS, _MANY_LABELS = 12, 30
+# Shares of a job's rows: that would get the same label alone, and that are like no label.
+_ADRIFT, _UNSETTLED, _SETTLED = 0.7, 0.8, 0.86
+_SOME_STRAYS, _MANY_STRAYS = 0.25, 0.45
 
 
 class Doubt:
@@ -48,15 +53,35 @@ class Doubt:
         is_muddled = self.support.best_accuracy < _LEAST_ACCURACY
         self._is_beyond = judgements | (len(judgements) == 1 or is_muddled)
 
-    def chance_needed(self, rows: Floats, lengths: Sequence[int], described: Flags) -> Floats:
-        """For each label, the chance of being right from which a row is sure."""
+    def chance_needed(
+        self,
+        rows: Floats,
+        signs: Signs[Floats],
+        choices: Choices,
+        lengths: Sequence[int],
+        described: Flags,
+        half_named: Flags,
+    ) -> Floats:
+        """For each row, the chance of being right from which it is sure.
+
+        `described` is by label. A `half_named` row holds some of its label's words, and not all.
+        """
         tuning = self._lesson.tuning
+        if len(self._lesson.examples):
+            return np.full(len(rows), tuning.sure)
         # Texts that are much alike go wrong in droves, and a terse one by a single word.
         variety = np.interp(_mutual_likeness(rows), [_VARIED_JOB, _NARROW_JOB], [1, 0])
         fullness = np.interp(np.median(lengths), [_TERSE_WORDS, _FULL_WORDS], [0, 1])
-        ease = variety * fullness * described * (len(self._lesson.examples) == 0)
-        needed: Floats = tuning.sure + ease * (tuning.sure_if_described - tuning.sure)
-        return needed
+        # A broad name that holds the job's own theme, such as "new card", takes its rivals' rows.
+        breadth = np.interp(len(described), [_FEW_LABELS, _MANY_LABELS], [1, 0])
+        overlap = np.interp(signs.job_agreement[0], [_UNSETTLED, _SETTLED], [1, 0])
+        eased = variety * fullness * (tuning.sure_if_described - tuning.sure)
+        raised = (1 - variety) * breadth * overlap * (tuning.sure_if_overlapping - tuning.sure)
+        # If it takes nearly all of them, the job looks settled, and only its pull on all shows it.
+        usual = _usual_scores(choices)
+        is_drawn = signs.unusual_lead < usual[choices.labels] - usual.mean()
+        named = np.where(half_named & is_drawn, breadth * (_CERTAIN - tuning.sure), 0)
+        return tuning.sure + np.where(described[choices.labels], eased, np.maximum(raised, named))
 
     def strength(
         self, rows: Floats, signs: Signs[Floats], choices: Choices, support: Floats, needed: Floats
@@ -68,12 +93,10 @@ class Doubt:
         expected = _typical(1 / (1 + np.exp(-log_odds)), _ORDINARY_ACCURACY)
         if expected > self.support.best_accuracy:
             log_odds -= _log_odds(expected) - _log_odds(self.support.best_accuracy)
-        strength = np.exp(_STEEPNESS * (log_odds - _log_odds(needed[labels])))
+        strength = np.exp(_STEEPNESS * (log_odds - _log_odds(needed)))
         # However clear the winner, a text that is like no label belongs to none.
-        relatedness = np.clip(
-            (choices.closeness - UNRELATED) / (BARELY_RELATED - UNRELATED), 0.01, 1
-        )
-        strength = np.where(relatedness < 1, relatedness * np.minimum(strength, 1), strength)
+        related = relatedness(signs, choices)
+        strength = np.where(related < 1, related * np.minimum(strength, _NEARLY), strength)
         # Copies of one template vouch for each other, and can drag a distant label over to them.
         distant = np.flatnonzero((choices.closeness < _NEAR) & (strength >= 1) & (support < 1))
         for block in blocks(len(distant)):
@@ -91,8 +114,7 @@ class Doubt:
         to_others = (by_name.sum(axis=1) - by_name[each, labels]) / max(count - 1, 1)
         background = max(_typical(to_others, _ORDINARY_LIKENESS), 0)
         # A label that is near to every row of the job wins some of them by that alone.
-        usual = choices.alone.sum(axis=0) / (len(rows) + _ORDINARY_ROWS)
-        unusual = _soft_lead(choices.alone - usual, labels)
+        unusual = _soft_lead(choices.alone - _usual_scores(choices), labels)
         upsets = np.bincount(labels, unusual < 0) + 5 * _typical(unusual < 0, _ORDINARY_UPSETS)
         alone, centres = lead(choices.alone, labels), self._centres.taught
         likeness = (centres[labels] * centres[runners_up(choices.scores, labels)]).sum(axis=1)
@@ -115,11 +137,26 @@ class Doubt:
         )
 
 
+def relatedness(signs: Signs[Floats], choices: Choices) -> Floats:
+    """Below 1 for a text that is like none of the labels."""
+    # In a job that is mostly about something else, a shared word is enough to draw a label over.
+    strays = np.interp(np.mean(choices.closeness < UNRELATED), [_SOME_STRAYS, _MANY_STRAYS], [0, 1])
+    drift = np.interp(signs.job_agreement[0], [_ADRIFT, _UNSETTLED], [1, 0])
+    enough = _BARELY_RELATED + strays * drift * (_RELATED - _BARELY_RELATED)
+    related: Floats = np.clip((choices.closeness - UNRELATED) / (enough - UNRELATED), 0.01, 1)
+    return related
+
+
 def runners_up(scores: Floats, chosen: Indices) -> Indices:
     """Each row's best label but the chosen one, or that one if there is no other."""
     is_chosen = np.arange(scores.shape[1]) == chosen[:, None]
     rivals: Indices = np.where(is_chosen, -np.inf, scores).argmax(axis=1)
     return rivals
+
+
+def _usual_scores(choices: Choices) -> Floats:
+    usual: Floats = choices.alone.sum(axis=0) / (len(choices.alone) + _ORDINARY_ROWS)
+    return usual
 
 
 def _soft_lead(scores: Floats, chosen: Indices) -> Floats:
@@ -195,8 +232,8 @@ class Support:
 
 def _evidence(margin: Floats, closeness: Floats) -> Floats:
     """A choice's margin, discounted as the text gets further from anything taught."""
-    relatedness = np.clip((closeness - UNRELATED) / (_RELATED - UNRELATED), 0.01, 1)
-    return np.maximum(margin, 0) * relatedness
+    discount = np.clip((closeness - UNRELATED) / (_RELATED - UNRELATED), 0.01, 1)
+    return np.maximum(margin, 0) * discount
 
 
 def held_out_misses(lesson: Lesson, progress: Progress) -> tuple[int, list[float]]:

@@ -9,15 +9,15 @@ import numpy as np
 from more_itertools import map_reduce
 
 from coquina.models.embedded.doubt import (
-    BARELY_RELATED,
     UNRELATED,
     Doubt,
     held_out_misses,
+    relatedness,
     runners_up,
 )
 from coquina.models.embedded.encoder import Encoder, Floats, gist, passages, read, softmax, unit
 from coquina.models.embedded.languages import has_words, is_foreign
-from coquina.models.embedded.protocol import LIKE_NONE, Guess, Progress, between
+from coquina.models.embedded.protocol import LIKE_NONE, SURE, Guess, Progress, between
 from coquina.models.embedded.scorer import Centres, Lesson, Scorer
 from coquina.models.embedded.tuning import Signs, tuning_for
 
@@ -44,8 +44,6 @@ _FOREIGN_WORDS = (
 _ENGLISH = frozenset(_ENGLISH_WORDS.split())
 _FOREIGN = frozenset(_FOREIGN_WORDS.split())
 
-# A strength of 1 gives this confidence.
-_SURE = 0.5
 _UNREADABLE_DISCOUNT = 0.25
 UNREADABLE = "it knows too few of the text's words"
 FOREIGN = "the text is in another language, and the job was read as English"
@@ -159,6 +157,7 @@ class EmbeddingLabeller:
         nonsense = np.array([encoder.encode(text) for text in _NONSENSE])
         self._doubt = Doubt(lesson, judgements, nonsense, progress)
         self._described = np.array([bool(labels[name].strip()) for name in self.names])
+        self._name_lengths = np.array([len(_stems_of(as_words(name))) for name in self.names])
         wordings = [*((f"{as_words(name)} {labels[name]}", name) for name in labels), *examples]
         numbers = {name: number for number, name in enumerate(self.names)}
         uses = {(stem, numbers[name]) for text, name in wordings for stem in _stems_of(text)}
@@ -175,16 +174,22 @@ class EmbeddingLabeller:
 
         choices = self._scorer.choose_together(rows, progress)
         support = self._doubt.support.strength(rows, choices)
-        signs = self._doubt.signs(rows, choices, self._shared_words(distinct))
+        shared = self._shared_words(distinct)
+        signs = self._doubt.signs(rows, choices, shared)
+        own = shared[np.arange(len(rows)), choices.labels]
+        half_named = (own > 0) & (own < self._name_lengths[choices.labels])
         lengths = [len(text.split()) for text in distinct]
-        needed = self._doubt.chance_needed(rows, lengths, self._described)
+        needed = self._doubt.chance_needed(
+            rows, signs, choices, lengths, self._described, half_named
+        )
         strengths = self._doubt.strength(rows, signs, choices, support, needed)
+        is_stray = (relatedness(signs, choices) < 1) | (signs.emptiness > 0)
         rivals, guesses = runners_up(choices.scores, choices.labels), []
         for row, text in enumerate(distinct):
             label, rival = self.names[choices.labels[row]], self.names[rivals[row]]
             is_readable, closeness = self._can_read(text), choices.closeness[row]
             reason = between(label, rival) if is_readable else UNREADABLE
-            if closeness < BARELY_RELATED or signs.emptiness[row] > 0:
+            if is_stray[row]:
                 reason = LIKE_NONE
             if not is_readable and is_foreign(text):
                 reason = FOREIGN
@@ -213,7 +218,7 @@ class EmbeddingLabeller:
 
 def guess_of(label: str, confidence: float, reason: str, support: float = 0.0) -> Guess:
     confidence = round(float(confidence), 4)
-    is_sure = confidence >= _SURE
+    is_sure = confidence >= SURE
     return Guess(label, confidence, is_sure, "" if is_sure else reason, round(float(support), 4))
 
 

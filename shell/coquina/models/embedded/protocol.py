@@ -20,6 +20,8 @@ class Guess(NamedTuple):
     support: float = 0.0
 
 
+# The confidence from which a guess is sure, which a strength of 1 gives.
+SURE = 0.5
 LIKE_NONE = "the text is like none of the labels"
 
 

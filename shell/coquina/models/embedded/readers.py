@@ -6,7 +6,6 @@ from coquina.models.embedded.encoder import Encoder, Floats, read
 from coquina.models.embedded.labeller import EmbeddingLabeller, Reading
 from coquina.models.embedded.languages import (
     Language,
-    is_foreign,
     is_plainly_english,
     is_taught_in_another_language,
     language_of,
@@ -46,12 +45,8 @@ class Readers:
         """Choose by a job's texts. The first that needs the multilingual encoder loads it."""
         if self._first.encoder.is_multilingual:
             return JobReader(self._first, None)
-        if (kind := language_of(texts)) is Language.ENGLISH:
-            # Decided rows leave a job, which must not make strays of the foreign ones that stay.
-            has_strays = bool(decided) and any(map(is_foreign, texts))
-            if not has_strays or language_of([*filter(is_foreign, decided), *texts]) is kind:
-                return JobReader(self._first, None)
-            kind = Language.MIXED
+        if (kind := language_of(texts, decided)) is Language.ENGLISH:
+            return JobReader(self._first, None)
         if self._multilingual is None:
             encoder = self._load(True)
             self._multilingual = EmbeddingLabeller(encoder, *self._lesson, lambda _: progress(0))

@@ -44,6 +44,8 @@ class Tuning(NamedTuple):
     """The chance of being right from which a guess is sure."""
     sure_if_described: float
     """The same for varied texts of some length, if descriptions alone teach the labels."""
+    sure_if_overlapping: float
+    """The same for texts that are much alike, if a few bare names compete for them."""
     weights: Signs[float]
 
 
@@ -54,6 +56,7 @@ ENGLISH = Tuning(
     empty_rows=6.0,
     sure=0.8,
     sure_if_described=0.64,
+    sure_if_overlapping=0.9,
     weights=Signs(
         always=-3.12,
         lead_over_background=1.99,
@@ -79,6 +82,7 @@ MULTILINGUAL = Tuning(
     empty_rows=10.0,
     sure=0.75,
     sure_if_described=0.75,
+    sure_if_overlapping=0.75,
     weights=Signs(
         always=-3.52,
         lead_over_background=1.58,
