@@ -38,12 +38,12 @@ from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, shipped_usage
 _FAINT = -8.0
 _DIM = -7.3
 _WEAK = -6.5
-_SLIGHT = -5.5
-_FAIR = -4.5
-_GOOD = -2.8
+_SLIGHT = -5.7
+_FAIR = -4.7
+_GOOD = -2.0
 _EVEN = -0.5
 _STRONG = 2.0
-_UNCASED_EXTRA = 0.4
+_UNCASED_EXTRA = 0.5
 _NEVER = float("inf")
 # Outside English: for a word that may be a name, one that nothing lists, and an everyday one.
 _LIKELY, _UNKNOWN, _EVERYDAY, _PLACE = -3.5, -1.0, 0.0, 1.0
