@@ -252,6 +252,9 @@ def _bar(word: str, is_cased: bool, opens_sentence: bool) -> float:
         return _GOOD
     if is_cased:
         return _bar_by_case(word, entry, opens_sentence)
+    is_unlike_a_name = not entry.first_name and 0 < entry.like_surname <= 3
+    if is_unlike_a_name and entry.english >= 7 and entry.is_usually_lower_case:
+        return _GOOD
     # Without capitals to go by, far more words come near the bar.
     return _UNCASED_EXTRA + (
         _FAIR if is_ordinary(entry) else _WEAK if entry != UNLISTED else _SLIGHT

@@ -87,6 +87,7 @@ def test_each_message_of_a_thread_is_read_in_its_own_language():
         "The train to Bradford ended in Preston.",
         "<strong>PIN:</strong> not accepted at the till",
         "Card payment to Wells Fargo",
+        "other by batch",
     ],
 )
 def test_everyday_english_towns_and_firms_stay(text):
