@@ -33,7 +33,7 @@ from coquina_privacy.tagger.features import LONGEST_WORD, key_of, text_casing, t
 from coquina_privacy.tagger.languages import Parts, language_at, parts_by_language
 from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
 from coquina_privacy.tagger.network import REACH, Network
-from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, shipped_usage
+from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, Usage, shipped_usage
 
 _FAINT = -8.0
 _DIM = -7.3
@@ -64,6 +64,8 @@ _SPEECH = frozenset(
     kündigte verwies ergänzte berichtete bestätigte
     """)
 )
+# Forms of address that are names or words in English.
+_FOREIGN_TITLES = word_set("m pan pana panu panem panią paní don doña dottor doutor heer bay")
 _RELATIONS = word_set("""
     wife husband partner boyfriend girlfriend fiance fiancee son daughter brother sister cousin
     aunt uncle niece nephew grandson granddaughter friend colleague coworker roommate neighbour
@@ -129,9 +131,9 @@ def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> b
     return True
 
 
-def _follows_title(tokens: list[str], index: int) -> bool:
+def _follows_title(tokens: list[str], index: int, more: frozenset[str] = frozenset()) -> bool:
     before = "".join(tokens[max(0, index - 2) : index]).rstrip(".").lower().split()
-    return bool(before) and before[-1] in word_list("titles")
+    return bool(before) and (before[-1] in word_list("titles") or before[-1] in more)
 
 
 def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
@@ -156,10 +158,9 @@ def _is_foreign_name(tokens: list[str], index: int, odds: float, language: int) 
     word = tokens[index].lstrip()
     if word in ("d", "l") and tokens[index + 1 : index + 2] in (["'"], ["’"]):
         return False  # As in d'Antoine.
-    bar = _foreign_bar(word, language)
-    # Only in a short text does one word decide the label.
-    if len(tokens) > _SHORT_TEXT and (bar <= _UNKNOWN or (word.istitle() and language != _GERMAN)):
-        bar -= _LENIENCE * (1 + word.istitle())
+    bar = _foreign_bar(word, language, len(tokens) > _SHORT_TEXT)
+    if bar != _NEVER and word.istitle() and _follows_title(tokens, index, _FOREIGN_TITLES):
+        bar = min(bar, _LIKELY)
     if odds <= bar:
         return False
     is_technical = "_" in tokens[max(0, index - 1) : index + 2] and is_in_error_code(tokens, index)
@@ -178,11 +179,24 @@ def _speakers(tokens: list[str]) -> Iterator[int]:
 
 
 @lru_cache(maxsize=10_000)
-def _foreign_bar(word: str, language: int) -> float:
+def _foreign_bar(word: str, language: int, is_long: bool) -> float:
+    """Only in a short text does one word decide the label, so a long one has lower bars."""
+    usage = shipped_usage().listed(key_of(word), language)
+    bar = _bar_by_usage(word, usage, language)
+    if not is_long:
+        return bar
+    is_german_noun = language == _GERMAN and usage.dictionary and usage.like_name < 6
+    has_capital = word.istitle() and not is_german_noun
+    if bar <= _UNKNOWN:
+        return bar - _LENIENCE * (1 + has_capital)
+    return bar - _LENIENCE * (has_capital and usage.name > 0)
+
+
+def _bar_by_usage(word: str, usage: Usage, language: int) -> float:
     if _bar(word, True, False) == _NEVER:
         return _NEVER
     key = key_of(word)
-    usage, entry = shipped_usage().listed(key, language), shipped_lexicon()[key]
+    entry = shipped_lexicon()[key]
     if key in word_list("products") or key in word_list("seldom_names") or is_identifier(word):
         return _UNKNOWN if usage.name & 1 and usage.like_name > 5 else _EVERYDAY
     if word.lower() == word.title():
@@ -191,6 +205,8 @@ def _foreign_bar(word: str, language: int) -> float:
         return _PLACE
     is_lower_case = 0 < usage.casing <= 3 if usage.casing else usage.dictionary == 1
     is_common = usage.frequency > 8 and usage.dictionary & 1 and usage.casing < 5
+    if language == _GERMAN and usage.dictionary:
+        is_common = is_common or usage.like_name <= (5 if usage.frequency > 9 else 2)
     if is_common or ((is_lower_case or usage.frequency > 10) and not usage.name & 1):
         return _EVERYDAY
     is_listed = usage.name or entry.first_name > 1 or entry.surname > 1

@@ -84,7 +84,9 @@ def test_an_answer_that_arrow_refuses_fails_only_its_row(provider):
         count: int
 
     provider.answer = lambda item: {"count": 10 ** len(item)}
-    rows = work(agent_for(Count, BatchAgent)(model_at(provider)), ["a", "too long " * 4]).to_pydict()
+    rows = work(
+        agent_for(Count, BatchAgent)(model_at(provider)), ["a", "too long " * 4]
+    ).to_pydict()
     assert rows["value"] == [{"count": 10}, None]
     assert rows["status"] == ["ok", "failed"]
 

@@ -58,6 +58,22 @@ def test_a_name_is_hidden_in_any_grammatical_case(template, name, casing):
     assert masked(casing(template.format(name))) == casing(template).format("[PERSON_1]")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sehr geehrte Damen und Herren,\n\nich weiß nicht, wann die Ware nun bei mir ist.",
+        "Lieber Kundenservice,\n\nmeine Bestellung fehlt, und ich möchte wissen, wann sie kommt.",
+        "Уважаемая Поддержка,\n\nя не получил заказ и хочу узнать, когда он придёт ко мне домой.",
+    ],
+)
+def test_a_letters_greeting_names_nobody(text):
+    assert masked(text) == text
+
+
+def test_an_everyday_word_after_a_title_is_a_name():
+    assert "Blanc" not in masked("M. Blanc n'a pas reçu son colis")
+
+
 def test_a_turkish_ending_is_not_taken_for_a_name_elsewhere():
     text = "Ahmet'in siparişi gelmedi. Sipariş check in ekranında görünmüyor."
 
