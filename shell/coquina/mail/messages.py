@@ -1,0 +1,64 @@
+"""The messages of a thread that are read: the newest, and those that it leans on."""
+
+import re
+
+from coquina.mail import phrases as p
+from coquina.mail.history import Split, split_history, subject_prefix
+from coquina.mail.lines import Line, joined, split_lines
+from coquina.mail.wrapping import is_name, is_sign_off, own_words
+
+_I = re.IGNORECASE
+_GREETING = re.compile(rf"(?:{p.GREETING})\b(?:[^,.!?:]{{0,30}}[,!:]|(?: \S+){{0,2}}$)", _I)
+_LEANS = re.compile(rf"(?<!\w)(?:{p.ASKS_AGAIN}|{p.POINTS_BELOW})(?:(?<!\w)|(?!\w))", _I | re.M)
+_ANSWERS_BELOW = re.compile(rf"\b(?:{p.ANSWERS_BELOW})", _I)
+_SAYS_NOTHING = re.compile(rf"\b(?:{p.THANKS}|{p.SIGN_OFF}|{p.EMPTY_WORD})\b", _I)
+_WORD = re.compile(r"\w+")
+_SHORT_MESSAGE = 20
+_SHORT_NOTE = 8
+# Beyond this, all that remains is read, so that a long chain is not searched again and again.
+_MAX_MESSAGES = 12
+
+
+def spans_to_read(whole: str, *, is_reply: bool) -> tuple[tuple[int, int], ...]:
+    """Empty if nothing is to be left out, or if nothing would remain."""
+    everything, flat = split_lines(whole)
+    lines = everything
+    is_reply = is_reply or bool(subject_prefix(whole))
+    read: list[Line] = []
+    for depth in range(_MAX_MESSAGES):
+        split = split_history(lines, flat=flat, is_reply=is_reply or depth > 0)
+        has_history = bool(split.earlier or split.subject)
+        own = own_words(whole, split.own, in_thread=has_history or is_reply or depth > 0)
+        read += own
+        if not has_history or _stands_alone(own, split, flat):
+            break
+        # Flattened, a subject runs on into the body of its message.
+        subject = [split.subject] if split.subject else []
+        lines = subject + split.earlier if flat else split.earlier
+        read += [] if flat else subject
+    else:
+        read += lines
+    if read == everything or not any(_WORD.search(line.text) for line in read):
+        return ()
+    return joined(whole, read)
+
+
+def _stands_alone(own: list[Line], split: Split, flat: bool) -> bool:
+    lines = [line for line in own if line.text]
+    is_forward = split.is_forward
+    if lines and (prefix := subject_prefix(lines[0].text)):
+        is_forward = is_forward or bool(prefix["forward"])
+        lines[:1] = [lines[0].after(prefix.end())] if flat else []
+    if lines and (greeting := _GREETING.match(lines[0].text)):
+        lines[0] = lines[0].after(greeting.end())
+    while len(lines) > 1 and (is_sign_off(lines[-1]) or is_name(lines[-1].text)):
+        lines.pop()
+    text = "\n".join(line.text for line in lines)
+    if text.endswith(":") or _ANSWERS_BELOW.search(text):
+        return False
+    count = len(_WORD.findall(text))
+    if count > _SHORT_MESSAGE:
+        return True
+    if is_forward and count <= _SHORT_NOTE:
+        return False
+    return bool(_WORD.search(_SAYS_NOTHING.sub("", text))) and not _LEANS.search(text)

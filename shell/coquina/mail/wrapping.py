@@ -1,0 +1,138 @@
+"""What surrounds a message's own words: banners, signatures, footers and disclaimers."""
+
+import re
+
+from coquina.mail import phrases as p
+from coquina.mail.lines import Line
+
+_I = re.IGNORECASE
+_ADVICE = rf"\s{{1,4}}(?:{p.DO_NOT_CLICK})(?:[^.!?\n]|\n(?=[a-z])){{0,220}}+[.!]?"
+_ORIGIN = rf"(?:{p.THIS_MAIL})[^.!?\n]{{0,50}}(?:{p.OUTSIDE})[^.!?\n]{{0,60}}+(?:[.!]|$)"
+_BANNER = re.compile(
+    rf"(?:[\[*]{{0,3}}(?:{p.WARNING})[\]*:! -]{{1,6}}){{1,2}}"
+    rf"(?:{_ORIGIN}|external (?:e-?mail|sender)[.!\]*]{{0,4}}(?=\r?$|{_ADVICE})|(?={_ADVICE}))"
+    rf"(?:{_ADVICE})*|{_ORIGIN}(?:{_ADVICE})+|\[external(?: e-?mail| sender)?\]"
+    r"|you don['’]t often get email from \S{1,100} learn why this is important(?: ?<\S+>)?",
+    _I | re.MULTILINE,
+)
+_FOOTER = re.compile(
+    rf"(?:{p.SENT_FROM}) (?:(?:{p.MY}) )?(?:{p.DEVICE})(?:'?[a-zä]{{0,6}})"
+    r"(?: (?:(?-i:[A-Z\d])[\w-]*|for|für|pour|para|per|voor|on|gesendet|smartphone|device|app))"
+    r"{0,5}\.?(?: ?<\S+>)?$|(?:iphone|ipad)['’]\w+ gönderildi$|outlook für \w+ herunterladen$"
+    r"|ref:_\S+:ref$|thread::\S+::$|\[cid:\S+\]$"
+    r"|(?:to unsubscribe|for additional commands), e-?mail: \S+$"
+    r"|sent from the .{1,60} mailing list archive at \S+$|view this message in context: \S+$",
+    _I,
+)
+_NOTICE = re.compile(
+    rf"\W{{0,40}}+(?:{p.NOTICE}|(?:[\w:-]{{1,20}} ){{0,6}}(?:{p.THIS_MAIL})|{p.WRONG_READER})", _I
+)
+_HEADING = re.compile(rf"\W*+(?:{p.NOTICE})\W*+$", _I)
+_SECRET = re.compile(p.SECRET, _I)
+_WRONG_READER = re.compile(p.WRONG_READER, _I)
+_MYSELF = re.compile(rf"\b(?:{p.MYSELF})\b", _I)
+_SIGN_OFF = re.compile(
+    rf"(?:(?P<thanks>{p.THANKS})|(?:{p.SIGN_OFF})(?: ?[/|] ?(?:{p.SIGN_OFF}))?)[ ,.!]*+$", _I
+)
+_CONTACT = re.compile(r"\w@\w|www\.|https?://|\+\d\d|\d{3}[ ./)-]{1,2}\d{2,4}[ .-]?\d{2}")
+_REFERENCE = re.compile(p.REFERENCE, _I)
+_RULE = re.compile(r"[-_=*—~\s]*+$")
+_AFTERTHOUGHT = re.compile(r"P\.? ?P?\.?S\b|\[\d{1,2}\]", _I)
+_LONGEST_NOTICE = 30
+_LONGEST_SIGNATURE = 20
+
+
+def is_sign_off(line: Line) -> bool:
+    return bool(_SIGN_OFF.match(line.text))
+
+
+def is_name(text: str) -> bool:
+    words = text.lstrip("-~*/ ").split(maxsplit=5)
+    return (
+        0 < len(words) < 5
+        and words[0][0].isupper()
+        and words[-1].lstrip("(")[:1].isupper()
+        and not text.endswith(("?", "!", ":"))
+        and not any(map(str.isdigit, text))
+    )
+
+
+def own_words(whole: str, lines: list[Line], *, in_thread: bool) -> list[Line]:
+    """Outside a thread, a sign-off and a name are too little to show that a text is mail."""
+    kept = _without_notices(_without_banner(whole, lines))
+    kept = [line for line in kept if len(line.text) > 300 or not _FOOTER.match(line.text)]
+    is_mail = in_thread or kept != lines
+    kept = _without_signature(kept, is_mail)
+    if is_mail or kept != lines:
+        while kept and _RULE.match(kept[-1].text):
+            kept.pop()
+    return kept
+
+
+def _without_banner(whole: str, lines: list[Line]) -> list[Line]:
+    for at in [at for at, line in enumerate(lines[:8]) if line.text][:3]:
+        if banner := _BANNER.match(whole, lines[at].start):
+            end = banner.end()
+            rest = [line.after(max(0, end - line.start)) for line in lines[at:] if line.end > end]
+            return lines[:at] + rest
+    return lines
+
+
+def _without_notices(lines: list[Line]) -> list[Line]:
+    kept: list[Line] = []
+    at = 0
+    while at < len(lines):
+        end = at
+        if _NOTICE.match(lines[at].text):
+            limit = min(len(lines), at + _LONGEST_NOTICE)
+            while end < limit and lines[end].text and not _MYSELF.search(lines[end].text):
+                end += 1
+        notice = " ".join(line.text for line in lines[at:end])
+        if notice and _SECRET.search(notice) and _WRONG_READER.search(notice):
+            while kept and (_RULE.match(kept[-1].text) or _HEADING.match(kept[-1].text)):
+                kept.pop()
+            at = end
+        else:
+            kept.append(lines[at])
+            at += 1
+    return kept
+
+
+def _without_signature(lines: list[Line], is_mail: bool) -> list[Line]:
+    filled = [at for at, line in enumerate(lines) if line.text]
+    for place in range(max(1, len(filled) - _LONGEST_SIGNATURE), len(filled)):
+        at = filled[place]
+        sign_off = _SIGN_OFF.match(lines[at].text)
+        dashes = lines[at].text == "--"
+        if not (sign_off or dashes):
+            continue
+        block = [lines[index] for index in filled[place + 1 :]]
+        block = block[: next((n for n, line in enumerate(block) if _is_prose(line)), len(block))]
+        has_contact = any(_CONTACT.search(line.text) for line in block)
+        rest = lines[filled[place + len(block)] + 1 :]
+        first = next((line.text for line in block if not _RULE.match(line.text)), "")
+        named = is_name(re.split(r"[,|]", " ".join(first.split()[:2]))[0]) or first.istitle()
+        signs = named or (dashes and has_contact) or not (block or rest)
+        if (is_mail and signs) or (has_contact and named):
+            remarks = [line for line in block if _may_be_remark(line.text)]
+            # "Thanks" may be all that the message says.
+            start = at + bool(sign_off and sign_off["thanks"])
+            return lines[:start] + remarks + rest
+    return lines
+
+
+def _may_be_remark(text: str) -> bool:
+    last = text.rsplit(maxsplit=1)[-1]
+    is_plain = last.isalpha() and last.islower() and not _CONTACT.search(text)
+    return is_plain or bool(_REFERENCE.search(text[:40]))
+
+
+def _is_prose(line: Line) -> bool:
+    """A signature has names, titles and numbers, but few plain words."""
+    words = line.text.split()
+    plain = sum(word.strip(".,!?").isalpha() and word.islower() for word in words)
+    if _AFTERTHOUGHT.match(line.text) or line.text.endswith("?") or _MYSELF.search(line.text):
+        return True
+    if line.text.endswith((".", "!", ":")) and plain and not _CONTACT.search(line.text):
+        return True
+    return plain >= 3 and plain * 2 >= len(words)
