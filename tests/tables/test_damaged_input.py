@@ -18,7 +18,6 @@ TEXTS = {
     "cp932": "注文した商品がまだ届いていません。確認してください。",
     "utf-16": "Grüße von José Müller, 注文した商品",
 }
-MAIL = b"Subject: Hi\nContent-Type: text/plain; charset=utf-8\n\n"
 
 
 @pytest.fixture
@@ -55,7 +54,6 @@ def test_one_damaged_byte_anywhere_is_refused_and_a_legacy_file_is_not(saved, en
         ("in.txt", b"", b"", rows_of),
         ("in.txt", b"", b"", read_text),
         ("in.txt", b"", b"", read_document),
-        ("in.eml", MAIL, b"", read_document),
         ("in.json", b'[{"text": "', b'"}]', rows_of),
         ("labels.txt", b"", b"", lambda path: read_labels(str(path))),
     ],

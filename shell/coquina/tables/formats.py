@@ -79,7 +79,7 @@ WRITTEN_SUFFIXES = tuple(suffix for one in FORMATS for suffix in one.written)
 
 # Some of these are text, and would otherwise pass for a table with odd columns.
 _FOREIGN_SUFFIXES = (".xml", ".html", ".htm", ".rtf", ".zip", ".gz", ".doc", ".xlsb", ".numbers")
-_KNOWN_SUFFIXES = {*FORMAT_OF_SUFFIX, *_FOREIGN_SUFFIXES, ".pdf", ".docx", ".eml", ".mbox"}
+_KNOWN_SUFFIXES = {*FORMAT_OF_SUFFIX, *_FOREIGN_SUFFIXES, ".pdf", ".docx", ".eml", ".msg", ".mbox"}
 _PLAIN_SUFFIXES = ("", ".txt", ".md", ".log")
 _SIGNATURE_BYTES = 32
 _OPENING_CHARACTERS = 4096
@@ -102,6 +102,7 @@ def read_table(
     later while rows are read. The rows wait in a temporary file, so close the table.
     """
     from coquina.tables.documents import is_documents, read_documents
+    from coquina.tables.documents.files import piped_mailbox
 
     if isinstance(ocr, str) and ocr not in ("local", "azure"):
         raise TableError("`ocr` takes local or azure.")
@@ -113,6 +114,8 @@ def read_table(
         with read_documents(place, ocr=ocr, columns=columns, sheet=sheet) as contents:
             return Table(str(place), contents, status)
     with open_source(path, encoding) as source:
+        if mailbox := piped_mailbox(source.name, source.stream):
+            return Table(source.name, mailbox, source.status)
         found = format_of(source, read_opening=separator is None)
         contents = found.load().read(source, ReadOptions(columns, separator, sheet))
         return Table(source.name, contents, source.status, source.encoding)
@@ -164,12 +167,14 @@ def write_table(
 def is_plain_text(path: str | Path) -> bool:
     """Whether a file, or standard input for "-", can be taken as one text and not as a table.
 
-    A file is judged by its name alone: it ends in .txt, .md or .log, or has no suffix.
+    A file is so if it ends in .txt, .md or .log, or has no suffix, and is no mailbox.
     """
+    from coquina.tables.documents import is_documents
+
     if str(path) == "-":
         peek = getattr(sys.stdin.buffer, "peek", None)
         return peek is None or _by_signature(peek(_SIGNATURE_BYTES)) is None
-    return Path(path).suffix.lower() in _PLAIN_SUFFIXES and not os.path.isdir(path)  # noqa: PTH112
+    return Path(path).suffix.lower() in _PLAIN_SUFFIXES and not is_documents(Path(path))
 
 
 def default_output(path: str | Path, tag: str = "labelled") -> str:

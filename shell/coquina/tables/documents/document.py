@@ -182,12 +182,17 @@ def naming(name: object) -> Iterator[None]:
         raise TableError(f"Cannot read {name}: {error}") from None
 
 
-def decode(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     import chardet
 
     found = chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True)
     if (encoding := "utf-8" if is_damaged_utf8(data) else found["encoding"]) is None:
         raise Unreadable("it is not text. Save it as UTF-8.")
+    return encoding
+
+
+def decode(data: bytes) -> str:
+    encoding = encoding_of(data)
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from coquina.tables.documents.document import (
     MAX_FILE_BYTES,
@@ -23,7 +24,15 @@ from coquina.tables.documents.document import (
     parsing,
     text_page,
 )
-from coquina.tables.documents.mail import Mail, parse_mail, split_mailbox
+from coquina.tables.documents.mail import MESSAGE_SUFFIXES, Mail, parse_mail
+from coquina.tables.documents.mailboxes import (
+    is_deleted,
+    is_maildir_message,
+    mailbox_file,
+    split_mailbox,
+    starts_mailbox,
+    without_bookkeeping,
+)
 from coquina.tables.documents.ocr import IMAGE_SUFFIXES, AzureOcr, LocalOcr, read_image
 from coquina.tables.documents.word import read_word
 from coquina.tables.errors import TableError, printable
@@ -34,7 +43,10 @@ _KINDS: dict[str, tuple[str, Callable[[Path, Ocr], Iterable[Page]]]] = {
     **dict.fromkeys(
         (".txt", ".md"), ("text", lambda path, _: [text_page(decode(path.read_bytes()))])
     ),
-    ".eml": ("a mail message", lambda path, _: [text_page(parse_mail(path.read_bytes()).text)]),
+    **dict.fromkeys(
+        MESSAGE_SUFFIXES,
+        ("a mail message", lambda path, _: [text_page(parse_mail(path.read_bytes()).text)]),
+    ),
     ".docx": ("a Word file", lambda path, _: [read_word(path)]),
     ".pdf": ("a PDF", lambda path, engine: _read_pdf(path, engine)),
     **dict.fromkeys(IMAGE_SUFFIXES, ("an image", read_image)),
@@ -43,8 +55,15 @@ _KINDS: dict[str, tuple[str, Callable[[Path, Ocr], Iterable[Page]]]] = {
 
 _log = logging.getLogger(__name__)
 
+_OUTLOOK_STORE = "it is an Outlook data file. Drag its messages into a folder, and name that."
+_REFUSED = {
+    ".msf": "it is Thunderbird's index of a folder. Name the file beside it that has no suffix.",
+    ".pst": _OUTLOOK_STORE,
+    ".ost": _OUTLOOK_STORE,
+    ".olm": _OUTLOOK_STORE,
+}
 # Given by itself, a text file is a table.
-_SUFFIXES = {*_KINDS, ".mbox"} - {".txt", ".md"}
+_SUFFIXES = {*_KINDS, *_REFUSED} - {".txt", ".md"}
 _HIDDEN_PREFIXES = (".", "~$")
 _HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
 _FILE_COLUMNS = ("file", "text", "problem")
@@ -65,10 +84,11 @@ def read_document(path: str | Path, *, ocr: Ocr | str | None = None) -> Document
 def is_documents(path: Path) -> bool:
     """Whether `path` is a folder, a mailbox, a mail message, a Word file, a PDF or an image.
 
-    A file is judged by its suffix alone, and need not exist. A text file by itself is a table.
+    A mailbox is known by how it starts. Any other file is judged by its suffix alone, and need not
+    exist. A text file by itself is a table.
     """
-    # Unlike Path.is_dir, this never raises.
-    return os.path.isdir(path) or path.suffix.lower() in _SUFFIXES  # noqa: PTH112
+    is_folder = os.path.isdir(path)  # noqa: PTH112 - unlike Path.is_dir, it never raises
+    return is_folder or path.suffix.lower() in _SUFFIXES or mailbox_file(path) is not None
 
 
 @contextmanager
@@ -84,18 +104,43 @@ def read_documents(
     suffix = path.suffix.lower()
     with naming(path):
         is_folder = os.path.isdir(path)  # noqa: PTH112
-        if sheet is not None and (is_folder or suffix in (".mbox", ".eml")):
+        mailbox = _mailbox_in(path)
+        if sheet is not None and (is_folder or mailbox or suffix in MESSAGE_SUFFIXES):
             raise Unreadable("`sheet` chooses a table in a single PDF, Word file or scan. Omit it.")
-        if is_folder:
+        if mailbox:
+            if os.path.isdir(f"{path}.sbd"):  # noqa: PTH112
+                _warn("its subfolders are left out. To read them, name the .sbd folder beside it.")
+            with _opened(mailbox) as stream:
+                yield _mailbox_contents(path, stream)
+        elif is_folder:
             yield Contents(list(_FILE_COLUMNS), _counted(path, _file_rows(path, engine), "files"))
-        elif suffix == ".mbox":
-            rows = _counted(path, _message_rows(path), "messages")
-            yield Contents(["number", *Mail._fields, "problem"], rows)
-        elif suffix == ".eml":
+        elif suffix in MESSAGE_SUFFIXES:
             _check_file(path)
             yield Contents(["file", *Mail._fields], [[path.name, *parse_mail(path.read_bytes())]])
         else:
             yield _single(path, _load(path, engine), columns, sheet)
+
+
+def piped_mailbox(name: str, stream: BinaryIO) -> Contents | None:
+    """The messages in a seekable copy of a pipe, if it holds a mailbox."""
+    return _mailbox_contents(name, stream) if starts_mailbox(stream) else None
+
+
+def _mailbox_in(path: Path) -> Path | None:
+    # A single message may start with an envelope too.
+    return None if path.suffix.lower() in MESSAGE_SUFFIXES else mailbox_file(path)
+
+
+def _mailbox_contents(name: Path | str, stream: BinaryIO) -> Contents:
+    rows = _counted(name, _message_rows(stream), "messages")
+    return Contents(["number", *Mail._fields, "problem"], rows)
+
+
+def _opened(mailbox: Path) -> BinaryIO:
+    with parsing("a mailbox"):
+        if not stat.S_ISREG(mailbox.stat().st_mode):
+            raise Unreadable("it is not a regular file.")
+        return mailbox.open("rb")
 
 
 def _choose_engine(ocr: Ocr | str | None) -> Ocr:
@@ -119,8 +164,11 @@ def _check_file(path: Path) -> None:
 
 def _load(path: Path, engine: Ocr) -> Document:
     suffix = path.suffix.lower()
+    if suffix not in _KINDS and is_maildir_message(path):
+        suffix = ".eml"
     if suffix not in _KINDS:
-        raise Unreadable("it is not a .txt, .md, .eml, .docx, PDF or image file.")
+        other = "it is not a .txt, .md, .eml, .msg, .docx, PDF or image file."
+        raise Unreadable(_REFUSED.get(suffix, other))
     _check_file(path)
     kind, read_pages = _KINDS[suffix]
     with parsing(kind):
@@ -180,7 +228,7 @@ def _doubts(document: Document) -> str:
     return f"{'; '.join(doubts)}. Check the original." if doubts else ""
 
 
-def _counted(path: Path, rows: Iterable[list[str]], unit: str) -> Iterator[list[str]]:
+def _counted(path: Path | str, rows: Iterable[list[str]], unit: str) -> Iterator[list[str]]:
     """Pass the rows on, and say how many have something in their last column, `problem`."""
     total = troubled = 0
     with naming(path):
@@ -199,18 +247,25 @@ def _warn(message: str) -> None:
     _log.warning("Reading the input: %s", message)
 
 
-def _message_rows(path: Path) -> Iterator[list[str]]:
-    for number, data in enumerate(split_mailbox(path), 1):
+def _message_rows(stream: BinaryIO) -> Iterator[list[str]]:
+    deleted = 0
+    for number, data in enumerate(split_mailbox(stream), 1):
+        if is_deleted(data):
+            deleted += 1
+            continue
         try:
             yield [str(number), *parse_mail(data), ""]
         except Unreadable as error:
             yield [str(number), *Mail(), f"Not read: {error}"]
+    if deleted:
+        _warn(f"messages that are marked as deleted are left out: {deleted:,}.")
 
 
 def _file_rows(root: Path, engine: Ocr, below: Path = Path()) -> Iterator[list[str]]:
     check_limit(len(below.parts), MAX_NESTING, "nested folders", "Move its files up.")
     with parsing("a folder"):
         names = sorted(entry.name for entry in (root / below).iterdir())
+        names = without_bookkeeping((root / below).absolute(), names)
     for name in names:
         if name.startswith(_HIDDEN_PREFIXES) or name.lower() in _HIDDEN_NAMES:
             continue
@@ -221,7 +276,18 @@ def _file_rows(root: Path, engine: Ocr, below: Path = Path()) -> Iterator[list[s
                 raise Unreadable("it is a link that leads out of the folder. Copy the file in.")
             if os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
                 yield from _file_rows(root, engine, below / name)
+            elif _holds_messages(path):
+                with _opened(path) as stream:
+                    for number, *_, text, problem in _message_rows(stream):
+                        yield [f"{shown}#{number}", text, problem]
             else:
                 yield _file_row(shown, _load(path, engine))
         except Unreadable as error:
             yield [shown, "", f"Not read: {error}"]
+
+
+def _holds_messages(file: Path) -> bool:
+    if file.suffix.lower() in _KINDS or is_maildir_message(file):
+        return False
+    # Thunderbird's empty folder is an empty file, known only by its index.
+    return mailbox_file(file) == file or os.path.exists(f"{file}.msf")  # noqa: PTH110

@@ -113,8 +113,8 @@ class _HttpTool(FunctionTool):
 
 
 def _content(fetched: _Fetched, hosts: Hosts, page: int) -> object:
+    from coquina.mail.markup import html_text
     from coquina.tables.documents.document import Unreadable, decode
-    from coquina.tables.documents.mail import html_text
     from coquina.tables.source import is_damaged_utf8
 
     kind = fetched.media_type
