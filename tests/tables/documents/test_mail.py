@@ -153,6 +153,7 @@ def test_flowed_lines_are_joined(read, options, body, text):
     [
         ("utf-8", "cp1252", "Die Gebühr für März wurde doppelt abgebucht."),
         ("utf-8", "cp1252", "Gebühr"),
+        ("utf-8", "cp1252", "Cobro de 20 € duplicado"),
         ("us-ascii", "cp1252", "J’ai été débité deux fois de 20 €."),
         ("iso-8859-1", "cp1252", "J’ai payé 20 €."),
         ("iso-8859-1", "utf-8", BODY),
@@ -193,3 +194,9 @@ def test_parts_are_found_whatever_the_header_says_of_the_boundary(read, boundary
 )
 def test_a_bad_header_does_not_cost_the_body(read, header):
     assert read(header + b"\n\nHello")[0]["text"].endswith("Hello")
+
+
+def test_a_header_that_was_wrapped_badly_hides_no_others(read):
+    head = "Subject: Åsa =?utf-8?q?f=C3?= =?utf-8?q?=BCr?= a\nlong time\n".encode()
+    body = text_of(read, head + b"Content-Transfer-Encoding: base64", b"SGk=")
+    assert body == "Åsa für a long time\n\nHi"

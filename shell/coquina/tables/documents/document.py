@@ -182,10 +182,14 @@ def naming(name: object) -> Iterator[None]:
         raise TableError(f"Cannot read {name}: {error}") from None
 
 
-def encoding_of(data: bytes) -> str:
+def encoding_of(data: bytes, *, is_mail: bool = False) -> str:
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True)
+    # No mail is in a code page of DOS, for which a short text with a euro sign would be taken.
+    era = chardet.EncodingEra.MODERN_WEB if is_mail else chardet.EncodingEra.ALL
+    found = chardet.detect(
+        data, encoding_era=era, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True
+    )
     if (encoding := "utf-8" if is_damaged_utf8(data) else found["encoding"]) is None:
         raise Unreadable("it is not text. Save it as UTF-8.")
     return encoding

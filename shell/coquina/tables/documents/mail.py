@@ -31,6 +31,9 @@ _FORWARDED = "---------- Forwarded message ----------"
 # Apple Mail puts the message's length before it, and its own notes after it.
 _APPLE_LENGTH = re.compile(rb"(\d{1,12}) *\r?\n")
 _BOUNDARY = re.compile(rb"^--(\S{1,200})[ \t]*\r?\n(?=content-)", re.MULTILINE | re.IGNORECASE)
+_ENCODED_WORD = r"=\?[^?\s]*+\?[bqBQ]\?[ ->@-~]*+\?="
+_ENCODED_WORDS = re.compile(rf"{_ENCODED_WORD}(?:\s*+{_ENCODED_WORD})*+")
+_BROKEN_HEADER = re.compile(rb"\n(?![!-9;-~]++:|\s)")
 _HTML_START = re.compile(r"\s*<(!doctype html|html)\b", re.IGNORECASE)
 _STRAY_BYTES = re.compile("[\udc80-\udcff]+")
 _LONGEST_HEADER = 10_000  # Decoding one takes more than linear time.
@@ -63,8 +66,13 @@ def _message(data: bytes) -> Message:
         return outlook_message(data)
     if length := _APPLE_LENGTH.match(data):
         data = data[length.end() : length.end() + int(length[1])]
+    data = data.removeprefix(codecs.BOM_UTF8).lstrip()
+    head = re.split(rb"\n\r?\n", data, maxsplit=1)[0]
+    # A long header that was wrapped without an indent would hide those that follow it.
+    if (last := head.lower().rfind(b"\ncontent-")) > 0:
+        data = _BROKEN_HEADER.sub(b"\n ", head[:last]) + data[last:]
     # Unlike `email.policy.default`, this parser takes a boundary that lacks its quotes.
-    message = email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8).lstrip())
+    message = email.message_from_bytes(data)
     if not message.keys():
         raise Unreadable("it has no mail headers. Export the message again.")
     return message
@@ -87,15 +95,15 @@ def _headers(message: Message) -> tuple[str, str, str]:
 
 
 def _header_text(raw: str, charset: str | None) -> str:
-    data = raw.encode(errors="surrogateescape")
-    with suppress(HeaderParseError):
-        if "=?" in raw:
-            pieces = email.header.decode_header(data.decode("latin-1"))
-            return "".join(
-                _decoded(piece.encode("latin-1") if isinstance(piece, str) else piece, own)
-                for piece, own in pieces
-            ).strip()
-    return (raw if raw.isascii() and "\x1b" not in raw else _decoded(data, charset)).strip()
+    if not raw.isascii() or "\x1b" in raw:
+        raw = _decoded(raw.encode(errors="surrogateescape"), charset)
+    return _ENCODED_WORDS.sub(_decoded_words, raw).strip()
+
+
+def _decoded_words(words: re.Match[str]) -> str:
+    with suppress(HeaderParseError, Unreadable):
+        return "".join(_decoded(*piece) for piece in email.header.decode_header(words[0]))
+    return words[0]
 
 
 def _content(message: Message, depth: int) -> str:
@@ -218,7 +226,7 @@ def _decoded(data: bytes, declared: str | None) -> str:
                 "cp1252" if codecs.lookup(declared).name == "iso8859-1" else declared
             )
     # A gateway may add its footer in a character set of its own.
-    text = data.decode(encoding_of(data), "surrogateescape").removeprefix("\ufeff")
+    text = data.decode(encoding_of(data, is_mail=True), "surrogateescape").removeprefix("\ufeff")
     return _STRAY_BYTES.sub(
         lambda stray: stray[0].encode(errors="surrogateescape").decode("cp1252", "replace"), text
     )

@@ -125,7 +125,7 @@ class _Item:
             return data.decode("ascii" if data.isascii() else self._codec(_CODE_PAGE))
         # The subject alone is too short to tell its character set by.
         sample = (self._bytes(one, _ANSI).rstrip(b"\0") for one in {number, _SUBJECT, _PLAIN})
-        return data.decode(encoding_of(b"\n".join(sample)), "replace")
+        return data.decode(encoding_of(b"\n".join(sample), is_mail=True), "replace")
 
     def _codec(self, number: int) -> str:
         page = self._numbers.get(number, 0) & 0xFFFFFFFF
