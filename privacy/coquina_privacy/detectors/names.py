@@ -151,14 +151,18 @@ def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
     return is_due and shipped_lexicon()[key_of(word)].first_name > 1
 
 
-def _is_foreign_name(tokens: list[str], index: int, odds: float, language: int) -> bool:
+def _is_foreign_name(
+    tokens: list[str], index: int, odds: float, language: int, *, is_cased: bool
+) -> bool:
     """The same outside English, where the network's own word counts for more."""
     if index > 1 and tokens[index - 1] in ("'", "’") and language == _TURKISH:
         return False  # A case ending.
     word = tokens[index].lstrip()
     if word in ("d", "l") and tokens[index + 1 : index + 2] in (["'"], ["’"]):
         return False  # As in d'Antoine.
-    bar = _foreign_bar(word, language, len(tokens) > _SHORT_TEXT)
+    # Only in a short text does one word decide the label, so a long one has lower bars.
+    is_lenient = len(tokens) > _SHORT_TEXT and not (is_cased and word.islower())
+    bar = _foreign_bar(word, language, is_lenient)
     if bar != _NEVER and word.istitle() and _follows_title(tokens, index, _FOREIGN_TITLES):
         bar = min(bar, _LIKELY)
     if odds <= bar:
@@ -179,11 +183,10 @@ def _speakers(tokens: list[str]) -> Iterator[int]:
 
 
 @lru_cache(maxsize=10_000)
-def _foreign_bar(word: str, language: int, is_long: bool) -> float:
-    """Only in a short text does one word decide the label, so a long one has lower bars."""
+def _foreign_bar(word: str, language: int, is_lenient: bool) -> float:
     usage = shipped_usage().listed(key_of(word), language)
     bar = _bar_by_usage(word, usage, language)
-    if not is_long:
+    if not is_lenient:
         return bar
     is_german_noun = language == _GERMAN and usage.dictionary and usage.like_name < 6
     has_capital = word.istitle() and not is_german_noun
@@ -246,6 +249,16 @@ def _is_listed_part(token: str, odds: float) -> bool:
     word = token.lstrip()
     entry = shipped_lexicon()[key_of(word)]
     return odds > _FAIR and word.istitle() and entry.is_listed_name and entry.english_casing > 6
+
+
+def _is_surname(token: str, odds: float) -> bool:
+    """Whether an everyday word follows a first name as a surname would, as in Paulo Portas."""
+    return (
+        odds > _GOOD
+        and token[0] == " "
+        and token.istitle()
+        and _bar(token[1:], True, False) != _NEVER
+    )
 
 
 @lru_cache(maxsize=10_000)
@@ -408,6 +421,11 @@ def _spans(
                 _completes_name(token, odds, beside=tokens[index], is_after=beside > index)
                 if person > _SURE
                 else _is_listed_part(token, odds)
+                or (
+                    beside > index
+                    and language_at(parts, beside) != ENGLISH
+                    and _is_surname(token, odds)
+                )
             ):
                 hits[beside] = scored[beside]
     for index in [*_find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
@@ -453,7 +471,7 @@ def _hits(tokens: list[str], parts: Parts, scored: _Scores, *, is_cased: bool) -
         elif not word[:1].isalpha() or len(word) > LONGEST_WORD:
             continue
         elif language != ENGLISH:
-            is_hit = _is_foreign_name(tokens, index, person, language)
+            is_hit = _is_foreign_name(tokens, index, person, language, is_cased=is_cased)
         elif person <= _WEAK and word.islower():
             # Only a capital brings the bar lower than this, which spares most look-ups.
             is_hit = _is_introduced(tokens, index, word)
