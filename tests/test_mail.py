@@ -251,6 +251,17 @@ def test_a_message_that_cannot_stand_alone_keeps_the_one_before(note, layout):
         assert "Welcome" not in newest or (layout is LAYOUTS["flat"] and not note)
 
 
+@pytest.mark.parametrize(
+    "note", ["Invoice", "Bo Berg\nHead of Sales\nBerg AB, Stockholm\n+46 8 123 456 78"]
+)
+def test_a_subject_or_a_signature_alone_is_no_message(note):
+    assert OLD in newest_message(f"{note}\n\n{OUTLOOK}\n\n{OLD}")
+
+
+def test_a_request_above_a_forward_stands_alone():
+    assert newest_message(f"{NEW}\n\nBegin forwarded message:\n\n{OUTLOOK}\n\n{OLD}") == NEW
+
+
 def test_reminders_lead_back_to_the_request():
     text = f"Any news?\n\n{OUTLOOK}\n\nAny update?\n\n{OUTLOOK}\n\n{OLD}\n\n{OUTLOOK}\n\nWelcome."
     assert newest_message(text).split("\n\n") == [

@@ -39,7 +39,7 @@ _ATTRIBUTION = (
     rf"(?:{_DATED}|{_NAMED}){_FILLER}(?:\b(?:{p.WROTE})\b.{{0,100}}?|@\S{{1,60}}>):(?!\S)"
 )
 _SEAM = re.compile(
-    rf"(?<!\S)(?:{_ATTRIBUTION}|##-.{{1,120}}?-##|_{{10,}}+|--(?= +[A-Z])"
+    rf"(?<!\S)(?:{_ATTRIBUTION}|##-.{{1,120}}?-##|_{{10,}}+|--(?=  [A-Z])"
     rf"|(?i:-{{2,40}} ?(?:{p.ORIGINAL}|{p.FORWARDED}) ?-{{2,40}}|(?:{p.FORWARDED}) ?:)"
     rf"|(?i:-{{2,40}} ?(?:\w+ ){{1,5}}(?:{p.ABOVE_THIS_LINE}) ?-{{2,40}})"
     rf"|(?=[^\W\da-z])(?:(?=(?i:{p.FROM}|{p.SENT}|{p.DATE}|{p.TO}|{p.COPY}|{p.SUBJECT})\s?:)"

@@ -5,16 +5,18 @@ import re
 from coquina.mail import phrases as p
 from coquina.mail.history import Split, split_history, subject_prefix
 from coquina.mail.lines import Line, joined, split_lines
-from coquina.mail.wrapping import is_name, is_sign_off, own_words
+from coquina.mail.wrapping import before_contact_details, is_name, is_sign_off, own_words
 
 _I = re.IGNORECASE
 _GREETING = re.compile(rf"(?:{p.GREETING})\b(?:[^,.!?:]{{0,30}}[,!:]|(?: \S+){{0,2}}$)", _I)
 _LEANS = re.compile(rf"(?<!\w)(?:{p.ASKS_AGAIN}|{p.POINTS_BELOW})(?:(?<!\w)|(?!\w))", _I | re.M)
 _ANSWERS_BELOW = re.compile(rf"\b(?:{p.ANSWERS_BELOW})", _I)
 _SAYS_NOTHING = re.compile(rf"\b(?:{p.THANKS}|{p.SIGN_OFF}|{p.EMPTY_WORD})\b", _I)
+_MYSELF = re.compile(rf"\b(?:{p.MYSELF})\b", _I)
+_THIS = re.compile(rf"\b(?:{p.THIS})\b", _I)
 _WORD = re.compile(r"\w+")
 _SHORT_MESSAGE = 20
-_SHORT_NOTE = 8
+_SHORT_NOTE = 10
 # Beyond this, all that remains is read, so that a long chain is not searched again and again.
 _MAX_MESSAGES = 12
 
@@ -51,6 +53,7 @@ def _stands_alone(own: list[Line], split: Split, flat: bool) -> bool:
         lines[:1] = [lines[0].after(prefix.end())] if flat else []
     if lines and (greeting := _GREETING.match(lines[0].text)):
         lines[0] = lines[0].after(greeting.end())
+    lines = before_contact_details([line for line in lines if line.text])
     while len(lines) > 1 and (is_sign_off(lines[-1]) or is_name(lines[-1].text)):
         lines.pop()
     text = "\n".join(line.text for line in lines)
@@ -59,6 +62,9 @@ def _stands_alone(own: list[Line], split: Split, flat: bool) -> bool:
     count = len(_WORD.findall(text))
     if count > _SHORT_MESSAGE:
         return True
-    if is_forward and count <= _SHORT_NOTE:
+    if split.subject and text == split.subject.text:
+        return False
+    is_request = _MYSELF.search(text) or (count > 4 and text.endswith((".", "?", "!")))
+    if is_forward and count <= _SHORT_NOTE and (_THIS.search(text) or not is_request):
         return False
     return bool(_WORD.search(_SAYS_NOTHING.sub("", text))) and not _LEANS.search(text)

@@ -62,7 +62,8 @@ SIGN_OFF = (
     r"|(?:mit )?(?:(?:freundlich|best|viel|lieb|herzlich|schön)e[nmr]? )?"
     r"gr(?:ü|ue|u)(?:ß|ss)(?:en?)?"
     r"|rgds|mfg|lg|vg"
-    r"|(?:bien |très )?cordialement|bien à vous|(?:sincères |meilleures )?salutations"
+    r"|(?:bien |très )?cordialement|bien à vous"
+    r"|(?:sincères |meilleures )?salutations"
     r"|(?:un )?(?:cordial )?saludos?(?: cordiales)?|atentamente|(?:cordiali |distinti )?saluti"
     r"|cordialmente|(?:met )?(?:vriendelijke |hartelijke )?groet(?:en|jes)?|mvg"
     r"|pozdrawiam(?: serdecznie)?|z poważaniem|pozdrowienia|atenciosamente"
@@ -91,8 +92,8 @@ SENT_FROM = (
 )
 MY = r"my|the|meine[mr]|mon|mi|meu|mio|mijn|mojego|min|minun|mého|моего"
 DEVICE = (
-    r"iphone|ipad|android|samsung|galaxy|huawei|blackberry|outlook|yahoo|proton ?mail|smartphone"
-    r"|mobile|phone|(?:mail|courrier|correo|posta) (?:for|für|pour|para|per|voor) windows"
+    r"phone|iphone|smartphone|ipad|android|samsung|galaxy|huawei|blackberry|outlook|yahoo|mobile"
+    r"|proton ?mail|(?:mail|courrier|correo|posta) (?:for|für|pour|para|per|voor) windows"
 )
 THIS_MAIL = (
     r"(?:this|diese[rs]?|ce|cet|cette|est[ea]|el presente|quest[oa]|(?:il|la) presente|dit|deze"
@@ -107,12 +108,13 @@ NOTICE = (
     r"|vertraulichkeitshinweis|aviso (?:legal|de confidencialidad\w?)|avis de confidentialité"
 )
 SECRET = (
-    r"confiden[tc]|privileged|prohibited|vertraulich|riservat|vertrouwelijk|poufn|konfidenti"
+    r"confiden|privileged|prohibited|vertraulich|riservat|vertrouwelijk|poufn|konfidenti"
     r"|fortrolig|konfidensi|luottamuksel|důvěrn|gizli|конфиденциальн|notify the sender"
 )
 # A disclaimer speaks to whoever may have got the mail, which a complaint about a leak does not.
 WRONG_READER = (
-    r"if you (?:are not|have received|received?)|intended (?:to be \w+ )?(?:solely|only|exclusively)"
+    r"if you (?:are not|have received|received?)"
+    r"|intended (?:to be \w+ )?(?:solely|only|exclusively)"
     r"|(?:solely|only) for the|sole use of the|if the reader"
     r"|(?:wenn|falls|sollten|sofern) sie (?:nicht|diese)|ausschlie(?:ß|ss)lich für"
     r"|si vous (?:n['’]\s?(?:en )?êtes|avez reçu|recevez)|(?:intention|usage) exclusi"
@@ -149,11 +151,13 @@ REFERENCE = (
 
 ASKS_AGAIN = (
     r"any (?:news|updates?|progress|word|response|reply|answer|feedback|luck)|an update|updates?\?"
-    r"|news\?|status\?|follow(?:ing)?[ -]up|reminder\W*$|(?:gentle|friendly|a) reminder|bump|ping"
-    r"|still (?:waiting|no|nothing|the same|not|broken|does|happen)|checking in|hear(?:d)? (?:back|"
-    r"from|anything)|same (?:problem|issue|here|thing|error)|did(?: not|n['’]t) (?:help|work)"
-    r"|chance to look|my (?:last|previous|earlier) (?:e-?mail|message)|anyone\?"
-    r"|neuigkeiten|(?:was|etwas) neues|(?:immer noch|noch immer|noch keine)|stand\?|erinnerung"
+    r"|news\?|status\?|follow(?:ing)?[ -]up|(?:^|gentle |friendly |just a )(?:reminder|bump|ping)"
+    r"|(?:still (?:waiting|nothing|the same|not \w+|broken|happening)|n['’o]t (?:help|work))\W*$"
+    r"|(?:no|for (?:an?|your)) (?:reply|answer|response)|checking in|anyone\?|chance to look"
+    r"|heard? (?:back|from|anything)|same (?:problem|issue|here|thing|error)"
+    r"|my (?:last|previous|earlier) (?:e-?mail|message)"
+    r"|neuigkeiten|(?:was|etwas) neues|(?:immer noch|noch immer)(?: \w+)?\W*$"
+    r"|keine antwort|stand\?|^erinnerung"
     r"|rückmeldung|des nouvelles|du nouveau|relance|toujours (?:pas|rien|en attente)"
     r"|novedad\w*|noticias?|sigo (?:esperando|sin)|novità|aggiornament[oi]\?|notizie|sollecito"
     r"|nieuws|een update|nog steeds|nog geen|wieści|coś (?:nowego|wiadomo)|jakieś (?:now|inform)\w+"
@@ -161,14 +165,18 @@ ASKS_AGAIN = (
     r"|mitään uutta|novinky|něco nového|gelişme|haber var|новости|что(?:-нибудь|-то)? нового"
 )
 POINTS_BELOW = (
-    r"fyi|fya|for your info\w*|forwarding|please advise|thoughts\?"
+    r"fyi|fya|for your info\w*|forwarding|please advise\W*$|thoughts\?"
     r"|below(?! (?:zero|the|my|\d))"
-    r"|(?:handle|take|at|into|with|on|check|see) (?:this|that)(?: one)?(?:,? please)?\W*$"
+    r"|(?:handle|take|at|into|help with|on|check|see) (?:this|that)(?: one)?(?:,? please)?\W*$"
     r"|care of (?:this|it)|z\.? ?k|zur (?:info\w*|kenntnis\w*)|unten|s\.u|anbei|pour info\w*"
     r"|ci-dessous|plus bas|abajo|para (?:tu|su) informaci\w+|sotto|per (?:conoscenza|info\w*)"
     r"|hieronder|onderstaande?|ter (?:info\w*|kennis\w*)|poniżej|do wiadomości|abaixo"
     r"|para conhecimento|nedan|för kännedom|neden(?:for|under)|til (?:orientering|info\w*)|alla"
     r"(?= olev|\W*$)|tiedoksi|níže|pro informaci|aşağı\w+|bilgi\w*nize|ниже|к сведению"
+)
+THIS = (
+    r"this|these|that|it|attached|dies\w*|das|ceci|ça|cela|est[oa]|quest[oa]|dit|deze|isto|isso"
+    r"|detta|dette|tämä\w?|toto|bunu|это"
 )
 ANSWERS_BELOW = (
     r"(?:answers?|comments?|repl(?:y|ies)|responses?)(?: \w+){0,2} "

@@ -3,11 +3,18 @@
 import re
 from dataclasses import dataclass
 
+from coquina.mail import phrases
 from coquina.mail.markup import html_text, is_html, is_html_reply, without_images
 
-# What a mail leaves behind when an export puts it on one line.
-_PUNCTUATED = re.compile(r":(?:\d\d| \S+@|.{0,200}?:)|>:")
-_CLOSINGS = ("egards", "Grüß", "ordial", "aludo", "groet", "onfiden", "ertraulich", "Sent from")
+# Each rule needs one of these signs, and looking for them costs far less than the rules do.
+_MARKS = re.compile(r"[@>\[]|:(?:\r|\n|//)|ref:|::|\+\d\d|\d{3}[ ./)-]{1,2}\d")
+_STEMS = (
+    *("phone", "ipad", "android", "samsung", "galaxy", "huawei", "blackberry", "outlook", "yahoo"),
+    *("mobile", "proton", "windows", "www.", "this line", "extern", "outside", "important"),
+    *phrases.SECRET.split("|"),
+)
+_FLAT_MARKS = re.compile(r":\d\d.{0,160}:|@.{0,100}:(?!/)|;base64,")
+_FLAT_STEMS = ("egards", "Grüß", "ordial", "aludo", "groet", "onfiden", "ertraulich", "Sent from")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,15 +61,19 @@ def newest_message(text: str) -> str:
 
 
 def _may_be_mail(text: str) -> bool:
-    """A quick test that spares most short texts the rules."""
-    if "\n" in text or "\r" in text or "<" in text or "--" in text or "\\n" in text:
+    if "<" in text or "--" in text or "##-" in text:
         return True
-    if ":" in text and (";base64," in text or _PUNCTUATED.search(text)):
+    if ":" in text and (text.count(":") > 2 or _FLAT_MARKS.search(text)):
         return True
-    if "##-" in text or "\u2028" in text or text.endswith(("iPhone", "iPad", "gesendet")):
-        return True
+    if "\n" in text or "\r" in text or "\\n" in text or "\u2028" in text:
+        return ":" in text[:12] or bool(_MARKS.search(text)) or _has_any(text.lower(), _STEMS)
     if len(text) > 100:
-        for closing in _CLOSINGS:
-            if closing in text:
-                return True
+        return _has_any(text, _FLAT_STEMS) or text.endswith("gesendet")
+    return text.endswith(("iPhone", "iPad", "gesendet"))
+
+
+def _has_any(text: str, stems: tuple[str, ...]) -> bool:
+    for stem in stems:  # noqa: SIM110 (a generator would double the cost)
+        if stem in text:
+            return True
     return False

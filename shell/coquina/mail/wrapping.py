@@ -57,6 +57,14 @@ def is_name(text: str) -> bool:
     )
 
 
+def before_contact_details(lines: list[Line]) -> list[Line]:
+    """Without a closing block that looks like a signature, though no sign-off opens it."""
+    end = len(lines)
+    while end and not (_is_prose(lines[end - 1]) or _may_be_remark(lines[end - 1].text)):
+        end -= 1
+    return lines[:end] if any(_CONTACT.search(line.text) for line in lines[end:]) else lines
+
+
 def own_words(whole: str, lines: list[Line], *, in_thread: bool) -> list[Line]:
     """Outside a thread, a sign-off and a name are too little to show that a text is mail."""
     kept = _without_notices(_without_banner(whole, lines))
