@@ -128,6 +128,8 @@ class Outcome(Generic[Result_co]):
     """Whether it was kept out of the packs, because it seemed to give the model orders."""
     hidden_words: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """What masking hid, if it left too little to judge by. These may be real names: log none."""
+    unread_tokens: int = field(default=0, repr=False, compare=False)
+    """An estimate of the history, signatures and markup that a classifier left out of the item."""
 
     @property
     def ok(self) -> bool:

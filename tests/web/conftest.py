@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -30,7 +31,7 @@ ROWS = [
 class Labelled:
     """An output with chosen confidences, recorded as `classify` records it."""
 
-    def __init__(self, path, rows, labels, multi):
+    def __init__(self, path, rows, labels, multi, whole_text):
         self.path, self.vault = path, Workspace().vault
         self.labels = labels if isinstance(labels, dict) else {None: labels}
         header, marks = ["client", "text", *RESULT_COLUMNS], {c: Marks() for c in self.labels}
@@ -45,7 +46,7 @@ class Labelled:
         for client, names in self.labels.items():
             named = dict.fromkeys(names, "")
             part = Output(client, client and "client", ["text"], results, named, None, multi)
-            parts.append((part, marks[client]))
+            parts.append((replace(part, whole_text=whole_text), marks[client]))
         Ledger(self.vault).record(path, parts)
 
     def rows(self):
@@ -115,9 +116,9 @@ class Review:
 
 @pytest.fixture
 def labelled(tmp_path):
-    def make(rows=ROWS, *, name="out.csv", labels=LABELS, multi=False, padding=0):
+    def make(rows=ROWS, *, name="out.csv", labels=LABELS, multi=False, padding=0, whole_text=False):
         filler = [(f"filler {n}", "other", "ok", "0.999") for n in range(padding)]
-        return Labelled(tmp_path / name, [*rows, *filler], labels, multi)
+        return Labelled(tmp_path / name, [*rows, *filler], labels, multi, whole_text)
 
     return make
 

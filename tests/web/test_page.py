@@ -5,6 +5,7 @@ import re
 import shutil
 import threading
 from datetime import date, timedelta
+from html import escape
 from pathlib import Path
 
 import pytest
@@ -491,3 +492,27 @@ def test_trouble_shows_on_the_page(labelled, review, visit):
     tab.press("1")
     expect(tab.page.get_by_role("alert")).to_contain_text("Not saved")
     assert tab.text == "hard to say"
+
+
+@slow
+def test_a_thread_is_shown_whole_with_the_read_part_marked(labelled, review, visit):
+    newest = "😀 I was charged twice for <b>one</b> order, please refund it."
+    history = "<p>I cannot log in to my account since the update.</p>" * 200
+    html = (
+        f"<html><body><p>{escape(newest)}</p><p>-----Original Message-----<br>"
+        f"From: Help &lt;help@example.com&gt;<br>Subject: Login</p>{history}</body></html>"
+    )
+    out = labelled([(html, "billing", "review", "0.1"), ("bare", "other", "review", "0.2")])
+    tab = visit(review(out.path))
+    expect(tab.find("#text mark")).to_have_text(newest)
+    assert tab.text.count("cannot log in") == 200
+    assert tab.find("#text :not(mark)").count() == 0
+    for size in (WIDE, SMALL):
+        tab.page.set_viewport_size(size)
+        for part in ("#accept", "#read", "#note", ".choice >> nth=0"):
+            expect(tab.find(part)).to_be_in_viewport(ratio=0.99)
+        tab.page.screenshot(path=f"/tmp/reading_{size['width']}.png")
+    tab.press("Enter")
+    assert tab.text == "bare"
+    expect(tab.find("#read")).to_be_hidden()
+    assert out.decisions() == {html: ("billing",)}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
+from types import MethodType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, cast, overload
 
 from typing_extensions import TypeVar
@@ -16,9 +17,10 @@ from coquina.batch.columns import LABEL_SEPARATOR
 from coquina.batch.decisions import Decided, Decisions
 from coquina.batch.job import Feed
 from coquina.batch.labels import Examples, describe, example_pairs, matched_examples
-from coquina.batch.local import LOCAL_FEED, LocalAnswerer, Teaching, Worker, taught_by
+from coquina.batch.local import LOCAL_FEED, LocalAnswerer, Teaching, Worker, agreed, taught_by
 from coquina.batch.overmasking import RejectFullyMasked
 from coquina.batch.pack_check import PackSizeCheck
+from coquina.batch.reading import newest_of, newest_of_pairs
 from coquina.batch.review_share import ReviewShare
 from coquina.errors import ConfigurationError, Failure, FailureKind
 from coquina.loop.context import Guide, RunContext
@@ -26,6 +28,7 @@ from coquina.loop.definition import OpenSession
 from coquina.loop.items import (
     Answerer,
     Question,
+    as_text,
     is_missing,
     to_question,
 )
@@ -57,6 +60,7 @@ class ClassifierOptions(BatchOptions, total=False):
     on_cascade: Callable[[CascadeReport], object] | None
     review_share: float | None
     review_below: float | None
+    whole_text: bool | None
 
 
 class Classifier(BatchAgent[Any, Value]):
@@ -65,6 +69,8 @@ class Classifier(BatchAgent[Any, Value]):
     A stored prompt's labels take their place; if every prompt has some, `labels` may be None.
     `instructions` are added to the prompt, and `examples` are (text, label) pairs. With `multi`,
     the value is a list of labels. A failed outcome's value is None.
+
+    Of a mail thread it reads the newest message, and of HTML the text, unless `whole_text` is set.
 
     `review_share` sends at least that share of a job's rows to review, the most doubtful first.
     With `cascade`, such as 0.98, the embedded model learns from the large one, and takes the rows
@@ -78,6 +84,8 @@ class Classifier(BatchAgent[Any, Value]):
 
     review_below: float = 0.5
     """A chat model's label with a lower confidence needs review. 0 turns that off."""
+    whole_text: bool = False
+    """Read each text exactly as it came, with any quoted history, signature and markup."""
 
     @overload
     def __init__(
@@ -122,6 +130,13 @@ class Classifier(BatchAgent[Any, Value]):
             options["examples"] = pairs
         ClassifierDefinition.define(self, ClassifierOptions, {"model": model, **options})
 
+    def shape_input(self, item: Any) -> str:
+        """Return the item's newest message, or the item as JSON with that of each field.
+
+        What a subclass returns here is read as it is.
+        """
+        return as_text(item) if self.coquina_definition.whole_text else newest_of(as_text(item))
+
     def on_failure(self, item: Any) -> Value:
         """Return None, so that a failure cannot pass for a label."""
         return cast(Value, None)
@@ -143,6 +158,7 @@ class ClassifierDefinition(BatchDefinition):
     cascade: float | None
     review_share: float | None
     review_below: float
+    whole_text: bool
     examples: Sequence[tuple[str, str]] = ()
     on_cascade: Callable[[CascadeReport], object] | None = None
     # A classifier that is being scored must not know what people decided.
@@ -177,7 +193,7 @@ class ClassifierDefinition(BatchDefinition):
         for decisions in heeded:
             links.append(partial(Decided, decisions=decisions, labels=labels, multi=self.multi))
         if heeded and isinstance(asker, LocalAnswerer) and not self.multi:
-            links.append(partial(Teaching, pupil=asker, read=lambda: taught_by(heeded, labels)))
+            links.append(partial(Teaching, pupil=asker, read=partial(self._taught, heeded, labels)))
         links.append(RejectFullyMasked)
         if self.cascade:
             from coquina.batch.cascade.answerer import Cascade, Terms
@@ -187,6 +203,19 @@ class ClassifierDefinition(BatchDefinition):
             links.append(lambda rest: Cascade(context, rest, terms))
         links.append(lambda rest: self.asking_once(job, rest))
         return reduce(lambda rest, link: link(rest), reversed(links), asker), feed
+
+    def _taught(self, heeded: list[Decisions], labels: Iterable[str]) -> dict[str, str]:
+        return agreed(self.as_read(taught_by(heeded, labels).items()))
+
+    @property
+    def reads_newest(self) -> bool:
+        """A subclass that shapes its own input has said what the model is to see."""
+        is_ours = self.agent.shape_input == MethodType(Classifier.shape_input, self.agent)
+        return is_ours and not self.whole_text
+
+    def as_read(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+        """Return (text, label) pairs, with each text as an item's would be read."""
+        return newest_of_pairs(pairs) if self.reads_newest else list(pairs)
 
     def decisions(self, vault: Vault, labels: Iterable[str], client: str | None) -> Decisions:
         """Return a client's decisions on this classifier's task."""
@@ -199,6 +228,8 @@ class ClassifierDefinition(BatchDefinition):
         _check_share("cascade", self.cascade, least=0.5, example=0.98)
         _check_share("review_share", self.review_share, least=0, example=0.05)
         _check_share("review_below", self.review_below, least=0, example=0.5)
+        if not isinstance(self.whole_text, bool):
+            raise ConfigurationError("`whole_text` is True or False.")
         if self.multi and self.cascade:
             raise ConfigurationError("`cascade` gives one label a row. Drop it, or `multi`.")
         super().check()
@@ -207,6 +238,9 @@ class ClassifierDefinition(BatchDefinition):
         self, options: RunOptions, caller: Caller = NOBODY, open_session: OpenSession | None = None
     ) -> RunContext:
         context = await super().start(options, caller, open_session)
+        if self.reads_newest:
+            # Apart from `shape_input`, so that a long text is read off the event loop.
+            context.shape_input, context.excerpt = as_text, newest_of
         is_deferred = info_of(context.model).is_deferred
         if self.cascade and (is_deferred or isinstance(context.model, LocalModel)):
             raise ConfigurationError(
@@ -264,7 +298,11 @@ class ClassifierDefinition(BatchDefinition):
 
     def examples_for(self, labels: dict[str, str]) -> list[tuple[str, str]]:
         # A client with labels of its own is shown only the examples that fit them.
-        return matched_examples(self.examples, labels, multi=self.multi, skip_others=True)
+        return matched_examples(self._read_examples, labels, multi=self.multi, skip_others=True)
+
+    @cached_property
+    def _read_examples(self) -> list[tuple[str, str]]:
+        return self.as_read(self.examples)
 
     def check_local(self) -> None:
         if self.agent.fallback_prompt.strip():

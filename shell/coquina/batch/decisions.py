@@ -33,6 +33,7 @@ from coquina.loop.items import (
     content_of,
 )
 from coquina.results.schema import Choices
+from coquina.tables.frames import cells_in, joined_text, lengths_in, with_lengths
 from coquina_privacy import Masker, VaultError
 from coquina_privacy.json_values import fields
 from coquina_privacy.person import short_number
@@ -271,7 +272,9 @@ class Decisions:
         found = []
         for item, history in histories:
             own = History(tuple(event for event in history.standing if event.id in stands))
-            found += _decisions(_Subject(str(item), item.id), own, history.audit)
+            found += _decisions(
+                _Subject(with_lengths(item, item.lengths), item.id), own, history.audit
+            )
         return sorted(found, key=lambda decision: decision.decided_at)
 
     def all_histories(self, *, max_age: timedelta | None = None) -> list[tuple[RowText, History]]:
@@ -407,10 +410,15 @@ class Decisions:
 
     def _subjects(self, items: Iterable[Any]) -> list[_Subject]:
         given = [
-            [str(item), item.id, [*item.formerly]] if isinstance(item, RowText) else [as_text(item)]
+            [cells_in(item) if item.lengths else str(item), item.id, [*item.formerly]]
+            if isinstance(item, RowText)
+            else [cells_in(item) if lengths_in(item) else as_text(item)]
             for item in items
         ]
-        return list(starmap(_Subject, self.revealed(given)))
+        return [
+            _Subject(joined_text(text) if isinstance(text, list) else text, *rest)
+            for text, *rest in self.revealed(given)
+        ]
 
     def _append(
         self, items: list[tuple[Any, Any]], events: Sequence[dict[str, Any]], reviewer: str
@@ -434,6 +442,8 @@ class Decisions:
                 tickets.append(Record(text_digest(subject.text), [key.hex()], in_text))
             stamp = signed | {"on": text_digest(subject.text).hex()}
             data = {"task": task, "text": subject.text, "id": subject.id, "columns": columns}
+            if lengths := lengths_in(subject.text):
+                data["lengths"] = list(lengths)
             data |= {"events": [events[at] | stamp for at in places]}
             fresh.append(Record(key + task.encode(), data, mentions))
         self._index_tickets(tickets, _HAS_IDS)
@@ -505,7 +515,7 @@ _NO_HISTORY = History()
 
 
 def _subject_of(data: dict[str, Any]) -> _Subject:
-    return _Subject(data["text"], data.get("id", ""))
+    return _Subject(with_lengths(data["text"], data.get("lengths", ())), data.get("id", ""))
 
 
 def _events_in(data: dict[str, Any]) -> list[dict[str, Any]]:

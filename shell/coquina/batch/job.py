@@ -185,7 +185,7 @@ class Job:
         prepared = [await self._prepare(self._context, item) for item in items]
         self._rows.extend(zip(items, prepared, strict=True))
         questions = [each for each in prepared if isinstance(each, Question)]
-        self._characters += sum(len(question.plain) for question in questions)
+        self._characters += sum(question.size for question in questions)
         # Only a judgement needs the words. What is copied or rewritten gets its values back.
         if self._context.result.has_choices:
             self._overmasking.meet(questions)
@@ -216,7 +216,7 @@ class Job:
                     break
                 if reads_on and self._overmasking.is_open(question) and self._can_hold_more():
                     break
-                self._characters -= len(question.plain)
+                self._characters -= question.size
             ready.append(self._outcome(item, question))
             self._rows.popleft()
         return ready

@@ -29,6 +29,7 @@ from coquina.loop.items import (
 )
 from coquina.models.protocol import info_of, members_of
 from coquina.results.parsing import InvalidReply
+from coquina.tables.frames import JoinedText, lengths_in
 from coquina.telemetry import log
 from coquina_privacy import Masker, VaultError
 from coquina_privacy.person import numbers_people
@@ -45,7 +46,7 @@ _LONGEST_CELL = 80
 _CELLS_TRIED = 3
 
 
-class RowText(str):
+class RowText(JoinedText):
     """A row's text, with what else is known of the row. No model is sent any of that.
 
     `cells` say whose it is, and `id` is its ticket's. `formerly` are the texts that it had when
@@ -61,7 +62,7 @@ class RowText(str):
     ) -> Self:
         made = super().__new__(cls, text)
         made.cells = [cell for cell in cells if cell.strip()]
-        made.id, made.formerly = id.strip(), formerly
+        made.id, made.formerly, made.lengths = id.strip(), formerly, lengths_in(text)
         return made
 
 
@@ -101,6 +102,13 @@ class Mentions:
 
     def own(self, question: Question) -> list[str]:
         """Return the values that can differ between rows which a model cannot tell apart."""
+        if not question.whole or self._indexer is self._context.masker:
+            return self._at_hand(question)
+        session = self._indexer.session()
+        session.mask_data(content_of(question.whole))
+        return self._at_hand(question) + [value for _, value in session.values()]
+
+    def _at_hand(self, question: Question) -> list[str]:
         values, item = [value for _, value in question.session.values()], question.item
         if isinstance(item, RowText):
             return values + item.cells
@@ -112,7 +120,9 @@ class Mentions:
 
     def mark(self, question: Question) -> str:
         """Return what tells whose row it is, or nothing if it is nobody's."""
-        own = self.own(question)
+        own = self._at_hand(question)
+        if question.whole and self._indexer is not self._context.masker:
+            own.append(question.whole)  # Searching it is slow, and is left until it is needed.
         return blake2b(ascii(own).encode(), digest_size=8).hexdigest() if own else ""
 
     @cached_property
@@ -133,13 +143,13 @@ class SharedEntries(Link):
         self._has_warned = False
 
     async def answer(self, questions: Sequence[Question], deliver: Deliver) -> None:
-        shared: list[tuple[bytes, list[str]]] = []
+        shared: list[tuple[bytes, Question]] = []
 
         async def note(answered: Answered) -> None:
             for question, answer in answered:
                 if answer.entry and (mark := self._mentions.mark(question)):
                     if mark != answer.indexed_for:
-                        shared.append((answer.entry, self._mentions.own(question)))
+                        shared.append((answer.entry, question))
                     answer.indexed_for = mark
             await deliver(answered)
 
@@ -149,9 +159,10 @@ class SharedEntries(Link):
             if shared:
                 await to_its_end(asyncio.to_thread(self._index, shared))
 
-    def _index(self, shared: list[tuple[bytes, list[str]]]) -> None:
+    def _index(self, shared: list[tuple[bytes, Question]]) -> None:
+        mentions = [(entry, self._mentions.own(question)) for entry, question in shared]
         try:
-            self._store.mention(shared, client=self._client)
+            self._store.mention(mentions, client=self._client)
         except VaultError as error:
             # A read-only database still answers what it holds.
             if not self._has_warned:

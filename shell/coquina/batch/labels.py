@@ -12,7 +12,7 @@ from more_itertools import interleave_longest, map_reduce
 from coquina.batch.columns import LABEL_SEPARATOR, label_cell
 from coquina.errors import ConfigurationError
 from coquina.loop.context import Guide
-from coquina.loop.items import is_missing
+from coquina.loop.items import Excerpt, is_missing
 from coquina.outcome import estimate_tokens
 from coquina.results.schema import Choices
 from coquina_privacy import Masker
@@ -84,6 +84,8 @@ def describe(
     for text, label in interleave_longest(*by_label.values()):
         if (cost := estimate_tokens(text + label) + 3) <= room:
             room -= cost
+            if isinstance(text, Excerpt):
+                session.mask(text.whole)  # Its signature may show that a word is a name.
             shown.append(f"{json.dumps(session.mask(text), ensure_ascii=False)} -> {label}")
     return Guide(lines, shown, multi)
 

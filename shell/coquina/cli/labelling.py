@@ -54,6 +54,9 @@ class LabellingSettings:
         bool, Option("--decided-examples", help="Also use people's decisions as examples.")
     ] = False
     multi: Annotated[bool, Option("--multi", help="Give each row every label that fits.")] = False
+    whole_text: Annotated[
+        bool, Option("--whole-text", help="Also read quoted history, signatures and markup.")
+    ] = False
     cascade: Annotated[
         float | None,
         Option(
@@ -121,6 +124,7 @@ class LabellingSettings:
             review_share=self.review_share,
             review_below=self.review_below,
             max_outage=self.max_outage,
+            whole_text=self.whole_text,
             **dict[str, Any](multi=self.multi),
         )
 

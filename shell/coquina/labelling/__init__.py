@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         OutputOptions,
         ReviewOptions,
     )
-    from coquina.labelling.report import LabelReport
+    from coquina.labelling.report import LabelReport, Saving
     from coquina.labelling.review import Review
     from coquina.labelling.review_file import FileBehind
     from coquina.labelling.review_items import Found, ReviewItem, ReviewProgress
@@ -34,7 +34,7 @@ else:
             "labeller": "LabelsAtStake",
             "options": "AuditOptions BatchApiOptions CorrectOptions LabelOptions Observer "
             "OutputOptions ReviewOptions",
-            "report": "LabelReport",
+            "report": "LabelReport Saving",
             "review": "Review",
             "review_file": "FileBehind",
             "review_items": "Found ReviewItem ReviewProgress",
@@ -64,6 +64,7 @@ __all__ = [
     "ReviewItem",
     "ReviewOptions",
     "ReviewProgress",
+    "Saving",
     "ScoreReport",
     "ScoredFile",
 ]

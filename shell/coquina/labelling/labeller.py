@@ -39,7 +39,7 @@ from coquina.labelling.options import (
     listed,
     refuse_unknown,
 )
-from coquina.labelling.report import LabelReport, count_row
+from coquina.labelling.report import LabelReport, Saving, count_row
 from coquina.labelling.rewriting import locked, sole_writer
 from coquina.labelling.rows import InputFile, Row, TokenColumns, text_of
 from coquina.labelling.stand_ins import (
@@ -178,7 +178,7 @@ class Labelling:
         # The later models of each client's chain.
         self._fallbacks: dict[str | None, set[str]] = {}
         self.local_clients: dict[str | None, LocalModel] = {}
-        self._stoppages = Stoppages()
+        self._stoppages, self._saving = Stoppages(), Saving()
         self._tokenised = [file.table.column(name) for name in listed(options.get("tokenise"))]
         if file.client_column in self._tokenised:
             raise ConfigurationError(
@@ -368,9 +368,9 @@ class Labelling:
             with self.rows("Masking") as labelled:
                 failures = Counter(outcome.failure for _, outcome in labelled)
             report = estimate(previews, failures, self.budget)
-        for notice in report.notices:
+        for notice in (*self._saving.summary(), *report.notices):
             file.notify(notice)
-        return replace(report, notices=list(file.notices))
+        return replace(report, notices=list(file.notices), saving=self._saving)
 
     # Asking
 
@@ -385,6 +385,7 @@ class Labelling:
 
         def noting(labelled: Labelled) -> Labelled:
             for row, outcome in labelled:
+                self._saving.add(outcome)
                 if outcome.hidden_words:
                     to_keep.add(file.client_of(row), outcome.hidden_words)
                 yield row, outcome
@@ -485,6 +486,7 @@ class Labelling:
             file.observer.interrupted(self.meter.charges)
             raise
         finally:
+            report.saving = self._saving
             report.charges, report.seconds = self.meter.charges, monotonic() - started
         return report
 
@@ -611,6 +613,7 @@ class Labelling:
                     id_column=name(file.id_column),
                     instructions=classifier.fallback_prompt,
                     former_columns=former,
+                    whole_text=not classifier.coquina_definition.reads_newest,
                 )
         return {client: self._with_lesson(part) for client, part in parts.items()}
 

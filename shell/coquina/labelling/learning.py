@@ -17,11 +17,13 @@ from more_itertools import divide, interleave_longest, map_reduce
 from coquina.batch.decision_events import Labels
 from coquina.batch.decisions import Decisions
 from coquina.batch.local import LOCAL_FEED, agreed, taught_by
+from coquina.batch.reading import newest_of, newest_of_pairs
 from coquina.labelling.lessons import Lesson
 from coquina.labelling.review_items import Entry
 from coquina.loop.items import UNSURE, unsure
 from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.responsiveness import give_way
+from coquina.tables.frames import cells_in, joined_text
 from coquina.telemetry import log
 from coquina_privacy import VaultError
 
@@ -260,7 +262,7 @@ class _Client:
         if not self._state:
             return [other for other in self._entries if other.given == entry.given]
         window, _ = self._state
-        rows = window.learner.alike(self._texts.get(entry, entry.text))
+        rows = window.learner.alike(self._texts.get(entry) or entry.thread.newest)
         ranks = {row: rank for rank, row in enumerate(rows)}
         found = (other for other, row in window.rows.items() if row in ranks)
         return sorted(found, key=lambda other: ranks[window.rows[other]])
@@ -309,15 +311,16 @@ class _Client:
         return self._background_of(self._entries[0].client)
 
     @cached_property
-    def _elsewhere(self) -> dict[str, str]:
+    def _elsewhere(self) -> list[tuple[str, str]]:
         """The task's decisions on other texts, which a labelling learns from too."""
         _, decisions, is_listed = self._background
         known = taught_by([decisions], self._choices) if self._learns else {}
-        return {text: label for text, label in known.items() if not is_listed(text)}
+        pairs = [(text, label) for text, label in known.items() if not is_listed(text)]
+        return pairs if self._entries[0].whole_text else newest_of_pairs(pairs)
 
     def _taught(self, decided: Mapping[Entry, Labels]) -> dict[str, str]:
-        own = agreed((self._texts[entry], labels[0]) for entry, labels in [*decided.items()][::-1])
-        return own | self._elsewhere
+        own = [(self._texts[entry], labels[0]) for entry, labels in [*decided.items()][::-1]]
+        return agreed(own + self._elsewhere)
 
     def _window(self, decided: dict[Entry, Labels], withdrawn: list[Entry]) -> _Window:
         """Stay on the same entries until few of them are doubtful."""
@@ -368,8 +371,10 @@ class _Client:
     def _reveal(self, entries: list[Entry]) -> None:
         """The model labelled the real texts, where the file may have tokens."""
         if new := [entry for entry in entries if entry not in self._texts]:
-            texts = self._background.decisions.revealed([entry.text for entry in new])
-            self._texts.update(zip(new, texts, strict=True))
+            rows = self._background.decisions.revealed([cells_in(entry.text) for entry in new])
+            for entry, text in zip(new, map(joined_text, rows), strict=True):
+                self._progress(0)
+                self._texts[entry] = text if entry.whole_text else newest_of(text)
 
     def _order(self, window: _Window, fit: Fit, decided: Mapping[Entry, Labels]) -> list[Entry]:
         waiting = [entry for entry in window.rows if entry not in decided]

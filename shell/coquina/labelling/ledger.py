@@ -132,6 +132,8 @@ class Output:
     model_folder: str | None = None
     examples_id: str | None = None
     """Set if the embedded model gave the labels: empty if it had no examples."""
+    whole_text: bool = True
+    """False if each text's newest message was read, which version 0.1 never did."""
 
     @property
     def question(self) -> Task:

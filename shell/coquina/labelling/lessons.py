@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from coquina.batch.journal import basis_digest
 from coquina.labelling.ledger import Output
+from coquina.loop.items import whole_of
 from coquina_privacy.vault.record import Record
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def keep_examples(
     if store.get([key], client=client) == [None]:
         finder, mentions = masker.without_exceptions(), list[str]()
         for text, _ in examples:
-            (session := finder.session()).mask(text)
+            (session := finder.session()).mask(whole_of(text))
             mentions += (value for _, value in session.values())
         store.put([Record(key, examples, mentions)], client=client)
     return key.hex()

@@ -10,7 +10,7 @@ from coquina.batch.columns import status_of
 from coquina.cost import Charge, Total
 from coquina.cost.meter import cost_in_words
 from coquina.errors import Failure, FailureKind, counted
-from coquina.outcome import Outcome, Usage
+from coquina.outcome import Outcome, Usage, estimate_tokens
 
 _MOST_REASONS = 5
 _ADVICE = {
@@ -19,6 +19,35 @@ _ADVICE = {
     ),
     FailureKind.TRUNCATED: "For the replies that were cut off, raise `max_output_tokens`.",
 }
+
+
+@dataclass
+class Saving:
+    """The quoted history, signatures and markup that were left out. Tokens are estimates."""
+
+    rows: int = 0
+    """The rows of which only a part was read."""
+    tokens: int = 0
+    """The tokens that were left out of them."""
+    whole_tokens: int = 0
+    """The tokens of those rows' texts as they came."""
+
+    def add(self, outcome: Outcome[Any]) -> None:
+        """Count one row."""
+        if outcome.unread_tokens:
+            self.rows += 1
+            self.tokens += outcome.unread_tokens
+            self.whole_tokens += estimate_tokens(outcome.item)
+
+    def summary(self) -> list[str]:
+        """Return the figures in a sentence, or nothing if all was read."""
+        if not self.rows:
+            return []
+        return [
+            f"Left out the history, signatures and markup of {counted(self.rows, 'row')}, saving "
+            f"about {counted(self.tokens, 'token')}, {100 * self.tokens // self.whole_tokens}% "
+            "of their text. To read it all, use `whole_text=True`."
+        ]
 
 
 @dataclass
@@ -56,6 +85,8 @@ class LabelReport:
     """What each model was paid, for each client."""
     seconds: float = 0.0
     """How long the labelling took, once the file was read."""
+    saving: Saving = field(default_factory=Saving)
+    """What was left out by reading only the newest message of each text."""
 
     @property
     def rows(self) -> int:
@@ -90,6 +121,7 @@ class LabelReport:
             lines.append(f"{counted(count, 'answer')} came from the journal, at no cost.")
         if count := self.sources["human"]:
             lines.append(f"{counted(count, 'label')} came from people's decisions.")
+        lines += self.saving.summary()
         cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
         lines.append(
             f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out. "

@@ -29,6 +29,7 @@ from coquina.models.embedded import LocalModel, LocalModelUnavailable
 from coquina.models.embedded.files import is_downloaded
 from coquina.responsiveness import long_lived
 from coquina.tables import TableError
+from coquina.tables.frames import with_lengths
 from coquina_privacy import Masker
 
 if TYPE_CHECKING:
@@ -140,9 +141,11 @@ def _read_entries(file: LabelledFile, shown: Sequence[int]) -> list[Entry]:
         given, note = known_labels(mark.label, client), file.cell(row, "note")
         results = given, mark.status, mark.source, confidence, note
         key = ticket_digest(item.id) if item.id else digest[:DIGEST_BYTES]
+        text = with_lengths(item, item.lengths)
         entry = Entry(
-            client, key, str(item), item.id, item.formerly, part.labels, part.multi, *results, []
+            client, key, text, item.id, item.formerly, part.labels, part.multi, *results, []
         )
+        entry.whole_text = part.whole_text
         first = entries.setdefault((client, key), entry)
         first.rows.append(number)
         if shown and first is entry:

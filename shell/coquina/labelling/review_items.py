@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 
 from coquina.batch.decision_events import Draw, History, Labels
 from coquina.batch.journal import RowText
+from coquina.batch.reading import thread_of
 from coquina.labelling.rewriting import Shown
+from coquina.mail import Thread
 
 State = Literal["conflict", "review", "failed", "audit", "ok", "decided"]
 
@@ -35,6 +37,13 @@ class Entry:
     cells: tuple[str, ...] = ()
     """Its cells in the columns that are shown, row after row."""
     position: int = 0
+    whole_text: bool = True
+    """Whether the model read all of the text."""
+
+    @property
+    def thread(self) -> Thread:
+        text = self.text
+        return Thread(text, ((0, len(text)),)) if self.whole_text else thread_of(text)
 
     @property
     def subject(self) -> RowText:
@@ -88,8 +97,13 @@ class ReviewItem:
 
     @property
     def text(self) -> str:
-        """The text that was labelled."""
+        """The text that was labelled, as the file has it."""
         return self.entry.text
+
+    @property
+    def thread(self) -> Thread:
+        """The `whole` text to show, and the `spans` of it that the model read, or its `newest`."""
+        return self.entry.thread
 
     @property
     def id(self) -> str:

@@ -50,9 +50,14 @@ class TextSearch:
     def _read(self) -> list[str]:
         with self._lock:
             self._texts = self._texts or [
-                folded(" ".join((entry.text, entry.id, *entry.cells))) for entry in self._entries
+                folded(" ".join((_shown(entry), entry.id, *entry.cells))) for entry in self._entries
             ]
         return self._texts
+
+
+def _shown(entry: Entry) -> str:
+    """Markup and inline images would match almost any short word."""
+    return entry.thread.whole if "</" in entry.text else entry.text
 
 
 class NameIndex:

@@ -13,6 +13,7 @@ from coquina.cost import Budget
 from coquina.cost.budget import expected_usage
 from coquina.cost.prices import dollars, prices_of
 from coquina.errors import ConfigurationError, Failure, FailureKind, counted
+from coquina.labelling.report import Saving
 from coquina.models import Model, ModelError, Reply, Request
 from coquina.models.protocol import ModelInfo, Previewable, identities_of, info_of, members_of
 from coquina.models.specs import AnyModel
@@ -160,6 +161,8 @@ class DryRunReport:
     """The rows that would fail before any call, by reason."""
     notices: list[str] = field(repr=False)
     """What was assumed or chosen, and then these figures in words."""
+    saving: Saving = field(default_factory=Saving)
+    """What would be left out of mail threads and HTML. `usage` does not count it."""
 
 
 def estimate(

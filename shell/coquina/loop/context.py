@@ -42,6 +42,8 @@ class RunContext:
     instructions: Masked = field(default_factory=Masked, repr=False)
     guide: Guide | None = field(default=None, repr=False)
     item_type: Any = None
+    # Takes from a shaped item the part that is read.
+    excerpt: Callable[[str], str] | None = None
     parse: Callable[[str], Any] | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None

@@ -13,7 +13,7 @@ from coquina.concurrency import sharing_the_loop
 from coquina.errors import Failure, FailureKind
 from coquina.loop.checks import AskAgain, Checked, Unseen, checked
 from coquina.loop.context import RunContext
-from coquina.outcome import NO_USAGE, Outcome, Source, Usage
+from coquina.outcome import NO_USAGE, Outcome, Source, Usage, estimate_tokens
 from coquina.results.parsing import InvalidReply, json_values
 from coquina_privacy import Masked, PlaceholderError, Session
 
@@ -57,6 +57,15 @@ class Question:
     doubt: str = ""
     # It seemed to give the model orders, so it was kept out of the packs.
     is_kept_apart: bool = False
+    # If `plain` is an excerpt: the text that it is from, and how much shorter than the item it is.
+    whole: str = ""
+    unread_characters: int = 0
+    unread_tokens: int = 0
+
+    @property
+    def size(self) -> int:
+        """The characters that its item takes up."""
+        return len(self.plain) + self.unread_characters
 
     def has_masked_numbers(self) -> bool:
         """Say whether a field for a number may have to hold a placeholder."""
@@ -106,6 +115,9 @@ class Layer(Protocol):
 
 
 MAX_ITEM_CHARACTERS = 10_000_000
+# Before an excerpt is taken, which leaves out markup and inline images.
+_MAX_RAW_CHARACTERS = 100_000_000
+_TOO_LONG = Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
 UNSURE = "The model is not sure"
 
 _QUOTED = re.compile(r'("(?:[^"\\]|\\.)*+"?)', re.DOTALL)
@@ -113,6 +125,26 @@ _QUOTED = re.compile(r'("(?:[^"\\]|\\.)*+"?)', re.DOTALL)
 
 class JsonText(str):
     """Text known to be JSON, so that it is masked value by value and packed as an object."""
+
+
+class Excerpt(str):
+    """The part of a text that a model is shown. The `whole` may tell what in it is personal."""
+
+    whole: str
+
+    @classmethod
+    def of(cls, text: str, whole: str) -> Self:
+        excerpt = cls(text)
+        excerpt.whole = whole
+        return excerpt
+
+
+class JsonExcerpt(Excerpt, JsonText):
+    """An excerpt of each string of a JSON value."""
+
+
+def whole_of(text: str) -> str:
+    return text.whole if isinstance(text, Excerpt) else text
 
 
 def as_text(item: object) -> str:
@@ -146,11 +178,32 @@ async def to_question(context: RunContext, item: Any) -> Question | Failure:
         if (shaped := context.shape_input(item)) is None:
             return Failure(FailureKind.INPUT_ERROR, "shape_input returned None.")
         plain = as_text(shaped)
-        if len(plain) > MAX_ITEM_CHARACTERS:
-            return Failure(FailureKind.TOO_LONG, f"Over {MAX_ITEM_CHARACTERS:,} characters.")
     except Exception as error:
         return _raised(*step, error)
-    return await sharing_the_loop(len(plain), partial(_masked, context, item, plain, session))
+    return await sharing_the_loop(len(plain), partial(_read, context, item, plain, session))
+
+
+def _read(context: RunContext, item: Any, given: str, session: Session) -> Question | Failure:
+    if len(given) > _MAX_RAW_CHARACTERS:
+        return _TOO_LONG
+    try:
+        plain = context.excerpt(given) if context.excerpt else given
+    except Exception as error:
+        return _raised(FailureKind.INPUT_ERROR, "Finding the newest message", error)
+    if not isinstance(plain, Excerpt):
+        is_too_long = len(plain) > MAX_ITEM_CHARACTERS
+        return _TOO_LONG if is_too_long else _masked(context, item, plain, session)
+    if len(plain.whole) > MAX_ITEM_CHARACTERS:
+        return _TOO_LONG
+    try:
+        # Only the signature or the history may show that a word of the excerpt is a name.
+        session.mask_data(content_of(plain.whole))
+    except Exception as error:
+        return _raised(FailureKind.MASKING, "Masking", error)
+    if isinstance(question := _masked(context, item, plain, session), Question):
+        question.whole, question.unread_characters = plain.whole, len(given) - len(plain)
+        question.unread_tokens = max(estimate_tokens(given) - estimate_tokens(plain), 0)
+    return question
 
 
 def _masked(context: RunContext, item: Any, plain: str, session: Session) -> Question | Failure:
@@ -252,6 +305,7 @@ def to_outcome(
         request_id=context.request_id,
         review_reason=reason,
         sent_alone=question.is_kept_apart if question else False,
+        unread_tokens=question.unread_tokens if question else 0,
     )
 
 

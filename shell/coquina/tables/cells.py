@@ -9,7 +9,8 @@ from decimal import Decimal
 
 from coquina.tables.errors import TableError
 
-MAX_ROW_CHARACTERS = 10_000_000
+# Room for a mail of 25 MB, whose inline images grow by a third as text.
+MAX_ROW_CHARACTERS = 40_000_000
 
 # NaN and Infinity are not JSON, but Python writes them, and what came in goes out.
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|NaN|-?Infinity")

@@ -7,6 +7,7 @@ from coquina.tables.cells import cell_of
 from coquina.tables.columns import added_names, list_columns, matching_columns, text_candidates
 from coquina.tables.errors import TableError
 
+CELL_GAP = "\n\n"
 _PROFILED_ROWS = 500
 # Stated, so that a job with no rows or no confidences gives the same types as any other.
 _TYPES = {"confidence": float} | dict.fromkeys(("status", "source", "prompt_version", "note"), str)
@@ -77,9 +78,38 @@ class Frame:
         return frame
 
 
+class JoinedText(str):
+    """A text that knows the length of each cell in it, if it has several."""
+
+    lengths: Sequence[int] = ()
+
+
 def joined_text(cells: Sequence[str]) -> str:
     """Make one item of several cells, such as a subject and a body."""
-    return "\n\n".join(cell for cell in cells if cell.strip())
+    filled = [cell for cell in cells if cell.strip()]
+    text = CELL_GAP.join(filled)
+    return with_lengths(text, tuple(map(len, filled))) if len(filled) > 1 else text
+
+
+def with_lengths(text: str, lengths: Sequence[int]) -> str:
+    if not lengths:
+        return str(text)
+    joined = JoinedText(text)
+    joined.lengths = lengths
+    return joined
+
+
+def lengths_in(text: str) -> Sequence[int]:
+    return text.lengths if isinstance(text, JoinedText) else ()
+
+
+def cells_in(text: str) -> list[str]:
+    """Undo `joined_text`."""
+    cells, start = [], 0
+    for length in lengths_in(text):
+        cells.append(text[start : start + length])
+        start += length + len(CELL_GAP)
+    return cells or [text]
 
 
 def _text(cell: object) -> str:

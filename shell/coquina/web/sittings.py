@@ -4,11 +4,13 @@ import secrets
 import threading
 import time
 from collections.abc import Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 from coquina.errors import ConfigurationError
 from coquina.labelling.review import Review
 from coquina.labelling.review_items import ReviewItem
+from coquina.mail import Thread
 
 View = dict[str, Any]
 
@@ -54,7 +56,7 @@ class Sitting:
         item = self._item(position)
         items = [item, *self.review.similar(item, _SIMILAR)]
         self._shown.update((each.position, each) for each in items)
-        return {"rows": [listed(each) | {"text": each.text} for each in items]}
+        return {"rows": [listed(each) | {"text": each.thread.newest} for each in items]}
 
     def decide(self, positions: Sequence[int], labels: Sequence[str] | None, id: str) -> View:
         self.review.decide_all([self._item(position) for position in positions], labels, id=id)
@@ -98,7 +100,8 @@ class Sitting:
             return {"item": None, "progress": self._progress()}
         self._shown[item.position] = item
         described = listed(item) | {
-            "text": item.text,
+            "text": (thread := item.thread).whole,
+            "pieces": _pieces(thread),
             "copies": len(item.rows) - 1,
             "cells": list(item.cells.items()),
             "confidence": item.confidence,
@@ -179,11 +182,18 @@ def listed(item: ReviewItem) -> View:
         "row": item.rows[0],
         "id": item.id,
         "client": item.client,
-        "text": item.text[:_LISTED_CHARACTERS],
+        "text": item.thread.newest[:_LISTED_CHARACTERS],
         "status": item.state,
         "current": item.labels,
         "reviewers": list(dict.fromkeys(event.reviewer for event in item.history.standing)),
     }
+
+
+def _pieces(thread: Thread) -> list[str]:
+    """Unread and read text in turn, or nothing if all was read. Scripts count offsets otherwise."""
+    edges = [0, *chain.from_iterable(thread.spans), len(thread.whole)]
+    pieces = [thread.whole[start:end] for start, end in pairwise(edges)]
+    return pieces if any(map(str.strip, pieces[::2])) else []
 
 
 def _history(item: ReviewItem) -> list[View]:

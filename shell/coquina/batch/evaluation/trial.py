@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from operator import itemgetter
 from typing import Any, Unpack
@@ -17,6 +18,7 @@ from coquina.batch.decisions import DecidedPairs, text_digest
 from coquina.batch.evaluation.report import NO_SAMPLE
 from coquina.batch.evaluation.scores import Evaluation, KnownRow, scored_rows
 from coquina.batch.labels import LabelReader, Written, is_blank, names_in
+from coquina.batch.reading import newest_of
 from coquina.concurrency import run_blocking
 from coquina.cost import Meter
 from coquina.cost.meter import SubMeter
@@ -46,12 +48,13 @@ class Trial:
         *,
         compares_packs: bool = False,
     ) -> None:
-        own, scored = classifier.coquina_definition, {text_digest(as_text(item)) for item in items}
+        own, self._texts = classifier.coquina_definition, list(map(as_text, items))
+        self._reads_newest = own.reads_newest
         journal, size = own.journal, own.chosen_pack_size
         if own.vault_journal and (size or compares_packs):
             # A journal's key leaves out the pack size, so one size would get another's answers.
             journal = own.vault_journal.apart(["pack size", size])
-        self._scored, self._journal, self._meter = scored, journal, meter
+        self._journal, self._meter = journal, meter
         self._left_out = Counter[tuple[str, str]]()
         self.classifier = self.blinded(classifier)
         examples = self.classifier.coquina_definition.examples
@@ -71,13 +74,25 @@ class Trial:
                 str(own.cascade),
                 f"cascade {own.cascade}" if own.cascade else "no cascade",
             ),
+            "reading": (
+                str(own.reads_newest),
+                "newest message" if own.reads_newest else "whole text",
+            ),
             "packs": (str(size), f"packs of {size}" if size else "default packs"),
         }
+
+    @cached_property
+    def _scored(self) -> set[bytes]:
+        return {digest for text in self._texts for digest in self._digests(text)}
+
+    def _digests(self, text: str) -> list[bytes]:
+        """An example with the same newest message gives the answer away, whatever its history."""
+        return list(map(text_digest, {text, newest_of(text) if self._reads_newest else text}))
 
     def blinded(self, classifier: Classifier[Any]) -> Classifier[Any]:
         """Copy the classifier, or one client's version of it, without what gives answers away."""
         given = classifier.coquina_definition.examples
-        examples = [pair for pair in given if text_digest(pair[0]) not in self._scored]
+        examples = [pair for pair in given if self._scored.isdisjoint(self._digests(pair[0]))]
         self._left_out |= Counter(given) - Counter(examples)
         return with_options(
             classifier,

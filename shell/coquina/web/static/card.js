@@ -15,6 +15,23 @@ function historyLine(event) {
   return element("li", event.labels && !event.stands ? "past" : "", element("span", "", ...what, saw), " ", when(event));
 }
 
+// The pieces are unread and read text in turn. There are none if the model read it all.
+function drawText({ text, pieces }) {
+  const box = $("text");
+  const isPartial = pieces.length > 0;
+  if (isPartial || box.classList.contains("partial")) {
+    box.replaceChildren(...pieces.map((piece, index) => (index % 2 ? element("mark", "", piece) : piece)));
+  }
+  if (!isPartial) setText(box, text);
+  box.classList.toggle("partial", isPartial);
+  box.classList.toggle("long", text.length > LONG_TEXT);
+  $("read").hidden = !isPartial;
+  box.scrollTop = 0;
+  // A reply may stand below the history that it quotes.
+  const below = isPartial ? box.querySelector("mark")?.getBoundingClientRect().top - box.getBoundingClientRect().top : 0;
+  if (below > box.clientHeight / 2) box.scrollTop = below - box.clientHeight / 4;
+}
+
 export function drawCard(item) {
   $("item").hidden = !item;
   $("end").hidden = Boolean(item);
@@ -29,9 +46,6 @@ export function drawCard(item) {
   $("cells").replaceChildren(...item.cells.map(([name, cell]) => element(
     "div", "", element("dt", "", name), element("dd", "", element("bdi", "", cell || "–")),
   )));
-  setText($("text"), item.text);
-  $("text").classList.toggle("long", item.text.length > LONG_TEXT);
-  $("text").scrollTop = 0;
   const sides = item.status === "conflict" ? item.history.filter((event) => event.stands) : [];
   $("sides").replaceChildren(...sides.map((event) => element("li", "", element("span", "", ...choice(event)), " ", when(event))));
   $("note").textContent = sides.length ? "Neither saw the other's choice. Yours settles it." : item.note;
@@ -39,6 +53,7 @@ export function drawCard(item) {
   $("history").open = !sides.length;
   $("history").querySelector("summary").textContent = `History (${figure(item.history.length)})`;
   $("history").querySelector("ol").replaceChildren(...item.history.map(historyLine).reverse());
+  drawText(item);
 }
 
 function member(row) {
