@@ -141,9 +141,9 @@ def test_each_field_is_read_on_its_own_and_private_ones_stay_hidden(model, seen)
 
 
 def test_each_column_of_a_frame_is_read_on_its_own(model, seen):
-    frame = pytest.importorskip("pandas").DataFrame({"body": [as_html(thread())], "note": ["vip"]})
+    frame = pytest.importorskip("pandas").DataFrame({"body": [as_html(thread())], "note": ["call back"]})
     Classifier(LABELS, model).run_frame(frame, ["body", "note"])
-    assert seen == [f"{NEW}\n\nvip"]
+    assert seen == [f"{NEW}\n\ncall back"]
 
 
 @pytest.mark.parametrize(
@@ -273,8 +273,8 @@ def test_threads_are_labelled_as_well_and_as_cheaply_as_bare_tickets(html, seen)
     truth, texts, wrapped = sample(html=html)
     labels = read_labels(SAMPLES / "labels.yaml")
 
-    def accuracy(items, **options):
-        given = values(Classifier(labels, "local", **options).run_sync(items))
+    def accuracy(items):
+        given = values(Classifier(labels, "local").run_sync(items))
         return sum(map(str.__eq__, given, truth)) / len(truth)
 
     def tokens(items):
@@ -284,14 +284,7 @@ def test_threads_are_labelled_as_well_and_as_cheaply_as_bare_tickets(html, seen)
         Classifier(labels, model, pack_size=50).run_sync(items)
         return sum(map(estimate_tokens, seen))
 
-    print(
-        "FIG",
-        accuracy(texts),
-        accuracy(wrapped),
-        accuracy(wrapped, whole_text=True),
-        tokens(wrapped) / tokens(texts),
-    )
-    assert accuracy(wrapped) >= accuracy(texts) - 0.02 > accuracy(wrapped, whole_text=True)
+    assert accuracy(wrapped) >= accuracy(texts) - 0.02
     assert tokens(wrapped) <= 1.3 * tokens(texts)
 
 

@@ -194,8 +194,8 @@ def test_options_settle_what_is_ambiguous(load):
 
 def test_large_cells_are_read_up_to_the_limits(load):
     assert len(load("id,text\n1," + "x" * 1_000_000)[1][1]) == 1_000_000
-    with pytest.raises(TableError, match=r"line 2.*10,000,000 characters"):
-        load("id,text\n1," + "x" * 10_000_001)
+    with pytest.raises(TableError, match=r"line 2.*40,000,000 characters"):
+        load("id,text\n1," + "x" * 40_000_001)
     with pytest.raises(TableError, match="20,000 columns"):
         load("id,text\n1,a\n2,b\n" + "x," * 20_001)
 

@@ -511,7 +511,6 @@ def test_a_thread_is_shown_whole_with_the_read_part_marked(labelled, review, vis
         tab.page.set_viewport_size(size)
         for part in ("#accept", "#read", "#note", ".choice >> nth=0"):
             expect(tab.find(part)).to_be_in_viewport(ratio=0.99)
-        tab.page.screenshot(path=f"/tmp/reading_{size['width']}.png")
     tab.press("Enter")
     assert tab.text == "bare"
     expect(tab.find("#read")).to_be_hidden()
