@@ -129,7 +129,7 @@ def test_whole_text_other_agents_and_own_shapes_get_it_all(model, seen):
 
 def test_each_field_is_read_on_its_own_and_private_ones_stay_hidden(model, seen):
     class Ticket(BaseModel):
-        account: Annotated[str, Private]
+        account: Annotated[str, Private("PERSON")]
         mails: list[str]
         seats: int
 
