@@ -28,7 +28,8 @@ HEADERS = [
     "-----Original Message-----\nFrom: {who} <{at}>\nSent: Monday, 2 November 2026 08:24\n"
     "To: Support\nSubject: RE: My request\n",
     "On Mon, 2 Nov 2026 at 08:24, {who} <{at}> wrote:",
-    "Von: {who} <{at}>\nGesendet: Montag, 2. November 2026 08:24\nAn: Support\nBetreff: AW: Frage\n",
+    "Von: {who} <{at}>\nGesendet: Montag, 2. November 2026 08:24\n"
+    "An: Support\nBetreff: AW: Frage\n",
     "Le 2 nov. 2026 à 08:24, {who} <{at}> a écrit :",
     "________________________________\nDe: {who} <{at}>\n"
     "Enviado: lunes, 2 de noviembre de 2026 8:24\nPara: Support\nAsunto: RE: Consulta\n",
@@ -141,7 +142,9 @@ def test_each_field_is_read_on_its_own_and_private_ones_stay_hidden(model, seen)
 
 
 def test_each_column_of_a_frame_is_read_on_its_own(model, seen):
-    frame = pytest.importorskip("pandas").DataFrame({"body": [as_html(thread())], "note": ["call back"]})
+    frame = pytest.importorskip("pandas").DataFrame(
+        {"body": [as_html(thread())], "note": ["call back"]}
+    )
     Classifier(LABELS, model).run_frame(frame, ["body", "note"])
     assert seen == [f"{NEW}\n\ncall back"]
 
