@@ -141,6 +141,7 @@ def reveal_file(
     engine = SavedOcr(vault, client, Masker(), is_owned=True) if ocr == "azure" else ocr
     source = tables.read_table(path, ocr=engine, **read_options(options))
     with source, tables.write_table(output, source.header, like=source) as writer:
+        writer.footer = vault.reveal_data(writer.footer, client=client)
         for rows in chunked(source.rows(), _ROWS_IN_A_REVEAL):
             revealed = vault.reveal_data(rows, client=client)
             unknown += len(vault.tokens_in(revealed))

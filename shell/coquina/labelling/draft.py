@@ -237,7 +237,7 @@ class Draft:
         labelled, unlabelled = Counter[bytes](), Counter[bytes]()
         with suppress(TableError), read_table(self._output, columns=["label", "status"]) as table:
             label, status = (table.column(self.results[name]) for name in ("label", "status"))
-            text = list(map(table.column, names))
+            text = table.columns(names)
             for row in table.rows():
                 if (digest := row_digest(text_of(row, text))) in self._failed or not names:
                     is_labelled = row[label].strip() or row[status] == "ok"

@@ -185,7 +185,7 @@ class LabelledFile:
     ) -> None:
         self.table, self.parts, self.path, self.ledger = table, dict(parts), path, ledger
         self.written = written = first_part(parts)
-        self._text = tuple(map(table.column, written.text_columns))
+        self._text = tuple(table.columns(written.text_columns))
         self._client = table.column(written.client_column) if written.client_column else None
         self._id: int | None = None
         self._former: list[list[int]] = []
@@ -197,7 +197,7 @@ class LabelledFile:
             self._id = table.column(written.id_column) if written.id_column else None
         for names in written.former_columns:
             with suppress(TableError):
-                self._former.append(list(map(table.column, names)))
+                self._former.append(table.columns(names))
         self._readers = {name: LabelReader(p.labels, multi=p.multi) for name, p in parts.items()}
         self._records = {
             name: _Record(lineages[name] if lineages else ledger.lineage(part))
@@ -417,8 +417,7 @@ def _scan(
 def identify(ledger: Ledger, table: Table, path: str, options: OutputOptions) -> LabelledFile:
     """Find which labelling a file comes from, even if it was renamed, sorted or cut down."""
     client, key = checked_client(options.get("client")), options.get("key")
-    for name in (columns := listed(options.get("column"))):
-        table.column(name)
+    table.columns(columns := listed(options.get("column")))
     ledger.check_spelling(client)
     here = ledger.latest_at(path)
     if client is None and here and not first_part(here).client_column:

@@ -179,7 +179,7 @@ class Labelling:
         self._fallbacks: dict[str | None, set[str]] = {}
         self.local_clients: dict[str | None, LocalModel] = {}
         self._stoppages, self._saving = Stoppages(), Saving()
-        self._tokenised = [file.table.column(name) for name in listed(options.get("tokenise"))]
+        self._tokenised = file.table.columns(listed(options.get("tokenise")))
         if file.client_column in self._tokenised:
             raise ConfigurationError(
                 "The client column cannot be tokenised: it says whose tokens a row holds."
@@ -332,7 +332,7 @@ class Labelling:
         found, now = [], {*file.columns}
         for names in sorted(earlier):
             with suppress(TableError):
-                columns = list(map(file.table.column, names))
+                columns = file.table.columns(names)
                 if columns != file.columns and ({*columns} <= now or now <= {*columns}):
                     found.append(columns)
         return found
@@ -516,6 +516,11 @@ class Labelling:
                             writer = writer or stack.enter_context(opening)
                             writer.write(row, cells)
                 writer = writer or stack.enter_context(opening)
+                if own := self._tokenised:  # A footer may name people too.
+                    tokens = TokenColumns(
+                        file.storage.vault, self._masker_for, draft.header, own, own
+                    )
+                    writer.footer = list(tokens.apply(writer.footer, file.client))
                 lock.enter_context(sole_writer(output))
                 # Somebody may have saved edits while the rows were labelled.
                 is_unknown = draft.refuse_peoples_work()

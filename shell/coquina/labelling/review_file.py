@@ -53,7 +53,7 @@ def open_review(storage: Storage, path: str, options: ReviewOptions) -> Iterator
     seconds = checked_seconds(options.get("lease_seconds"))
     with rewriting(storage, path, options) as schedule:
         file, vault = schedule.file, storage.vault
-        shown = list(dict.fromkeys(map(file.table.column, listed(options.get("show")))))
+        shown = list(dict.fromkeys(file.table.columns(listed(options.get("show")))))
         source = _FileSource(path, file, vault, schedule, client, shown)
         if is_large := len(source.entries) > _MANY_ENTRIES:
             _load_models(file)

@@ -148,15 +148,21 @@ class InputFile:
 
 def choose_columns(table: Table, names: Sequence[str], notify: Callable[[str], None]) -> list[int]:
     """Find the text columns, and tell `notify` what was assumed about the file."""
-    columns = [table.column(name) for name in names] or [table.text_column()]
+    columns = table.columns(names) or [table.text_column()]
     if not names:
-        notify(f'Text column: "{table.header[columns[0]]}" (change it with `column`).')
+        if (name := table.header[columns[0]]).strip():
+            columns = table.columns([name])
+        notify(f'Text column: "{name}" (change it with `column`).')
     if table.sheet is not None:
         notify(f'Sheet: "{table.sheet}" (change it with `sheet`).')
     if table.encoding and table.encoding.lower() not in ("utf-8", "utf-8-sig", "ascii"):
         notify(f"Encoding: {table.encoding} (change it with `encoding`).")
     if table.has_title:
         notify("What stands above the header was taken for a title, and left out.")
+    if table.subheaders:
+        notify(f"Taken for more of the header: {counted(len(table.subheaders), 'row')} below it.")
+    if count := sum(any(row) for row in table.footer):
+        notify(f"Taken for a footer: {counted(count, 'row')} at the end.")
     if table.overlong_rows:
         notify(f"Warning: {counted(table.overlong_rows, 'row')} with more cells than the header.")
     return columns

@@ -29,6 +29,10 @@ _MOST_FULL_WIDTH_DETAILS = 8
 _LONGEST_NAME = 1000
 _DIGITS = re.compile(r"\d+")
 _CUSTOMARY_NAMES = TEXT_NAMES | {"id", "ticketid", "label", "category", "date", "created", "status"}
+_IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
+_ANSWER_KINDS = {"Response", "Open-Ended Response"}
+_SURVEY_IDS = {"responseid", "respondentid", "collectorid"}
+_SURVEY_DATES = {"startdate", "enddate", "recordeddate"}
 
 
 def fold(name: str) -> str:
@@ -122,7 +126,30 @@ class Header:
 
 
 def is_blank(row: Sequence[str]) -> bool:
-    return not any(map(str.strip, row))
+    return not (row and row[0].strip()) and not any(map(str.strip, row))
+
+
+def count_subheaders(header: Sequence[str], below: Sequence[Sequence[str]]) -> int:
+    """How many of the filled rows below a survey's header go on describing its columns."""
+    for number, row in enumerate(below[:2], 1):
+        if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > sum(map(bool, row)):
+            return number  # Qualtrics
+    if not below or is_blank(header[:1]):
+        return 0
+    names = [fold(name[:_LONGEST_NAME]) for name in header]
+    cells = dict(zip(names, map(str.strip, below[0]), strict=False))
+    # Every answer has these filled in by the survey tool.
+    stamps = {name: cells[name] for name in cells.keys() & (_SURVEY_IDS | _SURVEY_DATES)}
+    if not any(stamps.values()) and is_blank(below[0][:1]):  # SurveyMonkey
+        kinds = _ANSWER_KINDS.intersection(below[0])
+        return int(
+            "Open-Ended Response" in kinds or "collectorid" in stamps or bool(kinds and stamps)
+        )
+    if not all(cell and not _DIGITS.search(cell) for cell in stamps.values()):
+        return 0
+    # Qualtrics' workbooks have the questions alone, in the account's language.
+    is_restated = any(fold(cell) == name for name, cell in stamps.items())
+    return int(is_restated or ("responseid" in stamps and len(stamps) > 1))
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Header | None:
@@ -131,11 +158,18 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Heade
         return None
     top = _Top(rows)
     wanted = {fold(name) for name in expected}
-    index = top.by_expected_names(wanted)
-    if index is None:
-        index = top.by_evidence()
-    if index is None:
-        index = top.by_position()
+    for place, index in enumerate(top.used[:_MOST_FULL_WIDTH_DETAILS]):
+        # A survey's questions, and its gaps under them, would pass for data or for a title.
+        below = [rows[at] for at in top.used[place + 1 : place + 3]]
+        is_title = len(top.filled[index]) < 2 or _is_caption(top.filled[index])
+        if not is_title and count_subheaders(rows[index], below):
+            return Header(index, recognised=True)
+        if len(top.filled[index]) > 2:
+            break
+    found = top.by_expected_names(wanted)
+    if found is None:
+        found = top.by_evidence()
+    index = top.by_position() if found is None else found
     recognised = top.count(index, wanted | TEXT_NAMES) > 0
     return Header(index, recognised) if recognised or not _is_data(top.filled[index]) else None
 

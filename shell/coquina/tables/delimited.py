@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from coquina.tables.cells import MAX_ROW_CHARACTERS
 from coquina.tables.columns import SAMPLE_ROWS, Header, find_header, is_blank, no_header
 from coquina.tables.errors import TableError, printable
+from coquina.tables.escapes import escaped_rows, is_escaped
+from coquina.tables.margins import Margins
 from coquina.tables.source import ReadOptions, Source
 from coquina.tables.table import Contents, Table
-from coquina.tables.target import Sink
+from coquina.tables.target import STANDARD_OUTPUT, Sink
 
 # Decoded text never holds a lone surrogate, so this "separator" keeps each line whole.
 _ONE_COLUMN = "\udfff"
@@ -82,7 +84,10 @@ def read(source: Source, options: ReadOptions) -> Contents:
     def sample(separator: str) -> _Reading:
         return _sample(source.text, _Dialect(separator), skipped, options.columns)
 
-    may_be_lines = source.suffix not in (".csv", ".tsv") and separator in (None, _ONE_COLUMN)
+    may_be_lines = source.suffix not in (".csv", ".tsv", ".xls") and separator in (
+        None,
+        _ONE_COLUMN,
+    )
     if separator:
         reading = sample(separator)
     else:
@@ -96,13 +101,19 @@ def read(source: Source, options: ReadOptions) -> Contents:
 
     width = 0 if one_column else len(reading.names)
     rows = islice(_split_rows(source.text, reading.dialect, source.name, width), skipped, None)
+    if is_escaped(source, mark := reading.dialect.separator, len(reading.names)):
+        top = list(islice(escaped_rows(source, mark), skipped, SAMPLE_ROWS))
+        reading = _Reading(reading.dialect, top, find_header(top, options.columns))
+        rows = islice(escaped_rows(source, mark), skipped, None)
     if reading.header is None:
         if all(map(is_blank, rows)):
             raise TableError(f"{source.name} is empty. It needs a header row and data rows.")
         raise no_header(source.name)
+    header, margins = next(islice(rows, reading.header.index, None)), Margins()
     return Contents(
-        header=next(islice(rows, reading.header.index, None)),
-        rows=rows,
+        header=header,
+        rows=rows if one_column else margins.take_from(header, rows, options.columns),
+        margins=margins,
         separator=None if one_column else reading.dialect.separator,
         keeps_empty_cell=one_column,
         is_delimited=True,
@@ -159,7 +170,7 @@ def _choose(lines: _Reading, readings: list[_Reading], source: Source) -> _Readi
         return lines
     top_rank = max(table.rank for table in tables)
     best = {table.dialect.separator: table for table in tables if table.rank == top_rank}
-    if source.suffix == ".tsv" and "\t" in best:
+    if source.suffix in (".tsv", ".xls") and "\t" in best:
         return best["\t"]
     if len(best) > 1:
         choices = " and by ".join(name for name, mark in _SEPARATORS.items() if mark in best)
@@ -235,12 +246,21 @@ def _split_rows(
             row = next(reader, None)
         except csv.Error:
             row = _split_loosely_quoted("".join(row_lines).rstrip("\r\n"), dialect)
-            if row is None:
-                raise TableError(
+            if row is None or (len(row_lines) > 1 and _fit_tabs(row_lines, dialect, width)):
+                unclosed = TableError(
                     f"{name}, line {first_line}: a quote in this row is not closed where its cell "
                     'ends, and could swallow later rows. Close it, and write "" for a quote '
                     "inside a quoted cell."
-                ) from None
+                )
+                if not (may_be_unquoted and dialect.separator == "\t"):
+                    raise unclosed from None
+                # Many programs write tabs and quote nothing. Then each line is a whole row.
+                for line in chain(row_lines.copy(), lines()):
+                    row_lines.clear()
+                    if not _fit_tabs([line], dialect, width):
+                        raise unclosed from None
+                    yield line.rstrip("\r\n").split("\t")
+                break
         if row is None:
             break
         if may_be_unquoted and '"' in row_lines[0]:
@@ -257,6 +277,12 @@ def _split_rows(
             "cells or rows, up to a later quote. If the quote belongs to the text, put a space "
             "before it. If this is one cell, save the file as .xlsx."
         )
+
+
+def _fit_tabs(lines: list[str], dialect: _Dialect, width: int) -> bool:
+    return dialect.separator == "\t" and all(
+        line.count("\t") == width - 1 for line in lines if line.strip()
+    )
 
 
 def _are_whole_rows(lines: list[str], row: list[str], dialect: _Dialect, width: int) -> bool:
@@ -330,11 +356,16 @@ class _Utf8Stream:
 
 
 class Writer(Sink):
+    has_margins = True
+
     def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], like: Table) -> None:
         suffix = Path(name).suffix.lower()
         separator = "\t" if suffix == ".tsv" else ";" if like.separator == ";" else ","
         # Without the mark, Excel reads UTF-8 as the local code page.
-        bom = like.encoding not in ("utf-8", "ascii", None)
+        if like.is_delimited:
+            bom = like.encoding not in ("utf-8", "ascii")
+        else:
+            bom = name != STANDARD_OUTPUT
         self._to_terminal = stream.isatty()
         # In any other format such a cell was text, and here a spreadsheet would run it.
         self._was_text = not like.is_delimited

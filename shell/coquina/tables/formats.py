@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 from coquina.tables.errors import TableError
 from coquina.tables.source import ReadOptions, Source, open_source
 from coquina.tables.table import Contents, Table
-from coquina.tables.target import Sink, TableWriter, open_target, reporting
+from coquina.tables.target import STANDARD_OUTPUT, Sink, TableWriter, open_target, reporting
 
 if TYPE_CHECKING:
     from coquina.tables.documents import Ocr
@@ -74,6 +74,7 @@ FORMATS = (
     ),
     Format("parquet", "a Parquet file (.parquet)", (".parquet",), signatures=(b"PAR1\x15",)),
 )
+_MARKUP = Format("markup", "HTML or XML", ())
 FORMAT_OF_SUFFIX = {suffix: one for one in FORMATS for suffix in one.written + one.only_read}
 WRITTEN_SUFFIXES = tuple(suffix for one in FORMATS for suffix in one.written)
 
@@ -144,7 +145,8 @@ def write_table(
 
     `header` names every column, added ones too. Cells from `like` keep their types where the
     format has them. A file appears only if the block ends without an exception. Only with
-    `in_place` may it replace the file that `like` was read from.
+    `in_place` may it replace the file that `like` was read from. If `header` starts with that of
+    `like`, delimited text and workbooks get its `subheaders` and `footer` too.
     """
     suffix = Path(path).suffix.lower()
     if suffix in _KNOWN_SUFFIXES and suffix not in WRITTEN_SUFFIXES:
@@ -153,13 +155,20 @@ def write_table(
             f"{', '.join(WRITTEN_SUFFIXES[:-1])} or {WRITTEN_SUFFIXES[-1]} with `output`."
         )
     module = FORMAT_OF_SUFFIX.get(suffix, FORMATS[0]).load()
-    name = "standard output" if str(path) == "-" else str(path)
+    name = STANDARD_OUTPUT if str(path) == "-" else str(path)
     source = _permissions_only(like.file_status) if in_place else like.file_status
     with open_target(path, source) as stream:
         with reporting(name):
             sink = module.Writer(stream, name, header, like)
         with closing(sink):
-            yield TableWriter(sink, name, len(header))
+            writer = TableWriter(sink, name, len(header))
+            if sink.has_margins and list(header[: len(like.header)]) == like.header:
+                writer.footer = like.footer
+                for row in like.subheaders:
+                    writer.write(row)
+            yield writer
+            for row in writer.footer:
+                writer.write(row)
             with reporting(name):
                 sink.finish()
 
@@ -203,6 +212,8 @@ def format_of(source: Source, *, read_opening: bool = False) -> Format:
         raise TableError(f"{source.name}: cannot read {source.suffix} files. Save it as CSV.")
     if start.startswith(b"%PDF-"):
         raise TableError(f"{source.name} is a PDF. Give it as a file whose name ends in .pdf.")
+    if source.suffix == ".xls" and start and not found:
+        return _text_named_xls(source)
     if read_opening and not found and not (named and named.signatures):
         text = source.text.read(_OPENING_CHARACTERS)
         source.text.seek(0)
@@ -213,6 +224,17 @@ def format_of(source: Source, *, read_opening: bool = False) -> Format:
             f"{source.suffix}. Rename it."
         )
     return found or named or FORMATS[0]
+
+
+def _text_named_xls(source: Source) -> Format:
+    """Many programs give text this name, so that Excel opens it."""
+    text = source.text.read(_OPENING_CHARACTERS).lstrip("\ufeff \t\r\n")
+    source.text.seek(0)
+    if re.match(r"(?i)MIME-Version:", text):
+        raise TableError(
+            f"{source.name} is a web archive (MHTML). Open it in Excel, and save it as XLSX."
+        )
+    return _MARKUP if re.match(r"<[!?A-Za-z]", text) else FORMATS[0]
 
 
 def _by_signature(start: bytes) -> Format | None:

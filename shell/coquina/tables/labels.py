@@ -107,7 +107,7 @@ def _list_entries(text: str) -> list[_Entry]:
 def _file_entries(path: str) -> list[_Entry]:
     with open_source(path) as source:
         found = format_of(source)
-        if found is FORMAT_OF_SUFFIX[".xlsx"]:
+        if FORMAT_OF_SUFFIX[".xlsx"] in (found, FORMAT_OF_SUFFIX.get(source.suffix)):
             return _table_entries(list(_sheet_rows(source)), path)
         if found.signatures or source.suffix in _TABLE_SUFFIXES:
             with read_table(path) as table:

@@ -6,9 +6,10 @@ import pickle
 import tempfile
 import threading
 from bisect import bisect
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Self, cast
 
@@ -21,6 +22,7 @@ from coquina.tables.columns import (
     text_candidates,
 )
 from coquina.tables.errors import TableError
+from coquina.tables.margins import Margins
 from coquina.tables.source import using_temporary_folder
 
 MAX_COLUMNS = 20_000
@@ -44,6 +46,7 @@ class Contents:
         layout: What the same format's writer needs beyond the cells, such as a schema.
         has_title: Rows above the header were left out.
         sheet: The name of the sheet that was read, if the file has sheets.
+        margins: The rows that are no data, once `rows` is used up.
     """
 
     header: list[str]
@@ -55,6 +58,7 @@ class Contents:
     is_delimited: bool = False
     has_title: bool = False
     sheet: str | None = None
+    margins: Margins = field(default_factory=Margins)
 
 
 class Table:
@@ -68,6 +72,8 @@ class Table:
         overlong_rows: How many rows have text beyond the header's last column.
         unsure_rows: The data rows, counted from 1, that OCR may have garbled.
         has_title: Whether rows above the header were left out.
+        subheaders: A survey's further header rows. They are not among `rows`.
+        footer: A report's totals and notices, with the blank rows before them. Nor are these.
         is_delimited: Whether the file is CSV or the like, whose cells have no types.
         sheet: The name of the sheet that was read, if the file has sheets.
         longest_row: No row has more characters.
@@ -102,6 +108,8 @@ class Table:
         self.header = [contents.header[i] for i in self._kept if i < len(contents.header)]
         extra = [f"column_{i + 1}" for i in range(len(self.header), len(self._kept))]
         self.header += added_names(self.header, extra)
+        self.subheaders = list(self._squared(contents.margins.subheaders))
+        self.footer = list(self._squared(contents.margins.footer))
 
     def _load(self, contents: Contents) -> list[int]:
         """Store the rows. Returns the columns that have a name or any content."""
@@ -121,6 +129,9 @@ class Table:
                 self.overlong_rows += not is_blank(row[width:])
             self._spool.append(row)
         self._spool.flush()
+        for row in contents.margins.subheaders + contents.margins.footer:
+            self._check_width(len(row), "a row around the data")
+            used.update(index for index, cell in enumerate(row) if cell.strip())
         return sorted(used)
 
     def _load_records(self, contents: Contents) -> list[int]:
@@ -156,7 +167,7 @@ class Table:
         return next(self._squared([self._spool[number - 1]]))
 
     def _squared(self, rows: Iterable[list[str]]) -> Iterator[list[str]]:
-        span = self._kept[-1] + 1
+        span = self._kept[-1] + 1 if self._kept else 0
         has_gaps = span != len(self._kept)
         for row in rows:
             if len(row) != span:
@@ -179,14 +190,31 @@ class Table:
             )
         raise TableError(f'{self.name} has no column "{name}". Its columns are {columns}.')
 
+    def columns(self, names: Iterable[str]) -> list[int]:
+        """The indexes of these columns. A name that the header repeats stands for all of them."""
+        found, times = list[int](), Counter[str]()
+        for name in names:
+            times[name] += 1
+            matches = matching_columns(self.header, name)
+            if len(matches) > 1 and len({self.header[at] for at in matches}) == 1:
+                found += [at for at in matches if at not in found]
+            elif times[name] > 1 and (numbered := f"{name}_{times[name]}") in self.header:
+                found.append(self.column(numbered))  # as JSON and Parquet name a repeated column
+            else:
+                found.append(self.column(name))
+        return found
+
     def text_column(self) -> int:
         """The index of the one column that plainly holds the text, by its name and first rows.
 
         It does not guess between several, such as a subject and a body: `TableError` lists them.
+        Of columns that share a name, it gives the first.
         """
         sample = list(islice(self.rows(), max(20, _PROFILED_CELLS // len(self.header))))
         candidates = text_candidates(self.header, sample)
-        if len(candidates) == 1:
+        if len({self.header[at] for at in candidates}) == 1 and (
+            len(candidates) == 1 or self.header[candidates[0]].strip()
+        ):
             return candidates[0]
         raise TableError(
             f"Cannot tell which column of {self.name} holds the text. Choose with `column` "

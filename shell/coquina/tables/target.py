@@ -20,11 +20,15 @@ from coquina.tables.source import regular_file_status
 if TYPE_CHECKING:
     from coquina.tables.table import Table
 
+STANDARD_OUTPUT = "standard output"
 _OWNER_ONLY = 0o600
 
 
 class Sink(ABC):
     """What a format's `Writer` is. `name` is the output's, and `like` is the input."""
+
+    # Records have no place for further header rows or a footer.
+    has_margins = False
 
     @abstractmethod
     def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], like: "Table") -> None:
@@ -46,10 +50,15 @@ class Sink(ABC):
 
 
 class TableWriter:
-    """Writes rows under a header. It is made by `write_table`, and works only inside that block."""
+    """Writes rows under a header. It is made by `write_table`, and works only inside that block.
+
+    Attributes:
+        footer: The rows that will end the file. They are the input's, unless you replace them.
+    """
 
     def __init__(self, sink: Sink, name: str, width: int) -> None:
         self._sink, self._name, self._width = sink, name, width
+        self.footer: list[list[str]] = []
 
     def write(self, original: Sequence[str], added: Sequence[str] = ()) -> None:
         """Write `original` as it is, and `added` in the last columns, unable to start a formula.
@@ -111,7 +120,7 @@ def open_target(
 ) -> AbstractContextManager[BinaryIO]:
     """Open `path`, or standard output for "-"."""
     if str(path) == "-":
-        _refuse_input("standard output", regular_file_status(sys.stdout), input_status)
+        _refuse_input(STANDARD_OUTPUT, regular_file_status(sys.stdout), input_status)
         return _standard_output()
     existing = None
     with reporting(path), suppress(FileNotFoundError):
@@ -151,7 +160,7 @@ def _refuse_input(
 def _standard_output() -> Iterator[BinaryIO]:
     sys.stdout.flush()
     yield sys.stdout.buffer
-    with reporting("standard output"):
+    with reporting(STANDARD_OUTPUT):
         sys.stdout.buffer.flush()
 
 

@@ -7,6 +7,7 @@ formulas that were never calculated, so a survey of the file finds those.
 
 from __future__ import annotations
 
+import io
 import math
 import posixpath
 import re
@@ -26,10 +27,11 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from coquina.tables.cells import NULL, TypedCell, cell_of, typed, within_row_limit
 from coquina.tables.columns import SAMPLE_ROWS, find_header, is_blank, matching_columns, no_header
 from coquina.tables.errors import TableError
+from coquina.tables.margins import Margins
 from coquina.tables.source import ReadOptions, Source
 from coquina.tables.table import Contents, Table
 from coquina.tables.target import Sink
-from coquina.tables.xls_trial import fails_to_open
+from coquina.tables.xls_trial import Trial, try_to_open
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -47,10 +49,12 @@ _BUILT_IN_FORMATS = {"1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00", "9": 
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _PADDED = re.compile(r"0[0-9 -]*[0-9]")
 _ZIP_SIGNATURE, _XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# With a password, an XLSX file is wrapped in the container of XLS, as a stream of this name.
+_ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le") + bytes(32)
 
 _ByRowAndColumn = dict[int, dict[int, str]]
 
-_NOTES_SHEET = re.compile(
+NOTES_SHEET = re.compile(
     r"read[ _-]?me|about|info(rmation)?|instructions|cover|legend|metadata|hinweise", re.IGNORECASE
 )
 # Such as 00000 or 000\-00\-0000: postcodes and ids, whose zeros are part of the value.
@@ -105,7 +109,7 @@ class Sheet:
         for number, values in enumerate(stored):
             codes = self.survey.number_formats.get(number, {})
             row = margin + [
-                (value or NULL) if type(value) is str else _cell(value, codes.get(column))
+                (value or NULL) if type(value) is str else sheet_cell(value, codes.get(column))
                 for column, value in enumerate(values, len(margin))
             ]
             yield self._with_formulas(row, number) if formulas else row
@@ -122,17 +126,25 @@ class Sheet:
 
 def read(source: Source, options: ReadOptions) -> Contents:
     chosen = open_sheet(source, options.sheet)
-    rows = within_row_limit(chosen.rows(), source.name)
+    return contents_of(chosen.rows(), source.name, chosen.data.name, options)
+
+
+def contents_of(
+    grid: Iterable[list[str]], name: str, sheet: str | None, options: ReadOptions
+) -> Contents:
+    """The table among all the rows of a sheet."""
+    rows = within_row_limit(grid, name)
     top = list(islice(_without_long_gaps(rows), SAMPLE_ROWS))
     header = find_header(top, options.columns)
     if header is None:
-        raise no_header(source.name)
+        raise no_header(name)
     names = [str(cell) for cell in top[header.index]]
     # A sheet's rows all have one width, so the header ends with its last name.
     while not names[-1].strip():
         names.pop()
-    below = chain(top[header.index + 1 :], rows)
-    return Contents(names, below, sheet=chosen.data.name, has_title=header.index > 0)
+    margins = Margins()
+    below = margins.take_from(names, chain(top[header.index + 1 :], rows), options.columns)
+    return Contents(names, below, sheet=sheet, has_title=header.index > 0, margins=margins)
 
 
 def _without_long_gaps(rows: Iterator[list[str]]) -> Iterator[list[str]]:
@@ -149,7 +161,7 @@ def open_sheet(source: Source, wanted: str | None, fix: str = "Choose one with `
     from python_calamine import CalamineWorkbook
 
     with _reporting_damage(source.name), ExitStack() as stack:
-        archive = None
+        archive, xls = None, b""
         if (start := source.stream.read(len(_ZIP_SIGNATURE))) == _ZIP_SIGNATURE:
             archive = stack.enter_context(ZipFile(source.stream))
             _check_archive(archive, source.name)
@@ -158,7 +170,12 @@ def open_sheet(source: Source, wanted: str | None, fix: str = "Choose one with `
                 f"{source.name} is not a spreadsheet, though its name ends in {source.suffix}. "
                 "If it is text, rename it to .csv. If not, export it again."
             )
-        elif fails_to_open(start + source.stream.read()):
+        elif (
+            _ENCRYPTED_STREAM in (xls := start + source.stream.read())
+            or (trial := try_to_open(xls)) is Trial.ENCRYPTED
+        ):
+            raise _encrypted(source.name)
+        elif trial is Trial.FAILED:
             raise TableError(
                 f"{source.name} is damaged, or unpacks to more than the limit of 2 GB. "
                 "Open it, delete stray cells far from the table, and save it as XLSX or CSV."
@@ -171,6 +188,8 @@ def open_sheet(source: Source, wanted: str | None, fix: str = "Choose one with `
             survey = surveys.get(name) or _Survey()
             if archive and not _is_ods(archive):
                 survey = _survey_xlsx(archive, name, source.name)
+            elif xls:
+                survey = _survey_xls(xls, name)
             return Sheet(book.get_sheet_by_name(name, load_merged_cells=False), survey)
 
         for names in _candidates(book, wanted, source.name):
@@ -193,7 +212,7 @@ def _candidates(book: CalamineWorkbook, wanted: str | None, name: str) -> list[l
     names = [sheet.name for sheet in sheets]
     if wanted is None:
         shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-        notes = [one for one in shown if _NOTES_SHEET.fullmatch(one.strip())]
+        notes = [one for one in shown if NOTES_SHEET.fullmatch(one.strip())]
         hidden = [one for one in names if one not in shown]
         return [[one for one in shown if one not in notes], notes, hidden]
     by_position = [index for index in range(len(names)) if str(index + 1) == wanted]
@@ -223,7 +242,7 @@ def _reporting_damage(name: str) -> Iterator[None]:
         ) from None
 
 
-def _cell(value: object, code: str | None) -> str:
+def sheet_cell(value: object, code: str | None) -> str:
     if isinstance(value, bool):
         return typed(str(value).upper(), value)
     if isinstance(value, int | float):
@@ -277,10 +296,10 @@ def _is_ods(archive: ZipFile) -> bool:
 
 
 def _encrypted(name: str) -> TableError:
-    return TableError(f"{name} is encrypted. Save a copy without the password.")
+    return TableError(f"{name} is encrypted: it has a password. Save a copy without the password.")
 
 
-def _check_sheet(cells: int, characters: int, name: str) -> None:
+def check_sheet(cells: int, characters: int, name: str) -> None:
     if cells > MAX_SHEET_CELLS:
         raise TableError(
             f"{name} has a sheet that spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
@@ -309,7 +328,7 @@ def _survey_ods(archive: ZipFile, name: str) -> dict[str, _Survey]:
                     if len(cell) or any(key.endswith("value-type") for key in cell.attrib):
                         width = max(width, columns)
                         characters += _text_length(cell) * down * across
-                        _check_sheet(rows * width, characters, name)
+                        check_sheet(rows * width, characters, name)
                         # A cell holds its text as shown, which tells a format such as 00000.
                         if _PADDED.fullmatch(shown := "".join(cell.itertext()).strip()):
                             code = re.sub("[0-9]", "0", shown)
@@ -318,6 +337,38 @@ def _survey_ods(archive: ZipFile, name: str) -> dict[str, _Survey]:
                     survey.number_formats.update(dict.fromkeys(range(rows - down, rows), formats))
                 element.clear()
     return surveys
+
+
+def _survey_xls(workbook: bytes, name: str) -> _Survey:
+    """Find the cells with a format such as 00000. A sheet is only read if there is such a one."""
+    import xlrd
+
+    survey = _Survey()
+    with xlrd.open_workbook(
+        file_contents=workbook,
+        logfile=io.StringIO(),
+        formatting_info=True,
+        on_demand=True,
+        ragged_rows=True,
+        ignore_workbook_corruption=True,
+    ) as book:
+        padding = {
+            key: one.format_str
+            for key, one in book.format_map.items()
+            if _padding_shape(one.format_str or "")
+        }
+        codes = {
+            xf.xf_index: padding[xf.format_key] for xf in book.xf_list if xf.format_key in padding
+        }
+        if not codes:
+            return survey
+        sheet = book.sheet_by_name(name)
+        for row in range(sheet.nrows):
+            styles = (sheet.cell_xf_index(row, column) for column in range(sheet.row_len(row)))
+            survey.number_formats[row] = {
+                at: codes[xf] for at, xf in enumerate(styles) if xf in codes
+            }
+    return survey
 
 
 def _survey_xlsx(archive: ZipFile, sheet: str, name: str) -> _Survey:
@@ -353,7 +404,7 @@ def _survey_xlsx(archive: ZipFile, sheet: str, name: str) -> _Survey:
         if formats:
             # Most rows are formatted like the one above, and can share its record.
             survey.number_formats[row - 1] = above = above if formats == above else formats
-        _check_sheet(height * width, characters, name)
+        check_sheet(height * width, characters, name)
     return survey
 
 
@@ -417,6 +468,8 @@ class Writer(Sink):
     The spreadsheet libraries either hold every row in memory or leave rows in named temporary
     files. This streams them, and has no way to write a formula or a link.
     """
+
+    has_margins = True
 
     def __init__(self, stream: BinaryIO, name: str, header: Sequence[str], like: Table) -> None:
         self._name = name
