@@ -25,7 +25,14 @@ from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring, i
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from coquina.tables.cells import NULL, TypedCell, cell_of, typed, within_row_limit
-from coquina.tables.columns import SAMPLE_ROWS, find_header, is_blank, matching_columns, no_header
+from coquina.tables.columns import (
+    SAMPLE_ROWS,
+    count_subheaders,
+    find_header,
+    is_blank,
+    matching_columns,
+    no_header,
+)
 from coquina.tables.errors import TableError
 from coquina.tables.margins import Margins
 from coquina.tables.source import ReadOptions, Source
@@ -140,7 +147,9 @@ def contents_of(
         raise no_header(name)
     names = [str(cell) for cell in top[header.index]]
     # A sheet's rows all have one width, so the header ends with its last name.
-    while not names[-1].strip():
+    second = top[header.index + 1 :][:1]
+    described = second[0] if second and count_subheaders(names, second) else []
+    while not names[-1].strip() and is_blank(described[len(names) - 1 :]):
         names.pop()
     margins = Margins()
     below = margins.take_from(names, chain(top[header.index + 1 :], rows), options.columns)
