@@ -120,6 +120,8 @@ def test_history_under_a_marker_goes(layout):
         f"—-—-—-—\nReply above this line.\n\nAnn Lee commented:\n{OLD}",
         f"Ann Lee\n03/03/2025 10:15 AM\nTo: Support/HQ@Shop\ncc:\nSubject: Invoice\n\n{OLD}",
         f"---- On Mon, 03 Mar 2025 10:15:00 +0100 {ANN} wrote ----\n\n{OLD}",
+        f"On Mon, 3 Mar at 10:00 AM\n, {ANN} wrote:\n{OLD}",
+        f"From: Ann\nDate: Monday, 3 March 2025 at 10:15\nTo: Support\nSubject: Invoice\n\n{OLD}",
         "ref:_00D1a2B._5001c3D:ref",
     ],
 )
@@ -228,6 +230,7 @@ def test_words_after_a_signature_stay(words):
         "Any news?",
         "Hi Ann,\n\nAny update on this?\n\nThanks,\nBo",
         "Yes please",
+        "That didn't help.",
         "Gibt es Neuigkeiten?",
         "Des nouvelles ?",
         "¿Alguna novedad?",
@@ -238,6 +241,7 @@ def test_words_after_a_signature_stay(words):
         "Fwd: Invoice",
         "Sent from my iPhone",
         "This is what came back:",
+        "This is what came back:\n\nRegards,\nBo",
     ],
 )
 def test_a_message_that_cannot_stand_alone_keeps_the_one_before(note, layout):
@@ -262,11 +266,37 @@ def test_a_request_above_a_forward_stands_alone():
     assert newest_message(f"{NEW}\n\nBegin forwarded message:\n\n{OUTLOOK}\n\n{OLD}") == NEW
 
 
+def test_fields_above_the_history_are_the_writers_own():
+    own = f"{NEW}\nDate: 1 April\nFrom then on it costs too much"
+    assert newest_message(f"{own}\n\n{OUTLOOK}\n\n{OLD}") == own
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Bo Berg\nHead of Sales | Acme\n+44 20 7946 0000",
+        "Best regards, Bo Berg\nAcme Ltd\n+44 20 7946 0000",
+        "--\nBo Berg\nWe make the best widgets in the world\nwww.example.com",
+        "Viele Grüße\n\ni. A. Bo Berg\nSitz der Gesellschaft: Berlin\n\n"
+        "Diese E-Mail ist vertraulich.\n\nWenn Sie nicht der Adressat sind, löschen Sie sie.",
+    ],
+)
+def test_long_signatures_go(ending):
+    assert newest_message(f"{NEW}\n\n{ending}\n\n{OUTLOOK}\n\n{OLD}") == NEW
+
+
+def test_words_after_a_disclaimer_stay():
+    assert newest_message(f"{NEW}\n\n{DISCLAIMER}\nRefund March.") == f"{NEW}\n\nRefund March."
+
+
+def test_an_address_that_the_writer_gives_stays():
+    own = "Please use the new address.\n\nBo Berg\nLarch Mews 12\n+44 20 7946 0000"
+    assert newest_message(f"{own}\n\n{OUTLOOK}\n\n{OLD}") == own
+
+
 def test_reminders_lead_back_to_the_request():
     text = f"Any news?\n\n{OUTLOOK}\n\nAny update?\n\n{OUTLOOK}\n\n{OLD}\n\n{OUTLOOK}\n\nWelcome."
-    assert newest_message(text).split("\n\n") == [
-        *("Any news?", "Invoice", "Any update?", "Invoice", OLD)
-    ]
+    assert newest_message(text).split("\n\n") == [*("Any news?", "Invoice", "Any update?", OLD)]
     assert OLD in newest_message(f"Any news?\n\n{OUTLOOK}\n\n" * 50 + OLD)
 
 
@@ -277,6 +307,7 @@ def test_reminders_lead_back_to_the_request():
         "Please update my address",
         "Bitte kündigen",
         "Refund",
+        "My card does not work",
         "My balance is below zero",
         "I still have not received my new card",
         "Re: Invoice\n\nClose my account",

@@ -23,8 +23,9 @@ _MARKER = re.compile(
 )
 _WROTE = re.compile(rf"(?<!\w)(?:{p.WROTE})(?!\w)")
 _OPENS = re.compile(rf"[-\s]*+(?:(?:{p.ON})\s|(?:\w{{1,12}}\.?,? )?\d)")
+_ON = re.compile(rf"^(?:{p.ON})\s")
 _DATED = re.compile(rf"(?:{p.ON})\s.{{0,20}}\d|.{{0,200}}\b20\d\d\b|>.")
-_NAME_WROTE = re.compile(rf"(?:[^\Wa-z]\S* ){{1,4}}(?:{p.WROTE}) ?:$")
+_NAME_WROTE = re.compile(rf"(?:[^\Wa-z]\S* ){{1,4}}(?:{p.WROTE}) ?:?$")
 _ADDRESS = re.compile(r"\w@\w")
 _TIME = re.compile(r"\d:\d\d|\b(?:kl|klo)\.? \d|\dh\d\d")
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b|\d[./]\d\d?[./]\d\d")
@@ -34,7 +35,7 @@ _MYSELF = re.compile(r"\b(?:I|you|your|ich|Sie|vous|votre)\b(?![@.])")
 # More plain words in a row than a date or a verb has, or the end of a sentence.
 _SENTENCE = re.compile(r"(?: [a-zà-ÿ]+){4}|[a-zà-ÿ]{5}\.$")
 _LONGEST_INTRODUCTION = 300
-_LONGEST_HEADER_BLOCK = 40
+_LONGEST_HEADER_BLOCK = 300
 
 
 class Split(NamedTuple):
@@ -119,7 +120,10 @@ def _cut(own: list[Line], earlier: list[Line], is_forward: bool) -> Split:
 
 
 def _quote_follows(lines: list[Line], at: int) -> bool:
-    return next((line.is_quoted for line in lines[at : at + 5] if line.text), False)
+    for line in lines[at : at + 5]:
+        if line.text:
+            return line.is_quoted
+    return False
 
 
 def _quotes_mail(lines: list[Line], at: int) -> bool:
@@ -136,11 +140,14 @@ def _attribution_end(lines: list[Line], at: int) -> int:
     """The line after "On ..., Ann wrote:", which may be wrapped, or 0 if there is none."""
     text = lines[at].text
     end = at + 1
+    if _quote_follows(lines, end) and _NAME_WROTE.match(text[:_LONGEST_INTRODUCTION]):
+        return end
     opens = bool(_OPENS.match(text))
     if len(text) > _LONGEST_INTRODUCTION or not (opens or "@" in text or text.endswith(":")):
         return 0
     closing = (":", "--") if text.startswith("--") else (":",)
-    if text.endswith(">") or (_YEAR.search(text) and (_TIME.search(text) or "@" in text)):
+    signs = sum(bool(sign.search(text)) for sign in (_ADDRESS, _TIME, _YEAR, _ON))
+    if signs > 1 or text.endswith(">"):
         for following in lines[end : at + 3]:
             is_tail = text.count("<") > text.count(">")
             if text.endswith((*closing, "?", "!")) or not following.text:
@@ -159,7 +166,7 @@ def _attribution_end(lines: list[Line], at: int) -> int:
         # Gmail leaves the verb out in some languages, and others are unknown here.
         found = address and year and time and (text.endswith(">:") or _quote_follows(lines, end))
     elif _quote_follows(lines, end):
-        found = address or time or year or bool(_NAME_WROTE.match(text))
+        found = address or time or year
     else:
         found = (time or year) and (address or (opens and time and year))
     return end if found else 0
@@ -170,15 +177,18 @@ def _headers(lines: list[Line], at: int) -> _Headers | None:
     if not first or first.lastgroup == "other":
         return None
     values: dict[str | None, Line] = {}
-    end, gap, addressed, kind = at, 0, False, None
+    end, gap, repeats, addressed, kind = at, 0, 0, False, None
     for index, line in enumerate(lines[at : at + _LONGEST_HEADER_BLOCK], at):
         if header := _HEADER.match(line.text):
             kind = header.lastgroup
-            if kind in values and kind not in ("copy", "other"):
+            repeats += kind in values
+            if kind in values and (repeats > 3 or kind not in ("copy", "other")):
                 break
             values[kind] = line.after(header.end())
             end, gap = index + 1, 0
-        elif "subject" in values and (line.text or len(values) > 2):
+        elif ("subject" in values and len(values) > 2) or (
+            line.text and (kind in ("date", "sent", "subject") or _MARKER.match(line.text[:100]))
+        ):
             break
         # A long list of recipients is wrapped.
         elif not (kind in ("to", "copy") and any(sign in line.text for sign in "@;,/")):
@@ -194,7 +204,8 @@ def _headers(lines: list[Line], at: int) -> _Headers | None:
     if subject is None:
         is_mail = dated and addressed and {"sender", "sent", "to"} <= values.keys()
     elif "sender" in values and dated:
-        timed = bool(when and "sent" in values and _TIME.search(when.text))
+        as_outlook = "sent" in values or list(values)[:3] == ["sender", "date", "to"]
+        timed = bool(when and as_outlook and _TIME.search(when.text))
         is_mail = timed or bool(_PREFIX.match(subject.text)) or (addressed and "to" in values)
     else:
         is_mail = {"to", "copy"} <= values.keys() and (addressed or not values["copy"].text)

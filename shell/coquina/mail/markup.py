@@ -17,7 +17,8 @@ _OPENING = re.compile(
     re.IGNORECASE,
 )
 _STRUCTURE = re.compile(
-    r"</(?:html|body|div|p|span|font|table|h[1-6]|ul|ol|blockquote|pre)>|<br ?/?>|<body|<img ",
+    r"</(?:html|body|div|p|span|font|table|h[1-6]|ul|ol|blockquote|pre)>|<br ?/?>|<body|<img "
+    r"|\S<p>",
     re.IGNORECASE,
 )
 # Someone who writes about a tag puts a space or a quotation mark before it.
@@ -55,12 +56,11 @@ def is_html(text: str) -> bool:
         return bool(_STRUCTURE.search(text))
     if "`" in text:
         return False
-    after_subject = text.partition("\n\n")[2].lstrip()[:14].lower()
-    return (
-        after_subject.startswith(("<html", "<!doctype html"))
-        and text.rstrip().lower().endswith("</html>")
-        and not text.partition("\n\n")[0].rstrip().endswith((":", "?", "."))
-    ) or bool(_REPLY.search(text) or (_BREAK.search(text) and "\n" not in _between_breaks(text)))
+    subject, _, body = text.partition("\n\n")
+    is_subject = "\n" not in subject and not subject.rstrip().endswith((":", "?", "."))
+    if is_subject and _OPENING.match(body) and body.rstrip().endswith(">"):
+        return bool(_STRUCTURE.search(body))
+    return bool(_REPLY.search(text) or (_BREAK.search(text) and "\n" not in _between_breaks(text)))
 
 
 def _between_breaks(text: str) -> str:

@@ -37,12 +37,19 @@ def spans_to_read(whole: str, *, is_reply: bool) -> tuple[tuple[int, int], ...]:
         # Flattened, a subject runs on into the body of its message.
         subject = [split.subject] if split.subject else []
         lines = subject + split.earlier if flat else split.earlier
-        read += [] if flat else subject
+        if not flat:
+            known = {_topic(line.text) for line in read}
+            read += [line for line in subject if _topic(line.text) not in known]
     else:
         read += lines
     if read == everything or not any(_WORD.search(line.text) for line in read):
         return ()
     return joined(whole, read)
+
+
+def _topic(subject: str) -> str:
+    prefix = subject_prefix(subject)
+    return subject[prefix.end() :] if prefix else subject
 
 
 def _stands_alone(own: list[Line], split: Split, flat: bool) -> bool:
@@ -53,16 +60,19 @@ def _stands_alone(own: list[Line], split: Split, flat: bool) -> bool:
         lines[:1] = [lines[0].after(prefix.end())] if flat else []
     if lines and (greeting := _GREETING.match(lines[0].text)):
         lines[0] = lines[0].after(greeting.end())
+    said = [line for line in lines if not (is_sign_off(line) or is_name(line.text))]
+    if said and said[-1].text.endswith(":"):
+        return False
     lines = before_contact_details([line for line in lines if line.text])
     while len(lines) > 1 and (is_sign_off(lines[-1]) or is_name(lines[-1].text)):
         lines.pop()
     text = "\n".join(line.text for line in lines)
-    if text.endswith(":") or _ANSWERS_BELOW.search(text):
+    if _ANSWERS_BELOW.search(text):
         return False
     count = len(_WORD.findall(text))
     if count > _SHORT_MESSAGE:
         return True
-    if split.subject and text == split.subject.text:
+    if split.subject and text == _topic(split.subject.text):
         return False
     is_request = _MYSELF.search(text) or (count > 4 and text.endswith((".", "?", "!")))
     if is_forward and count <= _SHORT_NOTE and (_THIS.search(text) or not is_request):

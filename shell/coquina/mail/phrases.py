@@ -25,7 +25,8 @@ SUBJECT = (
 )
 OTHER_HEADER = r"reply-to|importance|attachments|sent by|antwort an|wichtigkeit|répondre à"
 ORIGINAL = (
-    r"original (?:message|appointment|e-?mail)|reply message|ursprüngliche nachricht"
+    r"original (?:message|appointment|e-?mail)|reply (?:message|separator)"
+    r"|ursprüngliche nachricht"
     r"|original-?nachricht|message d['’]origine|message original|mensaje original"
     r"|messaggio originale|oorspronkelijk bericht|origineel bericht|oryginalna wiadomość"
     r"|wiadomość oryginalna|mensagem original|ursprungligt meddelande|originalmeddelande"
@@ -115,7 +116,8 @@ SECRET = (
 WRONG_READER = (
     r"if you (?:are not|have received|received?)"
     r"|intended (?:to be \w+ )?(?:solely|only|exclusively)"
-    r"|(?:solely|only) for the|sole use of the|if the reader"
+    r"|(?:solely|only) for the|sole use of the|if the reader|intended for the"
+    r"|any unauthori[sz]ed (?:use|review|disclosure)"
     r"|(?:wenn|falls|sollten|sofern) sie (?:nicht|diese)|ausschlie(?:ß|ss)lich für"
     r"|si vous (?:n['’]\s?(?:en )?êtes|avez reçu|recevez)|(?:intention|usage) exclusi"
     r"|si (?:usted )?(?:no es|ha recibido|lo ha recibido|recibe)|(?:exclusiva|única)mente (?:a|p)"
@@ -141,6 +143,10 @@ DO_NOT_CLICK = (
     r"|klik (?:niet|ikke)|open geen|nie (?:klikaj|otwieraj)|não (?:clique|abra)|klicka inte"
     r"|ikke klikk|älä (?:klikkaa|avaa)|neklikejte|neotvírejte|не (?:переходите|открывайте)"
 )
+COMPANY_DETAILS = (
+    r"registered (?:in|office)|company (?:no|number|reg)|sitz der|amtsgericht|registergericht"
+    r"|geschäftsführ|siège social|au capital de|sede legale|sąd rejonowy|\s\|\s"
+)
 REFERENCE = (
     r"\b(?:order|invoice|ticket|account (?:n|id)|customer (?:n|id)|ref\b|iban|error|bestell|rechn"
     r"|kundenn|commande|factu|pedido|ordine|fattura|klantn|zamówien|faktur|tilaus|objednáv|sipariş"
@@ -152,7 +158,8 @@ REFERENCE = (
 ASKS_AGAIN = (
     r"any (?:news|updates?|progress|word|response|reply|answer|feedback|luck)|an update|updates?\?"
     r"|news\?|status\?|follow(?:ing)?[ -]up|(?:^|gentle |friendly |just a )(?:reminder|bump|ping)"
-    r"|(?:still (?:waiting|nothing|the same|not \w+|broken|happening)|n['’o]t (?:help|work))\W*$"
+    r"|still (?:waiting|nothing|the same|not \w+|broken|happening)\W*$"
+    r"|^(?:(?:that|this|it|still) ){0,2}(?:did|does) ?n['’o]t (?:help|work)"
     r"|(?:no|for (?:an?|your)) (?:reply|answer|response)|checking in|anyone\?|chance to look"
     r"|heard? (?:back|from|anything)|same (?:problem|issue|here|thing|error)"
     r"|my (?:last|previous|earlier) (?:e-?mail|message)"
@@ -175,7 +182,7 @@ POINTS_BELOW = (
     r"(?= olev|\W*$)|tiedoksi|níže|pro informaci|aşağı\w+|bilgi\w*nize|ниже|к сведению"
 )
 THIS = (
-    r"this|these|that|it|attached|dies\w*|das|ceci|ça|cela|est[oa]|quest[oa]|dit|deze|isto|isso"
+    r"this|these|that|it|dies\w*|das|ceci|ça|cela|est[oa]|quest[oa]|dit|deze|isto|isso"
     r"|detta|dette|tämä\w?|toto|bunu|это"
 )
 ANSWERS_BELOW = (

@@ -13,7 +13,7 @@ _STEMS = (
     *("mobile", "proton", "windows", "www.", "this line", "extern", "outside", "important"),
     *phrases.SECRET.split("|"),
 )
-_FLAT_MARKS = re.compile(r":\d\d.{0,160}:|@.{0,100}:(?!/)|;base64,")
+_FLAT_MARKS = re.compile(r":\d\d.{0,160}:|@(?<=\w@).{0,100}:(?!/)|;base64,")
 _FLAT_STEMS = ("egards", "Grüß", "ordial", "aludo", "groet", "onfiden", "ertraulich", "Sent from")
 
 

@@ -19,6 +19,7 @@ _FOOTER = re.compile(
     rf"(?:{p.SENT_FROM}) (?:(?:{p.MY}) )?(?:{p.DEVICE})(?:'?[a-zä]{{0,6}})"
     r"(?: (?:(?-i:[A-Z\d])[\w-]*|for|für|pour|para|per|voor|on|gesendet|smartphone|device|app))"
     r"{0,5}\.?(?: ?<\S+>)?$|(?:iphone|ipad)['’]\w+ gönderildi$|outlook für \w+ herunterladen$"
+    r"|(?:please )?(?:consider|think of) the environment before printing[\w -]{0,30}\.?$"
     r"|ref:_\S+:ref$|thread::\S+::$|\[cid:\S+\]$"
     r"|(?:to unsubscribe|for additional commands), e-?mail: \S+$"
     r"|sent from the .{1,60} mailing list archive at \S+$|view this message in context: \S+$",
@@ -34,6 +35,8 @@ _MYSELF = re.compile(rf"\b(?:{p.MYSELF})\b", _I)
 _SIGN_OFF = re.compile(
     rf"(?:(?P<thanks>{p.THANKS})|(?:{p.SIGN_OFF})(?: ?[/|] ?(?:{p.SIGN_OFF}))?)[ ,.!]*+$", _I
 )
+_SIGNED = re.compile(rf"(?:{p.SIGN_OFF}), ", _I)
+_COMPANY = re.compile(p.COMPANY_DETAILS, _I)
 _CONTACT = re.compile(r"\w@\w|www\.|https?://|\+\d\d|\d{3}[ ./)-]{1,2}\d{2,4}[ .-]?\d{2}")
 _REFERENCE = re.compile(p.REFERENCE, _I)
 _RULE = re.compile(r"[-_=*—~\s]*+$")
@@ -92,9 +95,7 @@ def _without_notices(lines: list[Line]) -> list[Line]:
     while at < len(lines):
         end = at
         if _NOTICE.match(lines[at].text):
-            limit = min(len(lines), at + _LONGEST_NOTICE)
-            while end < limit and lines[end].text and not _MYSELF.search(lines[end].text):
-                end += 1
+            end = _notice_end(lines, at)
         notice = " ".join(line.text for line in lines[at:end])
         if notice and _SECRET.search(notice) and _WRONG_READER.search(notice):
             while kept and (_RULE.match(kept[-1].text) or _HEADING.match(kept[-1].text)):
@@ -106,27 +107,76 @@ def _without_notices(lines: list[Line]) -> list[Line]:
     return kept
 
 
+def _notice_end(lines: list[Line], start: int) -> int:
+    end = start
+    for at, line in enumerate(lines[start : start + _LONGEST_NOTICE], start):
+        if not line.text:
+            continue
+        if _MYSELF.search(line.text):
+            break
+        is_apart = at > end
+        is_short_sentence = at > start and lines[at - 1].text.endswith(".") and len(line.text) < 50
+        if (is_apart or is_short_sentence) and not _WRONG_READER.match(line.text):
+            break
+        end = at + 1
+    return end
+
+
 def _without_signature(lines: list[Line], is_mail: bool) -> list[Line]:
     filled = [at for at, line in enumerate(lines) if line.text]
     for place in range(max(1, len(filled) - _LONGEST_SIGNATURE), len(filled)):
         at = filled[place]
-        sign_off = _SIGN_OFF.match(lines[at].text)
-        dashes = lines[at].text == "--"
-        if not (sign_off or dashes):
+        text = lines[at].text
+        sign_off = _SIGN_OFF.match(text)
+        dashes = text == "--"
+        signed = _SIGNED.match(text)
+        named = bool(signed and is_name(text[signed.end() :]))
+        # With no sign-off, it takes a name, a title and a number or an address.
+        bare = is_mail and not (sign_off or dashes or named) and _opens_block(lines, filled, place)
+        if not (sign_off or dashes or named or bare):
             continue
-        block = [lines[index] for index in filled[place + 1 :]]
-        block = block[: next((n for n, line in enumerate(block) if _is_prose(line)), len(block))]
+        block = _signature_block([lines[index] for index in filled[place + 1 :]])
         has_contact = any(_CONTACT.search(line.text) for line in block)
         rest = lines[filled[place + len(block)] + 1 :]
         first = next((line.text for line in block if not _RULE.match(line.text)), "")
-        named = is_name(re.split(r"[,|]", " ".join(first.split()[:2]))[0]) or first.istitle()
+        first = re.sub(r"^i\. ?[AV]\. ", "", first)
+        named = named or is_name(re.split(r"[,|]| of ", " ".join(first.split()[:3]))[0])
+        named = named or is_name(" ".join(first.split()[:2]))
         signs = named or (dashes and has_contact) or not (block or rest)
-        if (is_mail and signs) or (has_contact and named):
-            remarks = [line for line in block if _may_be_remark(line.text)]
+        if bare and any(map(str.isdigit, first)):
+            continue  # A name above a street is an address that the writer gives.
+        if (is_mail and signs and not bare) or (has_contact and named):
+            remarks = [line for line in block if _may_be_remark(line.text) or _is_prose(line)]
             # "Thanks" may be all that the message says.
             start = at + bool(sign_off and sign_off["thanks"])
-            return lines[:start] + remarks + rest
+            return lines[:start] + ([] if dashes and has_contact else remarks) + rest
     return lines
+
+
+def _opens_block(lines: list[Line], filled: list[int], place: int) -> bool:
+    at = filled[place]
+    if len(lines[at].text) > 9 and _RULE.match(lines[at].text):
+        return True
+    return (
+        not lines[at - 1].text
+        and lines[filled[place - 1]].text.endswith((".", "!", "?"))
+        and " " in lines[at].text
+        and is_name(lines[at].text)
+        and lines[at].text.istitle()
+    )
+
+
+def _signature_block(lines: list[Line]) -> list[Line]:
+    """Up to the first sentence, or past a slogan if contact details follow it."""
+    end = 0
+    for at, line in enumerate(lines):
+        if _AFTERTHOUGHT.match(line.text) or _MYSELF.search(line.text):
+            break
+        if not _is_prose(line) and (
+            at == end or (at == end + 1 > 1 and _CONTACT.search(line.text))
+        ):
+            end = at + 1
+    return lines[:end]
 
 
 def _may_be_remark(text: str) -> bool:
@@ -141,6 +191,8 @@ def _is_prose(line: Line) -> bool:
     plain = sum(word.strip(".,!?").isalpha() and word.islower() for word in words)
     if _AFTERTHOUGHT.match(line.text) or line.text.endswith("?") or _MYSELF.search(line.text):
         return True
+    if _COMPANY.search(line.text):
+        return False
     if line.text.endswith((".", "!", ":")) and plain and not _CONTACT.search(line.text):
         return True
     return plain >= 3 and plain * 2 >= len(words)
