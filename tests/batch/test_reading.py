@@ -14,6 +14,7 @@ from coquina import BatchAgent, Classifier, ConfigurationError, Workspace
 from coquina.batch.decisions import Decisions
 from coquina.batch.evaluation import evaluate_sync
 from coquina.batch.journal import Journal
+from coquina.mail import newest_message
 from coquina.outcome import estimate_tokens
 from coquina.tables import read_labels, read_table
 from coquina.testing import ScriptedModel
@@ -292,20 +293,22 @@ def test_threads_are_labelled_as_well_and_as_cheaply_as_bare_tickets(html, seen)
 
 
 @pytest.mark.slow
-def test_learning_from_threads_is_as_from_bare_tickets(tmp_path):
+def test_learning_from_threads_is_as_from_their_newest_messages(tmp_path):
     truth, texts, _ = sample(html=False)
     labels, results = read_labels(SAMPLES / "labels.yaml"), []
-    for name, items in {"bare": texts, "threads": list(map(thread, texts))}.items():
+    threads = list(map(thread, texts))
+    for name, items in {"bare": list(map(newest_message, threads)), "threads": threads}.items():
+        classifier = Classifier(labels, "local", whole_text=name == "bare")
         workspace, out = Workspace(tmp_path / name), tmp_path / f"{name}.out.csv"
         source = saved(tmp_path / f"{name}.csv", ["text"], [[item] for item in items])
-        workspace.label(source, Classifier(labels, "local"), output=out)
+        workspace.label(source, classifier, output=out)
         before = cells(out, "confidence")
         with workspace.review(out) as review:
             for _ in range(10):
                 item = review.next()
                 review.decide(item, truth[item.rows[0] - 1])
         reviewed = cells(out, "label"), cells(out, "source")
-        workspace.label(source, Classifier(labels, "local"), output=out)
+        workspace.label(source, classifier, output=out)
         assert cells(out, "confidence") != before
         results.append((reviewed, cells(out, "label"), cells(out, "confidence")))
     assert results[0] == results[1]
