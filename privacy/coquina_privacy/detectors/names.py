@@ -106,7 +106,9 @@ def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> b
     opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
     if odds <= _bar(word, is_cased, opens_sentence):
         return _is_introduced(tokens, index, word)
-    if is_file_extension(tokens, index) or (odds < _GOOD and is_in_plain_heading(tokens, index)):
+    # The score of a word that stands alone, such as a key or a category, says little.
+    is_doubtful = odds < (_GOOD if len(tokens) > 1 or not word.islower() else _STRONG)
+    if is_file_extension(tokens, index) or (is_doubtful and is_in_plain_heading(tokens, index)):
         return False
     if odds < _GOOD and _is_rare_word(word):
         return False

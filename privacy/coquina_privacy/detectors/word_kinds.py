@@ -191,10 +191,14 @@ def is_in_plain_heading(tokens: list[str], index: int) -> bool:
     if len(tokens) > 1 and not word.istitle():
         return False
     entry = lexicon[key_of(word)]
-    if not _is_plain_word(entry) or entry.first_name > 3:
+    if not _is_plain_word(entry):
         return False
     if len(tokens) == 1:
-        return entry.first_name < 3 and entry.surname < 5
+        # Loan is a first name, but English does not use the word as it does names.
+        is_first_name = entry.first_name > 2 and (entry.like_first_name > 4 or not word.islower())
+        return not is_first_name and (entry.surname < 5 or word.islower())
+    if entry.first_name > 3:
+        return False
     before = list(takewhile(_continues_heading, tokens[max(0, index - _HEADING) : index][::-1]))
     line = [*before[::-1], *takewhile(_continues_heading, tokens[index : index + _HEADING])]
     keys = [key_of(each.lstrip()) for each in line if each.lstrip()[0].isalpha()]

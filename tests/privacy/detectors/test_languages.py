@@ -104,6 +104,8 @@ def test_each_message_of_a_thread_is_read_in_its_own_language():
         "<strong>PIN:</strong> not accepted at the till",
         "Card payment to Wells Fargo",
         "other by batch",
+        "price",
+        "loan",
     ],
 )
 def test_everyday_english_towns_and_firms_stay(text):
