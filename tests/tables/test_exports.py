@@ -110,6 +110,13 @@ def test_a_footer_is_no_data(path, footer):
     assert rows_of(save(path, TICKETS + footer)) == TICKETS[1:]
 
 
+def test_a_short_report_with_details_above_and_a_footer_below(path):
+    above = [["Cases"], ["Report:", "Open cases"], []]
+    assert rows_of(save(path, above + TICKETS + REPORT)) == TICKETS[1:]
+    moved = [row and ["", *row] for row in REPORT]
+    assert rows_of(save(path, TICKETS + moved)) == TICKETS[1:]
+
+
 def test_a_footer_under_a_first_column_of_text(path):
     rows = [row[1:] for row in TICKETS]
     assert rows_of(save(path, rows + REPORT)) == rows[1:]
@@ -224,6 +231,7 @@ def test_what_mysql_writes_is_read_back(tmp_path, separator, quote):
         ('"id","text"\n"1","It says \\"no\\", twice"\n', 'It says "no", twice'),
         ('"id","text"\n"1","It says \\"no\\""\n', 'It says "no"'),
         ("id\ttext\tstate\n1\tHello,\\\nrefund\\\nplease\topen\n", "Hello,\nrefund\nplease"),
+        ("id\ttext\n1\tHello,\\\rrefund\n", "Hello,\rrefund"),
         ('id\ttext\n1\t"Hello,\\\nrefund\n', '"Hello,\nrefund'),
     ],
 )

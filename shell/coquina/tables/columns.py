@@ -192,7 +192,7 @@ class _Top:
         self.rows = rows
         self.filled = [[cell for cell in row if cell.strip()] for row in rows]
         self.used = [index for index, cells in enumerate(self.filled) if cells][:_SEARCHED_ROWS]
-        widths = Counter(len(cells) for cells in self.filled if cells)
+        widths = Counter(len(cells) for cells in _without_footer(self.filled) if cells)
         self.width = max(widths, key=lambda width: (widths[width], width))
 
         first_full = next((index for index in self.used if self._is_full(index)), self.used[0])
@@ -291,6 +291,13 @@ class _Top:
             if name.strip() and not is_value(name) and len(below) > 1 and all(map(is_value, below)):
                 return 2 * len(self.filled[index]) > self.width
         return False
+
+
+def _without_footer(filled: list[list[str]]) -> list[list[str]]:
+    """Lone cells that a gap sets apart below a short table say nothing of its width."""
+    end = max((at for at, cells in enumerate(filled, 1) if len(cells) > 1), default=0)
+    is_set_apart = 1 < end < len(filled) and not filled[end] and len(filled[end - 2]) > 1
+    return filled[:end] if is_set_apart else filled
 
 
 def _is_caption(cells: Sequence[str]) -> bool:

@@ -36,7 +36,7 @@ def is_escaped(source: Source, separator: str, width: int) -> bool:
             seen |= escaped if rest == line else {*escaped, _NULL}
     # A spreadsheet that was saved with such a null has a byte-order mark, and a dump has none.
     has_null = _NULL in seen and source.encoding != "utf-8-sig"
-    if not (has_null or seen & {'"', separator, "\n", "\r\n"}):
+    if not (has_null or seen & {'"', separator, "\n", "\r", "\r\n"}):
         return False
     lines = (line for _, line in source.lines())
     plain = _misfits(csv.reader(lines, delimiter=separator, strict=True), width)

@@ -212,7 +212,7 @@ def format_of(source: Source, *, read_opening: bool = False) -> Format:
         raise TableError(f"{source.name}: cannot read {source.suffix} files. Save it as CSV.")
     if start.startswith(b"%PDF-"):
         raise TableError(f"{source.name} is a PDF. Give it as a file whose name ends in .pdf.")
-    if source.suffix == ".xls" and start and not found:
+    if source.suffix == ".xls" and not found:
         return _text_named_xls(source)
     if read_opening and not found and not (named and named.signatures):
         text = source.text.read(_OPENING_CHARACTERS)

@@ -92,6 +92,8 @@ def _footer_start(
     may_be_text = not has_keys and (is_named or any(len(cell.split()) > 2 for cell in leads))
 
     def is_footer(block: list[dict[int, str]]) -> bool:
+        if len({at for cells in block for at in cells}) == 1 and sum(map(_is_notice, block)) > 1:
+            return True  # In any one column, as somebody may have moved them.
         notices = [min(cells) <= lead and _is_notice(cells) for cells in block]
         others = [cells for cells, is_notice in zip(block, notices, strict=True) if not is_notice]
         if not all(_is_remark(cells, lead) for cells in others):
