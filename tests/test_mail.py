@@ -395,3 +395,36 @@ def test_words_written_on_top_are_never_lost():
 def test_plain_text_loads_no_html_parser():
     code = "import sys, coquina.mail as m; m.newest_message('a\\nb'); print('lxml' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("mail", "read"),
+    [
+        (f"{NEW}\n\nThanks,\nBo Berg\n+46 8 123 456 78", NEW),
+        (f"{NEW}\n\nDanke\nBo Berg\n\nNeue Adresse:\nWeg 5", f"{NEW}\n\nNeue Adresse:\nWeg 5"),
+        (f"{NEW}\n\nSaludos,\nAna Ruiz\n\n10:15:02 FATAL Db", f"{NEW}\n\n10:15:02 FATAL Db"),
+        ("Hallo,\n\nDanke.\nBitte Kündigung zum 31.12.2026", None),
+        ("Hallo,\n\nvielen Dank.\nDas Paket fehlt noch, Rückruf unter 030 123 4567.", None),
+        ("Hoi,\n\nDeze mail is vertrouwelijk maar lekte uit. Als u dit leest, bel ons.", None),
+        ("Ta wiadomość dotyczy poufnych danych. Jeśli nie otrzymam odpowiedzi, odejdę.", None),
+    ],
+)
+def test_own_words_that_look_like_wrapping_stay(mail, read):
+    assert newest_message(f"{mail}\n\n{ATTRIBUTION}\n> {OLD}") == (read or mail)
+
+
+@pytest.mark.parametrize(
+    "top", ["Contact form submission", "Nuovo messaggio dal sito", "Post vom Kontaktformular."]
+)
+def test_a_web_forms_message_is_read_under_its_headers(top):
+    assert newest_message(f"{top}\n\n{OUTLOOK}\n\n{NEW}") == f"{top}\n\nInvoice\n\n{NEW}"
+
+
+def test_a_complaint_about_a_form_stands_alone():
+    complaint = "I cannot send your contact form."
+    assert newest_message(f"{complaint}\n\n{OUTLOOK}\n\n{OLD}") == complaint
+
+
+@pytest.mark.parametrize("tags", ["<ul><li>", "<section>", "<strong><em>", "<o:p>", "<div></span>"])
+def test_text_under_any_deep_nesting_is_read(tags):
+    assert NEW in newest_message(f"<div>Hello</div>{tags * 400}{NEW}")

@@ -202,7 +202,8 @@ class Workspace:
     ) -> DryRunReport:
         """Tell what `label` would send and cost, and send nothing.
 
-        `on_request` is given the JSON body of each request, masked as it would be sent.
+        `on_request` is given the JSON body of each request, masked as it would be sent. For the
+        embedded model it is given what is read of each thread, with `"sent": False`.
         """
         from coquina.labelling.labeller import dry_run
 

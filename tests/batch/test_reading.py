@@ -199,6 +199,19 @@ def test_forget_reaches_a_row_by_its_history(model, workspace, masker, name):
     assert classifier.run_sync([NEW])[0].source == "model"
 
 
+@pytest.mark.parametrize("masker", [Masker(), Masker.off()])
+@pytest.mark.parametrize("is_structured", [False, True])
+def test_forget_reaches_a_row_by_a_link(model, workspace, masker, is_structured):
+    text = f'<div>{NEW} <a href="mailto:bo.berg@example.com?subject=Hi">Write back</a></div>'
+    item = {"body": text} if is_structured else text
+    classifier = Classifier(LABELS, model, journal=Journal(workspace.vault), masker=masker)
+    classifier.run_sync([item])
+    Decisions(workspace.vault, labels=LABELS).record([(item, "other")])
+    assert classifier.run_sync([item])[0].source == "human"
+    workspace.vault.forget(["bo.berg@example.com"])
+    assert classifier.run_sync([item])[0].source == "model"
+
+
 def test_an_example_with_a_scored_rows_newest_message_is_left_out(model):
     classifier = Classifier(LABELS, model, examples=[(thread(old="Where is it?"), "billing")])
     assert evaluate_sync(classifier, [(thread(), "billing")]).examples_left_out == 1
@@ -238,6 +251,14 @@ def test_a_dry_run_shows_and_counts_what_would_be_sent(provider, workspace, tmp_
     (bare, bare_bodies), (wrapped, bodies) = preview(NEW), preview(thread())
     assert (bodies, wrapped.usage) == (bare_bodies, bare.usage)
     assert (bare.saving.rows, wrapped.saving.rows) == (0, 1)
+
+
+def test_a_dry_run_shows_what_the_embedded_model_reads(workspace, tmp_path):
+    rows, shown = [[thread(f"{NEW} Write to bo@example.com")], ["late"]], []
+    source = saved(tmp_path / "in.csv", ["text"], rows)
+    report = workspace.dry_run(source, Classifier(LABELS, "local"), on_request=shown.append)
+    assert shown == [{"model": "local", "sent": False, "reads": f"{NEW} Write to [EMAIL_1]"}]
+    assert (report.requests, report.saving.rows) == (0, 1)
 
 
 def test_the_flag(tmp_path):

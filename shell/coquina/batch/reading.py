@@ -6,6 +6,7 @@ from typing import Any
 
 from coquina.loop.items import Excerpt, JsonExcerpt, JsonText, json_data
 from coquina.mail import Thread, read_thread
+from coquina.mail.markup import attribute_values
 from coquina.tables.frames import CELL_GAP, cells_in, lengths_in
 
 
@@ -29,7 +30,16 @@ def newest_of(text: str) -> str:
     if isinstance(text, JsonText):
         return _newest_of_fields(text)
     thread = thread_of(text)
-    return text if (newest := thread.newest) == text else Excerpt.of(newest, thread.whole)
+    if (newest := thread.newest) == text:
+        return text
+    return Excerpt.of(newest, _searched(text, thread))
+
+
+def _searched(text: str, thread: Thread) -> str:
+    """All that may hold personal values, by which `forget` must reach the row."""
+    if thread.whole == text:
+        return text
+    return "\n\n".join([thread.whole, *attribute_values(text)])
 
 
 def newest_of_pairs(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -52,7 +62,7 @@ def _read_fields(data: Any) -> tuple[Any, Any]:
     """Return the data with each string's newest message, and with each one's whole text."""
     if isinstance(data, str):
         thread = read_thread(data)
-        return thread.newest, thread.whole
+        return thread.newest, _searched(data, thread)
     if isinstance(data, list):
         read = list(map(_read_fields, data))
         return [newest for newest, _ in read], [whole for _, whole in read]

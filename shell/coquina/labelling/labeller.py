@@ -22,6 +22,7 @@ from coquina.batch.columns import result_cells
 from coquina.batch.decisions import Task
 from coquina.batch.journal import Journal, RowText, basis_digest, personal_columns
 from coquina.batch.overmasking import WordsToKeep
+from coquina.batch.reading import newest_of
 from coquina.batch.stoppages import Stoppages
 from coquina.concurrency import gather, run_blocking
 from coquina.cost import Budget, Meter
@@ -52,10 +53,11 @@ from coquina.labelling.stand_ins import (
     refuse_if_waiting,
 )
 from coquina.loop.definition import with_options
+from coquina.loop.items import Excerpt
 from coquina.models import LocalModel, Model
 from coquina.models.protocol import Described, info_of, members_of
 from coquina.models.specs import AnyModel, set_limits
-from coquina.outcome import NO_USAGE, Outcome
+from coquina.outcome import NO_USAGE, Outcome, estimate_tokens
 from coquina.tables import TableError, default_output, write_table
 from coquina_privacy import Masker
 from coquina_privacy.vault.work import working
@@ -179,6 +181,7 @@ class Labelling:
         self._fallbacks: dict[str | None, set[str]] = {}
         self.local_clients: dict[str | None, LocalModel] = {}
         self._stoppages, self._saving = Stoppages(), Saving()
+        self._on_request: OnRequest | None = None
         self._tokenised = file.table.columns(listed(options.get("tokenise")))
         if file.client_column in self._tokenised:
             raise ConfigurationError(
@@ -348,7 +351,7 @@ class Labelling:
         if self._batches:
             self._stand_ins[client] = self._batches.stand_in(model, client)
         if isinstance(model, LocalModel):
-            self.local_clients[client] = model
+            self.local_clients[client], self._on_request = model, on_request
             return
         first, *later = (member.name for member in members_of(model))
         self._fallbacks[client] = set(later) - {first}
@@ -361,6 +364,8 @@ class Labelling:
         file = self._file
         previews = [model for model in self._stand_ins.values() if isinstance(model, Preview)]
         self._refused |= dict.fromkeys(self.local_clients, STAYS_HERE)
+        if self.local_clients and self.classifier.coquina_definition.reads_newest:
+            self._show_local_excerpts()
         if self.local_clients and not previews:
             notice = f"Dry run: nothing would be sent. {STAYS_HERE.message}"
             report = DryRunReport(len(file.table), 0, NO_USAGE, 0.0, Counter(), [notice])
@@ -371,6 +376,19 @@ class Labelling:
         for notice in (*self._saving.summary(), *report.notices):
             file.notify(notice)
         return replace(report, notices=list(file.notices), saving=self._saving)
+
+    def _show_local_excerpts(self) -> None:
+        """The embedded model has no request that would show what is read of a thread."""
+        file = self._file
+        for row in file.table.rows():
+            if (client := file.client_of(row)) not in self.local_clients:
+                continue
+            if isinstance(read := newest_of(text := text_of(row, file.columns)), Excerpt):
+                self._saving.add(text, estimate_tokens(text) - estimate_tokens(read))
+                if self._on_request:
+                    session = self._masker_for(client).session()
+                    session.mask(read.whole)  # Its signature may show that a word is a name.
+                    self._on_request({"model": "local", "sent": False, "reads": session.mask(read)})
 
     # Asking
 
@@ -385,7 +403,7 @@ class Labelling:
 
         def noting(labelled: Labelled) -> Labelled:
             for row, outcome in labelled:
-                self._saving.add(outcome)
+                self._saving.add(outcome.item, outcome.unread_tokens)
                 if outcome.hidden_words:
                     to_keep.add(file.client_of(row), outcome.hidden_words)
                 yield row, outcome

@@ -32,12 +32,12 @@ class Saving:
     whole_tokens: int = 0
     """The tokens of those rows' texts as they came."""
 
-    def add(self, outcome: Outcome[Any]) -> None:
+    def add(self, text: str, unread_tokens: int) -> None:
         """Count one row."""
-        if outcome.unread_tokens:
+        if unread_tokens > 0:
             self.rows += 1
-            self.tokens += outcome.unread_tokens
-            self.whole_tokens += estimate_tokens(outcome.item)
+            self.tokens += unread_tokens
+            self.whole_tokens += estimate_tokens(text)
 
     def summary(self) -> list[str]:
         """Return the figures in a sentence, or nothing if all was read."""

@@ -2,7 +2,9 @@
 
 import re
 from functools import cache
+from html import unescape
 from typing import Any
+from urllib.parse import unquote
 
 _IMAGE = re.compile(
     r"data:image/[\w.+-]{1,40}(?:;[\w=.-]{1,80}){0,3};base64,(?:[A-Za-z0-9+/=]|%[23][BDF])++"
@@ -29,11 +31,18 @@ _REPLY = re.compile(
     re.IGNORECASE,
 )
 _ADDRESS = re.compile(r"<(?=[\w.+-]++@[\w.-]++>)")
+# Left alone are the elements that hold no others, and those whose content is not shown.
 _NESTING = re.compile(
-    r"<(/?)(blockquote|div|table|tbody|tr|td|th|span|font|b|i|u)(?=[\s>])([^<>]*+)>", re.IGNORECASE
+    r"<(/?)(?!(?:br|hr|img|meta|link|input|col|area|wbr|html|head|body|title|style|script)[\s/>])"
+    r"([a-z][\w:-]*+)(?=[\s>])([^<>]*+)>",
+    re.IGNORECASE,
+)
+_ATTRIBUTE = re.compile(
+    r"""\s(?:href|title|alt|value|email|data-[\w-]{1,40})=(?:"([^"<>]*+)"|'([^'<>]*+)'|([^\s<>]++))""",
+    re.IGNORECASE,
 )
 _INDENT = re.compile(r"border: ?none(?!;\s*border-left)", re.IGNORECASE)
-_INLINE = frozenset({"span", "font", "b", "i", "u"})
+_INLINE = frozenset({"span", "font", "b", "i", "u", "a", "strong", "em"})
 # The parser silently drops all that follows an element nested 256 deep.
 _MAX_DEPTH = 150
 _MAX_QUOTE_MARKS = 12
@@ -72,6 +81,12 @@ def is_html_reply(html: str) -> bool:
     return bool(_REPLY.search(html))
 
 
+def attribute_values(html: str) -> list[str]:
+    """The targets of links, and the like. They are not in the text, yet may say whose it is."""
+    values = dict.fromkeys(map("".join, _ATTRIBUTE.findall(without_images(html))))
+    return [re.sub(r"(?i)^mailto:", "", unquote(unescape(value))) for value in values if value]
+
+
 def html_text(html: str) -> str:
     """The text that a browser would show. Lines of a `blockquote` start with ">"."""
     from inscriptis import get_text
@@ -95,13 +110,16 @@ def html_text(html: str) -> str:
 
 def _with_quote_edges(html: str) -> str:
     quotes: list[bool] = []
-    depth = 0
+    # An element counts until it is closed in turn, so that the parser is never deeper than this.
+    opened: list[str] = []
 
     def rewritten(tag: re.Match[str]) -> str:
-        nonlocal depth
         closes, name = bool(tag[1]), tag[2].lower()
-        too_deep = depth + (not closes) > _MAX_DEPTH
-        depth = max(0, depth + (-1 if closes else 1))
+        if not closes:
+            opened.append(name)
+        too_deep = len(opened) > _MAX_DEPTH
+        if closes and opened[-1:] == [name]:
+            opened.pop()
         kept = ("" if name in _INLINE else "<hr>") if too_deep else tag[0]
         if name != "blockquote":
             return kept

@@ -5,10 +5,10 @@ import re
 from coquina.mail import phrases as p
 from coquina.mail.history import Split, split_history, subject_prefix
 from coquina.mail.lines import Line, joined, split_lines
-from coquina.mail.wrapping import before_contact_details, is_name, is_sign_off, own_words
+from coquina.mail.wrapping import GREETING, before_contact_details, is_name, is_sign_off, own_words
 
 _I = re.IGNORECASE
-_GREETING = re.compile(rf"(?:{p.GREETING})\b(?:[^,.!?:]{{0,30}}[,!:]|(?: \S+){{0,2}}$)", _I)
+_FORM = re.compile(p.FORM, _I)
 _LEANS = re.compile(rf"(?<!\w)(?:{p.ASKS_AGAIN}|{p.POINTS_BELOW})(?:(?<!\w)|(?!\w))", _I | re.M)
 _ANSWERS_BELOW = re.compile(rf"\b(?:{p.ANSWERS_BELOW})", _I)
 _SAYS_NOTHING = re.compile(rf"\b(?:{p.THANKS}|{p.SIGN_OFF}|{p.EMPTY_WORD})\b", _I)
@@ -58,7 +58,7 @@ def _stands_alone(own: list[Line], split: Split, flat: bool) -> bool:
     if lines and (prefix := subject_prefix(lines[0].text)):
         is_forward = is_forward or bool(prefix["forward"])
         lines[:1] = [lines[0].after(prefix.end())] if flat else []
-    if lines and (greeting := _GREETING.match(lines[0].text)):
+    if lines and (greeting := GREETING.match(lines[0].text)):
         lines[0] = lines[0].after(greeting.end())
     said = [line for line in lines if not (is_sign_off(line) or is_name(line.text))]
     if said and said[-1].text.endswith(":"):
@@ -70,6 +70,10 @@ def _stands_alone(own: list[Line], split: Split, flat: bool) -> bool:
     if _ANSWERS_BELOW.search(text):
         return False
     count = len(_WORD.findall(text))
+    # A web form announces its message, and sets it under headers as if it were history.
+    is_first = split.subject and not subject_prefix(split.subject.text)
+    if is_first and count <= 2 * _SHORT_MESSAGE and _FORM.search(text) and not _MYSELF.search(text):
+        return False
     if count > _SHORT_MESSAGE:
         return True
     if split.subject and text == _topic(split.subject.text):

@@ -121,9 +121,10 @@ WRONG_READER = (
     r"|(?:wenn|falls|sollten|sofern) sie (?:nicht|diese)|ausschlie(?:ß|ss)lich für"
     r"|si vous (?:n['’]\s?(?:en )?êtes|avez reçu|recevez)|(?:intention|usage) exclusi"
     r"|si (?:usted )?(?:no es|ha recibido|lo ha recibido|recibe)|(?:exclusiva|única)mente (?:a|p)"
-    r"|(?:se|qualora) (?:non s|avete|ha ricevuto|lo avete)|esclusivamente a"
+    r"|(?:se|qualora) (?:non s(?:iete|iate|ei|ia)\b|avete|ha ricevuto|lo avete)|esclusivamente a"
     r"|(?:indien|als) u (?:niet|dit|deze)|uitsluitend (?:bestemd|bedoeld)"
-    r"|je[śż]e?li (?:nie |otrzyma)|wyłącznie dla|(?:se|caso) (?:você )?(?:não |recebeu|tenha)"
+    r"|je[śż]e?li (?:nie (?:jest|są)|otrzyma[łl])|wyłącznie dla"
+    r"|(?:se|caso) (?:você )?(?:não |recebeu|tenha)"
     r"|om (?:du|ni) (?:inte|har)|hvis (?:du|de) (?:ikke|har|ved)|dersom du|jos (?:et |olet)"
     r"|mikäli (?:et|olet)|pokud (?:nejste|jste)|değilseniz|если вы (?:не|получили)"
 )
@@ -150,11 +151,17 @@ COMPANY_DETAILS = (
 REFERENCE = (
     r"\b(?:order|invoice|ticket|account (?:n|id)|customer (?:n|id)|ref\b|iban|error|bestell|rechn"
     r"|kundenn|commande|factu|pedido|ordine|fattura|klantn|zamówien|faktur|tilaus|objednáv|sipariş"
-    r"|заказ).{0,25}\d|#\d"
+    r"|заказ|fehler|erreur|fout|błąd).{0,25}\d|#\d"
 )
 
 # What makes a message lean on the one before it.
 
+FORM = (
+    r"(?:contact|web|online|feedback) ?form|form submission|formul[aäá]i?r|formulier|lomak"
+    r"|modulo (?:di )?contatt|форм[аыу] обратной|(?:new|neue|nouveau|nuevo|nuovo|nieuwe?|now[aąe]"
+    r"|nova|nytt?) (?:message|[ei]nquiry|nachricht|anfrage|mensa[jg]e|messaggio|bericht|wiadomoś"
+    r"|meddel|besked|melding)"
+)
 ASKS_AGAIN = (
     r"any (?:news|updates?|progress|word|response|reply|answer|feedback|luck)|an update|updates?\?"
     r"|news\?|status\?|follow(?:ing)?[ -]up|(?:^|gentle |friendly |just a )(?:reminder|bump|ping)"

@@ -3,9 +3,11 @@
 import re
 
 from coquina.mail import phrases as p
+from coquina.mail.history import subject_prefix
 from coquina.mail.lines import Line
 
 _I = re.IGNORECASE
+GREETING = re.compile(rf"(?:{p.GREETING})\b(?:[^,.!?:]{{0,30}}[,!:]|(?: \S+){{0,2}}$)", _I)
 _ADVICE = rf"\s{{1,4}}(?:{p.DO_NOT_CLICK})(?:[^.!?\n]|\n(?=[a-z])){{0,220}}+[.!]?"
 _ORIGIN = rf"(?:{p.THIS_MAIL})[^.!?\n]{{0,50}}(?:{p.OUTSIDE})[^.!?\n]{{0,60}}+(?:[.!]|$)"
 _BANNER = re.compile(
@@ -41,6 +43,7 @@ _CONTACT = re.compile(r"\w@\w|www\.|https?://|\+\d\d|\d{3}[ ./)-]{1,2}\d{2,4}[ .
 _REFERENCE = re.compile(p.REFERENCE, _I)
 _RULE = re.compile(r"[-_=*—~\s]*+$")
 _AFTERTHOUGHT = re.compile(r"P\.? ?P?\.?S\b|\[\d{1,2}\]", _I)
+_LOG = re.compile(r"\d\d:\d\d:\d\d|\b(?:ERROR|FATAL|WARN|Traceback)\b|[a-z](?:Error|Exception)\b")
 _LONGEST_NOTICE = 30
 _LONGEST_SIGNATURE = 20
 
@@ -97,7 +100,8 @@ def _without_notices(lines: list[Line]) -> list[Line]:
         if _NOTICE.match(lines[at].text):
             end = _notice_end(lines, at)
         notice = " ".join(line.text for line in lines[at:end])
-        if notice and _SECRET.search(notice) and _WRONG_READER.search(notice):
+        is_legal = notice and _SECRET.search(notice) and _WRONG_READER.search(notice)
+        if is_legal and not _is_in_letter(lines, at, end):
             while kept and (_RULE.match(kept[-1].text) or _HEADING.match(kept[-1].text)):
                 kept.pop()
             at = end
@@ -105,6 +109,15 @@ def _without_notices(lines: list[Line]) -> list[Line]:
             kept.append(lines[at])
             at += 1
     return kept
+
+
+def _is_in_letter(lines: list[Line], start: int, end: int) -> bool:
+    """What follows the greeting, or comes just before the sign-off, is the writer's own."""
+    before = [line for line in lines[max(0, start - 3) : start] if line.text]
+    after = [line for line in lines[end : end + 3] if line.text]
+    closing = _SIGN_OFF.match(after[0].text) if after else None
+    is_signed = closing and not closing["thanks"]  # Disclaimers end in "Thank you" too.
+    return bool(is_signed or (before and GREETING.fullmatch(before[-1].text)))
 
 
 def _notice_end(lines: list[Line], start: int) -> int:
@@ -140,17 +153,28 @@ def _without_signature(lines: list[Line], is_mail: bool) -> list[Line]:
         rest = lines[filled[place + len(block)] + 1 :]
         first = next((line.text for line in block if not _RULE.match(line.text)), "")
         first = re.sub(r"^i\. ?[AV]\. ", "", first)
-        named = named or is_name(re.split(r"[,|]| of ", " ".join(first.split()[:3]))[0])
-        named = named or is_name(" ".join(first.split()[:2]))
+        named = named or _starts_with_name(first)
         signs = named or (dashes and has_contact) or not (block or rest)
         if bare and any(map(str.isdigit, first)):
             continue  # A name above a street is an address that the writer gives.
         if (is_mail and signs and not bare) or (has_contact and named):
             remarks = [line for line in block if _may_be_remark(line.text) or _is_prose(line)]
-            # "Thanks" may be all that the message says.
-            start = at + bool(sign_off and sign_off["thanks"])
+            # "Thanks" may be a sentence of the message, or all that it says.
+            is_said = text.endswith((".", "!")) or all(map(_is_opening, lines[:at]))
+            start = at + bool(sign_off and sign_off["thanks"] and is_said)
             return lines[:start] + ([] if dashes and has_contact else remarks) + rest
     return lines
+
+
+def _starts_with_name(text: str) -> bool:
+    words = re.split(r"[,|(]| of | - ", text)[0].split()
+    # German nouns have capitals too, so two of them may as well start a sentence.
+    goes_on = any(word.isalpha() and word.islower() for word in words[2:4])
+    return is_name(" ".join(words)) or (not goes_on and is_name(" ".join(words[:2])))
+
+
+def _is_opening(line: Line) -> bool:
+    return not line.text or bool(GREETING.fullmatch(line.text) or subject_prefix(line.text))
 
 
 def _opens_block(lines: list[Line], filled: list[int], place: int) -> bool:
@@ -170,8 +194,10 @@ def _signature_block(lines: list[Line]) -> list[Line]:
     """Up to the first sentence, or past a slogan if contact details follow it."""
     end = 0
     for at, line in enumerate(lines):
-        if _AFTERTHOUGHT.match(line.text) or _MYSELF.search(line.text):
+        if _AFTERTHOUGHT.match(line.text) or _MYSELF.search(line.text) or _LOG.search(line.text):
             break
+        if line.text.endswith(":") and " " in line.text and not _CONTACT.search(line.text):
+            break  # It announces more, such as a new address.
         if not _is_prose(line) and (
             at == end or (at == end + 1 > 1 and _CONTACT.search(line.text))
         ):
@@ -193,6 +219,6 @@ def _is_prose(line: Line) -> bool:
         return True
     if _COMPANY.search(line.text):
         return False
-    if line.text.endswith((".", "!", ":")) and plain and not _CONTACT.search(line.text):
+    if line.text.endswith((".", "!", ":")) and plain > (2 if _CONTACT.search(line.text) else 0):
         return True
     return plain >= 3 and plain * 2 >= len(words)
