@@ -157,9 +157,10 @@ def _is_foreign_name(
     tokens: list[str], index: int, odds: float, language: int, *, is_cased: bool
 ) -> bool:
     """The same outside English, where the network's own word counts for more."""
-    if index > 1 and tokens[index - 1] in ("'", "’") and language == _TURKISH:
-        return False  # A case ending.
     word = tokens[index].lstrip()
+    is_ending = index > 1 and tokens[index - 1] in ("'", "’") and len(tokens[index - 2].strip()) > 1
+    if is_ending and language == _TURKISH:
+        return False  # A case ending, unlike the Connor of O'Connor.
     if word in ("d", "l") and tokens[index + 1 : index + 2] in (["'"], ["’"]):
         return False  # As in d'Antoine.
     # Only in a short text does one word decide the label, so a long one has lower bars.
@@ -253,14 +254,13 @@ def _is_listed_part(token: str, odds: float) -> bool:
     return odds > _FAIR and word.istitle() and entry.is_listed_name and entry.english_casing > 6
 
 
-def _is_surname(token: str, odds: float) -> bool:
-    """Whether an everyday word follows a first name as a surname would, as in Paulo Portas."""
-    return (
-        odds > _GOOD
-        and token[0] == " "
-        and token.istitle()
-        and _bar(token[1:], True, False) != _NEVER
-    )
+def _is_surname(token: str, odds: float, *, first_name: str, language: int) -> bool:
+    """Whether a word follows a first name as a surname would, as in Paulo Portas."""
+    word = token.removeprefix(" ")
+    if odds <= _GOOD or word == token or _bar(word[:LONGEST_WORD], True, False) == _NEVER:
+        return False
+    is_uncommon = shipped_usage().listed(key_of(word), language).frequency < 9
+    return word.istitle() or (first_name.islower() and is_uncommon and odds > _UNKNOWN)
 
 
 @lru_cache(maxsize=10_000)
@@ -419,16 +419,14 @@ def _spans(
             if beside in hits or beside not in scored or not tokens[beside].lstrip()[:1].isalpha():
                 continue
             token, odds = tokens[beside], scored[beside][0]
-            if (
-                _completes_name(token, odds, beside=tokens[index], is_after=beside > index)
-                if person > _SURE
-                else _is_listed_part(token, odds)
-                or (
-                    beside > index
-                    and language_at(parts, beside) != ENGLISH
-                    and _is_surname(token, odds)
-                )
-            ):
+            language = language_at(parts, beside)
+            if person > _SURE:
+                belongs = _completes_name(token, odds, beside=tokens[index], is_after=beside > index)
+            else:
+                belongs = _is_listed_part(token, odds)
+            if not belongs and beside > index and language != ENGLISH:
+                belongs = _is_surname(token, odds, first_name=tokens[index], language=language)
+            if belongs:
                 hits[beside] = scored[beside]
     for index in [*_find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
         hits.setdefault(index, (_FAINT, _FAINT))

@@ -7,7 +7,7 @@ from struct import Struct
 from coquina_privacy.patterns import word_set
 from coquina_privacy.tagger.features import LONGEST_WORD, key_of
 from coquina_privacy.tagger.lexicon import shipped_lexicon
-from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, clues_of, shipped_usage
+from coquina_privacy.tagger.usage import BY_SPELLING, ENGLISH, LANGUAGES, clues_of, shipped_usage
 
 # The parts of a text, in order: the index after each one's last token, and its language.
 Parts = list[tuple[int, int]]
@@ -89,7 +89,24 @@ def language_of(tokens: list[str]) -> int:
     totals = _totals(tokens, _SHORT_TOKEN) if len(tokens) > _FEW_TOKENS else None
     if totals is None or max(totals) - sorted(totals)[-2] < _FAIR_LEAD:
         totals = _totals(tokens)
-    return _winner(totals)
+    language = _winner(totals)
+    # Names alone show no language, and are safest under the low bars of English.
+    if language != ENGLISH and len(tokens) <= _SHORTEST_PART:
+        return language if any(_is_own_word(token, language) for token in tokens) else ENGLISH
+    return language
+
+
+def _is_own_word(token: str, language: int) -> bool:
+    """Whether it is an ordinary word of the language or, if unlisted, is spelt like one."""
+    key = key_of(token.lstrip()[:LONGEST_WORD])
+    usage, entry = shipped_usage().usage(key, language), shipped_lexicon()[key]
+    is_native = usage.frequency > entry.english or not entry.english
+    is_name = entry.first_name or (entry.surname and usage.frequency < 10)
+    if len(key) < 3 or not key.isalpha() or not is_native or is_name:
+        return False
+    if usage.like_name < BY_SPELLING:
+        return usage.like_name < 5 or 0 < usage.casing < 4
+    return usage.dictionary == 1 or usage.frequency > 8 or usage.like_name < BY_SPELLING + 3
 
 
 def parts_by_language(tokens: list[str]) -> Parts:

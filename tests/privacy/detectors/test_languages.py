@@ -70,6 +70,18 @@ def test_a_letters_greeting_names_nobody(text):
     assert masked(text) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("cc ella", "ella"),
+        ("cc eduardo castanho", "castanho"),
+        ("Dün Patrick ile konuştum, sonra O'Connor aradı ve siparişi sordu", "Connor"),
+    ],
+)
+def test_a_name_that_reads_as_a_word_or_an_ending_of_some_language_is_hidden(text, name):
+    assert name not in masked(text)
+
+
 def test_an_everyday_word_after_a_title_is_a_name():
     assert "Blanc" not in masked("M. Blanc n'a pas reçu son colis")
 
