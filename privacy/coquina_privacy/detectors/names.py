@@ -1,8 +1,4 @@
-"""People's names and street addresses, from the tagger's scores for each token.
-
-The bars say how sure it must be to call a word a name, in log-odds. A miss is a leak and a false
-alarm only a placeholder, so they are low. They rise for words that a classification may depend on.
-"""
+"""People's names and street addresses: the tagger's scores for tokens, made into spans."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -12,70 +8,38 @@ from itertools import accumulate
 
 from coquina_privacy.detectors.addresses import before_trailing_words
 from coquina_privacy.detectors.identifiers import find_emails
+from coquina_privacy.detectors.name_words import (
+    EVEN,
+    FAINT,
+    FOREIGN_FLOOR,
+    GERMAN,
+    STRONG,
+    SURE,
+    TURKISH,
+    WEAK,
+    completes_name,
+    follows_title,
+    is_foreign_name,
+    is_introduced,
+    is_listed_part,
+    is_name,
+    is_surname,
+    speakers,
+)
 from coquina_privacy.detectors.names_east_asian import find_east_asian_names
 from coquina_privacy.detectors.word_kinds import (
-    is_compound_noun,
-    is_exclamation,
-    is_file_extension,
-    is_identifier,
-    is_in_error_code,
-    is_in_plain_heading,
-    is_ordinary,
-    is_prefixed_word,
-    is_typing_slip,
-    names_a_town,
     words_of_firm,
 )
-from coquina_privacy.everyday import FUNCTION_WORDS
-from coquina_privacy.patterns import UNSPACED, LazyPattern, word_set
 from coquina_privacy.spans import Span
 from coquina_privacy.tagger.features import LONGEST_WORD, key_of, text_casing, tokenise
 from coquina_privacy.tagger.languages import Parts, language_at, parts_by_language
-from coquina_privacy.tagger.lexicon import UNLISTED, Entry, shipped_lexicon, word_list
+from coquina_privacy.tagger.lexicon import shipped_lexicon, word_list
 from coquina_privacy.tagger.network import REACH, Network
-from coquina_privacy.tagger.usage import ENGLISH, LANGUAGES, Usage, shipped_usage
-
-_FAINT = -8.0
-_DIM = -7.3
-_WEAK = -6.5
-_SLIGHT = -5.7
-_FAIR = -4.7
-_GOOD = -2.0
-_EVEN = -0.5
-_STRONG = 2.0
-_UNCASED_EXTRA = 0.5
-_NEVER = float("inf")
-# Outside English: for a word that may be a name, one that nothing lists, and an everyday one.
-_LIKELY, _UNKNOWN, _EVERYDAY, _PLACE = -3.5, -1.0, 0.0, 1.0
-# How far the first two fall in a text of more tokens than this, and as far again for a capital.
-_LENIENCE, _SHORT_TEXT = 2.0, 14
-
-# A token of these scripts is a whole clause.
-_UNSPACED = LazyPattern(f"[{UNSPACED}]")
-_EXCEPTION_ENDINGS = ("Error", "Exception", "Warning")
-_SENTENCE_ENDS = ("", ".", "!", "?", ":")
-_OBJECTS = frozenset(
-    ("i", "you", "we", "it", "they", "me", "us", "them", "this", "that", "the", "my", "your", "our")
-)
-_SPEECH = frozenset(
-    f" {verb}"
-    for verb in word_set("""
-    sagte sagt erklärte betonte meinte forderte kritisierte warnte widersprach schrieb nannte
-    kündigte verwies ergänzte berichtete bestätigte
-    """)
-)
-# Forms of address that are names or words in English.
-_FOREIGN_TITLES = word_set("m pan pana panu panem panią paní don doña dottor doutor heer bay")
-_RELATIONS = word_set("""
-    wife husband partner boyfriend girlfriend fiance fiancee son daughter brother sister cousin
-    aunt uncle niece nephew grandson granddaughter friend colleague coworker roommate neighbour
-    neighbor boss
-""")
+from coquina_privacy.tagger.usage import ENGLISH
 
 _SHORTEST = 4
 
 # Log-odds.
-_SURE = 0.5
 _ADDRESS_PART = -2.0
 _ADDRESS = 0.5
 _CLEAR_LEAD = 3.0
@@ -89,229 +53,10 @@ _ADDRESS_MARKS = frozenset(",.-/#'’º°")
 # They join a name's parts, and are everywhere in the languages that they come from.
 _PREPOSITIONS = frozenset(("von", "der", "den", "de", "zu", "af", "av", "la", "le", "des", "das"))
 _LONGEST_GAP = 3
-_GERMAN, _TURKISH = LANGUAGES.index("de"), LANGUAGES.index("tr")
-_FIRST_UNSPACED, _FIRST_EAST_ASIAN = "\u0e00", "\u3040"
+_FIRST_EAST_ASIAN = "\u3040"
 
 # By token index: the log-odds of a name and of an address.
 _Scores = dict[int, tuple[float, float]]
-
-
-def _is_name(tokens: list[str], index: int, odds: float, *, is_cased: bool) -> bool:
-    """Whether a token of English is part of a name. `is_cased`: the text uses both cases."""
-    word = tokens[index].lstrip()
-    if len(word) > LONGEST_WORD or not word[:1].isalpha():
-        return False
-    if word.lower() in word_list("name_slot_words"):
-        return shipped_lexicon()[key_of(word)].is_listed_name and _follows_title(tokens, index)
-    opens_sentence = index == 0 or tokens[index - 1].strip()[:1] in _SENTENCE_ENDS
-    if odds <= _bar(word, is_cased, opens_sentence):
-        return _is_introduced(tokens, index, word)
-    # The score of a word that stands alone, such as a key or a category, says little.
-    is_doubtful = odds < (_GOOD if len(tokens) > 1 or not word.islower() else _STRONG)
-    if is_file_extension(tokens, index) or (is_doubtful and is_in_plain_heading(tokens, index)):
-        return False
-    if odds < _GOOD and _is_rare_word(word):
-        return False
-    if odds > _STRONG:
-        return True
-    if odds < _STRONG and names_a_town(tokens, index, is_doubtful=odds < _SURE):
-        return False
-    following = tokens[index + 1 : index + 3]
-    if odds < _STRONG and "_" in tokens[max(0, index - 1) : index + 2]:
-        if is_in_error_code(tokens, index):
-            return False
-        if odds < _EVEN:
-            return not is_ordinary(shipped_lexicon()[key_of(word)])  # Part of an identifier.
-    if not following:
-        return True
-    if word.isupper() and "".join(following).lstrip("-_")[:1].isdigit():
-        return False  # An error code or a part number.
-    if opens_sentence and following[0].strip().lower() in _OBJECTS:
-        entry = shipped_lexicon()[key_of(word)]
-        is_verb = entry.is_everyday_word and (entry.english_casing <= 6 or odds < _EVEN)
-        return not is_verb  # "Mark it urgent."
-    return True
-
-
-def _follows_title(tokens: list[str], index: int, more: frozenset[str] = frozenset()) -> bool:
-    before = "".join(tokens[max(0, index - 2) : index]).rstrip(".").lower().split()
-    return bool(before) and (before[-1] in word_list("titles") or before[-1] in more)
-
-
-def _is_introduced(tokens: list[str], index: int, word: str) -> bool:
-    """Whether a first name stands where one is due: "my wife april", "this is will from"."""
-    before = tokens[index - 1].lstrip().lower() if index > 1 else ""
-    if before in _RELATIONS:
-        is_due = word.lower() not in FUNCTION_WORDS
-        is_due = is_due and tokens[index - 2].lstrip().lower() in ("my", "our", "his", "her")
-    elif before == "is":
-        following = "".join(tokens[index + 1 : index + 2]).lower()
-        is_due = tokens[index - 2].lstrip().lower() == "this" and following == " from"
-    else:
-        return False
-    is_due = is_due and word.lower() not in word_list("name_slot_words")
-    return is_due and shipped_lexicon()[key_of(word)].first_name > 1
-
-
-def _is_foreign_name(
-    tokens: list[str], index: int, odds: float, language: int, *, is_cased: bool
-) -> bool:
-    """The same outside English, where the network's own word counts for more."""
-    word = tokens[index].lstrip()
-    is_ending = index > 1 and tokens[index - 1] in ("'", "’") and len(tokens[index - 2].strip()) > 1
-    if is_ending and language == _TURKISH:
-        return False  # A case ending, unlike the Connor of O'Connor.
-    if word in ("d", "l") and tokens[index + 1 : index + 2] in (["'"], ["’"]):
-        return False  # As in d'Antoine.
-    # Only in a short text does one word decide the label, so a long one has lower bars.
-    is_lenient = len(tokens) > _SHORT_TEXT and not (is_cased and word.islower())
-    bar = _foreign_bar(word, language, is_lenient)
-    if bar != _NEVER and word.istitle() and _follows_title(tokens, index, _FOREIGN_TITLES):
-        bar = min(bar, _LIKELY)
-    if odds <= bar:
-        return False
-    is_technical = "_" in tokens[max(0, index - 1) : index + 2] and is_in_error_code(tokens, index)
-    return not is_file_extension(tokens, index) and not (is_technical and odds < _STRONG)
-
-
-def _speakers(tokens: list[str]) -> Iterator[int]:
-    """The rare words with no article that are quoted in German, where nouns hide the names."""
-    for index in range(len(tokens) - 1) if not _SPEECH.isdisjoint(tokens) else ():
-        word = tokens[index].lstrip()
-        opens_clause = index == 0 or not tokens[index - 1].strip().isalpha()
-        if opens_clause and word.istitle() and tokens[index + 1] in _SPEECH:
-            usage = shipped_usage().listed(key_of(word), _GERMAN)
-            if usage.frequency < 9 and not usage.dictionary:
-                yield index
-
-
-@lru_cache(maxsize=10_000)
-def _foreign_bar(word: str, language: int, is_lenient: bool) -> float:
-    usage = shipped_usage().listed(key_of(word), language)
-    bar = _bar_by_usage(word, usage, language)
-    if not is_lenient:
-        return bar
-    is_german_noun = language == _GERMAN and usage.dictionary and usage.like_name < 6
-    has_capital = word.istitle() and not is_german_noun
-    if bar <= _UNKNOWN:
-        return bar - _LENIENCE * (1 + has_capital)
-    return bar - _LENIENCE * (has_capital and usage.name > 0)
-
-
-def _bar_by_usage(word: str, usage: Usage, language: int) -> float:
-    if _bar(word, True, False) == _NEVER:
-        return _NEVER
-    key = key_of(word)
-    entry = shipped_lexicon()[key]
-    if key in word_list("products") or key in word_list("seldom_names") or is_identifier(word):
-        return _UNKNOWN if usage.name & 1 and usage.like_name > 5 else _EVERYDAY
-    if word.lower() == word.title():
-        return _bar(word, False, False)
-    if usage.town and not usage.name & 1 and usage.like_name < 7:
-        return _PLACE
-    is_lower_case = 0 < usage.casing <= 3 if usage.casing else usage.dictionary == 1
-    is_common = usage.frequency > 8 and usage.dictionary & 1 and usage.casing < 5
-    if language == _GERMAN and usage.dictionary:
-        is_common = is_common or usage.like_name <= (5 if usage.frequency > 9 else 2)
-    if is_common or ((is_lower_case or usage.frequency > 10) and not usage.name & 1):
-        return _EVERYDAY
-    is_listed = usage.name or entry.first_name > 1 or entry.surname > 1
-    is_proper_noun = word.istitle() and usage.casing > 5 and not usage.dictionary
-    is_like_name = usage.like_name in (6, 7) or (is_proper_noun and usage.like_name > 3)
-    return _LIKELY if (is_listed or is_like_name) and not is_lower_case else _UNKNOWN
-
-
-@lru_cache(maxsize=10_000)
-def _is_rare_word(word: str) -> bool:
-    """Whether it is likelier a compound, a cry or a slip of the finger than a name."""
-    key = key_of(word)
-    entry = shipped_lexicon()[key]
-    if entry.is_listed_name:
-        return False
-    if is_exclamation(key) or is_prefixed_word(key) or (word.islower() and is_typing_slip(word)):
-        return True
-    return entry.english < 3 and is_compound_noun(key)
-
-
-def _completes_name(token: str, odds: float, *, beside: str, is_after: bool) -> bool:
-    """Whether a word belongs to the sure name beside it, as in Dana Visa or dana kraft."""
-    word = token.lstrip()
-    if len(word) > LONGEST_WORD or _bar(word, True, False) == _NEVER:
-        return False
-    entry = shipped_lexicon()[key_of(word)]
-    if word.lower() in word_list("name_slot_words"):
-        return entry.is_listed_name and odds > _WEAK if is_after else odds > _EVEN
-    if word.istitle():
-        return odds > (_WEAK if entry.is_listed_name else _FAIR)
-    is_function_word = max(entry.english, entry.foreign) >= 11
-    return beside.islower() and entry.is_listed_name and not is_function_word and odds > _SLIGHT
-
-
-def _is_listed_part(token: str, odds: float) -> bool:
-    """Whether a common word belongs to the doubtful name beside it, as in Nguyễn Văn An."""
-    word = token.lstrip()
-    entry = shipped_lexicon()[key_of(word)]
-    return odds > _FAIR and word.istitle() and entry.is_listed_name and entry.english_casing > 6
-
-
-def _is_surname(token: str, odds: float, *, first_name: str, language: int) -> bool:
-    """Whether a word follows a first name as a surname would, as in Paulo Portas."""
-    word = token.removeprefix(" ")
-    if odds <= _GOOD or word == token or _bar(word[:LONGEST_WORD], True, False) == _NEVER:
-        return False
-    is_uncommon = shipped_usage().listed(key_of(word), language).frequency < 9
-    return word.istitle() or (first_name.islower() and is_uncommon and odds > _UNKNOWN)
-
-
-@lru_cache(maxsize=10_000)
-def _bar(word: str, is_cased: bool, opens_sentence: bool) -> float:
-    if not word[:1].isalpha() or (word >= _FIRST_UNSPACED and _UNSPACED.regex.match(word)):
-        return _NEVER
-    key = key_of(word)
-    if key in word_list("titles") or word.endswith(_EXCEPTION_ENDINGS):
-        return _NEVER
-    if key in word_list("products") or is_identifier(word):
-        return _EVEN
-    entry = shipped_lexicon()[key]
-    if key in word_list("seldom_names") or (is_cased and word in word_list("seldom_names")):
-        return _GOOD if entry.first_name > 2 else _EVEN
-    if word.lower() == word.title():  # A script without capitals.
-        return _EVEN if not entry.is_listed_name else _GOOD if entry.foreign >= 8 else _FAIR
-    is_frequent = entry.english >= 9 or (opens_sentence and entry.foreign >= 11)
-    is_common = is_frequent and entry.first_name < 2 and entry.surname < 3
-    if len(word) == 1 or (is_common and (opens_sentence or not word.istitle())):
-        return _GOOD
-    if is_cased:
-        return _bar_by_case(word, entry, opens_sentence)
-    is_unlike_a_name = not entry.first_name and 0 < entry.like_surname <= 3
-    if is_unlike_a_name and entry.english >= 7 and entry.is_usually_lower_case:
-        return _GOOD
-    # Without capitals to go by, far more words come near the bar.
-    return _UNCASED_EXTRA + (
-        _FAIR if is_ordinary(entry) else _WEAK if entry != UNLISTED else _SLIGHT
-    )
-
-
-def _bar_by_case(word: str, entry: Entry, opens_sentence: bool) -> float:
-    is_word, is_first_name = is_ordinary(entry), entry.first_name > 1
-    if word.isupper() and not entry.is_listed_name:
-        return _FAIR if len(word) <= 3 and word.isascii() else _GOOD
-    if word.islower() or (word.isupper() and len(word) <= 4):
-        if is_word and 0 < entry.english_casing <= 2 and entry.first_name <= 3:
-            return _EVEN  # One who writes capitals would give Hung one.
-        if is_word:
-            return _FAIR if is_first_name and max(entry.english, entry.foreign) < 11 else _GOOD
-        return _WEAK if is_first_name else _SLIGHT
-    is_foreign = entry.foreign - entry.english >= 4 and not entry.is_listed_name
-    if is_foreign and len(word) > 5:
-        return _FAIR if opens_sentence else _WEAK
-    if entry.english >= 9 and 0 < entry.english_casing <= 3 and not entry.is_listed_name:
-        return _FAIR  # Menus and headings give capitals to plain words.
-    if opens_sentence and is_word:
-        return _SLIGHT if entry.is_listed_name else _FAIR
-    if opens_sentence and entry == UNLISTED:
-        return _WEAK
-    return _WEAK if is_word else _FAINT if word.istitle() or word.isupper() else _DIM
 
 
 def _find_in_handles(tokens: list[str], sure: list[int]) -> Iterator[int]:
@@ -384,8 +129,8 @@ class NameFinder:
         parts = parts_by_language(tokens) if self._foreign else [(len(tokens), ENGLISH)]
         scored = self._scores(tokens, parts, casing)
         hits = _hits(tokens, parts, scored, is_cased=not casing) if scored else {}
-        if parts[0][1] == _GERMAN:
-            hits |= dict.fromkeys(_speakers(tokens), (_EVEN, _FAINT))
+        if parts[0][1] == GERMAN:
+            hits |= dict.fromkeys(speakers(tokens), (EVEN, FAINT))
         spans = _spans(text, tokens, parts, hits, scored) if hits else []
         if not text.isascii():
             spans += find_east_asian_names(text)
@@ -395,9 +140,9 @@ class NameFinder:
         scored: _Scores = {}
         start = 0
         for end, language in parts:
-            network, floor = self._english, _FAINT
+            network, floor = self._english, FAINT
             if language != ENGLISH and self._foreign:
-                network, floor = self._foreign, _LIKELY - 2 * _LENIENCE
+                network, floor = self._foreign, FOREIGN_FLOOR
             if len(parts) == 1:
                 return network.candidates(tokens, language, casing, floor)
             offset = max(0, start - REACH)
@@ -413,23 +158,23 @@ def _spans(
     text: str, tokens: list[str], parts: Parts, hits: _Scores, scored: _Scores
 ) -> list[Span]:
     ends = list(accumulate(map(len, tokens)))
-    sure = [index for index, (person, _) in hits.items() if person > _SURE]
+    sure = [index for index, (person, _) in hits.items() if person > SURE]
     for index, (person, _) in list(hits.items()):
         for beside in (index - 1, index + 1):
             if beside in hits or beside not in scored or not tokens[beside].lstrip()[:1].isalpha():
                 continue
             token, odds = tokens[beside], scored[beside][0]
             language = language_at(parts, beside)
-            if person > _SURE:
-                belongs = _completes_name(token, odds, beside=tokens[index], is_after=beside > index)
+            if person > SURE:
+                belongs = completes_name(token, odds, beside=tokens[index], is_after=beside > index)
             else:
-                belongs = _is_listed_part(token, odds)
+                belongs = is_listed_part(token, odds)
             if not belongs and beside > index and language != ENGLISH:
-                belongs = _is_surname(token, odds, first_name=tokens[index], language=language)
+                belongs = is_surname(token, odds, first_name=tokens[index], language=language)
             if belongs:
                 hits[beside] = scored[beside]
     for index in [*_find_in_handles(tokens, sure), *_hyphenated_parts(tokens, hits)]:
-        hits.setdefault(index, (_FAINT, _FAINT))
+        hits.setdefault(index, (FAINT, FAINT))
     # A name that ran into an email address would make one placeholder of the two.
     for start, end, _ in find_emails(text):
         for index in range(bisect_right(ends, start), bisect_right(ends, end)):
@@ -439,7 +184,7 @@ def _spans(
         return Span(ends[first] - len(tokens[first].lstrip()), ends[last], kind)
 
     spans = []
-    has_turkish = any(language == _TURKISH for _, language in parts)
+    has_turkish = any(language == TURKISH for _, language in parts)
     for run in _runs(tokens, hits, scored):
         words = [token.lstrip() for token in tokens[run.first : run.last + 1]]
         is_address = run.is_address
@@ -454,7 +199,7 @@ def _spans(
         if is_address:
             named = {index: word for index, word in named.items() if _names(tokens, index, scored)}
         if any(map(_can_stand_alone, named.values())) and not _is_firm(tokens, run):
-            is_turkish = has_turkish and language_at(parts, run.first) == _TURKISH
+            is_turkish = has_turkish and language_at(parts, run.first) == TURKISH
             spans.append(span(*_whole_name(tokens, min(named), max(named), is_turkish), "PERSON"))
     return spans
 
@@ -471,12 +216,12 @@ def _hits(tokens: list[str], parts: Parts, scored: _Scores, *, is_cased: bool) -
         elif not word[:1].isalpha() or len(word) > LONGEST_WORD:
             continue
         elif language != ENGLISH:
-            is_hit = _is_foreign_name(tokens, index, person, language, is_cased=is_cased)
-        elif person <= _WEAK and word.islower():
+            is_hit = is_foreign_name(tokens, index, person, language, is_cased=is_cased)
+        elif person <= WEAK and word.islower():
             # Only a capital brings the bar lower than this, which spares most look-ups.
-            is_hit = _is_introduced(tokens, index, word)
+            is_hit = is_introduced(tokens, index, word)
         else:
-            is_hit = _is_name(tokens, index, person, is_cased=is_cased)
+            is_hit = is_name(tokens, index, person, is_cased=is_cased)
         if is_hit:
             hits[index] = person, address
     return hits
@@ -513,7 +258,7 @@ def _continues(run: _Run, following: _Run, tokens: list[str], scored: _Scores) -
     if not gap:
         return "\t" not in after and not after.startswith("   ")
     if gap == [","]:  # Whitlock, Dana
-        return run.last + 1 in scored and scored[run.last + 1][0] > _SURE
+        return run.last + 1 in scored and scored[run.last + 1][0] > SURE
     if len(gap) == 1 and gap[0] in _GLUE:
         return not after[0].isspace() or (gap[0] == "." and len(before.strip()) == 1)
     return all(_joins_names(token.strip()) for token in gap) and gap[0] not in _GLUE
@@ -529,8 +274,8 @@ def _is_firm(tokens: list[str], run: _Run) -> bool:
     if not (length := words_of_firm(tokens, run.first, run.last)):
         return False
     entry = shipped_lexicon()[key_of(tokens[run.first].lstrip())]
-    is_listed = length > 1 or (length == 1 and (run.person < _STRONG or not entry.is_listed_name))
-    return is_listed and not _follows_title(tokens, run.first)
+    is_listed = length > 1 or (length == 1 and (run.person < STRONG or not entry.is_listed_name))
+    return is_listed and not follows_title(tokens, run.first)
 
 
 def _can_stand_alone(word: str) -> bool:
@@ -538,7 +283,7 @@ def _can_stand_alone(word: str) -> bool:
 
 
 def _names(tokens: list[str], index: int, scored: _Scores) -> bool:
-    return index in scored and _is_name(tokens, index, scored[index][0], is_cased=True)
+    return index in scored and is_name(tokens, index, scored[index][0], is_cased=True)
 
 
 def _could_be_address(words: list[str]) -> bool:

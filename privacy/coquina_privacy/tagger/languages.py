@@ -91,7 +91,7 @@ def language_of(tokens: list[str]) -> int:
         totals = _totals(tokens)
     language = _winner(totals)
     # Names alone show no language, and are safest under the low bars of English.
-    if language != ENGLISH and len(tokens) <= _SHORTEST_PART:
+    if language != ENGLISH and len(tokens) <= _SHORTEST_PART and tokens[-1] not in ".?":
         return language if any(_is_own_word(token, language) for token in tokens) else ENGLISH
     return language
 
@@ -101,7 +101,8 @@ def _is_own_word(token: str, language: int) -> bool:
     key = key_of(token.lstrip()[:LONGEST_WORD])
     usage, entry = shipped_usage().usage(key, language), shipped_lexicon()[key]
     is_native = usage.frequency > entry.english or not entry.english
-    is_name = entry.first_name or (entry.surname and usage.frequency < 10)
+    is_common = usage.frequency > 9 and entry.first_name < 3
+    is_name = entry.is_listed_name and not is_common
     if len(key) < 3 or not key.isalpha() or not is_native or is_name:
         return False
     if usage.like_name < BY_SPELLING:
