@@ -62,8 +62,8 @@ def main():
         report(name, rows)
     everything = [row for rows in counts.values() for row in rows]
     report("all", everything)
-    report("even lines (for tuning)", [row for rows in counts.values() for row in rows[::2]])
-    report("odd lines (held out)", [row for rows in counts.values() for row in rows[1::2]])
+    report("even lines", [row for rows in counts.values() for row in rows[::2]])
+    report("odd lines", [row for rows in counts.values() for row in rows[1::2]])
     report("without bare forwards", [row for row in everything if row["own"]])
     started = time.process_time()
     for messages in files.values():
